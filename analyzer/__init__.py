@@ -1,0 +1,1 @@
+"""Tape to DuckDB, result importers, statistics, audit and reports."""

@@ -1,0 +1,103 @@
+"""The `analyzer` command, and what it shares with `memtoll`: lazy subcommands, options and error handling."""
+
+import importlib
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.text import printable
+
+# A command's module is imported only when it runs, so `--help` and the proxy start without DuckDB.
+Commands = Mapping[str, tuple[str, str]]
+"""Each command's name, the module that holds it as `command`, and its line in `--help`."""
+
+_HERE = "memtoll.analyzer.commands"
+ANALYSIS_COMMANDS: Commands = {
+    "report": (f"{_HERE}.report", "Say whether memory helps, and what it costs."),
+    "import": (f"{_HERE}.import_", "Add per-task outcomes from a result file."),
+    "runs": (f"{_HERE}.runs", "List what the store holds."),
+    "show": (f"{_HERE}.show", "Print a task's calls."),
+    "sql": (f"{_HERE}.sql", "Query the store with DuckDB SQL."),
+    "tags": (f"{_HERE}.tags", "Suggest purpose rules, or apply them to recorded runs."),
+    "power": (f"{_HERE}.power", "Say how many tasks it takes to detect a gain."),
+    "check": (f"{_HERE}.check", "Verify the store, or remake its database."),
+    "export": (f"{_HERE}.export", "Write the store's tables as Parquet or CSV."),
+    "merge": (f"{_HERE}.merge", "Join other stores into this one."),
+    "forget": (f"{_HERE}.forget", "Remove a run and its prompts for good."),
+    "vocabulary": (f"{_HERE}.vocabulary", "Download tiktoken's vocabulary, for exact token counts."),
+}
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not a result."""
+    click.echo(printable(message), err=True)
+
+
+def _as_store(context: click.Context, parameter: click.Parameter, directory: str | None) -> Any:
+    from memtoll.proxy.store import Store
+
+    return Store.at(directory or context.meta.get("store"))
+
+
+def _remember_store(context: click.Context, parameter: click.Parameter, directory: str | None) -> None:
+    if directory:
+        context.meta["store"] = directory
+
+
+_STORE_HELP = "The store's folder.  [default: $MEMTOLL_STORE, else ./.memtoll]"
+store_option = click.option("--store", metavar="DIR", callback=_as_store, help=_STORE_HELP)
+"""Passes a `Store` as `store`."""
+
+group_store_option = click.option(
+    "--store", metavar="DIR", callback=_remember_store, expose_value=False, help=_STORE_HELP
+)
+"""For a group, so that `--store` may also stand before the subcommand."""
+
+
+class LazyGroup(click.Group):
+    def __init__(self, *args: Any, lazy: Commands, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._lazy = lazy
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._lazy)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._lazy:
+            return None
+        command: click.Command = importlib.import_module(self._lazy[cmd_name][0]).command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in self._lazy.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MemtollError as error:
+            note(f"Error: {error}")
+            ctx.exit(error.exit_status)
+        except BrokenPipeError:  # the reader, such as `head`, has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(1)
+        except OSError as error:
+            place = f": {error.filename}" if error.filename else ""
+            note(f"Error: {error.strerror or error}{place}. Check the path, its permissions and free space.")
+            ctx.exit(
+                2 if isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError) else 1
+            )
+
+
+def program(summary: str, commands: Commands) -> click.Group:
+    """A console script made of `commands`."""
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    group = LazyGroup(help=summary, lazy=commands, context_settings=settings)
+    return click.version_option(package_name="memtoll")(group_store_option(group))
+
+
+main = program("Analyse what memtoll recorded. Each command is also a `memtoll` command.", ANALYSIS_COMMANDS)

@@ -1,0 +1,1 @@
+"""The analysis commands, one to a module."""

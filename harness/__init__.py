@@ -1,0 +1,1 @@
+"""Runs things: wrapped commands, studies, built-in memories and the `memtoll` command."""

@@ -1,0 +1,3 @@
+from memtoll.harness.cli import main
+
+main(prog_name="memtoll")

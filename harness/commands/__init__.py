@@ -1,0 +1,1 @@
+"""The commands that run things, one to a module."""

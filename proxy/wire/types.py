@@ -1,0 +1,64 @@
+"""What every API's requests and responses are read into."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Api = Literal["chat", "responses", "completions", "embeddings", "anthropic", "gemini", "other"]
+"""`other` is not a model call (a model list, a token count, a probe) and is kept out of the costs."""
+
+Role = Literal["system", "user", "assistant", "tool", "tools"]
+"""`tool` is a tool's result; `tools` is the block of tool definitions, with their JSON as its text."""
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    id: int
+    """An unsigned 64-bit hash of the whole content, images included."""
+    role: Role
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    attachments: int = 0
+    """How many images, sounds and files it carries. Their bytes stay on the tape."""
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    model: str | None = None
+    stream: bool = False
+    params: dict[str, Any] = {}
+    """Generation settings such as the temperature: no content, no transport options and no nulls."""
+    messages: tuple[Message, ...] = ()
+    """In order, with any tool definitions and system prompt first."""
+    max_output_tokens: int | None = None
+
+
+class Usage(Struct, frozen=True, kw_only=True):
+    input_tokens: int
+    """Cache reads and writes included."""
+    output_tokens: int
+    """Reasoning included."""
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+    """The part of the writes that is kept for an hour."""
+    reasoning_tokens: int | None = None
+    inconsistent: bool = False
+    billed_usd: float | None = None
+    """The gateway's own figure."""
+
+
+class Response(Struct, frozen=True, kw_only=True):
+    outcome: Literal["ok", "error", "truncated"]
+    """`truncated` is a response that broke off, not one that reached its token limit."""
+    id: str | None = None
+    model: str | None = None
+    fingerprint: str | None = None
+    usage: Usage | None = None
+    reply: Message | None = None
+    finish_reason: str | None = None
+    error: str | None = None
