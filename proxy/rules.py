@@ -1,0 +1,207 @@
+"""Rules files: what memtoll needs to know about a runner that sets no tags. `docs/rules.md` has the format.
+
+Several files combine in order, and the first rule that matches wins.
+"""
+
+import fnmatch
+import functools
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from memtoll.proxy.errors import InputError
+from memtoll.proxy.purposes import MEMORY_PURPOSES
+from memtoll.proxy.strict import convert, did_you_mean, read_settings
+
+
+class _Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+def _require_regex(pattern: str | None) -> None:
+    try:
+        re.compile(pattern or "")
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression ({error})") from error
+
+
+@functools.lru_cache(maxsize=4096)
+def _site_matches(pattern: str, site: tuple[str, ...]) -> bool:
+    """`pattern` is `function` or `module:function`, with wildcards; a function may be named with its class."""
+    module, _, function = pattern.rpartition(":")
+    for frame in site:
+        frame_module, _, qualified = frame.rpartition(":")
+        if fnmatch.fnmatchcase(frame_module, module or "*") and (
+            fnmatch.fnmatchcase(qualified, function)
+            or fnmatch.fnmatchcase(qualified.rpartition(".")[2], function)
+        ):
+            return True
+    return False
+
+
+class PurposeRule(_Rule, frozen=True, kw_only=True):
+    """Calls that meet every condition given have this purpose. With no condition, all calls do."""
+
+    name: str
+    site: str | tuple[str, ...] = ()
+    """Any of these frames is on the stack."""
+    prompt: str | None = None
+    """A system or user message contains this text."""
+    prompt_regex: str | None = None
+    path: str | None = None
+    model: str | None = None
+
+    def __post_init__(self) -> None:
+        _require_regex(self.prompt_regex)
+
+    def matches(self, site: tuple[str, ...], path: str, model: str | None, prompt: Callable[[], str]) -> bool:
+        sites = (self.site,) if isinstance(self.site, str) else self.site
+        return (
+            (not sites or any(_site_matches(pattern, site) for pattern in sites))
+            and (self.path is None or fnmatch.fnmatchcase(path.partition("?")[0], self.path))
+            and (self.model is None or fnmatch.fnmatchcase(model or "", self.model))
+            and (self.prompt is None or self.prompt in prompt())
+            and (self.prompt_regex is None or re.search(self.prompt_regex, prompt()) is not None)
+        )
+
+
+class TaskRule(_Rule, frozen=True, kw_only=True):
+    """The task's id is a local variable of a frame on the stack."""
+
+    site: str
+    local: str
+    """A name and any keys or attributes, joined by dots: `entry.id`."""
+
+
+class InjectedRule(_Rule, frozen=True, kw_only=True):
+    """Injected memory runs from `start` through `end`, or to the end of its message."""
+
+    start: str
+    end: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.start or self.end == "":
+            raise ValueError("a marker cannot be empty")
+
+
+class VolatileRule(_Rule, frozen=True, kw_only=True):
+    """A part of a request that may differ between a recording and its replay."""
+
+    regex: str | None = None
+    """Text within any string of the body."""
+    field: str | None = None
+    """A key of the body, with dots for nesting: `metadata.user_id`."""
+
+    def __post_init__(self) -> None:
+        if (self.regex is None) == (self.field is None):
+            raise ValueError("give either `regex` or `field`")
+        _require_regex(self.regex)
+
+
+class Route(_Rule, frozen=True, kw_only=True):
+    """Where calls for a host and path go, and what is changed on the way."""
+
+    host: str | None = None
+    """A host to capture. Without one, the route is for calls that address the proxy itself."""
+    path: str = "*"
+    to: str | None = None
+    """The gateway's base URL. Without one: `--upstream`, else the host itself."""
+    to_path: str | None = None
+    """The path to use below that base URL, such as `/chat/completions`."""
+    drop_nulls: bool = False
+    model: str | None = None
+    pin: dict[str, Any] = {}
+    key_env: str | None = None
+    """The environment variable that holds the gateway's key."""
+    forward_key: bool = False
+    """Whether the key meant for `host` may go to another host."""
+
+    def __post_init__(self) -> None:
+        if self.to is not None and urlsplit(self.to).scheme not in ("http", "https"):
+            raise ValueError(f"`to` must begin with http:// or https://, and is {self.to!r}")
+
+
+class _File(_Rule, frozen=True, kw_only=True):
+    purpose: tuple[PurposeRule, ...] = ()
+    task: tuple[TaskRule, ...] = ()
+    injected: tuple[InjectedRule, ...] = ()
+    volatile: tuple[VolatileRule, ...] = ()
+    route: tuple[Route, ...] = ()
+    memory_purposes: tuple[str, ...] = ()
+    """The user's own purposes that count as memory."""
+    truncation_markers: tuple[str, ...] = ()
+    base_url_variables: tuple[str, ...] = ()
+    """More environment variables that `memtoll run` points at the proxy."""
+
+
+class Rules(_File, frozen=True, kw_only=True):
+    texts: tuple[str, ...] = ()
+    """The files that these came from, which is how they are kept on the tape."""
+
+    def purpose_of(
+        self, site: tuple[str, ...], path: str, model: str | None, prompt: Callable[[], str]
+    ) -> str | None:
+        """The first matching rule's purpose. `prompt` is called only if a rule needs the text."""
+        return next((rule.name for rule in self.purpose if rule.matches(site, path, model, prompt)), None)
+
+    def is_memory(self, purpose: str) -> bool:
+        return purpose in MEMORY_PURPOSES or purpose in self.memory_purposes
+
+    def injected_spans(self, text: str) -> list[tuple[int, int]]:
+        """Where injected memory lies in one message's text: ordered ranges that do not overlap."""
+        found: list[tuple[int, int]] = []
+        for rule in self.injected:
+            start = text.find(rule.start)
+            while start >= 0:
+                close = text.find(rule.end, start + len(rule.start)) if rule.end else -1
+                end = close + len(rule.end) if rule.end and close >= 0 else len(text)
+                found.append((start, end))
+                start = text.find(rule.start, end)
+        spans: list[tuple[int, int]] = []
+        for start, end in sorted(found):
+            if spans and start <= spans[-1][1]:
+                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+            else:
+                spans.append((start, end))
+        return spans
+
+
+def parse_rules(texts: Sequence[str], names: Sequence[str] | None = None) -> Rules:
+    """Combine rules files, strongest first. `names` says where each came from, for errors."""
+    files = []
+    for text, name in zip(texts, names or ["the rules"] * len(texts), strict=True):
+        try:
+            files.append(convert(tomllib.loads(text), _File, name))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{name} is not valid TOML: {error}. Mend that line.") from error
+    parts: dict[str, Any] = {
+        part: tuple(item for file in files for item in getattr(file, part))
+        for part in _File.__struct_fields__
+    }
+    return Rules(texts=tuple(texts), **parts)
+
+
+def preset_names() -> list[str]:
+    folder = resources.files("memtoll.proxy") / "presets"
+    return sorted(file.name.removesuffix(".toml") for file in folder.iterdir() if file.name.endswith(".toml"))
+
+
+def preset_text(name: str) -> str:
+    if name not in (known := preset_names()):
+        raise InputError(
+            f"There is no preset {name!r}.{did_you_mean(name, known)} The presets are {', '.join(known)}."
+        )
+    return (resources.files("memtoll.proxy") / "presets" / f"{name}.toml").read_text(encoding="utf-8")
+
+
+def load_rules(files: Iterable[str | Path] = (), presets: Iterable[str] = ()) -> Rules:
+    """The user's files, which take precedence, and then the presets."""
+    sources = [(str(file), read_settings(Path(file))) for file in files]
+    sources += [(f"the preset {name}", preset_text(name)) for name in presets]
+    return parse_rules([text for _, text in sources], [name for name, _ in sources])
