@@ -1,0 +1,46 @@
+"""What the audit is asked, and what it answers."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["serious", "warning", "note"]
+"""`serious`: a result may not mean what it seems to. `warning`: a figure is partial. `note`: worth knowing."""
+
+
+class Finding(Struct, frozen=True):
+    code: str
+    severity: Severity
+    message: str
+    """What is wrong, in a sentence or two."""
+    evidence: tuple[str, ...] = ()
+    """The figures behind it, a line each."""
+    advice: str = ""
+
+
+class NotRun(Struct, frozen=True):
+    """A check that lacked the data it needs."""
+
+    code: str
+    reason: str
+    """A clause with no capital or full stop: `no calls were recorded`."""
+
+
+class Audit(Struct, frozen=True):
+    findings: tuple[Finding, ...] = ()
+    """The most severe first."""
+    not_run: tuple[NotRun, ...] = ()
+    passed: tuple[str, ...] = ()
+    """The codes of the checks that ran and found nothing."""
+
+
+class Scope(Struct, frozen=True, kw_only=True):
+    """The part of the store that a report covers."""
+
+    cells: tuple[tuple[str, dict[str, str]], ...]
+    """Each as its arm and its factors."""
+    baseline: str | None = None
+    """The arm that the others are compared with."""
+    strata: dict[str, str] | None = None
+    """Each task's tier, when the report splits the tasks by an attribute."""
+    strata_name: str = "tier"
