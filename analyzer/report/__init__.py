@@ -1,0 +1,1 @@
+"""The report: typed records (`model`), and building them from a store (`build.build_report`)."""

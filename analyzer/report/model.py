@@ -1,0 +1,339 @@
+"""A report and its parts. Its JSON form is these records as they stand.
+
+Invariants:
+- Rates, scores and gains are fractions of the metric's range. An interval is (low, high), at 95%.
+- None is unknown, never zero. No figure is NaN or infinite.
+- Nothing here depends on the clock, a path, a run's name or the order of recording.
+"""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from memtoll.analyzer.audit.finding import Finding, NotRun
+from memtoll.analyzer.report.blocks import Section
+from memtoll.analyzer.report.options import CellName, IntervalMethod
+from memtoll.proxy.cells import cell_label
+
+VERSION = 1
+
+Interval = tuple[float, float]
+Verdict = Literal["helps", "harms", "equivalent", "inconclusive"]
+Method = Literal["tango", "adjusted-wald", "bootstrap", "none"]
+
+
+class OfCell(Struct, frozen=True, kw_only=True):
+    arm: str
+    factors: dict[str, str]
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.arm, self.factors)
+
+
+class TaskResult(Struct, frozen=True, gc=False):
+    """One task in one cell. Tokens and dollars are means per episode."""
+
+    task: str
+    trials: int
+    """Scored trials."""
+    score: float | None
+    """The mean over them. None: the task is missing."""
+    passed: bool | None
+    errors: int
+    input_tokens: float | None
+    output_tokens: float | None
+    cost_usd: float | None
+
+
+class PurposeCost(Struct, frozen=True, kw_only=True):
+    purpose: str
+    is_memory: bool
+    calls: int | None
+    """None when the figures are a runner's own columns."""
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    latency_s: float | None
+    unknown_usage: int = 0
+    unknown_cost: int = 0
+    """Calls (or a runner's episodes) left out of the tokens, and out of the dollars."""
+
+
+class TaskCost(OfCell, frozen=True, kw_only=True):
+    """One task's totals over its trials."""
+
+    task: str
+    purposes: tuple[PurposeCost, ...]
+
+
+class Shares(Struct, frozen=True, kw_only=True):
+    """Memory's part of an arm's totals. None when either term is unknown."""
+
+    input: float | None = None
+    """Memory calls' input tokens over all input tokens."""
+    output: float | None = None
+    """Memory calls' output tokens over all output tokens."""
+    cost: float | None = None
+    """Memory calls' dollars over all dollars."""
+    injected: float | None = None
+    """Injected memory tokens over all input tokens."""
+
+
+class Prompt(Struct, frozen=True, kw_only=True):
+    """The input tokens of task calls, by part."""
+
+    instruction_tokens: int
+    tool_definition_tokens: int
+    history_tokens: int
+    tool_result_tokens: int
+    injected_tokens: int | None
+    """None when no rule says how to find injected memory."""
+    counter: str
+    """`tiktoken`, or `rough` without its vocabulary."""
+
+
+class Totals(Struct, frozen=True, kw_only=True):
+    calls: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    """Both include memory's."""
+    memory_input_tokens: int | None = None
+    memory_output_tokens: int | None = None
+    cost_usd: float | None = None
+    memory_cost_usd: float | None = None
+    unknown_usage: int = 0
+    unknown_cost: int = 0
+    """Above zero, the tokens (or the dollars) are lower bounds."""
+    memory_share: Shares = Shares()
+
+
+class ArmTotals(Totals, frozen=True, kw_only=True):
+    """An arm's cells pooled."""
+
+    arm: str
+    cells: int
+
+
+class Cell(Totals, frozen=True, kw_only=True):
+    arm: str
+    factors: dict[str, str]
+    tasks: int
+    """Tasks with a score."""
+    trials: int
+    """The most scored trials of any task."""
+    min_trials: int
+    episodes: int
+    """Scored episodes."""
+    passed: int
+    """Tasks that passed at least half of their trials."""
+    success_rate: float | None
+    interval: Interval | None
+    pass_hat_k: dict[str, float]
+    """For each k, the chance that k trials all pass, over the tasks that have k trials."""
+    errored_episodes: int
+    missing_episodes: int
+    """Episodes with calls, an error or a row, but no score."""
+    cost_source: Literal["calls", "runner"] | None = None
+    cost_per_task_usd: float | None = None
+    """Per episode, that is for one trial of one task."""
+    cost_per_success_usd: float | None = None
+    latency_s: float | None = None
+    cache_hit_rate: float | None = None
+    """Input tokens read from the provider's cache over all input tokens."""
+    purposes: tuple[PurposeCost, ...] = ()
+    prompt: Prompt | None = None
+    on_frontier: bool | None = None
+    """No other cell is at least as good on both success and cost per task, and better on one."""
+    task_results: tuple[TaskResult, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.arm, self.factors)
+
+
+class Effect(OfCell, frozen=True, kw_only=True):
+    """A cell against its baseline cell, on the tasks that both scored."""
+
+    baseline: CellName
+    tasks: int
+    units: int
+    """Independent units: tasks, or clusters. One cluster is descriptive only, with no interval or p."""
+    baseline_rate: float | None
+    arm_rate: float | None
+    baseline_passed: int
+    """The tasks that could have been harmed."""
+    rescued: int
+    harmed: int
+    gain: float | None
+    interval: Interval | None
+    p: float | None
+    """Two-sided and unadjusted."""
+    method: Method
+
+
+class Stratum(Effect, frozen=True, kw_only=True):
+    """The tasks with one value of an attribute. Descriptive: nothing is adjusted."""
+
+    attribute: str
+    value: str | None
+    """None: the tasks that lack the attribute."""
+
+
+class Ratio(Struct, frozen=True):
+    """The arm over the baseline, from per-episode means on the paired tasks."""
+
+    ratio: float
+    interval: Interval | None = None
+
+
+class Outlook(Struct, frozen=True, kw_only=True):
+    """What an inconclusive comparison could have shown, with 80% power."""
+
+    detectable_gain: float | None
+    """None: no gain at all with so few tasks."""
+    tasks_needed: int | None
+    """In all, to confirm a difference like the one seen. None: none was seen."""
+
+
+class Comparison(Effect, frozen=True, kw_only=True):
+    p_adjusted: float | None
+    verdict: Verdict
+    primary: bool = False
+    rescued_tasks: tuple[str, ...] = ()
+    harmed_tasks: tuple[str, ...] = ()
+    only_in_baseline: tuple[str, ...] = ()
+    only_in_arm: tuple[str, ...] = ()
+    outlook: Outlook | None = None
+    cost_ratio: Ratio | None = None
+    input_ratio: Ratio | None = None
+    output_ratio: Ratio | None = None
+    """Each is None when any of its terms is unknown."""
+    extra_cost_per_task_usd: float | None = None
+    cost_per_extra_success_usd: float | None = None
+    """Only when the gain's interval lies above zero."""
+
+
+class Contrast(Struct, frozen=True, kw_only=True):
+    """How an arm's gain changes between two values of a factor, on the tasks that all four cells scored."""
+
+    arm: str
+    factor: str
+    from_value: str = field(name="from")
+    to_value: str = field(name="to")
+    factors: dict[str, str]
+    """The other factors, which are held fixed."""
+    tasks: int
+    units: int
+    gain_from: float
+    gain_to: float
+    change: float
+    """`arm_change` less `baseline_change`."""
+    baseline_change: float
+    arm_change: float
+    interval: Interval | None
+    p: float | None
+
+
+class Level(Struct, frozen=True, kw_only=True):
+    """The arms at one setting of the baseline's factors."""
+
+    factors: dict[str, str]
+    best: tuple[CellName, ...]
+    """Several when they tie."""
+    best_gain: float
+    below_baseline: tuple[CellName, ...]
+    """By their estimates, whatever their verdicts."""
+
+
+class Build(OfCell, frozen=True, kw_only=True):
+    """What it cost to build a cell's memory, which is outside the cell's own totals."""
+
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    unknown_cost: int
+    uses: int
+    cost_per_use_usd: float | None
+    break_even_uses: int | None
+    """The uses after which the arm has cost less than the baseline. None: it saves nothing per task."""
+
+
+class ModelPrice(Struct, frozen=True, kw_only=True):
+    """USD per million tokens. All but `model` are None for a model with no price."""
+
+    model: str | None
+    """None for a runner's own token columns."""
+    price: str | None
+    source: str | None
+    input: float | None
+    output: float | None
+    cache_read: float | None
+    cache_write: float | None
+
+
+class Spending(Struct, frozen=True, kw_only=True):
+    """What went upstream, beside what the arms cost: arms + build + judge + abandoned - coupled = spent."""
+
+    arms_usd: float | None = None
+    """From recorded calls alone."""
+    build_usd: float | None = None
+    """A memory that several cells use is counted once."""
+    judge_calls: int = 0
+    judge_usd: float | None = None
+    abandoned_calls: int = 0
+    abandoned_usd: float | None = None
+    coupled_calls: int = 0
+    coupled_usd: float | None = None
+    """In the arms' cost, but never sent."""
+    replayed_calls: int = 0
+    spent_usd: float | None = None
+    unknown_cost: int = 0
+    billed_calls: int = 0
+    billed_usd: float | None = None
+    """The gateway's own figure, for the calls that carried one."""
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The options that shaped the figures."""
+
+    metric: str
+    score_range: tuple[float, float]
+    pass_mark: float
+    graded: bool
+    """Some score is neither the bottom nor the top of the range."""
+    interval: IntervalMethod
+    seed: int
+    margin: float | None
+    cluster: str | None
+    tier_trials: tuple[int, ...]
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    title: str | None = None
+    stand_in: bool = False
+    """Some answers came from a stand-in, not from a language model."""
+    notes: tuple[str, ...] = ()
+    baseline: str | None
+    baseline_choice: Literal["given", "name", "no-memory"] | None
+    settings: Settings
+    cells: tuple[Cell, ...]
+    """The baseline's first, then by arm and factor value."""
+    comparisons: tuple[Comparison, ...] = ()
+    uncompared: tuple[CellName, ...] = ()
+    """Cells that have no baseline cell at the same factor values."""
+    contrasts: tuple[Contrast, ...] = ()
+    levels: tuple[Level, ...] = ()
+    strata: tuple[Stratum, ...] = ()
+    arms: tuple[ArmTotals, ...] = ()
+    builds: tuple[Build, ...] = ()
+    task_costs: tuple[TaskCost, ...] = ()
+    prices: tuple[ModelPrice, ...] = ()
+    spending: Spending = Spending()
+    findings: tuple[Finding, ...] = ()
+    checks_not_run: tuple[NotRun, ...] = ()
+    checks_passed: tuple[str, ...] = ()
+    sections: tuple[Section, ...] = ()
+    """Added by a study."""

@@ -1,0 +1,71 @@
+"""What a report is asked."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from memtoll.analyzer.report.blocks import Section
+from memtoll.proxy.cells import cell_label
+
+SCORE = "score"
+TIER = "tier"
+"""The attribute that holds the tiers set by `tier_trials`."""
+
+IntervalMethod = Literal["default", "bootstrap"]
+
+
+class CellName(Struct, frozen=True):
+    arm: str
+    factors: dict[str, str] = {}
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.arm, self.factors)
+
+
+class SideTable(Struct, frozen=True):
+    """Task attributes from a file (`attributes.read_side_table`), keyed by task or by another attribute."""
+
+    name: str
+    columns: tuple[str, ...]
+    rows: tuple[dict[str, str], ...]
+    key: str | None = None
+    """The column to join on. None: the one that holds task ids, else one named like an attribute."""
+
+
+class ReportOptions(Struct, frozen=True, kw_only=True):
+    """Runs and prices are chosen when the database is opened."""
+
+    baseline: str | None = None
+    """None: an arm with a conventional name, or the only arm without memory."""
+    arms: tuple[str, ...] = ()
+    """Only these arms and the baseline."""
+    factors: dict[str, tuple[str, ...]] = {}
+    """Only cells that have one of these values, or that lack the factor."""
+    metric: str = SCORE
+    score_range: tuple[float, float] = (0.0, 1.0)
+    """The metric's least and greatest possible values. Rates and gains are fractions of this range."""
+    pass_mark: float | None = None
+    """The least value at which a trial passes. None: the top of the range."""
+    by: tuple[str, ...] = ()
+    """Task attributes to split each comparison by."""
+    side_tables: tuple[SideTable, ...] = ()
+    tier_trials: tuple[int, ...] = ()
+    """Trials held out of every comparison; the baseline's outcomes in them make the attribute `tier`."""
+    cluster: str | None = None
+    """The attribute shared by tasks that are not independent."""
+    interval: IntervalMethod = "default"
+    seed: int = 0
+    """For the bootstrap."""
+    margin: float | None = None
+    primary: CellName | None = None
+    """The one comparison that stands unadjusted, outside Holm's family."""
+    uses: int | None = None
+    """The episodes to spread the cost of building memory over. None: those that were run."""
+    per_task: bool = False
+    """Also give each task's cost by purpose."""
+    title: str | None = None
+    notes: tuple[str, ...] = ()
+    """Sentences shown above the answer, such as that a study is exploratory or left its plan."""
+    sections: tuple[Section, ...] = ()
+    """Added to every form. Sections that depend on the figures: `msgspec.structs.replace(report, sections=…)`."""
