@@ -7,6 +7,8 @@ from msgspec import Struct
 Severity = Literal["serious", "warning", "note"]
 """`serious`: a result may not mean what it seems to. `warning`: a figure is partial. `note`: worth knowing."""
 
+ArmAndFactors = tuple[str, dict[str, str]]
+
 
 class Finding(Struct, frozen=True):
     code: str
@@ -37,10 +39,10 @@ class Audit(Struct, frozen=True):
 class Scope(Struct, frozen=True, kw_only=True):
     """The part of the store that a report covers."""
 
-    cells: tuple[tuple[str, dict[str, str]], ...]
-    """Each as its arm and its factors."""
-    baseline: str | None = None
-    """The arm that the others are compared with."""
-    strata: dict[str, str] | None = None
-    """Each task's tier, when the report splits the tasks by an attribute."""
-    strata_name: str = "tier"
+    cells: tuple[ArmAndFactors, ...]
+    pairs: tuple[tuple[ArmAndFactors, ArmAndFactors], ...] = ()
+    """Each comparison, the baseline's cell first."""
+    tiers: dict[str, dict[str, str]] = {}
+    """For each attribute that the report splits by, every task's value."""
+    clusters: dict[str, str] = {}
+    """Each task's cluster, where tasks are not independent."""
