@@ -1,0 +1,126 @@
+"""JSON and JSON Lines, in the shapes that programs give a list of records."""
+
+import json
+import re
+from collections.abc import Iterator, Set
+from typing import Any
+
+from memtoll.analyzer.tables.table import Table, column_key
+from memtoll.proxy.errors import InputError
+
+KEY_COLUMN = "id"
+VALUE_COLUMN = "value"
+"""The columns that the keys and the plain values of `{"t1": true, "t2": false}` become."""
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_OPENING = re.compile(r'(?:\s|//[^\n]*\n)*+(?:\{\s*["}]|\[\s*[{\]])')
+_BETWEEN = re.compile(r"[\s,]*")
+_STRING = r'("(?:[^"\\\n]++|\\.)*+")'
+_COMMENT_OR_LAST_COMMA = re.compile(rf"{_STRING}|//[^\n]*|,(?=\s*[\]}}])")
+
+Records = list[tuple[str, dict[str, Any]]]
+"""Each record with its place."""
+
+
+def looks_like_json(text: str, suffix: str) -> bool:
+    return suffix.lower() in _SUFFIXES or bool(_OPENING.match(text))
+
+
+def json_table(name: str, text: str, expect: Set[str]) -> Table:
+    try:
+        values = _parse(name, text)
+    except RecursionError as error:
+        raise InputError(f"{name} is nested too deeply to read. Give each record plain values.") from error
+    if len(values) == 1:
+        records = _records_in(name, values[0][1], expect)
+    else:
+        records = [_record(name, f"line {line}", value) for line, value in values]
+    rows = [row for _, row in records]
+    columns = tuple(dict.fromkeys(column for row in rows for column in row))
+    return Table(name, columns, rows, [place for place, _ in records])
+
+
+def _parse(name: str, text: str) -> list[tuple[int, Any]]:
+    """Each top-level value with its line. Comments and last commas, as people type them, are let pass."""
+    try:
+        return list(_values(name, text))
+    except ValueError:
+        text = _COMMENT_OR_LAST_COMMA.sub(lambda found: found[1] or " ", text)
+    try:
+        return list(_values(name, text))
+    except json.JSONDecodeError as error:
+        line = text[: error.pos + 1].rstrip().count("\n") + 1
+        raise InputError(
+            f"{name}, line {line}, is not valid JSON ({error.msg.removesuffix(' at')}). "
+            "Mend it there; if the file was cut short, remove its last record."
+        ) from error
+    except ValueError as error:
+        raise InputError(f"{name} holds a number too long to read. Put quotes round it.") from error
+
+
+def _values(name: str, text: str) -> Iterator[tuple[int, Any]]:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) is not value and found[key] != value:
+                raise InputError(f"{name} gives the key {key!r} two values in one object. Keep one of them.")
+        return found
+
+    decoder = json.JSONDecoder(object_pairs_hook=unique)
+    line, counted, end = 1, 0, 0
+    while (gap := _BETWEEN.match(text, end)) and (start := gap.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        value, end = decoder.raw_decode(text, start)
+        yield line, value
+
+
+def _record(name: str, place: str, value: Any) -> tuple[str, dict[str, Any]]:
+    if not isinstance(value, dict):
+        raise InputError(f'{name}, {place}, is not a JSON object. Write each record as {{"name": value, ...}}.')
+    return place, value
+
+
+def _matches(record: dict[str, Any], expect: Set[str]) -> int:
+    return len(expect & set(map(column_key, record)))
+
+
+def _records_in(name: str, document: Any, expect: Set[str]) -> Records:
+    """The records of a file that is one value: the reading of it that has most expected columns."""
+    if isinstance(document, list):
+        return [_record(name, f"record {number}", item) for number, item in enumerate(document, 1)]
+    whole = _record(name, "record 1", document)
+    readings = [*_collections(document, ""), ("", [whole])]
+    best = max(_matches(records[0][1], expect) for _, records in readings)
+    if not best and len(document) > 1 and (keyed := _keyed_values(document)):
+        return keyed
+    fitting = [(path, records) for path, records in readings if _matches(records[0][1], expect) == best]
+    if len(lists := [path for path, records in fitting if path and len(records) > 1]) > 1:
+        raise InputError(f"{name} has records under each of {', '.join(lists)}. Save one list to a file.")
+    return fitting[0][1]
+
+
+def _collections(document: dict[str, Any], path: str) -> Iterator[tuple[str, Records]]:
+    """Every list of objects, object of objects and object of equally long lists, with its path."""
+    values = list(document.values())
+    if values and all(isinstance(value, dict) for value in values):
+        yield path, [(f"record {key!r}", {KEY_COLUMN: key} | row) for key, row in document.items()]
+    if len(values) > 1 and all(_is_column(value) and len(value) == len(values[0]) for value in values):
+        rows = enumerate(zip(*values, strict=True), 1)
+        yield path, [(f"record {number}", dict(zip(document, row, strict=True))) for number, row in rows]
+    for key, value in document.items():
+        inner = f"{path}.{key}".lstrip(".")
+        if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+            yield inner, [(f"record {number} of {inner}", item) for number, item in enumerate(value, 1)]
+        elif isinstance(value, dict):
+            yield from _collections(value, inner)
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and not isinstance(value[0], dict | list)
+
+
+def _keyed_values(document: dict[str, Any]) -> Records:
+    """`{"t1": true, "t2": 0}` as records. Only verdicts count: a summary's figures look much the same."""
+    if any(value not in (0, 1, None, "pass", "fail") for value in document.values()):
+        return []
+    return [(f"record {key!r}", {KEY_COLUMN: key, VALUE_COLUMN: value}) for key, value in document.items()]

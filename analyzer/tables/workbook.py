@@ -1,0 +1,64 @@
+"""Excel workbooks, read as the text that their cells stand for."""
+
+import datetime
+import io
+import re
+import unicodedata
+import warnings
+from collections.abc import Set
+from typing import Any
+
+import openpyxl
+
+from memtoll.analyzer.tables.grid import Line, find_header, grid_table
+from memtoll.analyzer.tables.table import Table
+from memtoll.proxy.errors import InputError
+
+
+def workbook_table(name: str, data: bytes, expect: Set[str]) -> Table:
+    """The visible sheet whose header names most expected columns; the first of them in a tie."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no values
+            sheets = _sheets(data)
+    except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
+        raise InputError(f"{name} is not a sound xlsx workbook. Save it again, as xlsx or CSV.") from error
+    if not sheets:
+        raise InputError(f"{name} is empty. Check that it was saved after it was filled in.")
+    title = max(sheets, key=lambda title: sheets[title][find_header(sheets[title], expect)].matches(expect))
+    table = grid_table(name, sheets[title], expect)
+    if others := ", ".join(repr(other) for other in sheets if other != title):
+        return table.noting([f"{name}: read the sheet {title!r} and not {others}."])
+    return table
+
+
+def _sheets(data: bytes) -> dict[str, list[Line]]:
+    values, formulas = (
+        openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=cached) for cached in (True, False)
+    )
+    sheets: dict[str, list[Line]] = {}
+    for pair in zip(values.worksheets, formulas.worksheets, strict=True):
+        if pair[0].sheet_state != "visible":
+            continue
+        readers: tuple[Any, ...] = pair
+        for sheet in readers:
+            sheet.reset_dimensions()  # some programs state a wrong size
+        for number, rows in enumerate(zip(*(sheet.iter_rows() for sheet in readers), strict=True), 1):
+            if any(cells := list(map(_text, *rows))):
+                sheets.setdefault(pair[0].title, []).append(Line(f"row {number}", cells))
+    return sheets
+
+
+def _text(cell: Any, formula: Any) -> str:
+    value = cell.value
+    if value is None:
+        # A formula that was never calculated has no value, and must not pass for an empty cell.
+        return str(formula.value) if formula.data_type == "f" and cell.data_type != "str" else ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float) and value == int(value):
+        # The id 007 is the number 7 in the format 000.
+        zeros = re.fullmatch(r"0+", cell.number_format or "")
+        return f"{int(value):0{len(zeros[0]) if zeros else 1}d}"
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return unicodedata.normalize("NFC", str(value)).strip()
