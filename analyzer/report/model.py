@@ -13,13 +13,14 @@ from msgspec import Struct, field
 from memtoll.analyzer.audit.finding import Finding, NotRun
 from memtoll.analyzer.report.blocks import Section
 from memtoll.analyzer.report.options import CellName, IntervalMethod
+from memtoll.analyzer.stats import Interval
+from memtoll.analyzer.stats.paired import Method
+from memtoll.analyzer.stats.ratio import Ratio
 from memtoll.proxy.cells import cell_label
 
 VERSION = 1
 
-Interval = tuple[float, float]
 Verdict = Literal["helps", "harms", "equivalent", "inconclusive"]
-Method = Literal["tango", "adjusted-wald", "bootstrap", "none"]
 
 
 class OfCell(Struct, frozen=True, kw_only=True):
@@ -178,13 +179,6 @@ class Stratum(Effect, frozen=True, kw_only=True):
     attribute: str
     value: str | None
     """None: the tasks that lack the attribute."""
-
-
-class Ratio(Struct, frozen=True):
-    """The arm over the baseline, from per-episode means on the paired tasks."""
-
-    ratio: float
-    interval: Interval | None = None
 
 
 class Outlook(Struct, frozen=True, kw_only=True):

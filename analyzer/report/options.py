@@ -68,4 +68,4 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     """Sentences shown above the answer, such as that a study is exploratory or left its plan."""
     sections: tuple[Section, ...] = ()
-    """Added to every form. Sections that depend on the figures: `msgspec.structs.replace(report, sections=…)`."""
+    """Added to every form. Those that depend on the figures can be put in `Report.sections` afterwards."""

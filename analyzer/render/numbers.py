@@ -1,0 +1,64 @@
+"""How the report writes numbers, in every form."""
+
+import math
+
+UNKNOWN = "unknown"
+ABSENT = "–"
+"""In a table, where a figure does not apply."""
+
+
+def count(value: float | None, *, at_least: bool = False) -> str:
+    return UNKNOWN if value is None else f"{'≥' * at_least}{value:,.0f}"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """`1 task`, `2 tasks`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(fraction: float | None) -> str:
+    if fraction is None:
+        return UNKNOWN
+    return "<0.1%" if 0 < fraction < 0.0005 else f"{fraction:.1%}"
+
+
+def percent_range(interval: tuple[float, float] | None) -> str:
+    return ABSENT if interval is None else f"{100 * interval[0]:.1f} to {100 * interval[1]:.1f}"
+
+
+def points(gain: float | None) -> str:
+    """A gain in percentage points, with its sign: `+18.0`."""
+    if gain is None:
+        return ABSENT
+    return "0.0" if gain == 0 else f"{100 * gain:+.1f}"
+
+
+def points_range(interval: tuple[float, float] | None) -> str:
+    return ABSENT if interval is None else f"{points(interval[0])} to {points(interval[1])}"
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return ABSENT
+    return "<0.0001" if p < 0.0001 else f"{p:.4f}"
+
+
+def usd(amount: float | None, *, at_least: bool = False) -> str:
+    """Dollars to four places; cents alone from $100, and three figures below a cent."""
+    if amount is None:
+        return UNKNOWN
+    size = abs(amount)
+    places = 2 if size >= 100 else min(2 - math.floor(math.log10(size)), 9) if 0 < size < 0.01 else 4
+    return f"{'≥' * at_least}{'-' * (amount < 0)}${size:,.{places}f}"
+
+
+def rate(usd_per_million: float | None) -> str:
+    """A price as its vendor lists it: `0.20`, `0.075`."""
+    if usd_per_million is None:
+        return ABSENT
+    whole, _, decimals = f"{usd_per_million:.6f}".rstrip("0").partition(".")
+    return f"{whole}.{decimals:0<2}"
+
+
+def seconds(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.{1 if value >= 10 else 2}f}"

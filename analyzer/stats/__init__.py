@@ -1,0 +1,15 @@
+"""Inference, as pure functions. Tests and intervals are two-sided, at 95%.
+
+No result depends on the order of its input, and none on the clock or an unseeded generator.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+ALPHA = 0.05
+Z = 1.959963984540054
+"""The normal quantile at 1 - ALPHA / 2."""
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Interval = tuple[float, float]

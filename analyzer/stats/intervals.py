@@ -1,0 +1,66 @@
+"""Intervals for a mean paired difference.
+
+A unit is a task or a cluster of tasks: `sums` holds each unit's summed differences, `sizes` its tasks.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Z
+
+RESAMPLES = 10_000
+_DRAWS_AT_ONCE = 2_000_000
+
+
+@lru_cache(maxsize=4096)
+def tango(rescued: int, harmed: int, n: int) -> Interval:
+    """Tango's (1998) score interval for the difference of two paired proportions."""
+    return -_tango_upper(harmed, rescued, n), _tango_upper(rescued, harmed, n)
+
+
+def _tango_upper(rescued: int, harmed: int, n: int) -> float:
+    inside, outside = (rescued - harmed) / n, 1.0
+    for _ in range(52):
+        gain = (inside + outside) / 2
+        # The likeliest rate of harm, given this gain, is the larger root of a quadratic.
+        slope = (2 * n - rescued + harmed) * gain - rescued - harmed
+        harm = (math.sqrt(max(slope**2 + 8 * n * harmed * gain * (1 - gain), 0)) - slope) / (4 * n)
+        variance = n * (2 * harm + gain * (1 - gain))
+        if (rescued - harmed - n * gain) ** 2 <= Z**2 * variance:
+            inside = gain
+        else:
+            outside = gain
+    return inside
+
+
+def adjusted_mean(sums: Floats, sizes: Integers, bound: float) -> tuple[float, float]:
+    """The mean and its standard error, after adding one unit at each of the extremes, -bound and +bound."""
+    added = float(np.square(sizes).sum() / sizes.sum())  # the size of the unit that the average task is in
+    all_sums = np.append(sums, [-bound * added, bound * added])
+    all_sizes = np.append(sizes, [added, added])
+    tasks = int(sizes.sum()) + 2 * added
+    mean = math.fsum(sums.tolist()) / tasks
+    return mean, math.sqrt(math.fsum(np.square(all_sums - mean * all_sizes).tolist())) / tasks
+
+
+def adjusted_wald(sums: Floats, sizes: Integers, bound: float) -> Interval:
+    """Bonett and Price's (2012) interval for passes and failures, extended to any bounded differences."""
+    mean, error = adjusted_mean(sums, sizes, bound)
+    return max(mean - Z * error, -bound), min(mean + Z * error, bound)
+
+
+def bootstrap(sums: Floats, sizes: Integers, seed: int) -> Interval:
+    """The paired percentile bootstrap. Equal units are drawn together, so their order cannot matter."""
+    kinds, counts = np.unique(np.column_stack([sums.round(12), sizes]), axis=0, return_counts=True)
+    generator = np.random.default_rng(seed)
+    batch = max(_DRAWS_AT_ONCE // len(kinds), 1)
+    totals = np.concatenate(
+        [
+            generator.multinomial(len(sums), counts / len(sums), min(batch, RESAMPLES - done)) @ kinds
+            for done in range(0, RESAMPLES, batch)
+        ]
+    )
+    low, high = np.quantile(totals[:, 0] / totals[:, 1], [ALPHA / 2, 1 - ALPHA / 2])
+    return float(low), float(high)

@@ -1,0 +1,62 @@
+"""A gain, or a change of gain, from per-task differences."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import ArrayLike
+
+from memtoll.analyzer.stats import Floats, Integers, Interval, intervals
+from memtoll.analyzer.stats.signflip import sign_flip_test
+
+Method = Literal["tango", "adjusted-wald", "bootstrap", "none"]
+
+
+class Estimate(Struct, frozen=True):
+    """With a single cluster, only `mean` is known. With no tasks, nothing is."""
+
+    units: int
+    mean: float | None = None
+    interval: Interval | None = None
+    p: float | None = None
+    method: Method = "none"
+
+
+def by_unit(values: Floats, clusters: ArrayLike | None) -> tuple[Floats, Integers]:
+    """Each independent unit's sum of `values`, and its number of tasks."""
+    if clusters is None:
+        return values, np.ones(len(values), np.int64)
+    _, members, sizes = np.unique(np.asarray(clusters), return_inverse=True, return_counts=True)
+    return np.bincount(members, values).astype(np.float64), sizes
+
+
+def paired_gain(
+    differences: ArrayLike,
+    clusters: ArrayLike | None = None,
+    *,
+    binary: bool = False,
+    bound: float = 1.0,
+    bootstrap_seed: int | None = None,
+) -> Estimate:
+    """The mean of per-task differences, with its interval and sign-flip p.
+
+    `clusters` gives each task's cluster. `binary` says that each side is one trial's pass or failure.
+    `bound` is the largest possible difference: 1 for a gain, 2 for a change of gain.
+    """
+    values = np.asarray(differences, np.float64)
+    if not len(values):
+        return Estimate(units=0)
+    sums, sizes = by_unit(values, clusters)
+    mean = math.fsum(values.tolist()) / len(values)
+    if clusters is not None and len(sums) == 1:
+        return Estimate(units=1, mean=mean)
+    method: Method
+    if bootstrap_seed is not None:
+        method, interval = "bootstrap", intervals.bootstrap(sums, sizes, bootstrap_seed)
+    elif binary and len(sums) == len(values):
+        method = "tango"
+        interval = intervals.tango(int((values > 0).sum()), int((values < 0).sum()), len(values))
+    else:
+        method, interval = "adjusted-wald", intervals.adjusted_wald(sums, sizes, bound)
+    return Estimate(len(sums), mean, interval, sign_flip_test(sums), method)
