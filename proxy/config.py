@@ -1,0 +1,78 @@
+"""What a proxy is asked to do."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from memtoll.proxy.addresses import is_loopback, parse_base_url, parse_host
+from memtoll.proxy.errors import InputError
+from memtoll.proxy.prices import Prices
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.store import Store
+from memtoll.proxy.tagging import check_cell, check_tag
+
+MIB = 1 << 20
+MIN_TOKEN_LENGTH = 16
+
+
+@dataclass(frozen=True)
+class ProxyConfig:
+    """A replay takes whatever is left unset here from the run that it replays."""
+
+    store: Store
+    upstream: str | None = field(default=None, repr=False)
+    run: str | None = None
+    arm: str | None = None
+    factors: Mapping[str, str] = field(default_factory=dict)
+    trial: int | None = None
+    rules: Rules = field(default_factory=Rules)
+    prices: Prices = field(default_factory=Prices)
+    captures: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+    """Each `host` or `host:port` to capture, and the base URL for its calls. None is the host itself."""
+    replay: str | None = None
+    on_miss: Literal["error", "record"] = "error"
+    max_spend: float | None = None
+    builds: bool = False
+    uses: tuple[str, ...] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    host: str = "127.0.0.1"
+    port: int = 0
+    token: str | None = field(default=None, repr=False)
+    """What every caller must present. It is required beyond loopback."""
+    ask_usage: bool = True
+    max_body_bytes: int = 64 * MIB
+    """For a request and for a response, as sent and as decoded."""
+    timeout_s: float = 1800.0
+    """How long an upstream may be silent, a client may not read, or a call may outlive its client."""
+    drain_s: float = 20.0
+    """How long calls in flight may take to finish when the proxy stops."""
+
+    def __post_init__(self) -> None:
+        if self.upstream is not None:
+            parse_base_url(self.upstream, "--upstream")
+        for host, url in self.captures.items():
+            parse_host(host)
+            if url is not None:
+                parse_base_url(url, f"--capture {host}")
+        if self.run is not None:
+            check_tag("run", self.run)
+        check_cell(self.arm, self.factors, self.trial)
+        if self.on_miss == "record" and self.replay is None:
+            raise InputError("--on-miss record resumes a run. Name that run with --replay RUN.")
+        if self.max_spend is not None and not 0 <= self.max_spend < math.inf:
+            raise InputError(f"--max-spend is {self.max_spend}. Give an amount in USD, such as 5 or 0.50.")
+        if self.token is None and not is_loopback(self.host):
+            raise InputError(
+                f"Other machines can reach {self.host}, so the proxy needs a token. "
+                "Put a long random one in MEMTOLL_TOKEN."
+            )
+        if self.token is not None and not (len(self.token) >= MIN_TOKEN_LENGTH and self.token.isascii()):
+            raise InputError(
+                f"The token is too easy to guess. Give at least {MIN_TOKEN_LENGTH} random letters and digits."
+            )
+
+    @property
+    def goes_upstream(self) -> bool:
+        return self.replay is None or self.on_miss == "record"
