@@ -51,6 +51,8 @@ class RunStart(_Record, frozen=True, kw_only=True, tag="run-start"):
     factors: dict[str, str] = {}
     trial: int | None = None
     upstream: str | None = None
+    captures: dict[str, str | None] = {}
+    """Each captured host and where its calls went, less any key, so that a resume can do the same."""
     replay_of: str | None = None
     """The first run of the lineage that this run replays or resumes: never itself a replay."""
     resumes: bool = False

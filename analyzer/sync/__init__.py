@@ -1,0 +1,1 @@
+"""Tape to DuckDB. `memtoll.analyzer.database` is the way in."""

@@ -1,0 +1,5 @@
+-- One row: what made this database. When that changes, the database is made again from the tape.
+CREATE TABLE derivation (
+    fingerprint VARCHAR NOT NULL,
+    token_counter VARCHAR NOT NULL
+);

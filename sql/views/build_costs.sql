@@ -1,0 +1,25 @@
+-- One row per (cell, build run, purpose): what it cost to build a memory that the cell used. Cells that share
+-- a memory each show its whole cost, so take each build run once before summing.
+CREATE VIEW build_costs AS
+WITH used AS (
+    SELECT DISTINCT users.arm, users.factors, builders.root AS build_run
+    FROM (SELECT arm, factors, unnest(uses) AS run FROM step_runs) AS users
+    JOIN step_runs AS builders USING (run)
+),
+
+built AS (
+    SELECT
+        root AS build_run,
+        purpose,
+        count(*) AS calls,
+        sum(input_tokens)::BIGINT AS input_tokens,
+        sum(output_tokens)::BIGINT AS output_tokens,
+        fsum(cost_usd) AS cost_usd,
+        bool_or(cost_unknown) AS cost_unknown,
+        fsum(latency_s) AS latency_s
+    FROM calls
+    WHERE builds AND is_model_call AND origin IN ('upstream', 'coupled') AND NOT abandoned
+    GROUP BY root, purpose
+)
+
+SELECT * FROM used JOIN built USING (build_run);

@@ -1,0 +1,49 @@
+-- One row per (cell, task, trial) that has an outcome or calls.
+CREATE VIEW episodes AS
+WITH recorded AS (
+    SELECT arm, factors, task, trial, min(root) AS root
+    FROM step_recorded
+    WHERE task IS NOT NULL AND trial IS NOT NULL
+    GROUP BY ALL
+),
+
+-- Calls with no task, or with no trial, cover the episodes that their lineage was scored for.
+recorded_loosely AS (
+    SELECT DISTINCT root, arm, factors, task FROM step_recorded WHERE task IS NULL OR trial IS NULL
+),
+
+scored AS (
+    SELECT o.*, by_task.root IS NOT NULL AS in_task_calls, by_run.root IS NOT NULL AS in_run_calls
+    FROM outcomes AS o
+    LEFT JOIN recorded_loosely AS by_task USING (root, arm, factors, task)
+    LEFT JOIN recorded_loosely AS by_run
+        ON o.root = by_run.root AND o.arm = by_run.arm AND o.factors = by_run.factors AND by_run.task IS NULL
+    WHERE o.is_current
+)
+
+SELECT
+    arm,
+    factors,
+    task,
+    trial,
+    coalesce(r.root, s.root) AS root,
+    s.root IS NOT NULL AS has_outcome,
+    r.root IS NOT NULL OR coalesce(s.in_task_calls, false) AS has_calls,  -- calls are tagged with its task
+    CASE  -- where its cost is counted: `calls`, `untasked calls` (in the cell's totals alone), `runner` or NULL
+        WHEN has_calls THEN 'calls'
+        WHEN s.in_run_calls THEN 'untasked calls'
+        WHEN coalesce(s.runner_task_input_tokens, s.runner_task_output_tokens) IS NOT NULL THEN 'runner'
+    END AS cost_source,
+    s.score,
+    s.error,
+    s.metrics,
+    s.attributes,
+    s.detail,
+    s.runner_task_input_tokens,
+    s.runner_task_output_tokens,
+    s.runner_memory_input_tokens,
+    s.runner_memory_output_tokens,
+    s.runner_embedding_tokens,
+    s.runner_latency_s
+FROM scored AS s
+FULL JOIN recorded AS r USING (arm, factors, task, trial);
