@@ -4,8 +4,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Api = Literal["chat", "responses", "completions", "embeddings", "anthropic", "gemini", "other"]
-"""`other` is not a model call (a model list, a token count, a probe) and is kept out of the costs."""
+Api = Literal["chat", "responses", "completions", "embeddings", "anthropic", "gemini", "generic", "other"]
+"""`generic` is a call in no known API whose response states its usage. `other` is not a model call (a model
+list, a token count, a probe) and is kept out of the costs."""
+
+Outcome = Literal["ok", "error", "truncated"]
+"""`truncated` is a response that broke off, not one that reached its token limit."""
 
 Role = Literal["system", "user", "assistant", "tool", "tools"]
 """`tool` is a tool's result; `tools` is the block of tool definitions, with their JSON as its text."""
@@ -25,6 +29,8 @@ class Message(Struct, frozen=True, kw_only=True):
     tool_calls: tuple[ToolCall, ...] = ()
     attachments: int = 0
     """How many images, sounds and files it carries. Their bytes stay on the tape."""
+    token_ids: int = 0
+    """How many tokens it holds, where the caller sent token ids in place of text."""
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -35,6 +41,12 @@ class Request(Struct, frozen=True, kw_only=True):
     messages: tuple[Message, ...] = ()
     """In order, with any tool definitions and system prompt first."""
     max_output_tokens: int | None = None
+    hidden_context: bool = False
+    """The prompt also takes in something that the provider keeps, such as an earlier response."""
+
+    def prompt(self) -> str:
+        """The text that purpose rules look at."""
+        return "\n".join(message.text for message in self.messages if message.role in ("system", "user"))
 
 
 class Usage(Struct, frozen=True, kw_only=True):
@@ -53,12 +65,20 @@ class Usage(Struct, frozen=True, kw_only=True):
 
 
 class Response(Struct, frozen=True, kw_only=True):
-    outcome: Literal["ok", "error", "truncated"]
-    """`truncated` is a response that broke off, not one that reached its token limit."""
+    outcome: Outcome
+    shape: Api = "other"
+    """The API that the body is written in, whatever the path was."""
     id: str | None = None
     model: str | None = None
     fingerprint: str | None = None
+    service_tier: str | None = None
+    """Such as `flex` or `priority`, which have prices of their own."""
     usage: Usage | None = None
+    """As reported. A count of 0 is one that was missing or absurd; `read_call` estimates it."""
+    usage_is_final: bool = True
+    """False when the stream broke off before its last word on usage."""
     reply: Message | None = None
+    unshown: str = ""
+    """Generated text that is not part of the reply: reasoning, and further choices."""
     finish_reason: str | None = None
     error: str | None = None

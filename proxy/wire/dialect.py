@@ -1,0 +1,93 @@
+"""What an API must supply to be understood, and the draft that its responses are gathered into."""
+
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from memtoll.proxy.wire.types import Api, Message
+from memtoll.proxy.wire.values import Object, as_text, canonical
+
+
+@dataclass(slots=True)
+class DraftCall:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+
+
+class Draft:
+    """A response so far. A dialect adds each JSON document to it: the whole body, or one event."""
+
+    def __init__(self) -> None:
+        self.id = self.model = self.fingerprint = self.service_tier = self.finish_reason = ""
+        self.error: str | None = None
+        self.text: list[str] = []
+        self.unshown: list[str] = []
+        self.attachments: list[int] = []
+        self.calls: list[DraftCall] = []
+        self.open_calls: dict[Hashable, DraftCall] = {}
+        """The tool calls that later events may add to, by the index or the id that the stream gives them."""
+        self.usage: Object = {}
+        self.usage_is_final = False
+        self.ended = False
+        """An event that ends the stream has come."""
+
+    def identify(self, identifier: Any, model: Any) -> None:
+        if identifier and isinstance(identifier, str):
+            self.id = identifier
+        if model and isinstance(model, str):
+            self.model = model
+
+    def begin_paragraph(self) -> None:
+        if self.text:
+            self.text.append("\n")
+
+    def say(self, text: Any) -> None:
+        if text and isinstance(text, str):
+            self.text.append(text)
+
+    def think(self, text: Any) -> None:
+        if text and isinstance(text, str):
+            self.unshown.append(text)
+
+    def call(self, identifier: Any, name: Any, arguments: Any = None) -> DraftCall:
+        call = DraftCall(as_text(identifier), as_text(name))
+        if arguments:
+            call.arguments.append(arguments if isinstance(arguments, str) else canonical(arguments))
+        self.calls.append(call)
+        return call
+
+    def report(self, usage: Any) -> None:
+        """Counts are cumulative, so each field keeps its last value that is not null."""
+        if isinstance(usage, dict) and (not self.usage or any(_is_positive(v) for v in usage.values())):
+            self.usage.update({key: value for key, value in usage.items() if value is not None})
+
+    def fail(self, error: Any) -> None:
+        """Keep the first error: text, or an object with a message."""
+        if self.error is None:
+            said = error.get("message") if isinstance(error, dict) else error
+            self.error = as_text(said) or canonical(error)
+
+
+def _is_positive(value: Any) -> bool:
+    return bool(value) and not isinstance(value, dict | list)
+
+
+Reader = Callable[[Any], Sequence[Message]]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dialect:
+    api: Api
+    path: re.Pattern[str]
+    """Found in the path, less its query, of a POST to this API."""
+    preamble: Mapping[str, Reader] = field(default_factory=dict)
+    """The request's keys that are read whole, such as its tools, in the order of their messages."""
+    turns: Mapping[str, Reader] = field(default_factory=dict)
+    """The request's keys that list the conversation. The reader gets one item at a time."""
+    splits_turns: bool = False
+    """One turn of the assistant's is spread over several items."""
+    recognises: Callable[[Object], bool]
+    """Whether a response's document is in this API's shape."""
+    gather: Callable[[Draft, Object], None]

@@ -1,0 +1,49 @@
+"""Any other POST whose response states its usage: a reranker, or Ollama's, Bedrock's or Cohere's own API."""
+
+import re
+
+from memtoll.proxy.wire import chat
+from memtoll.proxy.wire.dialect import Dialect, Draft
+from memtoll.proxy.wire.messages import plain_inputs, read_content, system_prompt
+from memtoll.proxy.wire.values import Object, as_object, pick
+
+_SPELLINGS = {
+    "inputTokens": "input_tokens",
+    "outputTokens": "output_tokens",
+    "totalTokens": "total_tokens",
+    "cacheReadInputTokens": "cache_read_input_tokens",
+    "cacheWriteInputTokens": "cache_creation_input_tokens",
+    "prompt_eval_count": "input_tokens",
+    "eval_count": "output_tokens",
+}
+_COUNTS = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "total_tokens")
+
+
+def _usage(document: Object) -> Object:
+    usage = as_object(pick(document, "usage", "meta"))
+    usage = as_object(usage.get("billed_units")) or usage or (document if "eval_count" in document else {})
+    spelled = {_SPELLINGS.get(key, key): value for key, value in usage.items()}
+    return spelled if pick(spelled, *_COUNTS) is not None else {}
+
+
+def _recognises(document: Object) -> bool:
+    return bool(_usage(document))
+
+
+def _gather(draft: Draft, document: Object) -> None:
+    draft.identify(document.get("id"), document.get("model"))
+    said = as_object(document.get("message") or as_object(document.get("output")).get("message"))
+    draft.say(read_content(said.get("content"))[0] or document.get("response"))
+    if usage := _usage(document):
+        draft.report(usage)
+        draft.ended = draft.usage_is_final = True
+
+
+DIALECT = Dialect(
+    api="generic",
+    path=re.compile(r"(?!)"),  # known only by its response
+    preamble={**chat.DIALECT.preamble, "system": system_prompt, "prompt": plain_inputs},
+    turns=chat.DIALECT.turns,
+    recognises=_recognises,
+    gather=_gather,
+)

@@ -1,0 +1,148 @@
+"""Reading a response: plain or streamed, whole or broken off. Its bytes decide how, not its headers."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from memtoll.proxy.wire.apis import DIALECTS
+from memtoll.proxy.wire.dialect import Dialect, Draft
+from memtoll.proxy.wire.messages import message, tool_call
+from memtoll.proxy.wire.sse import Event, is_done, split_events
+from memtoll.proxy.wire.types import Api, Message, Outcome, Response
+from memtoll.proxy.wire.usage import read_usage, service_tier
+from memtoll.proxy.wire.values import Object, as_object, leading_values, objects, pick, read_json
+
+_MAX_ERROR_CHARACTERS = 2000
+_MAX_NAME_CHARACTERS = 500
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:([{\[])|(?:data|event|id|retry)?:)")
+_LAST_EVENT_WORDS = re.compile(
+    rb'message_stop|response\.(?:completed|incomplete|failed|done)|Reason"|"error"'
+)
+
+
+class _Body(Struct):
+    documents: list[Object]
+    streamed: bool = False
+    done: bool = False
+    """The stream said `[DONE]`."""
+    cut: bool = False
+    """The bytes stop inside a document."""
+
+
+def parse_response(
+    api: Api, status: int, content_type: str | None, body: bytes, fault: str | None = None
+) -> Response:
+    """Read a decoded body. `api` is what the path suggested; the result's `shape` is what the body is."""
+    found = _split(body, content_type or "")
+    dialect = _dialect(found.documents)
+    draft = _gather(dialect or DIALECTS.get(api), found.documents)
+    outcome = _outcome(api, status, found, draft, dialect, fault)
+    if outcome == "error" and draft.error is None:
+        said = pick(found.documents[0], "message", "detail") if found.documents and status >= 300 else None
+        text = body[:_MAX_ERROR_CHARACTERS].decode("utf-8", "backslashreplace").strip()
+        draft.fail(said or text or f"HTTP {status} with an empty body")
+    return Response(
+        outcome=outcome,
+        shape=dialect.api if dialect else "other",
+        id=draft.id[:_MAX_NAME_CHARACTERS] or None,
+        model=draft.model[:_MAX_NAME_CHARACTERS] or None,
+        fingerprint=draft.fingerprint[:_MAX_NAME_CHARACTERS] or None,
+        service_tier=(draft.service_tier or service_tier(draft.usage))[:_MAX_NAME_CHARACTERS] or None,
+        usage=read_usage(draft.usage) if draft.usage else None,
+        usage_is_final=draft.usage_is_final or outcome == "ok" or not found.streamed,
+        reply=_reply(draft),
+        unshown="".join(draft.unshown),
+        finish_reason=draft.finish_reason[:_MAX_NAME_CHARACTERS] or None,
+        error=draft.error and draft.error[:_MAX_ERROR_CHARACTERS],
+    )
+
+
+def is_terminal(api: Api, event: Event) -> bool:
+    """Whether a client may take this event for the stream's end, and hang up."""
+    if is_done(event) or event.name == b"error":
+        return True
+    if not _LAST_EVENT_WORDS.search(event.data):
+        return False
+    documents = objects(read_json(event.data))
+    dialect = _dialect(documents) or DIALECTS.get(api)
+    draft = _gather(dialect, documents)
+    # In a chat stream, usage and `[DONE]` follow the last choice.
+    return draft.error is not None or (draft.ended and not any("choices" in each for each in documents))
+
+
+def _split(body: bytes, content_type: str) -> _Body:
+    opening = _OPENING.match(body)
+    if opening is None:
+        return _split_stream(body) if "event-stream" in content_type else _Body([])
+    if opening[1] is None:
+        return _split_stream(body)
+    if (value := read_json(body)) is not None:
+        return _Body(objects(value), done=True)
+    documents = objects(list(leading_values(body)))
+    return _Body(documents, streamed=True, cut=not documents)
+
+
+def _split_stream(body: bytes) -> _Body:
+    found = _Body([], streamed=True)
+    for event in split_events(body):
+        if not event.data:
+            found.documents += objects(read_json(event.raw)) if b"{" in event.raw else []  # a bare error
+            continue
+        value = read_json(event.data)
+        if event.name == b"error":
+            said: Any = event.data.decode("utf-8", "backslashreplace") if value is None else value
+            value = said if as_object(said).get("error") else {"error": said}
+        if value is None:  # `[DONE]`, a broken event, or several with no blank line between them
+            lines = [line.strip() for line in event.data.split(b"\n")]
+            value = [read_json(line) for line in lines if line != b"[DONE]"]
+            found.done = found.done or b"[DONE]" in lines
+            found.cut = None in value[-1:]
+        else:
+            found.cut = False
+        found.documents += objects(value)
+    return found
+
+
+def _dialect(documents: list[Object]) -> Dialect | None:
+    for document in documents:
+        for dialect in DIALECTS.values():
+            if dialect.recognises(document):
+                return dialect
+    return None
+
+
+def _gather(dialect: Dialect | None, documents: list[Object]) -> Draft:
+    draft = Draft()
+    for document in documents:
+        if error := document.get("error"):
+            draft.fail(error)
+        elif "error" in (document.get("type"), document.get("object")):
+            draft.fail(document)
+        if dialect:
+            dialect.gather(draft, document)
+    return draft
+
+
+def _outcome(
+    api: Api, status: int, found: _Body, draft: Draft, dialect: Dialect | None, fault: str | None
+) -> Outcome:
+    if not 200 <= status < (400 if api == "other" else 300) or draft.error is not None:
+        return "error"
+    if found.done and (found.streamed or not fault or dialect):
+        is_answer = dialect or draft.usage or api == "other" or (found.streamed and found.documents)
+        return "ok" if is_answer else "error"
+    if api == "other" and not dialect:
+        return "truncated" if fault else "ok"
+    if not found.streamed:
+        return "truncated" if fault else "error"
+    # Some servers send no `[DONE]`, so a finish reason will do if the stream then closed in good order.
+    is_whole = draft.ended and (draft.usage_is_final or not (fault or found.cut))
+    return "ok" if is_whole else "truncated"
+
+
+def _reply(draft: Draft) -> Message | None:
+    if not (draft.text or draft.calls or draft.attachments):
+        return None
+    calls = [tool_call(call.id, call.name, "".join(call.arguments)) for call in draft.calls]
+    return message("assistant", "".join(draft.text), calls, draft.attachments)

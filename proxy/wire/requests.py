@@ -1,0 +1,136 @@
+"""Reading a request.
+
+An agent's request mostly repeats its last one. So the body is only split into its items, and an item is
+parsed the first time that its bytes are seen.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from xxhash import xxh3_64_intdigest
+
+from memtoll.proxy.text import storable
+from memtoll.proxy.wire.apis import DIALECTS, model_in_path
+from memtoll.proxy.wire.cache import Cache
+from memtoll.proxy.wire.dialect import Reader
+from memtoll.proxy.wire.messages import joined
+from memtoll.proxy.wire.types import Api, Message, Request
+from memtoll.proxy.wire.usage import as_count
+from memtoll.proxy.wire.values import Object, as_object, as_text, pick, read_json
+
+_CACHE_BYTES = 24 << 20
+_ENTRY_BYTES = 400  # what an entry costs beside its text
+
+_HIDDEN_CONTEXT = ("previous_response_id", "conversation", "cachedContent", "cached_content", "prompt")
+_NOT_SETTINGS = frozenset(
+    {
+        *_HIDDEN_CONTEXT,
+        *(
+            "model",
+            "stream",
+            "stream_options",
+            "user",
+            "metadata",
+            "labels",
+            "store",
+            "background",
+            "include",
+        ),
+        *("prediction", "prompt_cache_key", "safety_identifier", "encoding_format", "anthropic_version"),
+        *("usage", "session_id", "request_id", "timeout", "query", "documents"),
+    }
+)
+_OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+_GEMINI_SETTINGS = {
+    "maxOutputTokens": "max_output_tokens",
+    "topP": "top_p",
+    "topK": "top_k",
+    "candidateCount": "n",
+    "candidate_count": "n",
+    "stopSequences": "stop_sequences",
+    "presencePenalty": "presence_penalty",
+    "frequencyPenalty": "frequency_penalty",
+}
+
+_split = msgspec.json.Decoder(dict[str, list[Raw] | dict[str, Raw] | str | float | int | bool | None]).decode
+_encode = msgspec.json.Encoder().encode
+_messages: Cache[int, Sequence[Message]] = Cache(_CACHE_BYTES)
+_heads: Cache[tuple[str, bytes], Request] = Cache(1 << 20)
+
+
+def parse_request(api: Api, path: str, body: bytes, changes: Mapping[str, Any] | None = None) -> Request:
+    """Read a decoded body as it went upstream, with the proxy's `changes`. Do not alter the `params`."""
+    dialect = DIALECTS.get(api)
+    if dialect is None:
+        return Request()
+    fields = _fields(body)
+    if changes:
+        fields.update(changes)
+    messages: list[Message] = []
+    for key, reader in dialect.preamble.items():
+        if (value := fields.pop(key, None)) is not None:
+            messages += _read([Raw(_encode(value))], reader)
+    for key, reader in dialect.turns.items():
+        if (value := fields.pop(key, None)) is not None:
+            is_split = isinstance(value, list) and not (changes and key in changes)
+            turns = _read(value if is_split else _items(value), reader)
+            messages += _join_turns(turns) if dialect.splits_turns else turns
+    return msgspec.structs.replace(_head(path, _encode(fields)), messages=tuple(messages))
+
+
+def _fields(body: bytes) -> Object:
+    """The top level, with the items of its lists and objects left as bytes."""
+    try:
+        return _split(body)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        fields = as_object(read_json(body))
+        return {key: _items(value) if isinstance(value, list) else value for key, value in fields.items()}
+
+
+def _items(value: Any) -> list[Raw]:
+    return [Raw(_encode(item)) for item in (value if isinstance(value, list) else [value])]
+
+
+def _read(items: list[Raw], reader: Reader) -> list[Message]:
+    seed, cached, found = id(reader), _messages.get, []
+    for item in items:
+        key, size = xxh3_64_intdigest(item, seed), len(item) + _ENTRY_BYTES
+        messages = cached(key, size)
+        if messages is None:
+            value = read_json(item)
+            messages = _messages.put(key, () if value is None else reader(value), size)
+        found.extend(messages)
+    return found
+
+
+def _join_turns(messages: list[Message]) -> list[Message]:
+    """Give the assistant's tool calls to its message just before them, as the other APIs do."""
+    turns: list[Message] = []
+    for message in messages:
+        if message.tool_calls and turns and turns[-1].role == "assistant":
+            turns[-1] = joined(turns[-1], message)
+        else:
+            turns.append(message)
+    return turns
+
+
+def _head(path: str, rest: bytes) -> Request:
+    """All of a request but its messages, from what is left of its body without them."""
+    size = len(path) + 8 * len(rest) + _ENTRY_BYTES
+    if (head := _heads.get((path, rest), size)) is not None:
+        return head
+    fields = as_object(read_json(rest))
+    for key in ("generationConfig", "generation_config"):
+        fields |= {_GEMINI_SETTINGS.get(k, k): v for k, v in as_object(fields.pop(key, None)).items()}
+    head = Request(
+        model=as_text(fields.get("model")) or model_in_path(storable(path)),
+        stream=fields.get("stream") is True or ":stream" in path,
+        params={
+            key: value for key, value in fields.items() if value is not None and key not in _NOT_SETTINGS
+        },
+        max_output_tokens=as_count(pick(fields, *_OUTPUT_LIMITS)),
+        hidden_context=any(fields.get(key) for key in _HIDDEN_CONTEXT),
+    )
+    return _heads.put((path, rest), head, size)
