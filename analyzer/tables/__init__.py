@@ -18,14 +18,15 @@ __all__ = ["Table", "column_key", "read_table", "read_text", "spreadsheet_safe"]
 _ZIP = b"PK\x03\x04"
 
 
-def read_table(path: str | Path, expect: Iterable[str] = ()) -> Table:
+def read_table(path: str | Path, expect: Iterable[str] = (), *, hints: Iterable[str] = ()) -> Table:
     """Read the rows of a file, whose content decides its format.
 
     `expect` names columns that the file may have. They help to find the header, the sheet or the list of
     records, and a column that differs from one only in case, spaces or hyphens takes its spelling.
+    `hints` help in the same way, and change no spelling.
     """
     path, expected = Path(path), tuple(expect)
-    keys = frozenset(map(column_key, expected))
+    keys = frozenset(map(column_key, (*expected, *hints)))
     data = read_bytes(path)
     if data.startswith(_ZIP):
         from memtoll.analyzer.tables.workbook import workbook_table  # openpyxl is slow to import

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Set
+from statistics import median_low
 from typing import Any
 
 from memtoll.analyzer.tables.table import Table, column_key
@@ -76,12 +77,16 @@ def _values(name: str, text: str) -> Iterator[tuple[int, Any]]:
 
 def _record(name: str, place: str, value: Any) -> tuple[str, dict[str, Any]]:
     if not isinstance(value, dict):
-        raise InputError(f'{name}, {place}, is not a JSON object. Write each record as {{"name": value, ...}}.')
+        raise InputError(
+            f'{name}, {place}, is not a JSON object. Write each record as {{"name": value, ...}}.'
+        )
     return place, value
 
 
-def _matches(record: dict[str, Any], expect: Set[str]) -> int:
-    return len(expect & set(map(column_key, record)))
+def _fit(records: Records, expect: Set[str]) -> int:
+    """How many expected columns most records have. Past two, more is no better: a summary has many."""
+    sample = [len(expect & set(map(column_key, record))) for _, record in records[:20]]
+    return min(median_low(sample), 2)
 
 
 def _records_in(name: str, document: Any, expect: Set[str]) -> Records:
@@ -90,10 +95,10 @@ def _records_in(name: str, document: Any, expect: Set[str]) -> Records:
         return [_record(name, f"record {number}", item) for number, item in enumerate(document, 1)]
     whole = _record(name, "record 1", document)
     readings = [*_collections(document, ""), ("", [whole])]
-    best = max(_matches(records[0][1], expect) for _, records in readings)
+    best = max(_fit(records, expect) for _, records in readings)
     if not best and len(document) > 1 and (keyed := _keyed_values(document)):
         return keyed
-    fitting = [(path, records) for path, records in readings if _matches(records[0][1], expect) == best]
+    fitting = [(path, records) for path, records in readings if _fit(records, expect) == best]
     if len(lists := [path for path, records in fitting if path and len(records) > 1]) > 1:
         raise InputError(f"{name} has records under each of {', '.join(lists)}. Save one list to a file.")
     return fitting[0][1]
@@ -104,6 +109,13 @@ def _collections(document: dict[str, Any], path: str) -> Iterator[tuple[str, Rec
     values = list(document.values())
     if values and all(isinstance(value, dict) for value in values):
         yield path, [(f"record {key!r}", {KEY_COLUMN: key} | row) for key, row in document.items()]
+        if (
+            not path
+            and len(values) > 1
+            and all(value and value.keys() == values[0].keys() for value in values)
+        ):
+            # pandas writes each column as an object of its rows.
+            yield path, [(f"record {key!r}", {c: document[c][key] for c in document}) for key in values[0]]
     if len(values) > 1 and all(_is_column(value) and len(value) == len(values[0]) for value in values):
         rows = enumerate(zip(*values, strict=True), 1)
         yield path, [(f"record {number}", dict(zip(document, row, strict=True))) for number, row in rows]

@@ -66,7 +66,9 @@ def decode(data: bytes, name: str) -> tuple[str, list[str]]:
                 f"{name}, line {line}, is not {error.encoding.upper()} text. Save the whole file as UTF-8."
             ) from error
         text = data.decode(guess[0])
-        notes.append(f"{name} is not UTF-8 and was read as {guess[1]}. If its text looks wrong, save it as UTF-8.")
+        notes.append(
+            f"{name} is not UTF-8 and was read as {guess[1]}. If its text looks wrong, save it as UTF-8."
+        )
     # Joined files carry a mark at each joint, fixed-width exports pad with NUL, and DOS ends with Ctrl-Z.
     text = text.replace("\ufeff", "").replace("\x00", "").removesuffix("\x1a")
     if len(re.findall(r"[\x01-\x08\x0e-\x1a]", text[:_SAMPLE_CHARACTERS])) > 20:

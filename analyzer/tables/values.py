@@ -10,7 +10,9 @@ DecimalMark = Literal[".", ","]
 MARKS: tuple[DecimalMark, ...] = (".", ",")
 
 _MISSING = {"", "-", "--", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil"}
-_PASSED = "true yes y t pass passed success succeeded successful ok correct solved resolved ✓ ✔ ☑ ✅ √ ○ ◯ 〇 ⭕"
+_PASSED = (
+    "true yes y t pass passed success succeeded successful ok correct solved resolved ✓ ✔ ☑ ✅ √ ○ ◯ 〇 ⭕"
+)
 _FAILED = "false no n f fail failed failure ng incorrect wrong unsolved unresolved ✗ ✘ ✕ ✖ ☒ ❌ ×"
 # As spreadsheets in other languages write TRUE and FALSE, and as their users type them.
 _PASSED_ABROAD = "wahr vrai verdadero verdadeiro vero waar истина ja oui sí はい 成功 合格 正解 是"

@@ -1,0 +1,90 @@
+"""`memtoll import`."""
+
+from collections.abc import Iterator
+
+import click
+
+from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.importing import Results, import_outcomes, read_results
+from memtoll.proxy.cells import cell_label, parse_factors
+from memtoll.proxy.store import Store
+from memtoll.proxy.text import one_line
+
+
+@click.command("import")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--arm", required=True, metavar="A", help="The arm that these results are for.")
+@click.option("--factor", "settings", multiple=True, metavar="K=V", help="A factor of the cell. Repeatable.")
+@click.option(
+    "--trial", type=click.IntRange(1, 1 << 30), metavar="N", help="Their trial.  [default: each task's next]"
+)
+@click.option("--run", metavar="NAME", help="Their run.  [default: the cell's unscored run, else a new one]")
+@click.option("--task-column", metavar="C", help="The column of task ids.")
+@click.option("--score-column", metavar="C", help="The column of scores.")
+@click.option("--trial-column", metavar="C", help="The column that tells a task's trials apart.")
+@store_option
+def command(
+    files: tuple[str, ...],
+    arm: str,
+    settings: tuple[str, ...],
+    trial: int | None,
+    run: str | None,
+    task_column: str | None,
+    score_column: str | None,
+    trial_column: str | None,
+    store: Store,
+) -> None:
+    """Add per-task outcomes from a result file.
+
+    FILE is CSV, TSV, xlsx, JSON or JSON Lines with a task id and a score in each row, or a result file of
+    EvoMemBench or BFCL. Several files, or a glob, are read as one run. Importing the same results again changes
+    nothing.
+
+    \b
+    Example:
+      memtoll import results.csv --arm ace --factor budget=16000
+    """
+    factors = parse_factors(settings)
+    results = read_results(files, task_column, score_column, trial_column)
+    imported = import_outcomes(
+        store, results.outcomes, arm=arm.strip(), factors=factors, trial=trial, run=run, source=results.source
+    )
+    cell = cell_label(arm, factors)
+    if not imported.changed:
+        click.echo(
+            one_line(f"Nothing changed: {cell} already has these outcomes, in the run {imported.run}.")
+        )
+        note(
+            "If they are another trial, give its number with --trial; if they are a recording's, name it with --run."
+        )
+        return
+    count = len(results.outcomes)
+    where = f"{'the new run' if imported.is_new_run else 'the run'} {imported.run}"
+    click.echo(one_line(f"Imported {count} outcome{'s' * (count != 1)} for {cell} into {where}."))
+    for label, text in _summary(results):
+        click.echo(f"  {label:<11} {one_line(text)}")
+    for message in (*results.notes, *imported.notes):
+        note(f"Note: {message}")
+
+
+def _summary(results: Results) -> Iterator[tuple[str, str]]:
+    """What was read, so that a misreading shows at once."""
+    outcomes = results.outcomes
+    yield "read", f"{results.source} ({results.format})"
+    yield "columns", ", ".join(f"{role} = {column}" for role, column in results.columns.items())
+    scores = [outcome.score for outcome in outcomes if outcome.score is not None]
+    if set(scores) <= {0, 1}:
+        parts = [f"{scores.count(1)} passed, {scores.count(0)} failed"]
+    else:
+        parts = [f"graded from {min(scores):g} to {max(scores):g}, mean {sum(scores) / len(scores):.4g}"]
+    if missing := len(outcomes) - len(scores):
+        parts.append(f"{missing} with no score")
+    if errors := sum(outcome.error is not None for outcome in outcomes):
+        parts.append(f"{errors} with an error")
+    yield "scores", ", ".join(parts)
+    if counted := sum(outcome.tokens is not None for outcome in outcomes):
+        yield "tokens", f"the runner's own counts, for {counted} of {len(outcomes)}"
+    if metrics := sorted({name for outcome in outcomes for name in outcome.metrics}):
+        yield "metrics", ", ".join(metrics)
+    if attributes := sorted({name for outcome in outcomes for name in outcome.attributes}):
+        yield "attributes", ", ".join(attributes)

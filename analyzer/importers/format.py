@@ -1,0 +1,32 @@
+"""What memtoll needs to know about one kind of result file."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from memtoll.analyzer.tables import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """Columns go by their `column_key`; a nested JSON value goes by its path, as in `metadata.context_id`."""
+
+    name: str
+    signature: tuple[str, ...]
+    """A file with all of these columns is of this format."""
+    task: str
+    scores: tuple[str, ...]
+    """The first of these that the file has is the score."""
+    tokens: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a field of `TokenColumns`, the columns that add up to it."""
+    latency: str | None = None
+    keep: tuple[str, ...] = ("*",)
+    derived: tuple[str, ...] = ()
+    """Of the other columns, those that match a pattern of `keep` and none of `derived` are kept."""
+    prepare: Callable[[Table, Sequence[Path]], Table] | None = None
+    """Makes one row for each task, where the file needs it. It is also given every file being imported."""
+    caveat: str | None = None
+    """What the user should know about the runner's figures."""
+
+    def fits(self, table: Table) -> bool:
+        return all(map(table.find, self.signature))
