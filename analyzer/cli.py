@@ -57,6 +57,11 @@ group_store_option = click.option(
 )
 """For a group, so that `--store` may also stand before the subcommand."""
 
+format_option = click.option(
+    "--format", "form", type=click.Choice(["table", "json", "csv"]), default="table", show_default=True
+)
+"""For a command that prints rows."""
+
 
 class LazyGroup(click.Group):
     def __init__(self, *args: Any, lazy: Commands, **kwargs: Any) -> None:

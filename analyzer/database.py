@@ -20,7 +20,7 @@ from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.prices import Prices
 from memtoll.proxy.store import Store
 
-__all__ = ["connect", "open_rows", "require_tape", "save_rows", "sync"]
+__all__ = ["connect", "damage", "open_rows", "require_tape", "save_rows", "sync"]
 
 _PRIVATE = "private-"
 
@@ -68,6 +68,16 @@ def connect(
             raise MemtollError(
                 f"{store.database} is damaged. The tape is what counts: run `memtoll check --rebuild`."
             ) from error
+
+
+def damage(db: DuckDBPyConnection) -> list[str]:
+    """A sentence for each damaged segment, for a command that shows figures without an audit."""
+    rows = db.sql("SELECT segment, run FROM segments WHERE state = 'damaged' ORDER BY ALL").fetchall()
+    return [
+        f"Segment {segment}{f' of run {run}' if run else ''} is damaged, and the rest of it is left out. "
+        "`memtoll check` says more."
+        for segment, run in rows
+    ]
 
 
 def _open_for_reading(store: Store) -> DuckDBPyConnection:

@@ -17,6 +17,10 @@ def table_names() -> list[str]:
     return list(_read("tables"))
 
 
+def view_names() -> list[str]:
+    return list(_read("views"))
+
+
 def statements() -> list[str]:
     """Every CREATE statement, each after those that it reads from."""
     texts = _read("tables") | _read("steps") | _read("views")

@@ -58,7 +58,7 @@ def fingerprint() -> str:
 def plan(db: DuckDBPyConnection, store: Store) -> list[Work] | None:
     """The segments to read, or None if the database must be made afresh."""
     try:
-        made = db.sql("SELECT fingerprint, token_counter FROM derivation").fetchone()
+        made = db.execute("SELECT fingerprint, token_counter FROM derivation").fetchone()
     except (duckdb.CatalogException, duckdb.BinderException):
         return None
     if made is None or made[0] != fingerprint() or (made[1] == "rough" and counter_name() != "rough"):

@@ -73,7 +73,8 @@ class _CallReader:
         row.update(zip(parts._fields, parts, strict=True))
         if reading.response.reply:
             self._batch.keep_message(reading.response.reply)
-        if usage and (price := self._prices.find(reading.model, request.model, call.upstream, call.at)):
+        sold = (reading.model, request.model, call.upstream, call.at, reading.response.service_tier)
+        if usage and (price := self._prices.find(*sold)):
             row["price_id"] = self._batch.keep_price(price)
         return row
 

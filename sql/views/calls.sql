@@ -35,7 +35,7 @@ SELECT
     purpose_source,  -- `tag`, `rule`, or NULL for an untagged call
     is_memory,  -- the purpose is one of memory's
     string_split(site, chr(10)) AS site,  -- the caller's stack, innermost first
-    api,  -- `chat`, `responses`, `completions`, `embeddings`, `anthropic`, `gemini` or `other`
+    api,  -- `chat`, `responses`, `completions`, `embeddings`, `anthropic`, `gemini`, `generic` or `other`
     is_model_call,  -- false for model lists, token counts and probes
     method,
     path,
