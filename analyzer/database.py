@@ -23,6 +23,13 @@ from memtoll.proxy.store import Store
 __all__ = ["connect", "damage", "open_rows", "require_tape", "save_rows", "sync"]
 
 _PRIVATE = "private-"
+_UNREADABLE = (
+    duckdb.IOException,
+    duckdb.SerializationException,
+    duckdb.InternalException,
+    duckdb.FatalException,
+    duckdb.TransactionException,
+)
 
 
 class _Held(Exception):
@@ -133,11 +140,11 @@ def _current(path: Path, store: Store) -> DuckDBPyConnection:
             return db
     try:
         _write(path, store)
-    except duckdb.Error:
+    except _UNREADABLE:
         _remove_unless_held(path)
         try:
             _write(path, store)
-        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+        except _UNREADABLE as error:
             raise MemtollError(
                 f"Cannot write {path}: {error}. The tape is unharmed; free some space and try again."
             ) from error

@@ -58,10 +58,11 @@ def fingerprint() -> str:
 def plan(db: DuckDBPyConnection, store: Store) -> list[Work] | None:
     """The segments to read, or None if the database must be made afresh."""
     try:
-        made = db.execute("SELECT fingerprint, token_counter FROM derivation").fetchone()
+        made = db.sql("SELECT fingerprint, token_counter FROM derivation").fetchall()
     except (duckdb.CatalogException, duckdb.BinderException):
         return None
-    if made is None or made[0] != fingerprint() or (made[1] == "rough" and counter_name() != "rough"):
+    # Exact counts are kept where the vocabulary has gone; rough ones are redone once it is there.
+    if made not in ([(fingerprint(), "tiktoken")], [(fingerprint(), counter_name())]):
         return None
     retags = Retags(db)
     columns = "segment, run, root, size_bytes, modified_ns, records, retag_id, state"
