@@ -1,4 +1,4 @@
-"""What each run holds, in brief, read from the tape alone: enough to decide where outcomes go or what may be removed."""
+"""What each run holds, in brief, read from the tape alone: enough to decide where outcomes go."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -26,6 +26,7 @@ class History:
     calls: dict[Cell, dict[Attempt, float]] = field(default_factory=lambda: defaultdict(dict))
     """For each cell with model calls, when each of its attempts began."""
     scorings: list[Scoring] = field(default_factory=list)
+    call_count: int = 0
     last_call_at: float = 0.0
     has_misses: bool = False
 
@@ -55,6 +56,7 @@ def histories(store: Store, runs: Iterable[str] | None = None) -> dict[str, Hist
             for cell, attempts in part.calls.items():
                 whole.calls[cell] = attempts | whole.calls[cell]
             whole.scorings += part.scorings
+            whole.call_count += part.call_count
             whole.last_call_at = max(whole.last_call_at, part.last_call_at)
             whole.has_misses |= part.has_misses
     return found
@@ -71,6 +73,7 @@ def _read(segment: Segment) -> History | None:
         if isinstance(record, Scoring):
             history.scorings.append(record)
         elif isinstance(record, Call) and classify(record.method, record.path) != "other":
+            history.call_count += 1
             history.has_misses |= record.origin == "miss"
             if record.origin not in ("miss", "refused"):
                 attempts = history.calls[cell_of(record.arm, record.factors)]

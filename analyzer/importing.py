@@ -22,6 +22,7 @@ from memtoll.analyzer.attaching import (
     waiting_runs,
 )
 from memtoll.analyzer.histories import History, histories
+from memtoll.analyzer.holdings import EDIT_LOCK
 from memtoll.analyzer.importers import Results, read_results
 from memtoll.proxy.cells import cell_label, new_run_name
 from memtoll.proxy.errors import InputError
@@ -67,7 +68,7 @@ def import_outcomes(
     run = run and storable(run)
     _plan(store, incoming, run, labels)  # refuse before the store or its lock is made
     store.create()
-    with store.lock("import"):
+    with store.lock(EDIT_LOCK):
         imported, target = _plan(store, incoming, run, labels)
         if imported.changed:
             own = RunStart(

@@ -1,0 +1,55 @@
+"""`memtoll export`"""
+
+from pathlib import Path
+
+import click
+
+from memtoll.analyzer.cli import note, store_option
+from memtoll.proxy.store import Store
+from memtoll.proxy.text import one_line
+
+_TABLES = ("calls", "messages", "outcomes", "episodes", "costs", "runs")
+
+
+@click.command("export")
+@click.option(
+    "-o", "--output", "folder", required=True, metavar="DIR", type=Path, help="The folder to write."
+)
+@click.option("--format", "form", type=click.Choice(["parquet", "csv"]), default="parquet", show_default=True)
+@click.option(
+    "--table", "tables", multiple=True, type=click.Choice(_TABLES), help="Only this table. Repeatable."
+)
+@click.option(
+    "--run", "runs", multiple=True, metavar="NAME", help="Only this run and its replays. Repeatable."
+)
+@click.option("--price", metavar="IN,OUT", help="USD per million input and output tokens, for every model.")
+@click.option("--prices", metavar="FILE", type=Path, help="A file of prices by model.")
+@store_option
+def command(
+    folder: Path,
+    form: str,
+    tables: tuple[str, ...],
+    runs: tuple[str, ...],
+    price: str | None,
+    prices: Path | None,
+    store: Store,
+) -> None:
+    """Write the store's tables as partitioned Parquet or as CSV.
+
+    Spark, Polars and DuckDB read each table's folder as it is. An earlier export in DIR is replaced. The
+    `messages` table holds the prompts and the replies.
+
+    \b
+    Example:
+      memtoll export -o tables
+    """
+    from memtoll.analyzer.database import connect, damage
+    from memtoll.analyzer.export import export
+    from memtoll.proxy.prices import Prices
+
+    with connect(store, runs or None, Prices.from_options(price, prices)) as db:
+        for warning in damage(db):
+            note(f"Warning: {warning}")
+        written = export(db, folder.expanduser(), form, tables or _TABLES, narrowed=bool(runs))
+    for path, rows in written.items():
+        click.echo(f"{one_line(str(path))}: {rows:,} row{'s' * (rows != 1)}")

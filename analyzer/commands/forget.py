@@ -1,0 +1,41 @@
+"""`memtoll forget`"""
+
+import click
+
+from memtoll.analyzer.cli import note, store_option
+from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.store import Store
+from memtoll.proxy.text import one_line
+
+
+@click.command("forget")
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
+@store_option
+def command(runs: tuple[str, ...], yes: bool, store: Store) -> None:
+    """Remove a run and its prompts for good, from the tape and the database.
+
+    It refuses while the run is being recorded, or while a run that is not named too uses its responses or its
+    memory. A merge does not bring the run back. Reports, exports and bundles outside the store are not touched.
+    """
+    from memtoll.analyzer.forget import forget, removable
+    from memtoll.analyzer.histories import histories
+
+    removable(store, runs)
+    if not yes:
+        for history in histories(store, runs).values():
+            outcomes = sum(len(scoring.outcomes) for scoring in history.scorings)
+            note(f"{one_line(history.run)}: calls {history.call_count:,}, outcomes {outcomes:,}")
+        if not _confirmed(f"Remove {'this run' if len(runs) == 1 else 'these runs'} for good?"):
+            raise MemtollError("Nothing was removed. To go ahead, answer y or give --yes.")
+    forget(store, runs)
+    for run in runs:
+        click.echo(f"Forgot {one_line(run)}.")
+
+
+def _confirmed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:  # nobody is there to answer
+        note("")
+        return False
