@@ -49,18 +49,18 @@ def _price_in_minute(
 def _look_up(model: str, upstream: str | None) -> _Listed | None:
     if len(model) > _MAX_NAME_CHARACTERS:
         return None
-    for provider, name in _candidates(model.lower().removeprefix("models/"), upstream or ""):
+    model = model.lower().removeprefix("models/")
+    hosts = [(provider, model) for provider in providers if re.match(provider.api_pattern, upstream or "")]
+    for provider, name in hosts or _makers(model):
         row = provider.find_model(name, all_providers=providers)
-        if row and _is_called(row, name):
+        # That its maker serves a model for nothing does not mean that another gateway does.
+        if row and _is_called(row, name) and (hosts or row.prices != types.ModelPrice()):
             return provider, row
     return None
 
 
-def _candidates(name: str, upstream: str) -> Iterator[tuple[types.Provider, str]]:
-    """The upstream's own list if there is one. Behind any other gateway, the list of the model's maker."""
-    if hosts := [provider for provider in providers if re.match(provider.api_pattern, upstream)]:
-        yield from ((provider, name) for provider in hosts)
-        return
+def _makers(name: str) -> Iterator[tuple[types.Provider, str]]:
+    """For a gateway with no list of its own: who may have made the model, and what they call it."""
     prefix, _, rest = name.partition("/")
     if rest and (named := find_provider_by_id(providers, prefix)):
         yield named, rest
@@ -94,7 +94,7 @@ def _spellings(clause: types.MatchLogic, name: str) -> Iterator[str]:
         for inner in clause.or_ if isinstance(clause, types.ClauseOr) else clause.and_:
             yield from _spellings(inner, name)
     elif isinstance(clause, types.ClauseRegex):
-        if (found := re.search(clause.regex, name)) and found[0]:
+        if clause.regex.endswith("$") and (found := re.search(clause.regex, name)):
             yield found[0]
     else:
         yield from vars(clause).values()

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from memtoll.proxy.records import Call
-from memtoll.proxy.tokens import count_tokens, prompt_tokens, content_tokens
+from memtoll.proxy.tokens import content_tokens, count_tokens, prompt_tokens
 from memtoll.proxy.wire import MAX_BODY_BYTES, classify, decode_body, parse_request, parse_response
 from memtoll.proxy.wire.apis import may_run_a_model
 from memtoll.proxy.wire.types import Api, Request, Response, Usage
@@ -32,12 +32,14 @@ class Reading(Struct, frozen=True):
 
 def read_call(call: Call) -> Reading:
     api = classify(call.method, call.path)
+    is_upkeep = api == "other" and not may_run_a_model(call.method, call.path)
+    if is_upkeep and call.status < 400:
+        return _no_model_call(Response(outcome="truncated" if call.fault else "ok"))
     headers = dict(call.response_headers)
     response = _read_response(call, api, headers)
     if api == "other":
-        if response.shape == "other" or not response.usage or not may_run_a_model(call.method, call.path):
-            bare = Response(outcome=response.outcome, error=response.error)
-            return Reading(api, Request(), bare, None, None, "unknown", False)
+        if is_upkeep or not (response.usage or (response.reply and response.shape != "generic")):
+            return _no_model_call(Response(outcome=response.outcome, error=response.error))
         api = response.shape
     request = _read_request(call, api)
     billable = response.usage is not None or _may_have_run(call)
@@ -45,6 +47,10 @@ def read_call(call: Call) -> Reading:
     if usage and usage.billed_usd is None and (billed := _billed_by_header(headers)):
         usage = replace(usage, billed_usd=billed)
     return Reading(api, request, response, response.model or request.model, usage, source, billable)
+
+
+def _no_model_call(response: Response) -> Reading:
+    return Reading("other", Request(), response, None, None, "unknown", False)
 
 
 def _decoded(body: bytes, encoding: str | None) -> bytes:

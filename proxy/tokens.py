@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Literal
 
-from memtoll.proxy.vocabulary import VOCABULARIES
+from memtoll.proxy.vocabulary import VOCABULARIES, Vocabulary
 from memtoll.proxy.wire.cache import Cache
 from memtoll.proxy.wire.types import Api, Message
 
@@ -15,19 +15,19 @@ from memtoll.proxy.wire.types import Api, Message
 _MESSAGE_FRAME = 4
 _REPLY_FRAME = 3
 # A 1024-pixel square image at OpenAI. An attachment's real count depends on its size and on the model.
-ATTACHMENT_TOKENS = 765
+_ATTACHMENT_TOKENS = 765
 
 # tiktoken's pattern overflows its stack on a long run of one kind of character, so it gets pieces.
 _PIECE_CHARACTERS = 8192
 # A longer text is counted from this many pieces, spread evenly.
 _MAX_PIECES = 256
 
-_counts: Cache[int, int] = Cache(100_000)
+_counts: Cache[int, int] = Cache(100_000, lambda identity, count: 1)
 
 
 @cache
-def _vocabulary() -> str | None:
-    return next((vocabulary.name for vocabulary in VOCABULARIES if vocabulary.is_cached()), None)
+def _vocabulary() -> Vocabulary | None:
+    return next((vocabulary for vocabulary in VOCABULARIES if vocabulary.is_cached()), None)
 
 
 def counter_name() -> Literal["tiktoken", "rough"]:
@@ -36,12 +36,12 @@ def counter_name() -> Literal["tiktoken", "rough"]:
 
 @cache
 def _counter() -> Callable[[str], int]:
-    name = _vocabulary()
-    if name is None:
+    vocabulary = _vocabulary()
+    if vocabulary is None or not vocabulary.is_cached():  # tiktoken would download one that has gone since
         return rough_count
     import tiktoken
 
-    encode = tiktoken.get_encoding(name).encode_ordinary
+    encode = tiktoken.get_encoding(vocabulary.name).encode_ordinary
     return lambda text: len(encode(text))
 
 
@@ -77,11 +77,11 @@ def rough_count(text: str) -> int:
 
 def content_tokens(message: Message) -> int:
     """What a message holds, without the frame that a prompt puts round it."""
-    count = _counts.get(message.id, 1)
+    count = _counts.get(message.id)
     if count is None:
         count = message.token_ids or count_tokens(message.text)
         count += sum(count_tokens(call.name) + count_tokens(call.arguments) for call in message.tool_calls)
-        count = _counts.put(message.id, count + message.attachments * ATTACHMENT_TOKENS, 1)
+        count = _counts.put(message.id, count + message.attachments * _ATTACHMENT_TOKENS)
     return count
 
 

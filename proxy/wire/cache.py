@@ -1,5 +1,6 @@
 """A cache that is bounded by the size of what it holds."""
 
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -12,18 +13,20 @@ class Cache(Generic[K, V]):
     A hit costs one dictionary look-up. Threads may share it: a race costs at most a miss.
     """
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, size_of: Callable[[K, V], int]) -> None:
         self._room = self._generation_size = capacity // 2
+        self._size_of = size_of
         self._newer: dict[K, V] = {}
         self._older: dict[K, V] = {}
 
-    def get(self, key: K, size: int) -> V | None:
+    def get(self, key: K) -> V | None:
         value = self._newer.get(key)
         if value is None and (value := self._older.get(key)) is not None:
-            self.put(key, value, size)
+            self.put(key, value)
         return value
 
-    def put(self, key: K, value: V, size: int) -> V:
+    def put(self, key: K, value: V) -> V:
+        size = self._size_of(key, value)
         if size <= self._generation_size:
             if size > self._room:
                 self._older, self._newer, self._room = self._newer, {}, self._generation_size

@@ -54,8 +54,12 @@ def gather(draft: Draft, document: Object) -> None:
 
 
 def _gather_choice(draft: Draft, choice: Object) -> None:
-    delta = choice.get("delta")
-    said = as_object(delta or choice.get("message"))
+    said = as_object(choice.get("message"))
+    is_whole = bool(said and (not choice.get("delta") or said.get("content")))
+    if is_whole and (said.get("content") or said.get("tool_calls")):
+        draft.text, draft.calls = [], []  # Perplexity sends the message so far beside each delta
+    elif not is_whole:
+        said = as_object(choice.get("delta"))
     if not said:
         draft.say(choice.get("text"))
     content = said.get("content")
@@ -67,10 +71,10 @@ def _gather_choice(draft: Draft, choice: Object) -> None:
         draft.think(said.get("reasoning_content") or said.get("reasoning"))
         draft.attachments += map(attachment, objects(said.get("images")))
         for call in _tool_calls(said):
-            if delta:
-                _gather_call_delta(draft, call)
-            else:
+            if is_whole:
                 draft.call(call.get("id"), *_function(call))
+            else:
+                _gather_call_delta(draft, call)
     if reason := choice.get("finish_reason"):
         draft.finish_reason, draft.ended = as_text(reason), True
     if choice.get("error") or reason == "error":

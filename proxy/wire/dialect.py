@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memtoll.proxy.wire.types import Api, Message
+from memtoll.proxy.wire.usage import as_count
 from memtoll.proxy.wire.values import Object, as_text, canonical
 
 
@@ -59,8 +60,9 @@ class Draft:
         return call
 
     def report(self, usage: Any) -> None:
-        """Counts are cumulative, so each field keeps its last value that is not null."""
-        if isinstance(usage, dict) and (not self.usage or any(_is_positive(v) for v in usage.values())):
+        """Counts are cumulative, so each field keeps its last value that is not null. Mere zeros are ignored."""
+        if isinstance(usage, dict) and (not self.usage or any(map(as_count, usage.values()))):
+            self.usage.pop("total_tokens", None)  # it was the total of earlier counts
             self.usage.update({key: value for key, value in usage.items() if value is not None})
 
     def fail(self, error: Any) -> None:
@@ -68,10 +70,6 @@ class Draft:
         if self.error is None:
             said = error.get("message") if isinstance(error, dict) else error
             self.error = as_text(said) or canonical(error)
-
-
-def _is_positive(value: Any) -> bool:
-    return bool(value) and not isinstance(value, dict | list)
 
 
 Reader = Callable[[Any], Sequence[Message]]

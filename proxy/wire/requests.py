@@ -4,6 +4,7 @@ An agent's request mostly repeats its last one. So the body is only split into i
 parsed the first time that its bytes are seen.
 """
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,6 @@ import msgspec
 from msgspec import Raw
 from xxhash import xxh3_64_intdigest
 
-from memtoll.proxy.text import storable
 from memtoll.proxy.wire.apis import DIALECTS, model_in_path
 from memtoll.proxy.wire.cache import Cache
 from memtoll.proxy.wire.dialect import Reader
@@ -20,8 +20,7 @@ from memtoll.proxy.wire.types import Api, Message, Request
 from memtoll.proxy.wire.usage import as_count
 from memtoll.proxy.wire.values import Object, as_object, as_text, pick, read_json
 
-_CACHE_BYTES = 24 << 20
-_ENTRY_BYTES = 400  # what an entry costs beside its text
+_ENTRY_BYTES = 200  # what a cache's entry, a message or a tool call costs beside its text
 
 _HIDDEN_CONTEXT = ("previous_response_id", "conversation", "cachedContent", "cached_content", "prompt")
 _NOT_SETTINGS = frozenset(
@@ -56,8 +55,20 @@ _GEMINI_SETTINGS = {
 
 _split = msgspec.json.Decoder(dict[str, list[Raw] | dict[str, Raw] | str | float | int | bool | None]).decode
 _encode = msgspec.json.Encoder().encode
-_messages: Cache[int, Sequence[Message]] = Cache(_CACHE_BYTES)
-_heads: Cache[tuple[str, bytes], Request] = Cache(1 << 20)
+
+
+def _size_of_messages(key: int, messages: Sequence[Message]) -> int:
+    texts = [message.text for message in messages]
+    texts += [call.arguments for message in messages for call in message.tool_calls]
+    return _ENTRY_BYTES * (len(texts) + 1) + sum(map(sys.getsizeof, texts))
+
+
+def _size_of_head(key: tuple[str, bytes], head: Request) -> int:
+    return 4 * _ENTRY_BYTES + len(key[0]) + 10 * len(key[1])  # parsed JSON is about ten times its text
+
+
+_messages = Cache(24 << 20, _size_of_messages)
+_heads = Cache(1 << 20, _size_of_head)
 
 
 def parse_request(api: Api, path: str, body: bytes, changes: Mapping[str, Any] | None = None) -> Request:
@@ -94,13 +105,14 @@ def _items(value: Any) -> list[Raw]:
 
 
 def _read(items: list[Raw], reader: Reader) -> list[Message]:
-    seed, cached, found = id(reader), _messages.get, []
+    seed, cached = id(reader), _messages.get  # the same bytes mean something else to another reader
+    found: list[Message] = []
     for item in items:
-        key, size = xxh3_64_intdigest(item, seed), len(item) + _ENTRY_BYTES
-        messages = cached(key, size)
+        key = xxh3_64_intdigest(item, seed)
+        messages = cached(key)
         if messages is None:
             value = read_json(item)
-            messages = _messages.put(key, () if value is None else reader(value), size)
+            messages = _messages.put(key, () if value is None else reader(value))
         found.extend(messages)
     return found
 
@@ -118,14 +130,13 @@ def _join_turns(messages: list[Message]) -> list[Message]:
 
 def _head(path: str, rest: bytes) -> Request:
     """All of a request but its messages, from what is left of its body without them."""
-    size = len(path) + 8 * len(rest) + _ENTRY_BYTES
-    if (head := _heads.get((path, rest), size)) is not None:
+    if (head := _heads.get((path, rest))) is not None:
         return head
     fields = as_object(read_json(rest))
     for key in ("generationConfig", "generation_config"):
         fields |= {_GEMINI_SETTINGS.get(k, k): v for k, v in as_object(fields.pop(key, None)).items()}
     head = Request(
-        model=as_text(fields.get("model")) or model_in_path(storable(path)),
+        model=as_text(fields.get("model")) or model_in_path(path),
         stream=fields.get("stream") is True or ":stream" in path,
         params={
             key: value for key, value in fields.items() if value is not None and key not in _NOT_SETTINGS
@@ -133,4 +144,4 @@ def _head(path: str, rest: bytes) -> Request:
         max_output_tokens=as_count(pick(fields, *_OUTPUT_LIMITS)),
         hidden_context=any(fields.get(key) for key in _HIDDEN_CONTEXT),
     )
-    return _heads.put((path, rest), head, size)
+    return _heads.put((path, rest), head)
