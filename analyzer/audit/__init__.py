@@ -1,11 +1,6 @@
-"""Checks on whether a report's result can be trusted."""
+"""Checks on whether a report's result can be trusted. `checks.py` lists them."""
 
-from duckdb import DuckDBPyConnection
-
+from memtoll.analyzer.audit.checks import audit
 from memtoll.analyzer.audit.finding import Audit, Finding, NotRun, Scope, Severity
 
 __all__ = ["Audit", "Finding", "NotRun", "Scope", "Severity", "audit"]
-
-
-def audit(db: DuckDBPyConnection, scope: Scope) -> Audit:
-    return Audit()

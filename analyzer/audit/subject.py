@@ -1,0 +1,132 @@
+"""What every check looks at: the scope's cells, numbered, and their calls and episodes.
+
+`examine` scans the `calls` view once, into temporary tables that the checks then aggregate:
+
+    audit_cells      cell (its place in the scope), arm, factors
+    audit_calls      the model calls of those cells that were not abandoned or replayed, with
+                     `prompt`, a hash of the messages alone, and `is_task`
+    audit_episodes   their episodes
+    audit_runs       the `runs` view, which is slow to ask twice
+
+Untagged calls stand for a cell's task calls only when it has no call tagged `task`.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from memtoll.analyzer.audit.finding import Scope
+from memtoll.analyzer.audit.phrases import listed
+from memtoll.analyzer.sync.rows import canonical
+from memtoll.proxy.cells import cell_label, value_order
+
+NO_CALLS = "no calls were recorded"
+
+_BUDGET_NAME = re.compile(r"budget|context|ctx|window|(input|prompt|history)[-_ ]?(tokens|limit|len)", re.I)
+_LEAST_BUDGET = 100  # a smaller number counts turns or records, not tokens
+
+_TABLES = {
+    "audit_cells": """
+        SELECT unnest($cell::INTEGER[]) AS cell, unnest($arm::TEXT[]) AS arm,
+               unnest($factors::TEXT[]) AS factors
+    """,
+    "audit_calls": """
+        SELECT cell, root, task, trial, purpose, is_memory, counted, origin, started_at, status, outcome,
+               api = 'embeddings' AS is_embedding, request_model, model, fingerprint, params::TEXT AS params,
+               hash(response_id) AS response_key, response_id IS NOT NULL AS has_response_id, reply_id,
+               coalesce(prompt_hash, request_hash) AS prompt,
+               input_tokens, output_tokens, usage_source, usage_inconsistent, billable, cost_unknown,
+               injected_tokens, context_truncated,
+               counted AND NOT is_embedding AND purpose = CASE
+                   WHEN bool_or(counted AND purpose = 'task') OVER (PARTITION BY cell) THEN 'task'
+                   ELSE 'untagged' END AS is_task
+        FROM calls JOIN audit_cells USING (arm, factors)
+        WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')
+    """,
+    "audit_episodes": """
+        SELECT * EXCLUDE (metrics, attributes, detail) FROM episodes JOIN audit_cells USING (arm, factors)
+    """,
+    "audit_runs": "SELECT * FROM runs",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    """Two cells of one arm, at neighbouring values of one factor."""
+
+    factor: str
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Subject:
+    db: DuckDBPyConnection
+    scope: Scope
+    recorded: frozenset[int]
+    """The cells that have task calls."""
+
+    def rows(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        return self.db.execute(query, parameters).fetchall()
+
+    def arm(self, cell: int) -> str:
+        return self.scope.cells[cell][0]
+
+    def factors(self, cell: int) -> dict[str, str]:
+        return self.scope.cells[cell][1]
+
+    def label(self, cell: int) -> str:
+        return cell_label(*self.scope.cells[cell])
+
+    def named(self, cells: Iterable[int]) -> str:
+        """Cells in prose. An arm's name stands for all of its cells."""
+        chosen = set(cells)
+        left_out = {arm for cell, (arm, _) in enumerate(self.scope.cells) if cell not in chosen}
+        names = (self.label(c) if self.arm(c) in left_out else self.arm(c) for c in sorted(chosen))
+        return listed(dict.fromkeys(names))
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """Each comparison: the baseline's cell and the arm's."""
+        place = self.scope.cells.index
+        return [(place(baseline), place(arm)) for baseline, arm in self.scope.pairs]
+
+    @property
+    def steps(self) -> list[Step]:
+        lines: dict[tuple[str, str, str], list[int]] = {}
+        for cell, (arm, factors) in enumerate(self.scope.cells):
+            for name in factors:
+                others = json.dumps(factors | {name: None}, sort_keys=True)
+                lines.setdefault((name, arm, others), []).append(cell)
+        steps = []
+        for (name, _, _), cells in lines.items():
+            ordered = [cell for _, cell in sorted((value_order(self.factors(c)[name]), c) for c in cells)]
+            steps += [Step(name, low, high) for low, high in zip(ordered, ordered[1:], strict=False)]
+        return steps
+
+    def budget(self, step: Step) -> float | None:
+        """The step's smaller value in tokens, if its factor reads as a context budget."""
+        is_text, size, _ = value_order(self.factors(step.low)[step.factor])
+        return size if _BUDGET_NAME.search(step.factor) and not is_text and size >= _LEAST_BUDGET else None
+
+
+@contextmanager
+def examine(db: DuckDBPyConnection, scope: Scope) -> Iterator[Subject]:
+    cells = {
+        "cell": list(range(len(scope.cells))),
+        "arm": [arm for arm, _ in scope.cells],
+        "factors": [canonical(factors) for _, factors in scope.cells],
+    }
+    try:
+        for name, query in _TABLES.items():
+            db.execute(f"CREATE TEMP TABLE {name} AS {query}", cells if name == "audit_cells" else None)
+        recorded = db.execute("SELECT DISTINCT cell FROM audit_calls WHERE is_task").fetchall()
+        yield Subject(db, scope, frozenset(cell for (cell,) in recorded))
+    finally:
+        for name in _TABLES:
+            db.execute(f"DROP TABLE IF EXISTS temp.{name}")
