@@ -10,12 +10,13 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.selection import narrow, open_rows, save_rows
-from memtoll.analyzer.sync.plan import plan
+from memtoll.analyzer.sync.plan import is_current, plan
 from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.prices import Prices
 from memtoll.proxy.store import Store
@@ -114,8 +115,10 @@ def _files(path: Path) -> tuple[Path, Path]:
 
 
 def _open(path: Path, *, read_only: bool) -> DuckDBPyConnection:
+    # Every column takes at least part of a block, so DuckDB's 256 KiB would make a small store mostly padding.
+    config: dict[str, Any] = {} if read_only or path.exists() else {"default_block_size": 32768}
     try:
-        db = duckdb.connect(path, read_only=read_only)
+        db = duckdb.connect(path, read_only=read_only, config=config)
     except (duckdb.IOException, duckdb.ConnectionException, duckdb.BinderException) as error:
         if "set lock" in str(error) or not isinstance(error, duckdb.IOException):
             raise _Held from error
@@ -125,8 +128,9 @@ def _open(path: Path, *, read_only: bool) -> DuckDBPyConnection:
 
 
 def _remove_unless_held(path: Path) -> None:
-    with suppress(duckdb.Error):
-        _open(path, read_only=False).close()
+    if path.exists():
+        with suppress(duckdb.Error):
+            _open(path, read_only=False).close()
     for file in reversed(_files(path)):
         file.unlink(missing_ok=True)
 
@@ -135,7 +139,7 @@ def _current(path: Path, store: Store) -> DuckDBPyConnection:
     """A read-only connection to `path`, once it holds all that the tape does."""
     with suppress(duckdb.Error), ExitStack() as unless_current:  # a missing or unreadable file is made again
         db = unless_current.enter_context(_open(path, read_only=True))
-        if plan(db, store) == []:
+        if is_current(db, store):
             unless_current.pop_all()
             return db
     try:

@@ -43,7 +43,11 @@ def _select(db: DuckDBPyConnection, names: set[str]) -> None:
     roots = {root_of[name] for name in names}
     roots |= {root_of.get(build) for _, root, uses in known if root in roots for build in uses}
     selected = [run for run, root in root_of.items() if root in roots]
+    if len(selected) == len(known):
+        return
     db.execute("CREATE TEMP TABLE step_selected_runs AS SELECT unnest(?::VARCHAR[]) AS run", [selected])
+    for step in sql.steps(temporary=True):
+        db.execute(step)
 
 
 def _reprice(db: DuckDBPyConnection, prices: Prices) -> None:
@@ -90,5 +94,7 @@ def open_rows(
                 db.execute(f"INSERT INTO {table} BY NAME FROM saved")
             except (duckdb.Error, pa.ArrowException, OSError) as error:
                 raise InputError(f"Cannot read the rows in {file}: {error}") from error
+        for step in sql.steps():
+            db.execute(step)
         narrow(db, runs, prices)
         yield db

@@ -83,3 +83,9 @@ def plan(db: DuckDBPyConnection, store: Store) -> list[Work] | None:
             work.append(Work(segment, known=True, skip=records))
     # A segment that has gone takes its messages with it, and only a fresh start can tell which those are.
     return None if stored else work
+
+
+def is_current(db: DuckDBPyConnection, store: Store) -> bool:
+    return plan(db, store) == [] and db.sql("SELECT steps_are_current FROM derivation").fetchall() == [
+        (True,)
+    ]

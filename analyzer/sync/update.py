@@ -33,23 +33,31 @@ def create_schema(db: DuckDBPyConnection) -> None:
     db.begin()
     for statement in sql.statements():
         db.execute(statement)
-    db.execute("INSERT INTO derivation VALUES (?, ?)", [fingerprint(), counter_name()])
+    db.execute("INSERT INTO derivation VALUES (?, ?, true)", [fingerprint(), counter_name()])
     db.commit()
 
 
 def update(db: DuckDBPyConnection, store: Store, work: list[Work]) -> None:
-    if not work:
-        return
-    if counter_name() == "rough":  # so that the counts are made again once there is a vocabulary
-        db.execute("UPDATE derivation SET token_counter = 'rough'")
+    # Once any count is rough, all are made again when there is a vocabulary.
+    db.execute("UPDATE derivation SET steps_are_current = false, token_counter = ?", [counter_name()])
+    while _read_meets_new_rules(db, work):
+        work = plan(db, store) or []
+    db.begin()
+    for step in sql.steps():
+        db.execute(step)
+    db.execute("UPDATE derivation SET steps_are_current = true")
+    db.commit()
+
+
+def _read_meets_new_rules(db: DuckDBPyConnection, work: list[Work]) -> bool:
+    """Read the segments. If one held rules given after the fact, the runs concerned must be read again."""
     loader = _Loader(db)
     console = Console(stderr=True)
     quiet = not console.is_terminal or sum(item.segment.size for item in work) < _PROGRESS_FROM_BYTES
     for item in track(work, "Reading the tape", console=console, transient=True, disable=quiet):
         loader.load(item)
     loader.batch.commit()
-    if loader.met_new_rules:
-        update(db, store, plan(db, store) or [])
+    return loader.met_new_rules
 
 
 class _CallReader:
@@ -65,7 +73,7 @@ class _CallReader:
         reading = read_call(call)
         request, usage = reading.request, reading.usage
         row = rows.call_row(call, reading)
-        purpose = call.purpose or self.rules.purpose_of(call.site, call.path, request.model, request.prompt)
+        purpose = call.purpose or self.rules.purpose_of(call.site, call.path, request)
         row["purpose"] = purpose or UNTAGGED
         row["purpose_source"] = "tag" if call.purpose else "rule" if purpose else None
         row["is_memory"] = self.rules.is_memory(row["purpose"])

@@ -3,7 +3,7 @@
 -- A resume that had to pay for part of a task again supersedes the lineage's earlier runs of that task. Where
 -- two lineages name the same trial, the scored or else the newer one supersedes the other, unless they ran
 -- side by side and so are parts of one attempt. Calls with no task are never superseded.
-CREATE VIEW step_attempts AS
+CREATE OR REPLACE TABLE step_attempts AS
 WITH numbered AS (
     SELECT g.*, CASE WHEN NOT g.builds THEN coalesce(g.given_trial, t.trial) END AS trial
     FROM step_call_groups AS g
@@ -21,7 +21,7 @@ lineages AS (
 
 scored AS (
     SELECT root, arm, factors, task, trial, max(scored_at) AS scored_at
-    FROM outcomes
+    FROM step_outcomes
     WHERE NOT is_void
     GROUP BY ALL
 ),

@@ -1,6 +1,6 @@
 -- One row per set of calls with the same run, cell, task and given trial. Calls that were recorded with no arm
 -- belong to the cell that their lineage was scored as, if there is just one.
-CREATE VIEW step_call_groups AS
+CREATE OR REPLACE TABLE step_call_groups AS
 WITH grouped AS (
     SELECT
         tag_key,

@@ -1,5 +1,5 @@
 -- One row per selected run, as its first start described it.
-CREATE VIEW step_runs AS
+CREATE OR REPLACE TABLE step_runs AS
 SELECT
     run,
     coalesce(replay_of, run) AS root,

@@ -3,7 +3,7 @@
 -- Calls and outcomes of one lineage describe the same attempt, so a side with no trial borrows the other's.
 -- Failing that, the attempt is the task's next trial in that cell. Calls that could belong to any of several
 -- scored trials keep no trial.
-CREATE VIEW step_trials AS
+CREATE OR REPLACE TABLE step_trials AS
 WITH claims AS (
     SELECT root, arm, factors, task, given_trial, first_at AS made_at, true AS is_call
     FROM step_call_groups

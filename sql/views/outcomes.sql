@@ -1,20 +1,5 @@
 -- One row per outcome of every scoring, old ones included.
 CREATE VIEW outcomes AS
-WITH numbered AS (
-    SELECT s.* REPLACE (coalesce(s.trial, t.trial) AS trial)
-    FROM step_scorings AS s
-    LEFT JOIN step_trials AS t USING (root, arm, factors, task)
-),
-
-ranked AS (
-    SELECT
-        *,
-        row_number() OVER (
-            PARTITION BY arm, factors, task, trial ORDER BY is_void, scored_at DESC, scoring_id
-        ) AS recency
-    FROM numbered
-)
-
 SELECT
     run,
     root,
@@ -38,5 +23,5 @@ SELECT
     source,
     digest,
     is_void,  -- scored by a replay that had misses
-    recency = 1 AND NOT is_void AS is_current  -- the episode's newest scoring, which reports use
-FROM ranked;
+    is_current  -- the episode's newest scoring, which reports use
+FROM step_outcomes;

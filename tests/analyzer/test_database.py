@@ -182,9 +182,12 @@ def test_sql_prices_each_call_as_the_spend_cap_does(store):
             "cache_write_tokens": rng.randrange(prompt + 9),
         }
         usage = {"prompt_tokens": prompt, "completion_tokens": 50, "prompt_tokens_details": details}
-        calls.append({"model": "gemini-2.5-pro", "answer": {"usage": usage}})
-    record(store, "r", calls)
-    price = Prices().find("gemini-2.5-pro")
+        calls.append({"answer": {"usage": usage}})
+    rates = {"input": 1, "output": 2, "cache_read": 0.1, "cache_write": 1.25}
+    long = {"above_tokens": 200_000, "input": 3, "output": 5, "cache_read": 0.3, "cache_write": 4}
+    prices = Prices.from_table({"m": {**rates, "per_call": 0.01, "tiers": [long]}}, "prices")
+    record(store, "r", calls, prices=prices.dumps())
+    price = prices.find("m")
     assert len(price.tiers) == 2
     columns = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"]
     for cost, *tokens in ask(store, f"SELECT cost_usd, {', '.join(columns)} FROM calls"):
