@@ -3,7 +3,7 @@
 import math
 
 UNKNOWN = "unknown"
-ABSENT = "–"
+ABSENT = "-"
 """In a table, where a figure does not apply."""
 
 
@@ -44,11 +44,11 @@ def p_value(p: float | None) -> str:
 
 
 def usd(amount: float | None, *, at_least: bool = False) -> str:
-    """Dollars to four places; cents alone from $100, and three figures below a cent."""
+    """Dollars to four places; cents alone from $100, and never fewer than two figures."""
     if amount is None:
         return UNKNOWN
     size = abs(amount)
-    places = 2 if size >= 100 else min(2 - math.floor(math.log10(size)), 9) if 0 < size < 0.01 else 4
+    places = 2 if size >= 100 else 1 - math.floor(math.log10(size)) if 0 < size < 0.001 else 4
     return f"{'≥' * at_least}{'-' * (amount < 0)}${size:,.{places}f}"
 
 

@@ -20,6 +20,7 @@ from memtoll.proxy.cells import cell_label
 
 VERSION = 1
 
+BaselineChoice = Literal["given", "name", "no-memory"]
 Verdict = Literal["helps", "harms", "equivalent", "inconclusive"]
 
 
@@ -101,6 +102,9 @@ class Totals(Struct, frozen=True, kw_only=True):
     """Both include memory's."""
     memory_input_tokens: int | None = None
     memory_output_tokens: int | None = None
+    """Memory's own calls."""
+    injected_tokens: int | None = None
+    """Memory's text inside task prompts."""
     cost_usd: float | None = None
     memory_cost_usd: float | None = None
     unknown_usage: int = 0
@@ -187,7 +191,7 @@ class Outlook(Struct, frozen=True, kw_only=True):
     detectable_gain: float | None
     """None: no gain at all with so few tasks."""
     tasks_needed: int | None
-    """In all, to confirm a difference like the one seen. None: none was seen."""
+    """In all, to confirm a difference like the one seen. None: none was seen, or a vanishing one."""
 
 
 class Comparison(Effect, frozen=True, kw_only=True):
@@ -247,7 +251,7 @@ class Build(OfCell, frozen=True, kw_only=True):
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
-    unknown_cost: int
+    cost_is_partial: bool
     uses: int
     cost_per_use_usd: float | None
     break_even_uses: int | None
@@ -255,23 +259,29 @@ class Build(OfCell, frozen=True, kw_only=True):
 
 
 class ModelPrice(Struct, frozen=True, kw_only=True):
-    """USD per million tokens. All but `model` are None for a model with no price."""
+    """USD per million tokens. A model with no price has only `model` and `calls`."""
 
     model: str | None
-    """None for a runner's own token columns."""
+    calls: int | None
+    """Both are None for a runner's own token columns."""
     price: str | None
     source: str | None
+    from_tokens: int | None
+    """Where a price has tiers, the least input to which this one applies."""
     input: float | None
     output: float | None
     cache_read: float | None
     cache_write: float | None
+    per_call_usd: float | None
 
 
 class Spending(Struct, frozen=True, kw_only=True):
     """What went upstream, beside what the arms cost: arms + build + judge + abandoned - coupled = spent."""
 
+    arms_calls: int = 0
     arms_usd: float | None = None
-    """From recorded calls alone."""
+    """From recorded calls alone. Dollars are None where there are no calls, or none has a price."""
+    build_calls: int = 0
     build_usd: float | None = None
     """A memory that several cells use is counted once."""
     judge_calls: int = 0
@@ -282,6 +292,7 @@ class Spending(Struct, frozen=True, kw_only=True):
     coupled_usd: float | None = None
     """In the arms' cost, but never sent."""
     replayed_calls: int = 0
+    spent_calls: int = 0
     spent_usd: float | None = None
     unknown_cost: int = 0
     billed_calls: int = 0
@@ -311,7 +322,7 @@ class Report(Struct, frozen=True, kw_only=True):
     """Some answers came from a stand-in, not from a language model."""
     notes: tuple[str, ...] = ()
     baseline: str | None
-    baseline_choice: Literal["given", "name", "no-memory"] | None
+    baseline_choice: BaselineChoice | None
     settings: Settings
     cells: tuple[Cell, ...]
     """The baseline's first, then by arm and factor value."""

@@ -1,11 +1,13 @@
 """What a report is asked."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
 
 from memtoll.analyzer.report.blocks import Section
 from memtoll.proxy.cells import cell_label
+from memtoll.proxy.errors import InputError
 
 SCORE = "score"
 TIER = "tier"
@@ -31,6 +33,8 @@ class SideTable(Struct, frozen=True):
     rows: tuple[dict[str, str], ...]
     key: str | None = None
     """The column to join on. None: the one that holds task ids, else one named like an attribute."""
+    notes: tuple[str, ...] = ()
+    """What was skipped or guessed in reading it."""
 
 
 class ReportOptions(Struct, frozen=True, kw_only=True):
@@ -42,7 +46,8 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     """Only these arms and the baseline."""
     factors: dict[str, tuple[str, ...]] = {}
     """Only cells that have one of these values, or that lack the factor."""
-    metric: str = SCORE
+    metric: str | None = None
+    """A column to compare in place of the outcome's score."""
     score_range: tuple[float, float] = (0.0, 1.0)
     """The metric's least and greatest possible values. Rates and gains are fractions of this range."""
     pass_mark: float | None = None
@@ -64,8 +69,30 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     """The episodes to spread the cost of building memory over. None: those that were run."""
     per_task: bool = False
     """Also give each task's cost by purpose."""
+    partial: bool = False
+    """The runs are unfinished, so a baseline or an attribute that has no data yet is not an error."""
     title: str | None = None
     notes: tuple[str, ...] = ()
     """Sentences shown above the answer, such as that a study is exploratory or left its plan."""
     sections: tuple[Section, ...] = ()
     """Added to every form. Those that depend on the figures can be put in `Report.sections` afterwards."""
+
+    @property
+    def effective_pass_mark(self) -> float:
+        return self.score_range[1] if self.pass_mark is None else self.pass_mark
+
+    def __post_init__(self) -> None:
+        low, high = self.score_range
+        if not (low < high and math.isfinite(high - low)):
+            raise InputError(f"The range {low:g} to {high:g} is not valid. Give LOW,HIGH, as in 0,10.")
+        if not low < self.effective_pass_mark <= high:
+            raise InputError(
+                f"The pass mark {self.pass_mark:g} does not fit the range. Give one above {low:g} and at "
+                f"most {high:g}, or declare the range with --range."
+            )
+        if self.margin is not None and not 0 < self.margin < 1:
+            raise InputError(f"The margin {self.margin:g} is not a fraction. For 5 points, give 0.05.")
+        if self.uses is not None and self.uses < 1:
+            raise InputError(f"A memory cannot have {self.uses} uses. Give 1 or more.")
+        if self.seed < 0:
+            raise InputError(f"The seed {self.seed} is negative. Give 0 or more.")

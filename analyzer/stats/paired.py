@@ -31,6 +31,11 @@ def by_unit(values: Floats, clusters: ArrayLike | None) -> tuple[Floats, Integer
     return np.bincount(members, values).astype(np.float64), sizes
 
 
+def mean_difference(differences: Floats) -> float:
+    """Rounded, so that differences which cancel give exactly 0."""
+    return round(math.fsum(differences.tolist()) / len(differences), 12) + 0.0
+
+
 def paired_gain(
     differences: ArrayLike,
     clusters: ArrayLike | None = None,
@@ -48,7 +53,7 @@ def paired_gain(
     if not len(values):
         return Estimate(units=0)
     sums, sizes = by_unit(values, clusters)
-    mean = math.fsum(values.tolist()) / len(values)
+    mean = mean_difference(values)
     if clusters is not None and len(sums) == 1:
         return Estimate(units=1, mean=mean)
     method: Method

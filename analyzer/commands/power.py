@@ -1,0 +1,102 @@
+"""`memtoll power`."""
+
+import json
+
+import click
+
+from memtoll.analyzer.cli import store_option
+from memtoll.analyzer.render.numbers import counted
+from memtoll.proxy.errors import InputError
+
+_USUAL_GAINS = (0.05, 0.10, 0.20, 0.30)
+_USUAL_HARMS = (0.0, 0.05, 0.10)
+_MOST_TASKS = 1_000_000
+
+Plan = dict[str, float | None]
+
+
+@click.command()
+@store_option
+@click.option("--tasks", type=click.IntRange(1, _MOST_TASKS), metavar="N", help="The tasks that you can run.")
+@click.option("--gain", type=float, metavar="FRACTION", help="The gain to detect: 0.10 is 10 points.")
+@click.option(
+    "--harm",
+    type=float,
+    metavar="FRACTION",
+    help="The share of tasks that pass without memory and fail with it.  [default: 0, 0.05 and 0.10]",
+)
+@click.option("--power", "target", type=float, metavar="FRACTION", default=0.8, help="[default: 0.8]")
+@click.option(
+    "--comparisons",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    default=1,
+    help="The cells to be compared with the baseline, which share the 5% level.  [default: 1]",
+)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="[default: text]")
+def command(
+    store: object,
+    tasks: int | None,
+    gain: float | None,
+    harm: float | None,
+    target: float,
+    comparisons: int,
+    form: str,
+) -> None:
+    """Say how many tasks it takes to detect a gain, before any money is spent.
+
+    With --gain, the tasks needed. With --tasks, the least gain that they can detect. With both, the power.
+    The figures are for one trial of each task, judged by the exact sign test, as in the report.
+    """
+    from memtoll.analyzer.stats import ALPHA
+
+    _check(gain, harm, target)
+    alpha = ALPHA / comparisons
+    harms = _USUAL_HARMS if harm is None else (harm,)
+    gains = (gain,) if tasks or gain else _USUAL_GAINS
+    plans = [_plan(tasks, g, h, alpha, target) for g in gains for h in harms if (g or 0) + 2 * h <= 1]
+    if not plans:
+        raise InputError(
+            f"With --harm {harm:g}, too few tasks are left to rescue. Give a smaller gain or harm."
+        )
+    if form == "json":
+        click.echo(json.dumps(plans, indent=2))
+        return
+    level = f"a two-sided {100 * alpha:.3g}% level"
+    if tasks and gain:
+        click.echo(f"The chance that {counted(tasks, 'task')} show the gain, at {level}:\n")
+    else:
+        sought = f"The least gain that {counted(tasks, 'task')} can detect" if tasks else "The tasks needed"
+        click.echo(f"{sought}, with {100 * target:g}% power at {level}:\n")
+    click.echo(_table(plans))
+
+
+def _check(gain: float | None, harm: float | None, target: float) -> None:
+    if gain is not None and not 0 < gain <= 1:
+        raise InputError(f"--gain {gain:g} is not a fraction above 0. For 10 points, give 0.10.")
+    if harm is not None and not 0 <= harm < 0.5:
+        raise InputError(f"--harm {harm:g} is not a fraction below one half. For 5% of tasks, give 0.05.")
+    if not 0.05 < target < 1:
+        raise InputError(f"--power {target:g} is not a fraction between 0.05 and 1. For 80%, give 0.8.")
+
+
+def _plan(tasks: int | None, gain: float | None, harm: float, alpha: float, target: float) -> Plan:
+    """Work out whichever of the tasks, the gain and the power is not given."""
+    from memtoll.analyzer.stats import power
+
+    if tasks and gain:
+        target = round(power.power(tasks, gain, harm, alpha), 6)
+    elif tasks:
+        gain = power.detectable_gain(tasks, harm, alpha, target)
+    elif gain:
+        tasks = power.tasks_needed(gain, harm, alpha, target)
+    return {"gain": gain, "harm": harm, "tasks": tasks, "power": target, "alpha": alpha}
+
+
+def _table(plans: list[Plan]) -> str:
+    lines = [f"{'Gain, points':>12}  {'Tasks harmed':>12}  {'Tasks':>9}  {'Power':>6}"]
+    for plan in plans:
+        gain = "none" if plan["gain"] is None else f"{100 * plan['gain']:+.1f}"
+        tasks = "too many" if plan["tasks"] is None else f"{plan['tasks']:,}"
+        lines.append(f"{gain:>12}  {plan['harm']:>12.1%}  {tasks:>9}  {plan['power']:>6.1%}")
+    return "\n".join(lines)

@@ -1,0 +1,195 @@
+"""`memtoll report`."""
+
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.render import Format, render
+from memtoll.analyzer.report.options import IntervalMethod, ReportOptions
+from memtoll.proxy.cells import parse_factors
+from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.store import Store
+
+if TYPE_CHECKING:
+    from memtoll.analyzer.report.model import Report
+
+_SUFFIXES: dict[str, Format] = {
+    ".json": "json",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".html": "html",
+    ".htm": "html",
+}
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _as_range(context: click.Context, parameter: click.Parameter, text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not LOW,HIGH. Write it as in 0,10.") from None
+    return low, high
+
+
+def _as_trials(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, ...]:
+    parts = text.replace(",", " ").split() if text else []
+    if not all(part.isdecimal() and 0 < int(part) < 2**31 for part in parts):
+        raise click.BadParameter(f"{text!r} is not a list of trials. Write it as in 1 or 1,2.")
+    return tuple(sorted(set(map(int, parts))))
+
+
+def _as_factors(
+    context: click.Context, parameter: click.Parameter, settings: tuple[str, ...]
+) -> dict[str, tuple[str, ...]]:
+    values: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    for setting in settings:
+        for name, value in parse_factors([setting]).items():
+            values[name] += (value,)
+    return dict(values)
+
+
+@click.command()
+@store_option
+@click.option("--baseline", metavar="ARM", help="The arm to compare the others with; any arm will do.")
+@click.option(
+    "--arm", "arms", metavar="ARM", multiple=True, help="Only this arm and the baseline. Repeatable."
+)
+@click.option(
+    "--factor",
+    "factors",
+    metavar="K=V",
+    multiple=True,
+    callback=_as_factors,
+    help="Only this value of a factor. Repeatable.",
+)
+@click.option(
+    "--run", "runs", metavar="NAME", multiple=True, help="Only this run and its replays. Repeatable."
+)
+@click.option("--metric", metavar="NAME", help="Compare another column, such as progress.")
+@click.option(
+    "--range",
+    "score_range",
+    metavar="LOW,HIGH",
+    default="0,1",
+    show_default=True,
+    callback=_as_range,
+    help="The least and greatest possible scores.",
+)
+@click.option(
+    "--pass-mark", type=float, metavar="SCORE", help="The least score that passes.  [default: HIGH]"
+)
+@click.option(
+    "--by", metavar="ATTRIBUTE", multiple=True, help="Split each gain by a task attribute. Repeatable."
+)
+@click.option("--attributes", type=_FILE, multiple=True, help="A table of task attributes. Repeatable.")
+@click.option(
+    "--attributes-key", metavar="COLUMN", help="Its column of task ids, or of an attribute to join on."
+)
+@click.option(
+    "--tier-trials",
+    metavar="N[,N]",
+    callback=_as_trials,
+    help="Hold out these trials, and split by how hard the baseline found each task in them.",
+)
+@click.option("--cluster", metavar="ATTRIBUTE", help="Treat the tasks that share this attribute as one unit.")
+@click.option(
+    "--interval",
+    type=click.Choice(get_args(IntervalMethod)),
+    default="default",
+    help="`bootstrap` gives gains the percentile intervals that papers often use.",
+)
+@click.option("--seed", type=int, metavar="N", default=0, show_default=True, help="For the bootstrap.")
+@click.option(
+    "--margin", type=float, metavar="GAIN", help="Call a gain within this `equivalent`, as in 0.05."
+)
+@click.option("--price", metavar="IN,OUT", help="USD per million tokens, for every model.")
+@click.option("--prices", type=_FILE, help="A table of prices by model.")
+@click.option("--uses", type=int, metavar="N", help="Spread the cost of building memory over N tasks.")
+@click.option("--per-task", is_flag=True, help="Also give each task's cost by purpose.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(get_args(Format)),
+    help="[default: by the suffix of -o, else text]",
+)
+@click.option("-o", "--output", type=_FILE, help="Write the report to this file.")
+@click.option(
+    "--charts", type=click.Path(file_okay=False, path_type=Path), help="Also write SVG charts here."
+)
+@click.option("--strict", is_flag=True, help="Exit with 1 if the audit has a serious finding.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["harms", "inconclusive", "equivalent", "helps"]),
+    multiple=True,
+    help="Exit with 1 if any comparison has this verdict, or if there is none to judge. Repeatable.",
+)
+def command(
+    store: Store,
+    runs: tuple[str, ...],
+    attributes: tuple[Path, ...],
+    attributes_key: str | None,
+    price: str | None,
+    prices: Path | None,
+    form: Format | None,
+    output: Path | None,
+    charts: Path | None,
+    strict: bool,
+    fail_on: tuple[str, ...],
+    **settings: Any,
+) -> None:
+    """Say whether memory helps, what it costs, and whether the result can be trusted.
+
+    Each cell is compared with the baseline at the same factor values, task by task. Without --baseline, an
+    arm with a name such as none, baseline or control is taken, or else the only arm without memory.
+    """
+    from memtoll.analyzer.database import connect
+    from memtoll.analyzer.report.attributes import read_side_table
+    from memtoll.analyzer.report.build import build_report
+    from memtoll.proxy.prices import Prices
+
+    side_tables = tuple(read_side_table(path, attributes_key) for path in attributes)
+    for table in side_tables:
+        for remark in table.notes:
+            note(remark)
+    options = ReportOptions(side_tables=side_tables, **settings)
+    own_prices = Prices.from_options(price, prices) if price is not None or prices else None
+    form = form or _SUFFIXES.get(output.suffix.lower() if output else "", "text")
+
+    with connect(store, runs or None, own_prices) as db:
+        report = build_report(db, options)
+        _write(render(report, form, db), form, output)
+    if charts:
+        from memtoll.analyzer.render.html import save_charts
+
+        for path in save_charts(report, charts):
+            note(f"Wrote {path}")
+    _enforce(report, strict, fail_on)
+
+
+def _write(text: str, form: Format, output: Path | None) -> None:
+    if output and str(output) != "-":
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8")
+        note(f"Wrote {output}")
+    else:
+        encoding = sys.stdout.encoding if form == "text" else "utf-8"
+        click.echo(text.encode(encoding, "replace"), nl=False)
+
+
+def _enforce(report: "Report", strict: bool, fail_on: tuple[str, ...]) -> None:
+    """A gate with nothing to judge must not pass."""
+    reasons = []
+    serious = dict.fromkeys(finding.code for finding in report.findings if finding.severity == "serious")
+    if strict and serious:
+        reasons.append(f"--strict: the audit found {', '.join(serious)}.")
+    for verdict in dict.fromkeys(fail_on):
+        if cells := [comparison.label for comparison in report.comparisons if comparison.verdict == verdict]:
+            reasons.append(f"--fail-on {verdict}: that is the verdict on {', '.join(cells)}.")
+    if fail_on and not any(comparison.tasks for comparison in report.comparisons):
+        reasons.append("--fail-on: nothing was compared, so there is no verdict to check.")
+    if reasons:
+        raise MemtollError(f"{' '.join(reasons)} The report has the details.")

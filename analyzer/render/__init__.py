@@ -1,0 +1,27 @@
+"""A report in each of its forms. `document` holds the words and tables that text, Markdown and HTML share."""
+
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+    from memtoll.analyzer.report.model import Report
+
+Format = Literal["text", "json", "markdown", "html"]
+
+
+def render(report: "Report", format: Format = "text", db: "DuckDBPyConnection | None" = None) -> str:
+    """`db` supplies the transcripts of the HTML page. A form's libraries load only when it is used."""
+    if format == "json":
+        from memtoll.analyzer.render.json import render_json
+
+        return render_json(report)
+    if format == "html":
+        from memtoll.analyzer.render.html import render_html
+
+        return render_html(report, db)
+    from memtoll.analyzer.render.document import compose
+    from memtoll.analyzer.render.markdown import render_markdown
+    from memtoll.analyzer.render.text import render_text
+
+    return {"text": render_text, "markdown": render_markdown}[format](compose(report))

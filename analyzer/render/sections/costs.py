@@ -1,0 +1,188 @@
+"""What each cell costs, and how much of that is memory's."""
+
+from collections.abc import Sequence
+
+from memtoll.analyzer.render.numbers import count, counted, percent, seconds, usd
+from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, series, table
+from memtoll.analyzer.report.blocks import Section, Table
+from memtoll.analyzer.report.model import Cell, PurposeCost, Report, Totals
+from memtoll.analyzer.stats.ratio import Ratio
+from memtoll.proxy.purposes import TASK
+
+
+def _priced(report: Report) -> bool:
+    return any(cell.cost_usd is not None for cell in report.cells)
+
+
+def _amounts(cost: PurposeCost | Cell, priced: bool) -> dict[str, Entry]:
+    return {
+        "Calls": cost.calls is not None and count(cost.calls),
+        "Input tokens": count(cost.input_tokens, at_least=cost.unknown_usage > 0),
+        "Output tokens": count(cost.output_tokens, at_least=cost.unknown_usage > 0),
+        "Dollars": priced and usd(cost.cost_usd, at_least=cost.unknown_cost > 0),
+        "Seconds": cost.latency_s is not None and seconds(cost.latency_s),
+    }
+
+
+def cost(report: Report) -> Section:
+    cells, priced = report.cells, _priced(report)
+    if not any(cell.purposes for cell in cells):
+        return section("cost", "Cost")
+    has_memory = any(purpose.is_memory for cell in cells for purpose in cell.purposes)
+    rows = []
+    for cell in cells:
+        amounts = _amounts(cell, priced)
+        partial = any(purpose.unknown_usage for purpose in cell.purposes if purpose.is_memory)
+        rows.append(
+            {
+                "Cell": cell.label,
+                **{title: amounts.pop(title) for title in ("Calls", "Input tokens", "Output tokens")},
+                "Memory input": has_memory and count(cell.memory_input_tokens, at_least=partial),
+                "Memory output": has_memory and count(cell.memory_output_tokens, at_least=partial),
+                **amounts,
+            }
+        )
+    by_purpose = [
+        {"Cell": cell.label, "Purpose": purpose.purpose, **_amounts(purpose, priced)}
+        for cell in cells
+        for purpose in cell.purposes
+    ]
+    from_runner = [cell.label for cell in cells if cell.cost_source == "runner"]
+    return section(
+        "cost",
+        "Cost",
+        table(rows),
+        aside(
+            has_memory and "Input and output tokens include those of memory's own calls.",
+            bool(from_runner)
+            and f"{'All figures' if len(from_runner) == len(cells) else 'Figures for ' + series(from_runner)}"
+            " are the runner's own counts, which put injected memory under the task's input.",
+        ),
+        paragraph(*_unknowns(cells, priced)),
+        _unit_costs(report),
+        table(by_purpose, ["Purpose"], "By purpose")
+        if any(row["Purpose"] != TASK for row in by_purpose)
+        else None,
+    )
+
+
+def _unknowns(cells: Sequence[Cell], priced: bool) -> list[Entry]:
+    def tally(numbers: list[tuple[Cell, int]]) -> str:
+        return series(f"{_unknown_items(cell, number)} of {cell.label}" for cell, number in numbers if number)
+
+    no_usage = tally([(cell, cell.unknown_usage) for cell in cells])
+    no_price = priced and tally([(cell, cell.unknown_cost - cell.unknown_usage) for cell in cells])
+    return [
+        no_usage and f"Usage is unknown for {no_usage}.",
+        no_price and f"No price is known for {no_price}.",
+        (no_usage or no_price)
+        and "A total marked ≥ leaves those out and is a lower bound; no ratio or share is drawn from it.",
+        not priced and "Dollars are unknown, as no price is.",
+        (no_price or not priced)
+        and "Give one with --price IN,OUT (USD per million tokens) or --prices FILE.",
+    ]
+
+
+def _unknown_items(cell: Cell, number: int) -> str:
+    if cell.unknown_cost == sum(purpose.unknown_cost for purpose in cell.purposes if purpose.calls):
+        return counted(number, "call")
+    return counted(number, "call or episode", "calls or episodes")
+
+
+def _ratio(ratio: Ratio | None) -> Entry:
+    return ratio and f"{ratio.ratio:.2f}"
+
+
+def _unit_costs(report: Report) -> Table | None:
+    compared = {comparison.label: comparison for comparison in report.comparisons}
+    rows: list[dict[str, Entry]] = []
+    for cell in report.cells:
+        c = compared.get(cell.label)
+        spread = c and c.cost_ratio and c.cost_ratio.interval
+        per_extra = c and c.cost_per_extra_success_usd
+        row = {
+            "Per task": cell.cost_per_task_usd is not None and usd(cell.cost_per_task_usd),
+            "Per success": cell.cost_per_success_usd is not None and usd(cell.cost_per_success_usd),
+            "Per extra success": per_extra is not None and usd(per_extra),
+            "Cost ratio": c and _ratio(c.cost_ratio),
+            "95% interval": spread and f"{spread[0]:.2f} to {spread[1]:.2f}",
+            "Input ratio": c and _ratio(c.input_ratio),
+            "Output ratio": c and _ratio(c.output_ratio),
+        }
+        if any(row.values()):
+            rows.append({"Cell": cell.label, **row})
+    ratios = "; a ratio is the arm over the baseline, on the paired tasks" if compared else ""
+    return table(rows, caption=f"For one attempt at a task{ratios}")
+
+
+def _share(fraction: float | None, amount: float | None) -> Entry:
+    return amount is not None and percent(fraction)
+
+
+def toll(report: Report) -> Section:
+    arms = [arm for arm in report.arms if arm.memory_input_tokens or arm.injected_tokens]
+    has_calls = any(arm.memory_input_tokens for arm in arms)
+    labelled: list[tuple[str, Totals]] = []
+    for arm in arms:
+        labelled += [(cell.label, cell) for cell in report.cells if cell.arm == arm.arm]
+        if arm.cells > 1:
+            labelled.append((f"{arm.arm}, {arm.cells} cells pooled", arm))
+    rows = [
+        {
+            "Cell": label,
+            "Memory input / all input": has_calls and percent(sums.memory_share.input),
+            "Memory output / all output": has_calls and percent(sums.memory_share.output),
+            "Memory dollars / all dollars": has_calls and _share(sums.memory_share.cost, sums.cost_usd),
+            "Injected tokens / all input": _share(sums.memory_share.injected, sums.injected_tokens),
+        }
+        for label, sums in labelled
+    ]
+    return section(
+        "toll",
+        "Memory's toll",
+        table(rows),
+        aside(
+            has_calls and "Memory input, output and dollars are those of memory's own calls.",
+            any(arm.injected_tokens for arm in arms) and "Injected tokens are its text inside task prompts.",
+        ),
+    )
+
+
+def prompts(report: Report) -> Section:
+    parts = [(cell, cell.prompt) for cell in report.cells if cell.prompt]
+    tools = any(prompt.tool_definition_tokens or prompt.tool_result_tokens for _, prompt in parts)
+    cached = any(cell.cache_hit_rate for cell, _ in parts)
+    rows = [
+        {
+            "Cell": cell.label,
+            "Instructions": count(prompt.instruction_tokens),
+            "Tool definitions": tools and count(prompt.tool_definition_tokens),
+            "History": count(prompt.history_tokens),
+            "Tool results": tools and count(prompt.tool_result_tokens),
+            "Injected memory": prompt.injected_tokens is not None and count(prompt.injected_tokens),
+            "Cache reads / all input": cached and percent(cell.cache_hit_rate),
+        }
+        for cell, prompt in parts
+    ]
+    rough = any(prompt.counter != "tiktoken" for _, prompt in parts)
+    counter = "roughly (`memtoll vocabulary` makes it exact)" if rough else "with tiktoken"
+    return section(
+        "prompts",
+        "Inside task prompts",
+        table(rows),
+        aside(
+            bool(parts) and f"Input tokens, split {counter} and scaled to each call's reported total.",
+            any(prompt.injected_tokens is None for _, prompt in parts)
+            and "Without an [[injected]] rule, injected memory is counted with the text around it.",
+        ),
+    )
+
+
+def task_costs(report: Report) -> Section:
+    priced = _priced(report)
+    rows = [
+        {"Cell": task.label, "Task": task.task, "Purpose": purpose.purpose, **_amounts(purpose, priced)}
+        for task in report.task_costs
+        for purpose in task.purposes
+    ]
+    return section("task-costs", "Cost by task", table(rows, ["Task", "Purpose"], "Totals over all trials"))

@@ -1,0 +1,155 @@
+"""Each cell's success, and its gain over the baseline."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from memtoll.analyzer.render.numbers import (
+    count,
+    counted,
+    p_value,
+    percent,
+    percent_range,
+    points,
+    points_range,
+)
+from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, series, table
+from memtoll.analyzer.report.blocks import Item, Section, Table
+from memtoll.analyzer.report.model import Cell, Comparison, Effect, Report
+
+
+def success(report: Report) -> Section:
+    cells, settings = report.cells, report.settings
+    title = f"Mean {settings.metric}" if settings.graded else "Success"
+    if not any(cell.tasks or cell.errored_episodes for cell in cells):
+        return section("outcomes", title)
+    most = max(cell.trials for cell in cells)
+    ks = sorted({k for k in (2, 3, most) if 1 < k <= most})
+    rows = [
+        {
+            "Cell": cell.label,
+            "Tasks": count(cell.tasks),
+            "Trials": most > 1 and _trials(cell),
+            "Passed": cell.tasks > 0 and count(cell.passed),
+            "Mean" if settings.graded else "Success": cell.tasks > 0 and percent(cell.success_rate),
+            "95% interval": cell.interval and percent_range(cell.interval),
+            **{f"pass^{k}": k <= cell.trials and percent(cell.pass_hat_k[str(k)]) for k in ks},
+            "Errored": cell.errored_episodes > 0 and count(cell.errored_episodes),
+            "Missing": cell.missing_episodes > 0 and count(cell.missing_episodes),
+        }
+        for cell in cells
+    ]
+    low, high = settings.score_range
+    return section(
+        "outcomes",
+        title,
+        table(rows),
+        bullets(Item(cell.label, lines) for cell in cells if (lines := tuple(_troubled_tasks(cell)))),
+        aside(
+            settings.graded
+            and f"Means and gains are percentages of the range {low:g} to {high:g}. "
+            f"A trial passes at {settings.pass_mark:g}.",
+            most > 1
+            and "Trials are averaged within each task, and a task passes when at least half of its trials "
+            "do. pass^k is the chance that k trials of a task all pass.",
+            any(cell.errored_episodes or cell.missing_episodes for cell in cells)
+            and "An errored episode keeps its score, if it has one. One with no score is missing, and is "
+            "neither a pass nor a failure.",
+        ),
+    )
+
+
+def _trials(cell: Cell) -> str:
+    return str(cell.trials) if cell.min_trials == cell.trials else f"{cell.min_trials} to {cell.trials}"
+
+
+def _troubled_tasks(cell: Cell) -> Iterator[str]:
+    if cell.errored_episodes:
+        yield f"errored: {series(result.task for result in cell.task_results if result.errors)}"
+    if cell.tasks and (missing := [result.task for result in cell.task_results if not result.trials]):
+        yield f"no score: {series(missing)}"
+
+
+def effect_columns(effect: Effect) -> dict[str, Entry]:
+    return {
+        "Tasks": count(effect.tasks),
+        "Clusters": effect.units != effect.tasks and count(effect.units),
+        "Rescued": count(effect.rescued),
+        "Harmed": count(effect.harmed),
+        "Gain": points(effect.gain),
+        "95% interval": effect.interval and points_range(effect.interval),
+        "p": effect.p is not None and p_value(effect.p),
+    }
+
+
+def gains(report: Report) -> Section:
+    comparisons, title = report.comparisons, f"Gain over {report.baseline}"
+    if not comparisons:
+        return section("comparisons", title)
+    adjusted = sum(c.p is not None and not c.primary for c in comparisons)
+    rows = [
+        {
+            "Cell": c.label,
+            "Against": not c.baseline.factors.items() <= c.factors.items() and c.baseline.label,
+            **effect_columns(c),
+            "Holm p": adjusted > 1 and ("primary" if c.primary else p_value(c.p_adjusted)),
+            "Verdict": c.verdict,
+        }
+        for c in comparisons
+    ]
+    uncompared = [cell.label for cell in report.uncompared]
+    done = {*uncompared, *(c.label for c in comparisons)}
+    unscored = [cell.label for cell in report.cells if cell.arm != report.baseline and cell.label not in done]
+    return section(
+        "comparisons",
+        title,
+        table(rows, words=["Against", "Verdict"]),
+        aside(
+            "Gains are in percentage points. A rescued task fails in the baseline and passes in the arm; a "
+            "harmed task does the reverse.",
+            any(map(_interval_overstates, comparisons))
+            and "An interval can exclude 0 while its verdict is inconclusive, because the stricter "
+            f"{'Holm p' if adjusted > 1 else 'p'} decides.",
+        ),
+        paragraph(
+            bool(uncompared)
+            and f"Not compared, as the baseline has no single cell at the same factor values: "
+            f"{series(uncompared)}.",
+            bool(unscored) and f"Not compared, as one side has no scores: {series(unscored)}.",
+        ),
+        _outlook(comparisons, adjusted),
+        bullets(Item(c.label, lines) for c in comparisons if (lines := _task_lists(c))),
+    )
+
+
+def _interval_overstates(c: Comparison) -> bool:
+    return c.verdict == "inconclusive" and c.interval is not None and c.interval[0] * c.interval[1] > 0
+
+
+def _outlook(comparisons: Sequence[Comparison], adjusted: int) -> Table | None:
+    rows = []
+    for c in comparisons:
+        if c.outlook:
+            detectable, needed = c.outlook.detectable_gain, c.outlook.tasks_needed
+            rows.append(
+                {
+                    "Cell": c.label,
+                    "Tasks run": count(c.tasks),
+                    "Least gain they could detect": f"{100 * detectable:.1f} points"
+                    if detectable
+                    else "none",
+                    "More tasks to settle the gain seen": (
+                        f"about {needed - c.tasks:,}" if needed else "no gain to settle"
+                    ),
+                }
+            )
+    allowing = f", allowing for {counted(adjusted, 'comparison')}" if adjusted > 1 else ""
+    return table(rows, caption=f"What the inconclusive results can show, with 80% power{allowing}")
+
+
+def _task_lists(c: Comparison) -> tuple[str, ...]:
+    lists: Mapping[str, Sequence[str]] = {
+        "harmed": c.harmed_tasks,
+        "rescued": c.rescued_tasks,
+        "left out, scored only in the baseline": c.only_in_baseline,
+        "left out, scored only in the arm": c.only_in_arm,
+    }
+    return tuple(f"{name}: {series(tasks)}" for name, tasks in lists.items() if tasks)

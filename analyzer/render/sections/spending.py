@@ -1,0 +1,102 @@
+"""Building memory, what was spent, and the prices behind the dollars."""
+
+from memtoll.analyzer.render.numbers import count, counted, rate, usd
+from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
+from memtoll.analyzer.report.blocks import Section, Table
+from memtoll.analyzer.report.model import ModelPrice, Report, Spending
+
+
+def build(report: Report) -> Section:
+    priced = any(built.cost_usd is not None for built in report.builds)
+    rows = [
+        {
+            "Cell": built.label,
+            "Calls": count(built.calls),
+            "Input tokens": count(built.input_tokens),
+            "Output tokens": count(built.output_tokens),
+            "Dollars": priced and usd(built.cost_usd, at_least=built.cost_is_partial),
+            "Uses": priced and count(built.uses),
+            "Per use": priced and usd(built.cost_per_use_usd),
+            "Breaks even after": built.break_even_uses is not None and counted(built.break_even_uses, "use"),
+        }
+        for built in report.builds
+    ]
+    return section(
+        "build",
+        "Building memory",
+        table(rows),
+        aside(
+            bool(rows) and "This cost is paid once, and is in none of the figures above.",
+            priced and "A memory breaks even only if a task costs less with it than in the baseline.",
+        ),
+    )
+
+
+def spending(report: Report) -> Section:
+    spent = report.spending
+    ledger = _ledger(spent)
+    return section(
+        "spending",
+        "Spending and prices" if spent.spent_calls else "Prices",
+        ledger,
+        paragraph(
+            not ledger
+            and spent.spent_usd is not None
+            and f"{counted(spent.spent_calls, 'call')} went upstream, for {_spent(spent)}.",
+            spent.billed_calls > 0
+            and f"The gateway's own bill is {usd(spent.billed_usd)}, for the "
+            f"{counted(spent.billed_calls, 'call')} that carried one.",
+            spent.replayed_calls > 0
+            and f"Replays served {counted(spent.replayed_calls, 'call')} from the tape, at no cost.",
+        ),
+        table(
+            [_price_row(price) for price in report.prices],
+            ["Price row", "Source"],
+            "USD per million tokens",
+        ),
+    )
+
+
+def _spent(spent: Spending) -> str:
+    return usd(spent.spent_usd, at_least=spent.unknown_cost > 0)
+
+
+def _ledger(spent: Spending) -> Table | None:
+    """Only when what was spent is not simply what the arms cost."""
+    others = [
+        ("Building memory", spent.build_calls, spent.build_usd),
+        ("Judging, which is in no arm's cost", spent.judge_calls, spent.judge_usd),
+        ("Abandoned attempts", spent.abandoned_calls, spent.abandoned_usd),
+        ("Less coupled copies, never sent", -spent.coupled_calls, spent.coupled_usd and -spent.coupled_usd),
+    ]
+    if not any(calls for _, calls, _ in others):
+        return None
+    priced = spent.spent_usd is not None
+    rows = [
+        {"What": what, "Calls": count(calls), "Dollars": priced and usd(dollars)}
+        for what, calls, dollars in [("The arms' recorded calls", spent.arms_calls, spent.arms_usd), *others]
+        if calls
+    ]
+    rows.append(
+        {"What": "Spent upstream", "Calls": count(spent.spent_calls), "Dollars": priced and _spent(spent)}
+    )
+    return table(
+        rows,
+        caption="Calls of unknown cost are left out of the dollars" * bool(priced and spent.unknown_cost),
+    )
+
+
+def _price_row(price: ModelPrice) -> dict[str, Entry]:
+    tier = f", from {price.from_tokens:,} tokens" if price.from_tokens else ""
+    own_cache_rates = price.input != price.cache_read or price.input != price.cache_write
+    return {
+        "Model": price.model or ("(not named)" if price.calls else "(the runner's counts)"),
+        "Price row": f"{price.price}{tier}" if price.price else "no price",
+        "Source": price.source != "flag" and price.source,
+        "Calls": price.calls is not None and count(price.calls),
+        "Input": price.input is not None and rate(price.input),
+        "Output": price.output is not None and rate(price.output),
+        "Cache read": own_cache_rates and rate(price.cache_read),
+        "Cache write": own_cache_rates and rate(price.cache_write),
+        "Each call": bool(price.per_call_usd) and usd(price.per_call_usd),
+    }

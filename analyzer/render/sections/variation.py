@@ -1,0 +1,151 @@
+"""How the gain varies: along a factor, and between groups of tasks."""
+
+from collections import defaultdict
+
+from memtoll.analyzer.render.numbers import count, counted, p_value, percent, points, points_range
+from memtoll.analyzer.render.sections import aside, section, series, settings_label, table
+from memtoll.analyzer.render.sections.outcomes import effect_columns
+from memtoll.analyzer.report.blocks import Section, Table
+from memtoll.analyzer.report.model import Contrast, Report
+from memtoll.analyzer.stats import ALPHA
+from memtoll.proxy.cells import cell_label
+
+
+def _subject(contrast: Contrast) -> str:
+    return cell_label(contrast.arm, contrast.factors)
+
+
+def _by_series(report: Report) -> list[list[Contrast]]:
+    """The contrasts of one arm along one factor, which come in the order of their values."""
+    groups = defaultdict(list)
+    for contrast in report.contrasts:
+        groups[contrast.factor, _subject(contrast)].append(contrast)
+    return list(groups.values())
+
+
+def _span(group: list[Contrast]) -> Contrast:
+    return [contrast for contrast in group if contrast.from_value == group[0].from_value][-1]
+
+
+def end_to_end(report: Report) -> list[Contrast]:
+    return [_span(group) for group in _by_series(report)]
+
+
+def _steps_and_span(group: list[Contrast]) -> list[Contrast]:
+    steps: dict[str, Contrast] = {}
+    for contrast in group:
+        steps.setdefault(contrast.from_value, contrast)
+    return [*steps.values(), *([_span(group)] if len(group) > 1 else [])]
+
+
+def contrast_sentence(report: Report, c: Contrast) -> str:
+    if c.p is None:
+        sureness = "one cluster, so descriptive only"
+    else:
+        p = p_value(c.p).replace("<", "< ") if c.p < 0.0001 else f"= {p_value(c.p)}"
+        sureness = f"p {p}" if c.p < ALPHA else f"p {p}, so this could be chance"
+    in_tasks = not report.settings.graded and all(cell.trials <= 1 for cell in report.cells)
+
+    def move(change: float) -> str:
+        size = (
+            counted(round(abs(change) * c.tasks), "task") if in_tasks else f"{100 * abs(change):.1f} points"
+        )
+        return f"{'rises' if change > 0 else 'falls'} by {size}" if change else "stays level"
+
+    return (
+        f"From {c.factor}={c.from_value} to {c.to_value}, the gain of {_subject(c)} "
+        f"{'grows' if c.change > 0 else 'shrinks'} by {100 * abs(c.change):.1f} points ({sureness}): "
+        f"the baseline {move(c.baseline_change)} and {c.arm} {move(c.arm_change)}."
+    )
+
+
+def contrasts(report: Report) -> Section:
+    shown = defaultdict(list)
+    for group in _by_series(report):
+        shown[group[0].factor] += _steps_and_span(group)
+    tasks = {comparison.tasks for comparison in report.comparisons}
+    tables = [
+        table(
+            [
+                {
+                    "Arm": _subject(c),
+                    f"Step of {factor}": f"{c.from_value} to {c.to_value}",
+                    "Tasks": tasks != {c.tasks} and count(c.tasks),
+                    "Gain before": points(c.gain_from),
+                    "Gain after": points(c.gain_to),
+                    "Change": points(c.change),
+                    "95% interval": c.interval and points_range(c.interval),
+                    "p": c.p is not None and p_value(c.p),
+                    "Baseline's move": points(c.baseline_change),
+                    "Arm's move": points(c.arm_change),
+                }
+                for c in rows
+            ],
+            words=[f"Step of {factor}"],
+        )
+        for factor, rows in shown.items()
+    ]
+    return section(
+        "contrasts",
+        f"How the gain changes with {series(shown) or 'the factors'}",
+        *tables,
+        aside(
+            bool(tables)
+            and "The change is the arm's move less the baseline's, on the tasks scored at both values. "
+            "These p-values are not adjusted for their number."
+        ),
+        _levels(report),
+    )
+
+
+def _levels(report: Report) -> Table | None:
+    if len(report.levels) < 2 or len(report.comparisons) == len(report.levels):
+        return None
+    rows = []
+    for level in report.levels:
+        best, below = (
+            series(cell_label(cell.arm, dict(cell.factors.items() - level.factors.items())) for cell in cells)
+            for cells in (level.best, level.below_baseline)
+        )
+        rows.append(
+            {
+                "At": settings_label(level.factors),
+                "Best gain": points(level.best_gain),
+                "Best arm": best,
+                "Estimate below the baseline": below or "none",
+            }
+        )
+    return table(rows, words=["Best arm", "Estimate below the baseline"])
+
+
+def strata(report: Report) -> Section:
+    attributes = list(dict.fromkeys(stratum.attribute for stratum in report.strata))
+    tables = [
+        table(
+            [
+                {
+                    "Cell": stratum.label,
+                    f"By {attribute}": "(not given)" if stratum.value is None else stratum.value,
+                    "Baseline": percent(stratum.baseline_rate),
+                    **effect_columns(stratum),
+                }
+                for stratum in report.strata
+                if stratum.attribute == attribute
+            ],
+            words=[f"By {attribute}"],
+        )
+        for attribute in attributes
+    ]
+    held_out = report.settings.tier_trials
+    return section(
+        "strata",
+        f"Gain by {series(attributes)}",
+        *tables,
+        aside(
+            bool(tables) and "These splits describe the data. They are not adjusted, and carry no verdict.",
+            bool(tables and held_out)
+            and f"Tiers come from the baseline's trial{'s' * (len(held_out) > 1)} "
+            f"{series(map(str, held_out))}, which no other figure of success uses: easy is a mean of two "
+            "thirds or more, and hard one third or less.",
+        ),
+    )

@@ -1,0 +1,143 @@
+"""What is known about each task: from its outcomes, from side files, and from held-out trials."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from memtoll.analyzer.report.grid import Grid, find_name, json_pointer
+from memtoll.analyzer.report.options import TIER, ReportOptions, SideTable
+from memtoll.analyzer.report.selection import Selection, listing
+from memtoll.analyzer.tables import column_key, read_table
+from memtoll.proxy.errors import InputError
+from memtoll.proxy.strict import did_you_mean
+from memtoll.proxy.text import storable
+
+Values = dict[str, str]
+"""An attribute's value for each task that has one."""
+
+_TASK_COLUMNS = ("task", "task_id", "id")
+
+
+def read_side_table(path: str | Path, key: str | None = None) -> SideTable:
+    table = read_table(path, expect=[key] if key else _TASK_COLUMNS)
+    if key and key not in table.columns:
+        raise InputError(f"{table.name} has no column {key!r}. Choose from: {listing(table.columns)}.")
+    rows = tuple({name: text for name, cell in row.items() if (text := _text(cell))} for row in table.rows)
+    return SideTable(Path(path).name, table.columns, rows, key, table.notes)
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return storable(cell.strip() if isinstance(cell, str) else "" if cell is None else json.dumps(cell))
+
+
+class Attributes:
+    """Held-out tiers come first, then the side files in order, then the outcomes' own columns."""
+
+    def __init__(self, db: DuckDBPyConnection, grid: Grid, selection: Selection, options: ReportOptions):
+        self._db, self._grid, self._selection, self._options = db, grid, selection, options
+
+    def values(self, name: str) -> Values:
+        if not len(self._grid.tasks):
+            return {}
+        if name == TIER and self._options.tier_trials:
+            return self._tiers()
+        for table in self._options.side_tables:
+            if column := find_name(name, table.columns):
+                return self._joined(table, column)
+        own = self._own_names()
+        if found := find_name(name, own):
+            return self._own(found)
+        if self._options.partial:
+            return {}
+        known = [*own, *(column for table in self._options.side_tables for column in table.columns)]
+        choices = f"Choose from: {listing(known)}; or give" if known else "Give"
+        raise InputError(
+            f"No task has the attribute {name!r}.{did_you_mean(name, known)} {choices} a file that has it "
+            "with --attributes."
+        )
+
+    def clusters(self, name: str) -> Values:
+        values = self.values(name)
+        if lacking := [
+            task for task in self._grid.names(self._grid.trials.any(axis=0)) if task not in values
+        ]:
+            raise InputError(
+                f"--cluster needs {name!r} for every task, and it is missing for {listing(lacking, 5)}. "
+                "Give it in a file with --attributes."
+            )
+        return values
+
+    def _tiers(self) -> Values:
+        selection = self._selection
+        scores = self._grid.held_out_score[[cell.arm == selection.baseline for cell in selection.cells]]
+        known = ~np.isnan(scores).all(axis=0)
+        if not known.any() and not self._options.partial:
+            trials = ", ".join(map(str, self._options.tier_trials))
+            raise InputError(
+                f"Tiers need the baseline's scores in trial {trials}, and there are none. Check --baseline "
+                "and --tier-trials."
+            )
+        thirds = (3 * np.nanmean(scores[:, known], axis=0)).round(9)
+        tiers = np.select([thirds >= 2, thirds <= 1], ["easy", "hard"], "medium")
+        return dict(zip(self._grid.names(known), tiers.tolist(), strict=True))
+
+    def _own_names(self) -> list[str]:
+        """An importer cannot tell a numeric attribute from a metric, so both are offered."""
+        names = self._db.sql(
+            "SELECT DISTINCT unnest(json_keys(attributes) || json_keys(metrics)) FROM report_episodes"
+        )
+        return [name for (name,) in names.fetchall()]
+
+    def _own(self, name: str) -> Values:
+        rows = self._db.sql(
+            r"""SELECT task, min(text), max(text)
+            FROM (
+                SELECT task, coalesce(attributes ->> $1, regexp_replace(metrics ->> $1, '\.0$', '')) AS text
+                FROM report_episodes
+            )
+            WHERE text <> '' GROUP BY task ORDER BY task""",
+            params=[json_pointer(name)],
+        ).fetchall()
+        for task, first, last in rows:
+            if first != last:
+                raise InputError(
+                    f"{name!r} is both {first!r} and {last!r} for task {task!r}, so it does not describe the "
+                    "task. Give one value for each task in a file, with --attributes."
+                )
+        return {task: value for task, value, _ in rows}
+
+    def _joined(self, table: SideTable, column: str) -> Values:
+        key, keys = self._key(table, column)
+        by_key: Values = {}
+        for row in table.rows:
+            if key in row and column in row and by_key.setdefault(row[key], row[column]) != row[column]:
+                raise InputError(
+                    f"{table.name} gives {key} {row[key]!r} two values of {column}: {by_key[row[key]]!r} and "
+                    f"{row[column]!r}. Keep one, or name another key with --attributes-key."
+                )
+        return {task: by_key[value] for task, value in keys.items() if value in by_key}
+
+    def _key(self, table: SideTable, wanted: str) -> tuple[str, Mapping[str, str]]:
+        """The column to join on, and each task's value of it."""
+        ids = {task: task for task in self._grid.tasks}
+        own = self._own_names()
+        columns: Sequence[str] = [table.key] if table.key else [c for c in table.columns if c != wanted]
+        candidates = [
+            *((column, None) for column in columns if column_key(column) in _TASK_COLUMNS),
+            *((column, name) for column in columns if (name := find_name(column, own))),
+            *((column, None) for column in columns[:1]),
+        ]
+        for column, attribute in candidates:
+            keys = self._own(attribute) if attribute else ids
+            if not {row.get(column) for row in table.rows}.isdisjoint(keys.values()):
+                return column, keys
+        raise InputError(
+            f"No row of {table.name} belongs to a task here, such as {listing(ids, 3)}. It needs a column of "
+            "task ids, or one named like an attribute that the tasks have. Name it with --attributes-key."
+        )

@@ -1,0 +1,98 @@
+"""From an open store to a report."""
+
+from typing import Any
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from memtoll.analyzer.audit import Scope, audit
+from memtoll.analyzer.report.attributes import Attributes
+from memtoll.analyzer.report.cells import describe_cells, pool_arms
+from memtoll.analyzer.report.comparisons import compare, stratify
+from memtoll.analyzer.report.contrasts import contrast_gains, rank_levels
+from memtoll.analyzer.report.costs import load_costs, load_task_costs
+from memtoll.analyzer.report.evidence import Evidence
+from memtoll.analyzer.report.grid import load_grid
+from memtoll.analyzer.report.model import Report, Settings, TaskResult
+from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
+from memtoll.analyzer.report.selection import select
+from memtoll.analyzer.report.spending import load_builds, load_prices, load_traffic
+
+
+def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
+    """The same data and options always give the same report. Leaves temporary tables named `report_*`."""
+    selection = select(db, options)
+    grid = load_grid(db, selection.cells, options)
+    traffic = load_traffic(db)
+
+    attributes = Attributes(db, grid, selection, options)
+    held_out = [TIER] if options.tier_trials else []
+    by = {name: attributes.values(name) for name in (*options.by, *held_out)}
+    clusters = attributes.clusters(options.cluster) if options.cluster else {}
+    numbered = np.unique([clusters.get(task, "") for task in grid.tasks], return_inverse=True)[1]
+
+    costs = load_costs(db, len(selection.cells), traffic.token_counter)
+    evidence = Evidence(options, selection.cells, grid, costs, numbered if options.cluster else None)
+    cells = describe_cells(evidence)
+    scored_pairs = [(base, arm) for base, arm in selection.pairs if cells[base].tasks and cells[arm].tasks]
+    comparisons = compare(evidence, scored_pairs)
+
+    names = tuple((cell.arm, cell.factors) for cell in cells)
+    scope = Scope(
+        cells=names,
+        pairs=tuple((names[base], names[arm]) for base, arm in selection.pairs),
+        tiers={name: values for name, values in by.items() if name not in held_out},
+        clusters=clusters,
+    )
+    checks = audit(db, scope)
+
+    report = Report(
+        title=options.title,
+        stand_in=traffic.stand_in,
+        notes=options.notes,
+        baseline=selection.baseline,
+        baseline_choice=selection.choice,
+        settings=Settings(
+            metric=options.metric or SCORE,
+            score_range=options.score_range,
+            pass_mark=options.effective_pass_mark,
+            graded=grid.graded,
+            interval=options.interval,
+            seed=options.seed,
+            margin=options.margin,
+            cluster=options.cluster,
+            tier_trials=options.tier_trials,
+        ),
+        cells=cells,
+        comparisons=comparisons,
+        uncompared=selection.uncompared,
+        contrasts=contrast_gains(evidence, scored_pairs),
+        levels=rank_levels(selection.cells, comparisons),
+        strata=stratify(evidence, scored_pairs, by),
+        arms=pool_arms(evidence),
+        builds=load_builds(db, cells, comparisons, options.uses),
+        task_costs=load_task_costs(db, selection.cells) if options.per_task else (),
+        prices=load_prices(db, cells),
+        spending=traffic.spending,
+        findings=checks.findings,
+        checks_not_run=checks.not_run,
+        checks_passed=checks.passed,
+        sections=options.sections,
+    )
+    tidied: Report = _tidy(report)
+    return tidied
+
+
+def _tidy(part: Any) -> Any:
+    """Round to 12 significant figures, which drops the digits that differ between machines."""
+    if isinstance(part, float):
+        return float(f"{part:.12g}") + 0.0  # adding zero turns -0.0 into 0.0
+    if isinstance(part, Struct):
+        return type(part)(**_tidy(asdict(part)))
+    if isinstance(part, dict):
+        return {key: _tidy(value) for key, value in part.items()}
+    if isinstance(part, tuple) and part and not isinstance(part[0], str | TaskResult):  # rounded in bulk
+        return tuple(map(_tidy, part))
+    return part

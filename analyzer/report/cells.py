@@ -1,0 +1,116 @@
+"""Each cell's success and cost, and each arm's totals."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from memtoll.analyzer.report.costs import share, totals
+from memtoll.analyzer.report.evidence import Evidence
+from memtoll.analyzer.report.grid import Grid
+from memtoll.analyzer.report.model import ArmTotals, Cell, TaskResult
+from memtoll.analyzer.stats import Floats, Interval
+from memtoll.analyzer.stats.paired import by_unit
+from memtoll.analyzer.stats.rates import effective_units, pass_hat_k, wilson
+
+
+def mean(values: Floats) -> float | None:
+    """None if there are no values, or any is unknown."""
+    result = math.fsum(values.tolist()) / len(values) if len(values) else math.nan
+    return None if math.isnan(result) else result
+
+
+def describe_cells(evidence: Evidence) -> tuple[Cell, ...]:
+    cells = [_cell(evidence, index) for index in range(len(evidence.cells))]
+    points = [_point(cell) for cell in cells]
+    placed = [point for point in points if point]
+    return tuple(
+        replace(cell, on_frontier=not _beaten(point, placed)) if point else cell
+        for cell, point in zip(cells, points, strict=True)
+    )
+
+
+def _point(cell: Cell) -> tuple[float, float] | None:
+    if cell.success_rate is None or cell.cost_per_task_usd is None:
+        return None
+    return round(cell.success_rate, 12), round(cell.cost_per_task_usd, 12)
+
+
+def _beaten(point: tuple[float, float], others: Sequence[tuple[float, float]]) -> bool:
+    return any(other != point and other[0] >= point[0] and other[1] <= point[1] for other in others)
+
+
+def _cell(evidence: Evidence, index: int) -> Cell:
+    grid, costs, name = evidence.grid, evidence.costs[index], evidence.cells[index]
+    scored = grid.scored(index)
+    trials = grid.trials[index][scored]
+    rate = mean(grid.score[index][scored])
+    all_pass = pass_hat_k(grid.passes[index][scored], trials)
+    cost_per_task = mean(
+        evidence.per_episode(index, "cost_usd", scored if scored.any() else grid.episodes[index] > 0)
+    )
+    sums = totals([costs])
+    return Cell(
+        arm=name.arm,
+        factors=name.factors,
+        tasks=len(trials),
+        trials=int(trials.max(initial=0)),
+        min_trials=int(trials.min()) if len(trials) else 0,
+        episodes=int(trials.sum()),
+        passed=int(grid.passed(index).sum()),
+        success_rate=rate,
+        interval=None if rate is None else _rate_interval(evidence, index, rate),
+        pass_hat_k={str(k): chance for k, chance in all_pass.items()},
+        errored_episodes=int(grid.errors[index].sum()),
+        missing_episodes=int(grid.episodes[index].sum() - trials.sum()),
+        cost_source=costs.source,
+        cost_per_task_usd=cost_per_task,
+        cost_per_success_usd=share(cost_per_task, all_pass.get(1)),
+        latency_s=costs.latency_s,
+        cache_hit_rate=share(costs.cache_read_tokens, sums.input_tokens),
+        purposes=costs.purposes,
+        prompt=costs.prompt,
+        task_results=_task_results(grid, index),
+        **asdict(sums),
+    )
+
+
+def _rate_interval(evidence: Evidence, index: int, rate: float) -> Interval | None:
+    scored = evidence.grid.scored(index)
+    _, sizes = by_unit(evidence.grid.score[index][scored], evidence.clusters_of(scored))
+    if evidence.clusters is not None and len(sizes) == 1:
+        return None
+    units = effective_units(sizes)
+    return wilson(rate * units, units)
+
+
+def _task_results(grid: Grid, index: int) -> tuple[TaskResult, ...]:
+    present = grid.episodes[index] > 0
+
+    def known(values: Floats) -> list[float | None]:
+        chosen = values[index][present].round(12)
+        result: list[float | None] = np.where(np.isnan(chosen), np.array(None), chosen).tolist()
+        return result
+
+    return tuple(
+        map(
+            TaskResult,
+            grid.tasks[present],
+            grid.trials[index][present].tolist(),
+            known(grid.score),
+            np.where(grid.scored(index), grid.passed(index), np.array(None))[present].tolist(),
+            grid.errors[index][present].tolist(),
+            known(grid.input_tokens),
+            known(grid.output_tokens),
+            known(grid.cost_usd),
+        )
+    )
+
+
+def pool_arms(evidence: Evidence) -> tuple[ArmTotals, ...]:
+    pooled = []
+    for arm in dict.fromkeys(cell.arm for cell in evidence.cells):
+        costs = [costs for cell, costs in zip(evidence.cells, evidence.costs, strict=True) if cell.arm == arm]
+        pooled.append(ArmTotals(arm=arm, cells=len(costs), **asdict(totals(costs))))
+    return tuple(pooled)

@@ -1,0 +1,162 @@
+"""Each cell against its baseline: the gain and its verdict, the cost ratio, and the same within strata."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from memtoll.analyzer.report.attributes import Values
+from memtoll.analyzer.report.cells import mean
+from memtoll.analyzer.report.evidence import Evidence, Measure
+from memtoll.analyzer.report.grid import Chosen, Flags, natural_order
+from memtoll.analyzer.report.model import Comparison, Effect, Outlook, Stratum, Verdict
+from memtoll.analyzer.stats import ALPHA, power
+from memtoll.analyzer.stats.intervals import adjusted_mean
+from memtoll.analyzer.stats.multiple import holm
+from memtoll.analyzer.stats.paired import by_unit
+from memtoll.analyzer.stats.ratio import Ratio, ratio_of_totals
+from memtoll.proxy.cells import value_order
+
+Pair = tuple[int, int]
+"""The baseline's cell and the arm's."""
+
+_DIFFICULTY = ("easy", "medium", "hard")
+
+
+def compare(evidence: Evidence, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
+    comparisons = [_comparison(evidence, pair) for pair in pairs]
+    family = {i: c.p for i, c in enumerate(comparisons) if c.p is not None and not c.primary}
+    adjusted = dict(zip(family, holm(list(family.values())), strict=True))
+    judged = []
+    for index, (comparison, pair) in enumerate(zip(comparisons, pairs, strict=True)):
+        p = adjusted.get(index, comparison.p)
+        verdict = _verdict(comparison, p, evidence.options.margin)
+        outlook = None
+        if verdict == "inconclusive":
+            outlook = _outlook(evidence, pair, comparison, ALPHA / len(family) if index in family else ALPHA)
+        judged.append(replace(comparison, p_adjusted=p, verdict=verdict, outlook=outlook))
+    return tuple(judged)
+
+
+def _verdict(effect: Effect, p: float | None, margin: float | None) -> Verdict:
+    if p is not None and p < ALPHA and effect.gain:
+        return "helps" if effect.gain > 0 else "harms"
+    if (
+        margin is not None
+        and effect.interval
+        and -margin <= effect.interval[0] <= effect.interval[1] <= margin
+    ):
+        return "equivalent"
+    return "inconclusive"
+
+
+def _paired(evidence: Evidence, pair: Pair) -> Flags:
+    return evidence.grid.scored(pair[0]) & evidence.grid.scored(pair[1])
+
+
+def _is_binary(evidence: Evidence, pair: Pair, tasks: Chosen) -> bool:
+    grid = evidence.grid
+    return not grid.graded and all((grid.trials[cell][tasks] == 1).all() for cell in pair)
+
+
+def _effect(evidence: Evidence, pair: Pair, tasks: Chosen) -> Effect:
+    grid, (base, arm) = evidence.grid, pair
+    before, after = grid.score[base][tasks], grid.score[arm][tasks]
+    passed_before, passed_after = grid.passed(base, tasks), grid.passed(arm, tasks)
+    estimate = evidence.estimate(after - before, tasks, _is_binary(evidence, pair, tasks))
+    return Effect(
+        arm=evidence.cells[arm].arm,
+        factors=evidence.cells[arm].factors,
+        baseline=evidence.cells[base],
+        tasks=len(before),
+        units=estimate.units,
+        baseline_rate=mean(before),
+        arm_rate=mean(after),
+        baseline_passed=int(passed_before.sum()),
+        rescued=int((passed_after & ~passed_before).sum()),
+        harmed=int((passed_before & ~passed_after).sum()),
+        gain=estimate.mean,
+        interval=estimate.interval,
+        p=estimate.p,
+        method=estimate.method,
+    )
+
+
+def _comparison(evidence: Evidence, pair: Pair) -> Comparison:
+    grid, (base, arm) = evidence.grid, pair
+    paired = _paired(evidence, pair)
+    effect = _effect(evidence, pair, paired)
+    # Calls that name no task cannot be narrowed to the paired tasks, nor left out one task at a time.
+    loose = [cell for cell in pair if evidence.costs[cell].loose_per_episode]
+    comparable = all((paired == (grid.episodes[cell] > 0)).all() for cell in loose)
+
+    def ratio(measure: Measure) -> Ratio | None:
+        before, after = (evidence.per_episode(cell, measure, paired) for cell in pair)
+        found = ratio_of_totals(after, before, evidence.clusters_of(paired)) if comparable else None
+        return Ratio(found.ratio) if found and loose else found
+
+    before, after = (evidence.per_episode(cell, "cost_usd", paired) for cell in pair)
+    extra = mean(after - before) if comparable else None
+    extra = None if extra is None else round(extra, 14)
+    surely_gains = not grid.graded and effect.interval is not None and effect.interval[0] > 0
+    return Comparison(
+        **asdict(effect),
+        p_adjusted=None,
+        verdict="inconclusive",
+        primary=evidence.cells[arm] == evidence.options.primary,
+        rescued_tasks=grid.names(paired & grid.passed(arm) & ~grid.passed(base)),
+        harmed_tasks=grid.names(paired & grid.passed(base) & ~grid.passed(arm)),
+        only_in_baseline=grid.names(grid.scored(base) & ~paired),
+        only_in_arm=grid.names(grid.scored(arm) & ~paired),
+        cost_ratio=ratio("cost_usd"),
+        input_ratio=ratio("input_tokens"),
+        output_ratio=ratio("output_tokens"),
+        extra_cost_per_task_usd=extra,
+        cost_per_extra_success_usd=(
+            extra / effect.gain if surely_gains and effect.gain and extra is not None else None
+        ),
+    )
+
+
+def _outlook(evidence: Evidence, pair: Pair, effect: Effect, alpha: float) -> Outlook | None:
+    if effect.p is None or effect.gain is None:
+        return None
+    paired, seen = _paired(evidence, pair), abs(effect.gain)
+    if effect.units == effect.tasks and _is_binary(evidence, pair, paired):
+        against = min(effect.rescued, effect.harmed) / effect.tasks
+        detectable = power.detectable_gain(effect.tasks, against, alpha)
+        needed = power.tasks_needed(seen, against, alpha) if seen else None
+    else:
+        differences = evidence.grid.score[pair[1]][paired] - evidence.grid.score[pair[0]][paired]
+        _, error = adjusted_mean(*by_unit(differences, evidence.clusters_of(paired)), bound=1.0)
+        detectable = power.detectable_mean(effect.units, error, alpha)
+        units = power.units_needed(seen, effect.units, error, alpha) if seen else None
+        needed = units and math.ceil(units * effect.tasks / effect.units)
+    return Outlook(detectable_gain=detectable, tasks_needed=needed and max(needed, effect.tasks + 1))
+
+
+def stratify(evidence: Evidence, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
+    strata = []
+    for attribute, values in by.items():
+        members = defaultdict(list)
+        for index, task in enumerate(evidence.grid.tasks):
+            members[values.get(task)].append(index)
+        groups = [(value, np.array(members[value])) for value in sorted(members, key=_stratum_order)]
+        for pair in pairs:
+            paired = _paired(evidence, pair)
+            strata += [
+                Stratum(**asdict(_effect(evidence, pair, tasks)), attribute=attribute, value=value)
+                for value, group in groups
+                if len(tasks := group[paired[group]])
+            ]
+    return tuple(strata)
+
+
+def _stratum_order(value: str | None) -> tuple[object, ...]:
+    """From easy to hard, then numbers by size, then other text, then the tasks with no value."""
+    if value is None:
+        return (len(_DIFFICULTY) + 1,)
+    rank = _DIFFICULTY.index(value.casefold()) if value.casefold() in _DIFFICULTY else len(_DIFFICULTY)
+    return rank, value_order(value)[:2], natural_order(value)

@@ -1,0 +1,79 @@
+"""How gains vary along the factors."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from memtoll.analyzer.report.comparisons import Pair
+from memtoll.analyzer.report.evidence import Evidence
+from memtoll.analyzer.report.model import Comparison, Contrast, Level
+from memtoll.analyzer.report.options import CellName
+from memtoll.analyzer.stats.paired import mean_difference
+
+
+def contrast_gains(evidence: Evidence, pairs: Sequence[Pair]) -> tuple[Contrast, ...]:
+    """Every two values of each factor, for each arm, its other factors held. `pairs` is in cell order."""
+    series = defaultdict(list)
+    for pair in pairs:
+        cell = evidence.cells[pair[1]]
+        for factor in cell.factors:
+            held = tuple((name, value) for name, value in cell.factors.items() if name != factor)
+            series[cell.arm, factor, held].append(pair)
+    return tuple(
+        contrast
+        for (_, factor, held), steps in series.items()
+        for start, end in combinations(steps, 2)
+        if (contrast := _contrast(evidence, factor, dict(held), start, end))
+    )
+
+
+def _contrast(
+    evidence: Evidence, factor: str, held: dict[str, str], start: Pair, end: Pair
+) -> Contrast | None:
+    grid, cells = evidence.grid, evidence.cells
+    tasks = np.logical_and.reduce([grid.scored(cell) for cell in (*start, *end)])
+    base_from, arm_from, base_to, arm_to = (grid.score[cell][tasks] for cell in (*start, *end))
+    # A baseline that lacks the factor is the same cell at both ends, and cancels.
+    bound = 1.0 if start[0] == end[0] else 2.0
+    estimate = evidence.estimate((arm_to - base_to) - (arm_from - base_from), tasks, False, bound)
+    if estimate.mean is None:
+        return None
+    return Contrast(
+        arm=cells[start[1]].arm,
+        factor=factor,
+        from_value=cells[start[1]].factors[factor],
+        to_value=cells[end[1]].factors[factor],
+        factors=held,
+        tasks=len(arm_to),
+        units=estimate.units,
+        gain_from=mean_difference(arm_from - base_from),
+        gain_to=mean_difference(arm_to - base_to),
+        change=estimate.mean,
+        baseline_change=mean_difference(base_to - base_from),
+        arm_change=mean_difference(arm_to - arm_from),
+        interval=estimate.interval,
+        p=estimate.p,
+    )
+
+
+def rank_levels(cells: Sequence[CellName], comparisons: Sequence[Comparison]) -> tuple[Level, ...]:
+    levels = []
+    for base in cells:
+        gains = [
+            (CellName(comparison.arm, comparison.factors), comparison.gain)
+            for comparison in comparisons
+            if comparison.baseline == base and comparison.gain is not None
+        ]
+        if gains:
+            best = max(gain for _, gain in gains)
+            levels.append(
+                Level(
+                    factors=base.factors,
+                    best=tuple(cell for cell, gain in gains if gain == best),
+                    best_gain=best,
+                    below_baseline=tuple(cell for cell, gain in gains if gain < 0),
+                )
+            )
+    return tuple(levels)

@@ -1,0 +1,180 @@
+"""Tokens and dollars by purpose, and memory's share of them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any, Literal, TypeVar
+
+from duckdb import DuckDBPyConnection
+from msgspec import Struct, convert
+
+from memtoll.analyzer.report.grid import natural_order
+from memtoll.analyzer.report.model import Prompt, PurposeCost, Shares, TaskCost, Totals
+from memtoll.analyzer.report.options import CellName
+from memtoll.proxy.purposes import TASK
+
+Number = TypeVar("Number", int, float)
+
+
+def exact_sum(column: str) -> str:
+    """SQL for a sum of floats that is the same in any order."""
+    return f"sum({column}::DECIMAL(38, 12))::DOUBLE"
+
+
+def fetch(db: DuckDBPyConnection, query: str) -> list[dict[str, Any]]:
+    rows = db.sql(query)
+    return [dict(zip(rows.columns, row, strict=True)) for row in rows.fetchall()]
+
+
+_PURPOSE_COLUMNS = f"""
+    purpose, is_memory,
+    sum(calls) AS calls,
+    sum(input_tokens) AS input_tokens,
+    sum(output_tokens) AS output_tokens,
+    {exact_sum("cost_usd")} AS cost_usd,
+    {exact_sum("round(latency_s, 6)")} AS latency_s,
+    sum(coalesce(unknown_usage_calls, (input_tokens + output_tokens IS NULL)::INT)) AS unknown_usage,
+    sum(coalesce(unknown_usage_calls + unpriced_calls, cost_unknown::INT)) AS unknown_cost
+"""
+_PROMPT_PARTS = ("instruction", "tool_definition", "history", "tool_result", "injected")
+
+
+class Loose(Struct, frozen=True):
+    """A cell's calls that name no task."""
+
+    input_tokens: float
+    output_tokens: float
+    cost_usd: float
+
+
+class CellCosts(Struct, frozen=True, kw_only=True):
+    purposes: tuple[PurposeCost, ...]
+    source: Literal["calls", "runner"] | None
+    prompt: Prompt | None
+    cache_read_tokens: int | None
+    latency_s: float | None
+    uncosted_episodes: int
+    """Scored, but with neither calls nor token columns."""
+    loose_per_episode: Loose | None
+
+
+def total(values: Iterable[Number | None]) -> Number | None:
+    """The sum of what is known, or None if nothing is."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def share(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def _purpose_order(cost: PurposeCost) -> tuple[bool, bool, str]:
+    return cost.is_memory, cost.purpose != TASK, cost.purpose
+
+
+def load_costs(db: DuckDBPyConnection, cells: int, counter: str) -> list[CellCosts]:
+    parts = ", ".join(f"sum({part}_tokens) AS {part}_tokens" for part in _PROMPT_PARTS)
+    rows = defaultdict(list)
+    for row in fetch(
+        db,
+        f"""SELECT cell, {_PURPOSE_COLUMNS}, {parts}, sum(cache_read_tokens) AS cache_read_tokens,
+            bool_or(task IS NULL) AS has_loose,
+            sum(if(task IS NULL, input_tokens, 0)) AS loose_input,
+            sum(if(task IS NULL, output_tokens, 0)) AS loose_output,
+            {exact_sum("if(task IS NULL, cost_usd, 0)")} AS loose_usd,
+            bool_or(task IS NULL AND cost_unknown) AS loose_unknown
+        FROM costs JOIN report_cells USING (arm, factors)
+        GROUP BY cell, purpose, is_memory ORDER BY ALL""",
+    ):
+        rows[row["cell"]].append(row)
+    episodes = {
+        row["cell"]: row
+        for row in fetch(
+            db,
+            f"""SELECT cell, count(cost_source) AS costed,
+                count(value) FILTER (cost_source IS NULL) AS uncosted,
+                {exact_sum("runner_latency_s")} AS latency_s
+            FROM report_episodes GROUP BY cell""",
+        )
+    }
+    return [_cell_costs(rows[cell], episodes.get(cell, {}), counter) for cell in range(cells)]
+
+
+def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counter: str) -> CellCosts:
+    recorded = any(row["calls"] for row in rows)
+    parts = {
+        f"{part}_tokens": total(row[f"{part}_tokens"] for row in rows if not row["is_memory"])
+        for part in _PROMPT_PARTS
+    }
+    loose = None
+    if any(row["has_loose"] for row in rows):
+        costed = episodes.get("costed") or math.nan
+        sums = [sum(row[f"loose_{name}"] or 0 for row in rows) for name in ("input", "output", "usd")]
+        if any(row["loose_unknown"] for row in rows):
+            sums[-1] = math.nan
+        loose = Loose(*(amount / costed for amount in sums))
+    return CellCosts(
+        purposes=tuple(sorted(convert(rows, list[PurposeCost]), key=_purpose_order)),
+        source="calls" if recorded else "runner" if rows else None,
+        prompt=None if parts["history_tokens"] is None else convert(parts | {"counter": counter}, Prompt),
+        cache_read_tokens=total(row["cache_read_tokens"] for row in rows),
+        latency_s=total(row["latency_s"] for row in rows) if recorded else episodes.get("latency_s"),
+        uncosted_episodes=episodes.get("uncosted", 0),
+        loose_per_episode=loose,
+    )
+
+
+def totals(cells: Sequence[CellCosts]) -> Totals:
+    """One cell's totals, or several pooled."""
+    everything = [cost for cell in cells for cost in cell.purposes]
+    if not everything:
+        return Totals()
+    memory = [cost for cost in everything if cost.is_memory]
+    uncosted = sum(cell.uncosted_episodes for cell in cells)
+    unknown_usage = uncosted + sum(cost.unknown_usage for cost in everything)
+    unknown_cost = uncosted + sum(cost.unknown_cost for cost in everything)
+    input_tokens = total(cost.input_tokens for cost in everything)
+    output_tokens = total(cost.output_tokens for cost in everything)
+    cost_usd = total(cost.cost_usd for cost in everything)
+    memory_input = total(cost.input_tokens for cost in memory) if memory else 0
+    memory_output = total(cost.output_tokens for cost in memory) if memory else 0
+    memory_usd = total(cost.cost_usd for cost in memory) if memory else 0.0
+    injected = [cell.prompt.injected_tokens if cell.prompt else None for cell in cells]
+    injected_tokens = None if None in injected else total(injected)
+    return Totals(
+        calls=total(cost.calls for cost in everything),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        memory_input_tokens=memory_input,
+        memory_output_tokens=memory_output,
+        injected_tokens=injected_tokens,
+        cost_usd=cost_usd,
+        memory_cost_usd=memory_usd,
+        unknown_usage=unknown_usage,
+        unknown_cost=unknown_cost,
+        memory_share=Shares(
+            input=None if unknown_usage else share(memory_input, input_tokens),
+            output=None if unknown_usage else share(memory_output, output_tokens),
+            cost=None if unknown_cost else share(memory_usd, cost_usd),
+            injected=None if unknown_usage else share(injected_tokens, input_tokens),
+        ),
+    )
+
+
+def load_task_costs(db: DuckDBPyConnection, cells: Sequence[CellName]) -> tuple[TaskCost, ...]:
+    rows = fetch(
+        db,
+        f"""SELECT cell, task, {_PURPOSE_COLUMNS} FROM costs JOIN report_cells USING (arm, factors)
+        WHERE task IS NOT NULL GROUP BY cell, task, purpose, is_memory""",
+    )
+    rows.sort(key=lambda row: (row["cell"], natural_order(row["task"])))
+    return tuple(
+        TaskCost(
+            arm=cells[cell].arm,
+            factors=cells[cell].factors,
+            task=task,
+            purposes=tuple(sorted(convert(list(group), list[PurposeCost]), key=_purpose_order)),
+        )
+        for (cell, task), group in groupby(rows, key=lambda row: (row["cell"], row["task"]))
+    )

@@ -1,0 +1,161 @@
+"""Scores and costs for each cell and task, as arrays indexed [cell, task]. NaN is unknown."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from duckdb import DuckDBPyConnection
+from numpy.typing import NDArray
+
+from memtoll.analyzer.report.options import SCORE, CellName, ReportOptions
+from memtoll.analyzer.report.selection import listing
+from memtoll.analyzer.stats import Floats, Integers
+from memtoll.analyzer.tables import column_key
+from memtoll.proxy.errors import InputError
+from memtoll.proxy.strict import did_you_mean
+
+Flags = NDArray[np.bool_]
+Chosen = Flags | Integers
+"""Some of the tasks, as a mask or as indexes."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    tasks: NDArray[np.object_]
+    episodes: Integers
+    """Every episode, scored or not. Held-out trials are in none of the counts or scores."""
+    trials: Integers
+    """Scored episodes."""
+    passes: Integers
+    errors: Integers
+    score: Floats
+    held_out_score: Floats
+    graded: bool
+    input_tokens: Floats
+    output_tokens: Floats
+    cost_usd: Floats
+    """These three are means per episode, of the calls that name the task."""
+
+    def scored(self, cell: int) -> Flags:
+        return np.asarray(self.trials[cell] > 0)
+
+    def passed(self, cell: int, tasks: Chosen | slice = slice(None)) -> Flags:
+        """A task passes when at least half of its trials do."""
+        passes = self.passes[cell][tasks]
+        return np.asarray((passes > 0) & (2 * passes >= self.trials[cell][tasks]))
+
+    def names(self, chosen: Flags) -> tuple[str, ...]:
+        return tuple(self.tasks[chosen])
+
+
+def json_pointer(key: str) -> str:
+    """The path to a top-level key, whatever it holds."""
+    return "/" + key.replace("~", "~0").replace("/", "~1")
+
+
+def find_name(name: str, names: Iterable[str]) -> str | None:
+    """`name` however it is spelled. `context_id` and `metadata.context_id` find each other."""
+    names = sorted(names)
+    for spelling in (str, column_key, lambda text: column_key(text.rpartition(".")[2])):
+        if fitting := [other for other in names if spelling(other) == spelling(name)]:
+            return fitting[0]
+    return None
+
+
+def natural_order(text: str) -> tuple[list[tuple[int, str]], str]:
+    """A sort key that puts `task-2` before `task-10`."""
+    parts = re.split(r"0*([0-9]+)", text)
+    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)], text
+
+
+def load_grid(db: DuckDBPyConnection, cells: Sequence[CellName], options: ReportOptions) -> Grid:
+    """Also leaves the temporary table `report_episodes`."""
+    low, high = options.score_range
+    db.execute(
+        """CREATE OR REPLACE TEMP TABLE report_episodes AS
+        SELECT cell, task, error, metrics, attributes, cost_source, runner_latency_s,
+            list_contains($trials::BIGINT[], trial) IS true AS held_out, score AS value
+        FROM episodes JOIN report_cells USING (arm, factors)""",
+        {"trials": list(options.tier_trials)},
+    )
+    if options.metric:
+        _use_metric(db, options.metric, options.partial)
+    _check_range(db, cells, options)
+    # Scores are summed as integers, so that the order of the trials cannot change the last digit.
+    scores = db.sql(
+        """WITH scaled AS (
+            SELECT *, round((value - $low) / ($high - $low) * 1e15)::BIGINT AS scaled FROM report_episodes
+        )
+        SELECT cell, task,
+            count(*) FILTER (NOT held_out) AS episodes,
+            count(value) FILTER (NOT held_out) AS trials,
+            count(*) FILTER (NOT held_out AND value >= $mark) AS passes,
+            count(*) FILTER (NOT held_out AND error <> '') AS errors,
+            sum(scaled) FILTER (NOT held_out) / 1e15 / trials AS score,
+            sum(scaled) FILTER (held_out) / 1e15 / count(value) FILTER (held_out) AS held_out_score,
+            bool_or(value NOT IN ($low, $high)) AS graded
+        FROM scaled GROUP BY cell, task""",
+        params={"low": low, "high": high, "mark": options.effective_pass_mark},
+    ).pl()
+    costs = db.sql("""
+        SELECT cell, task, input_tokens / episodes AS input_tokens, output_tokens / episodes AS output_tokens,
+            CASE WHEN NOT cost_unknown THEN round(cost_usd, 12) / episodes END AS cost_usd
+        FROM task_costs JOIN report_cells USING (arm, factors)
+    """).pl()
+    rows = scores.join(costs, on=["cell", "task"], how="left")
+    tasks = sorted(rows["task"].unique(), key=natural_order)
+    places = rows["cell"].to_numpy(), rows["task"].cast(pl.Enum(tasks)).to_physical().to_numpy()
+
+    def spread(column: str, absent: float = np.nan) -> Floats:
+        values = np.full((len(cells), len(tasks)), absent)
+        values[places] = rows[column].cast(pl.Float64).to_numpy()
+        return values
+
+    grid = Grid(
+        tasks=np.array(tasks, object),
+        episodes=spread("episodes", 0).astype(np.int64),
+        trials=spread("trials", 0).astype(np.int64),
+        passes=spread("passes", 0).astype(np.int64),
+        errors=spread("errors", 0).astype(np.int64),
+        score=spread("score"),
+        held_out_score=spread("held_out_score"),
+        graded=rows["graded"].any(),
+        input_tokens=spread("input_tokens"),
+        output_tokens=spread("output_tokens"),
+        cost_usd=spread("cost_usd"),
+    )
+    for index, cell in enumerate(cells):
+        if not grid.scored(index).any() and not np.isnan(grid.held_out_score[index]).all():
+            raise InputError(
+                f"--tier-trials holds out every trial of {cell.label}, so nothing is left to compare. "
+                "Run one more trial of the baseline, and hold out that one."
+            )
+    return grid
+
+
+def _use_metric(db: DuckDBPyConnection, name: str, partial: bool) -> None:
+    keys = db.sql("SELECT DISTINCT unnest(json_keys(metrics)) FROM report_episodes").fetchall()
+    known = [key for (key,) in keys]
+    found = find_name(name, known)
+    if not found and name == SCORE:
+        return
+    if not found and not partial:
+        choices = f"Choose from: {listing(known)}." if known else "Leave out --metric."
+        raise InputError(f"No outcome has the metric {name!r}.{did_you_mean(name, known)} {choices}")
+    db.execute("UPDATE report_episodes SET value = (metrics ->> $1)::DOUBLE", [json_pointer(found or name)])
+
+
+def _check_range(db: DuckDBPyConnection, cells: Sequence[CellName], options: ReportOptions) -> None:
+    low, high = options.score_range
+    outside = db.sql(
+        """SELECT cell, task, value FROM report_episodes WHERE value NOT BETWEEN $1 AND $2
+        ORDER BY abs(value) DESC, cell, task LIMIT 1""",
+        params=[low, high],
+    ).fetchall()
+    for cell, task, value in outside:
+        raise InputError(
+            f"Task {task!r} of {cells[cell].label} has {options.metric or SCORE} {value:.15g}, outside the "
+            f"range {low:g} to {high:g}. Declare the least and greatest possible with --range LOW,HIGH."
+        )

@@ -1,0 +1,109 @@
+"""Money beside the arms' own cost: building memory, judging, what went upstream, and the prices used."""
+
+import math
+from collections.abc import Sequence
+
+from duckdb import DuckDBPyConnection
+from msgspec import Struct, convert
+
+from memtoll.analyzer.report.costs import exact_sum, fetch
+from memtoll.analyzer.report.model import Build, Cell, Comparison, ModelPrice, Spending
+
+
+class Traffic(Struct, frozen=True):
+    spending: Spending
+    stand_in: bool
+    token_counter: str
+
+
+def _part(name: str, condition: str, column: str = "cost_usd") -> str:
+    return (
+        f"count(*) FILTER ({condition}) AS {name}_calls, "
+        f"{exact_sum(f'if({condition}, {column}, NULL)')} AS {name}_usd"
+    )
+
+
+def load_traffic(db: DuckDBPyConnection) -> Traffic:
+    """One pass over the calls of the report's cells, and of the runs that built their memories."""
+    (row,) = fetch(
+        db,
+        f"""WITH chosen AS (
+            SELECT *, origin IN ('upstream', 'coupled') AND NOT abandoned AS kept
+            FROM calls
+            WHERE is_model_call AND if(
+                builds,
+                arm IN (SELECT arm FROM report_cells)
+                OR root IN (SELECT build_run FROM build_costs JOIN report_cells USING (arm, factors)),
+                (arm, factors) IN (SELECT (arm, factors) FROM report_cells)
+            )
+        )
+        SELECT
+            {_part("arms", "counted")},
+            {_part("build", "kept AND builds")},
+            {_part("judge", "kept AND NOT builds AND purpose = 'judge'")},
+            {_part("abandoned", "abandoned AND origin = 'upstream'", "spent_usd")},
+            {_part("coupled", "kept AND origin = 'coupled'")},
+            {_part("spent", "origin = 'upstream'", "spent_usd")},
+            {_part("billed", "billed_usd IS NOT NULL", "billed_usd")},
+            count(*) FILTER (replayed) AS replayed_calls,
+            count(*) FILTER (cost_unknown AND origin = 'upstream') AS unknown_cost,
+            bool_or(stand_in) AS stand_in,
+            any_value(token_counter) AS token_counter
+        FROM chosen""",
+    )
+    return Traffic(convert(row, Spending), bool(row["stand_in"]), row["token_counter"] or "")
+
+
+def load_prices(db: DuckDBPyConnection, cells: Sequence[Cell]) -> tuple[ModelPrice, ...]:
+    columns = """price, price_source AS source, from_tokens, input_usd_per_mtok AS input,
+        output_usd_per_mtok AS output, cache_read_usd_per_mtok AS cache_read,
+        cache_write_usd_per_mtok AS cache_write, per_call_usd"""
+    rows = fetch(
+        db, f"SELECT model, {columns}, sum(calls) AS calls FROM model_prices GROUP BY ALL ORDER BY ALL"
+    )
+    if any(cell.cost_source == "runner" for cell in cells):
+        rows += fetch(
+            db,
+            f"""SELECT NULL AS model, {columns}, NULL AS calls
+            FROM price_overrides JOIN price_tiers USING (price_id)
+            WHERE model IS NULL AND request_model IS NULL AND from_tokens = 0""",
+        )
+    return convert(rows, tuple[ModelPrice, ...])
+
+
+def load_builds(
+    db: DuckDBPyConnection, cells: Sequence[Cell], comparisons: Sequence[Comparison], uses: int | None
+) -> tuple[Build, ...]:
+    rows = fetch(
+        db,
+        f"""SELECT cell, sum(calls) AS calls, sum(input_tokens) AS input_tokens,
+            sum(output_tokens) AS output_tokens, {exact_sum("cost_usd")} AS cost_usd,
+            bool_or(cost_unknown) AS cost_is_partial
+        FROM build_costs JOIN report_cells USING (arm, factors) GROUP BY cell ORDER BY cell""",
+    )
+    whole = {
+        cells[row["cell"]].label: None if row["cost_is_partial"] else row["cost_usd"] or 0.0 for row in rows
+    }
+    compared = {comparison.label: comparison for comparison in comparisons}
+    builds = []
+    for row in rows:
+        cell = cells[row["cell"]]
+        cost, comparison = whole[cell.label], compared.get(cell.label)
+        spread_over = uses or cell.episodes + cell.missing_episodes
+        worked_out = {
+            "arm": cell.arm,
+            "factors": cell.factors,
+            "uses": spread_over,
+            "cost_per_use_usd": cost / spread_over if cost is not None and spread_over else None,
+            "break_even_uses": comparison
+            and _break_even(cost, whole.get(comparison.baseline.label, 0.0), comparison),
+        }
+        builds.append(convert(row | worked_out, Build))
+    return tuple(builds)
+
+
+def _break_even(built: float | None, baseline_built: float | None, comparison: Comparison) -> int | None:
+    extra = comparison.extra_cost_per_task_usd
+    if built is None or baseline_built is None or extra is None or extra >= 0:
+        return None
+    return max(math.ceil(round((built - baseline_built) / -extra, 6)), 1)
