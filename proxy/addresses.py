@@ -18,7 +18,7 @@ def is_loopback(host: str) -> bool:
         return name == "localhost"
 
 
-def _http_url(text: str) -> URL | None:
+def http_url(text: str) -> URL | None:
     try:
         url = URL(text.strip())
     except ValueError:
@@ -28,7 +28,7 @@ def _http_url(text: str) -> URL | None:
 
 def parse_base_url(text: str, where: str) -> URL:
     """The error does not repeat `text`, which may hold a key."""
-    if (url := _http_url(text)) is None:
+    if (url := http_url(text)) is None:
         raise InputError(
             f"{where} is not a URL that begins with http:// or https://. "
             "Give the gateway's base URL, such as https://api.openai.com/v1."
@@ -38,7 +38,7 @@ def parse_base_url(text: str, where: str) -> URL:
 
 def parse_origin(text: str) -> URL | None:
     """`scheme://host[:port]` and nothing more."""
-    url = _http_url(text)
+    url = http_url(text)
     if url is None or "@" in url.raw_authority or url.raw_path_qs != "/" or url.fragment:
         return None
     return url.origin()

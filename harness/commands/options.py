@@ -1,8 +1,8 @@
 """The options that `memtoll proxy` and `memtoll run` share.
 
-    @click.command()
-    @proxy_options
-    def command(**options): config = proxy_config(**options)
+@click.command()
+@proxy_options
+def command(**options): config = proxy_config(**options)
 """
 
 import math

@@ -1,0 +1,135 @@
+"""`memtoll proxy`."""
+
+import os
+import shlex
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from memtoll.analyzer.cli import note
+from memtoll.harness.commands.options import proxy_config, proxy_options
+from memtoll.harness.live import LiveTable
+from memtoll.proxy.addresses import parse_base_url
+from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.redaction import public_url
+from memtoll.proxy.running import RunningProxy, describe, start_proxy
+from memtoll.proxy.serving.server import PortInUse
+from memtoll.proxy.summary import counted
+
+DEFAULT_PORT = 8484
+TOKEN_VARIABLE = "MEMTOLL_TOKEN"
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@click.command()
+@proxy_options
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    metavar="ADDRESS",
+    show_default=True,
+    help=f"Where to listen. Beyond loopback, callers must present the token in ${TOKEN_VARIABLE}.",
+)
+def command(**options: Any) -> None:
+    """Record model calls, or replay a recorded run.
+
+    Point your agent's OPENAI_BASE_URL at the address that this prints, and press Ctrl-C when it is done.
+    Without --port, it listens on 8484 if that is free.
+
+    \b
+      memtoll proxy --upstream https://api.openai.com/v1 --arm notes --run notes-1
+      memtoll proxy --replay notes-1
+    """
+    config = proxy_config(token=os.environ.get(TOKEN_VARIABLE) or None, **options)
+    live = LiveTable() if sys.stderr.isatty() else None
+    on_call = live.on_call if live else None
+    with ExitStack() as stack:
+        try:
+            first_choice = replace(config, port=DEFAULT_PORT) if options["port"] is None else config
+            proxy = stack.enter_context(start_proxy(first_choice, on_call=on_call))
+        except PortInUse:
+            if options["port"] is not None:
+                raise
+            note(f"Port {DEFAULT_PORT} is in use, so this proxy takes another.")
+            proxy = stack.enter_context(start_proxy(config, on_call=on_call))
+        with _stop_signals() as signals:
+            _announce(proxy)
+            with live.showing(proxy) if live else ExitStack():
+                signals.recv(1)
+            _drain(proxy, stack)
+    _conclude(proxy)
+
+
+@contextmanager
+def _stop_signals() -> Iterator[socket.socket]:
+    """A socket that gets a byte for each signal to stop, whichever thread the signal reaches."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    # `nohup` asks that a hang-up be ignored. A script's `&` does the same to SIGINT, unasked.
+    wanted = [
+        each for each in _STOP_SIGNALS if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN
+    ]
+    with reader, writer:
+        handlers = {each: signal.signal(each, lambda *_: None) for each in wanted}
+        wakeup = signal.set_wakeup_fd(writer.fileno())
+        try:
+            yield reader
+        finally:
+            signal.set_wakeup_fd(wakeup)
+            for each, handler in handlers.items():
+                signal.signal(each, handler)
+
+
+def _announce(proxy: RunningProxy) -> None:
+    config = proxy.config
+    if config.replay is not None:
+        doing = f"{'Resuming' if config.goes_upstream else 'Replaying'} {config.replay} as run {proxy.run}"
+    else:
+        doing = f"Recording run {proxy.run}"
+    if config.goes_upstream and config.upstream:
+        doing += f", on the way to {public_url(parse_base_url(config.upstream, '--upstream'))}"
+    note(f"{doing}. Press Ctrl-C to stop.")
+    root, has_token, _ = proxy.url.partition("/t/token=")
+    url = f"{root}/t/token=${TOKEN_VARIABLE}/v1" if has_token else proxy.base_url
+    click.echo(f"export OPENAI_BASE_URL={url}")
+
+
+def _drain(proxy: RunningProxy, stack: ExitStack) -> None:
+    if waiting := proxy.in_flight:
+        with suppress(OSError):  # the terminal may be gone
+            note(
+                f"Waiting up to {proxy.config.drain_s:g} s for {counted(waiting, 'call')} in flight. "
+                "Press Ctrl-C again to stop now."
+            )
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda *_: proxy.stop(0))
+    stack.close()
+
+
+def _conclude(proxy: RunningProxy) -> None:
+    summary, config = proxy.summary(), proxy.config
+    if summary.unwritten:
+        raise MemtollError(
+            f"{counted(summary.unwritten, 'call')} did not reach {config.store.tape}. See above."
+        )
+    try:
+        from memtoll.analyzer.database import sync
+
+        sync(config.store)
+        click.echo(describe(summary))
+    except KeyboardInterrupt:
+        note("Every call is on the tape. The next report brings the database up to date.")
+        return
+    if proxy.halt_reason:
+        run = shlex.quote(config.replay or proxy.run)
+        note(
+            f"{proxy.halt_reason}\nTo go on without paying twice: memtoll proxy --replay {run} --on-miss record"
+        )
+    elif summary.calls and config.replay is None:
+        note("Next: `memtoll import FILE --arm ARM` adds outcomes, and `memtoll report` compares the arms.")

@@ -1,0 +1,115 @@
+"""Keeping keys off the disk and out of messages. What is relayed is never changed by this.
+
+Invariants:
+- A header or query parameter whose name suggests a credential is never stored, whatever its value.
+- The value is also masked wherever else it turns up, unless it could be an ordinary word: a dummy key such
+  as `test` must not eat holes in a prompt.
+"""
+
+import base64
+import functools
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import quote, unquote, unquote_plus
+
+from yarl import URL
+
+MASK = b"[redacted]"
+
+_CREDENTIAL_NAME = re.compile(
+    r"(key|token|secret|cookie|jwt)\d*(?![a-z])|auth|passw|credential|signature|^(sig|code)$"
+)
+_HARMLESS_NAME = re.compile(r"idempotency|page|rate-?limit")
+
+
+@functools.lru_cache(maxsize=1024)
+def is_credential(name: str) -> bool:
+    """Whether a header or a query parameter with this name may hold one."""
+    name = name.lower()
+    return bool(_CREDENTIAL_NAME.search(name)) and not _HARMLESS_NAME.search(name)
+
+
+def split_credentials(target: str) -> tuple[str, tuple[tuple[str, str], ...]]:
+    """A path or URL without the credentials in its query; and those, as names and values."""
+    path, mark, query = target.partition("?")
+    if not mark:
+        return target, ()
+    kept, found = [], []
+    for item in query.split("&"):
+        name, _, value = item.partition("=")
+        if is_credential(unquote_plus(name)):
+            found += [(name, value), (name, unquote(value))]
+        else:
+            kept.append(item)
+    return path + ("?" + "&".join(kept) if kept else ""), tuple(found)
+
+
+def public_url(url: URL) -> str:
+    return split_credentials(str(url.with_user(None).with_fragment(None)))[0]
+
+
+def basic_authorization(url: URL) -> str | None:
+    """The header that a URL's `user:password@` stands for."""
+    if url.user is None and url.password is None:
+        return None
+    return "Basic " + base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+
+
+def url_credentials(url: URL) -> tuple[tuple[str, str], ...]:
+    basic = basic_authorization(url)
+    return split_credentials(url.raw_path_qs)[1] + ((("authorization", basic),) if basic else ())
+
+
+def _values(name: str, value: str) -> Iterator[str]:
+    """The parts of a credential that could be echoed."""
+    scheme, _, rest = value.strip().partition(" ")
+    if "cookie" in name.lower():
+        yield from (pair.partition("=")[2].strip(' "') for pair in value.split(";"))
+        return
+    yield rest.strip() or scheme
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            yield from base64.b64decode(rest).decode().split(":", 1)
+
+
+def _could_be_key(value: str) -> bool:
+    has_digit = any(character.isdigit() for character in value)
+    return not value.isdigit() and len(value) >= (5 if has_digit else 8)
+
+
+def _is_surely_key(value: str) -> bool:
+    telling = value.startswith("sk-") or any(character.isdigit() for character in value)
+    return not value.isdigit() and len(value) >= (12 if telling else 20)
+
+
+def _spellings(values: set[str]) -> tuple[bytes, ...]:
+    """As they are, in JSON and in a URL. The longest comes first, so that no tail of one is left."""
+    plain = {value.encode("utf-8", "surrogateescape") for value in values}
+    spellings = plain | {value.replace(b"/", rb"\/") for value in plain}
+    spellings |= {quote(value, safe="").encode() for value in plain}
+    return tuple(sorted(spellings, key=len, reverse=True))
+
+
+class Secrets:
+    """The credentials that one call involves."""
+
+    def __init__(self, credentials: tuple[tuple[str, str], ...]) -> None:
+        values = {part for name, value in credentials for part in _values(name, value)}
+        self._in_content = _spellings(set(filter(_is_surely_key, values)))
+        self._in_errors = _spellings(set(filter(_could_be_key, values)))
+
+    def __bool__(self) -> bool:
+        return bool(self._in_errors)
+
+    def scrub(self, data: bytes, *, error: bool = False) -> bytes:
+        """An error is where keys get echoed and where a false match does no harm, so it is held stricter."""
+        for secret in self._in_errors if error else self._in_content:
+            data = data.replace(secret, MASK)
+        return data
+
+    def scrub_text(self, text: str, *, error: bool = False) -> str:
+        return self.scrub(text.encode("utf-8", "backslashreplace"), error=error).decode("utf-8", "replace")
+
+
+secrets_of = functools.lru_cache(maxsize=64)(Secrets)

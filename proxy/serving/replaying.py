@@ -1,0 +1,48 @@
+"""Answering from a recorded run, and keeping count of hits and misses."""
+
+import asyncio
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from memtoll.proxy.copies import copy_of
+from memtoll.proxy.records import Call
+from memtoll.proxy.refusal import Refusal
+from memtoll.proxy.replay.misses import Miss, find_miss, with_difference
+from memtoll.proxy.replay.recordings import Recordings
+from memtoll.proxy.tagging import Tags
+
+MISS_CODE = "replay_miss"
+EXPLAINED_MISSES = 20
+
+
+class Replayer:
+    def __init__(self, recordings: Recordings, notify: Callable[[str], None]) -> None:
+        self.recordings = recordings
+        self.hits = 0
+        self.misses: list[Miss] = []
+        self._notify = notify
+
+    def copy(self, asked: Call, tags: Tags) -> Call | None:
+        source = self.recordings.take(asked, tags)
+        if source is None:
+            return None
+        self.hits += 1
+        in_its_cell = replace(asked, arm=source.arm, factors=source.factors, trial=source.trial)
+        return copy_of(source, in_its_cell, "replay")
+
+    async def miss(self, asked: Call, tags: Tags) -> Refusal:
+        miss, position = find_miss(self.recordings, asked, tags), len(self.misses)
+        self.misses.append(miss)
+        if position < EXPLAINED_MISSES:
+            miss = await asyncio.to_thread(with_difference, miss, self.recordings, asked)
+            self.misses[position] = miss
+            self._notify(str(miss))
+        elif position == EXPLAINED_MISSES:
+            self._notify("Further replay misses are counted, but not shown.")
+        return Refusal(
+            404,
+            MISS_CODE,
+            f"Replay miss: {miss.explanation} memtoll's own output shows the nearest recording. "
+            "To send new calls upstream, add --on-miss record.",
+        )
