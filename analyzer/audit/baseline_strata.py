@@ -47,7 +47,10 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
                 if cell not in lines and _sorts_perfectly(list(by_tier.values())):
                     source = subject.label(cell) + (f", trial {trial}" if trial else "")
                     unit = "clusters" if clusters else "tasks"
-                    spans = (f"{_span(found)} on all {len(found):,} {unit} in {tier}" for tier, found in by_tier.items())
+                    spans = (
+                        f"{_span(found)} on all {len(found):,} {unit} in {tier}"
+                        for tier, found in by_tier.items()
+                    )
                     lines[cell] = f"{source}: scores {listed(spans)}"
         if lines:
             yield Finding(

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence, many
+from memtoll.analyzer.audit.phrases import evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.render.numbers import counted
 
 CODE = "cached-trials"
 
@@ -13,8 +14,8 @@ _MOST_REUSED = 0.1  # a server that gives this share of its ids to unrelated res
 # memtoll's own copies repeat an id by design, so only calls that went upstream count.
 _REPEATS = """
     WITH answered AS (
-        SELECT cell, task, coalesce(trial::TEXT, root) AS attempt, request_model, response_key, prompt, reply_id,
-               has_response_id
+        SELECT cell, task, coalesce(trial::TEXT, root) AS attempt, request_model, response_key,
+               has_response_id, prompt, reply_id
         FROM audit_calls WHERE counted AND origin = 'upstream' AND outcome = 'ok' AND NOT is_embedding
     ),
     ids AS (
@@ -52,8 +53,8 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
             f"Separate trials of {subject.named(cached)} got the same response id: a cache answered them, "
             "so they are not independent and their agreement means nothing.",
             evidence(
-                f"{subject.label(cell)}: {copies:,} of {many(calls, 'response')} repeat another trial's"
-                + (f", in {many(tasks, 'task')}" if tasks else "")
+                f"{subject.label(cell)}: {copies:,} of {counted(calls, 'response')} repeat another trial's"
+                + (f", in {counted(tasks, 'task')}" if tasks else "")
                 for cell, (calls, copies, tasks) in cached.items()
             ),
             "Turn off response caching in the gateway and run the trials again.",

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 Severity = Literal["serious", "warning", "note"]
-"""`serious`: a result may not mean what it seems to. `warning`: a figure is partial. `note`: worth knowing."""
+"""`serious`: a result may not mean what it seems to. `warning`: a figure is partial or in doubt."""
 
 ArmAndFactors = tuple[str, dict[str, str]]
 

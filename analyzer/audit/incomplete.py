@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity
-from memtoll.analyzer.audit.phrases import evidence, listed, many
+from memtoll.analyzer.audit.phrases import evidence, listed
 from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.render.numbers import counted
 
 CODE = "incomplete"
 
@@ -106,9 +107,9 @@ def _gap(subject: Subject, gap: _Gap, source: str, noun: str) -> Iterator[Findin
         yield Finding(
             CODE,
             "serious" if mostly else "warning",
-            gap.message.format(many(sum(affected for _, _, affected, _ in rows), noun)),
+            gap.message.format(counted(sum(affected for _, _, affected, _ in rows), noun)),
             evidence(
-                f"{subject.label(cell)}: {affected:,} of {many(total, noun)}"
+                f"{subject.label(cell)}: {affected:,} of {counted(total, noun)}"
                 + (f" ({listed(names)})" if names else "")
                 for cell, total, affected, names in rows
             ),
@@ -123,7 +124,7 @@ def _unpaired(subject: Subject) -> Iterator[Finding]:
         yield Finding(
             CODE,
             "warning",
-            f"{many(len(unpaired), 'task')} had a score on one side of a comparison only, "
+            f"{counted(len(unpaired), 'task')} had a score on one side of a comparison only, "
             "and the gains leave unpaired tasks out.",
             evidence(
                 f"in {subject.label(cell)} but not {subject.label(other)}: {listed(tasks)}"
@@ -149,7 +150,7 @@ def _runs(subject: Subject) -> Iterator[Finding]:
             f"Uncaptured model calls of {subject.named(cell for cell, _ in escaped)} went round the proxy, "
             "and are in no figure.",
             evidence(
-                f"{subject.label(cell)}: {many(calls, 'call')} to {place}"
+                f"{subject.label(cell)}: {counted(calls, 'call')} to {place}"
                 for (cell, place), calls in sorted(escaped.items())
             ),
             "Run again with `--capture HOST` for each host.",

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence, listed, many
+from memtoll.analyzer.audit.phrases import evidence, listed
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.render.numbers import counted
 
 CODE = "memory-errors"
 
@@ -57,8 +58,9 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
     memory, untagged, worst = [], [], 0.0
     for is_memory, cell, requests, failed, tasks, purposes, causes in subject.rows(_FAILURES):
         line = (
-            f"{subject.label(cell)}: {failed:,} of {many(requests, 'request')} failed "
-            f"({listed(purposes)}; {listed(causes)})" + (f", in {many(tasks, 'scored task')}" if tasks else "")
+            f"{subject.label(cell)}: {failed:,} of {counted(requests, 'request')} failed "
+            f"({listed(purposes)}; {listed(causes)})"
+            + (f", in {counted(tasks, 'scored task')}" if tasks else "")
         )
         if is_memory:
             memory.append((cell, line))
@@ -68,7 +70,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
     was_built = subject.rows("SELECT 1 FROM audit_runs WHERE kind = 'build'")
     for cell, requests, failed in subject.rows(_BUILD_FAILURES) if was_built else ():
         if failed:
-            line = f"{failed:,} of {many(requests, 'request')} failed while its memory was built"
+            line = f"{failed:,} of {counted(requests, 'request')} failed while its memory was built"
             memory.append((cell, f"{subject.label(cell)}: {line}"))
             worst = max(worst, failed / requests)
     if memory:
@@ -78,7 +80,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
             f"Memory calls failed in {subject.named(cell for cell, _ in memory)}, "
             "and the tasks were scored as if memory had worked.",
             evidence(line for _, line in memory),
-            "Read the errors with `memtoll sql \"SELECT DISTINCT error FROM calls WHERE is_memory\"`, "
+            'Read the errors with `memtoll sql "SELECT DISTINCT error FROM calls WHERE is_memory"`, '
             "mend the cause and run these cells again.",
         )
     if untagged:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity
-from memtoll.analyzer.audit.phrases import evidence, many
+from memtoll.analyzer.audit.phrases import evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.render.numbers import counted
 
 CODE = "memory-inert"
 
@@ -28,7 +29,7 @@ _OVERLAP = """
     ),
     shared AS (
         SELECT * FROM sent
-        QUALIFY bool_or(cell = $arm) OVER (PARTITION BY task) AND bool_or(cell = $baseline) OVER (PARTITION BY task)
+        QUALIFY min(cell) OVER (PARTITION BY task) <> max(cell) OVER (PARTITION BY task)
     ),
     prompts AS (
         SELECT bool_or(cell = $baseline) AS in_baseline, bool_or(cell = $arm) AS in_arm,
@@ -93,7 +94,8 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
         return
     cells = {cell: _Cell(*figures) for cell, *figures in subject.rows(_CELLS)}
     pooled = {
-        cell for (cell,) in subject.rows("SELECT DISTINCT cell FROM audit_calls WHERE is_task AND task IS NULL")
+        cell
+        for (cell,) in subject.rows("SELECT DISTINCT cell FROM audit_calls WHERE is_task AND task IS NULL")
     }
     found: dict[str, dict[int, str]] = defaultdict(dict)
     for baseline, arm in pairs:
@@ -105,7 +107,9 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
             found[problem][arm] = f"{subject.label(arm)}: {_describe(cells[arm], overlap)}"
     for problem, (severity, message, advice) in _PROBLEMS.items():
         if lines := found.get(problem):
-            yield Finding(CODE, severity, message.format(subject.named(lines)), evidence(lines.values()), advice)
+            yield Finding(
+                CODE, severity, message.format(subject.named(lines)), evidence(lines.values()), advice
+            )
     if unknown := found.get("unknown"):
         yield NotRun(CODE, f"no [[injected]] rule says how to find memory in {subject.named(unknown)}")
 
@@ -126,9 +130,9 @@ def _diagnose(arm: _Cell, baseline: _Cell | None, overlap: _Overlap) -> str | No
 
 
 def _describe(arm: _Cell, overlap: _Overlap) -> str:
-    facts = [f"0 tokens injected in {many(arm.calls, 'task call')}"] if arm.injected == 0 else []
+    facts = [f"0 tokens injected in {counted(arm.calls, 'task call')}"] if arm.injected == 0 else []
     if distinct := overlap.both + overlap.only_arm:
-        facts.append(f"{overlap.both:,} of {many(distinct, 'distinct prompt')} also sent by the baseline")
+        facts.append(f"{overlap.both:,} of {counted(distinct, 'distinct prompt')} also sent by the baseline")
     if arm.memory_calls:
-        facts.append(f"{many(arm.memory_calls, 'memory call')} made all the same")
+        facts.append(f"{counted(arm.memory_calls, 'memory call')} made all the same")
     return "; ".join(facts)

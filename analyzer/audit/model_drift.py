@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity
-from memtoll.analyzer.audit.phrases import evidence, many
+from memtoll.analyzer.audit.phrases import evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.render.numbers import counted
 
 CODE = "model-drift"
 
@@ -46,7 +47,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
                 f"The {what} that the gateway reported changed within a comparison, "
                 "so the arms may not have met the same model.",
                 evidence(
-                    f"{wording.format(*key)} in {many(calls.total(), 'call')} of {subject.named(calls)}"
+                    f"{wording.format(*key)} in {counted(calls.total(), 'call')} of {subject.named(calls)}"
                     for key, calls in sorted(seen.items())
                     if key[0] in drifted
                 ),

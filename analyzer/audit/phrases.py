@@ -20,7 +20,3 @@ def evidence(lines: Iterable[str]) -> tuple[str, ...]:
     if len(kept) > _MOST_LINES:
         kept[_MOST_LINES - 1 :] = [f"and {len(kept) - _MOST_LINES + 1:,} more like these"]
     return tuple(kept)
-
-
-def many(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

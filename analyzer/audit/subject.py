@@ -16,6 +16,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -106,7 +107,7 @@ class Subject:
         steps = []
         for (name, _, _), cells in lines.items():
             ordered = [cell for _, cell in sorted((value_order(self.factors(c)[name]), c) for c in cells)]
-            steps += [Step(name, low, high) for low, high in zip(ordered, ordered[1:], strict=False)]
+            steps += [Step(name, low, high) for low, high in pairwise(ordered)]
         return steps
 
     def budget(self, step: Step) -> float | None:

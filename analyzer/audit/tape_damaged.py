@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence, many
+from memtoll.analyzer.audit.phrases import evidence
 from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.render.numbers import counted
 from memtoll.proxy.cells import cell_label
 
 CODE = "tape-damaged"
@@ -20,11 +21,11 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
         yield Finding(
             CODE,
             "serious",
-            f"The tape is damaged in {many(len(rows), 'segment')}, so calls or outcomes may be missing "
+            f"The tape is damaged in {counted(len(rows), 'segment')}, so calls or outcomes may be missing "
             "from every figure.",
             evidence(
-                f"{cell_label(arm, factors) if arm else 'an unknown cell'}: {many(records, 'record')} read, "
-                f"then {problem}"
+                f"{cell_label(arm, factors) if arm else 'an unknown cell'}: "
+                f"{counted(records, 'record')} read, then {problem}"
                 for arm, factors, records, problem in rows
             ),
             "`memtoll check` names the files. Restore them from a copy, or run those cells again.",

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence, listed, many
+from memtoll.analyzer.audit.phrases import evidence, listed
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.render.numbers import counted
 
 CODE = "usage-mismatch"
 
@@ -40,8 +41,8 @@ _COMPARISON = """
                least(abs(c.input - r.input), abs(c.input - r.input + embedded),
                      if(counts_memory, NULL, abs(c.input - r.input + memory_input))) > $tolerance * r.input
                OR least(abs(c.output - r.output),
-                        if(counts_memory, NULL, abs(c.output - r.output + memory_output))) > $tolerance * r.output
-               AS differs
+                        if(counts_memory, NULL, abs(c.output - r.output + memory_output)))
+                  > $tolerance * r.output AS differs
         FROM recorded r JOIN claimed c USING (cell, unit)
     )
     SELECT cell, count(*), count(*) FILTER (differs), count(task) FILTER (differs AND errored),
@@ -62,7 +63,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
     under: dict[int, str] = {}
     for cell, units, differing, errored, claimed, recorded, tasks, is_over in rows:
         if differing:
-            where = f"{differing:,} of {many(units, 'episode' if tasks else 'run')}"
+            where = f"{differing:,} of {counted(units, 'episode' if tasks else 'run')}"
             notes = f" ({listed(tasks)})" if tasks else ""
             notes += f"; {errored:,} of them errored" if errored else ""
             (over if is_over else under)[cell] = (

@@ -1,0 +1,104 @@
+"""`memtoll show`: one task's calls, as a conversation."""
+
+import textwrap
+from collections.abc import Iterator
+
+import click
+from duckdb import DuckDBPyConnection
+
+from memtoll.analyzer.cli import store_option
+from memtoll.analyzer.database import connect
+from memtoll.analyzer.render.numbers import counted
+from memtoll.analyzer.transcripts import Episode, Exchange, Turn, episodes_of, transcripts
+from memtoll.proxy.cells import parse_factors, value_order
+from memtoll.proxy.errors import InputError
+from memtoll.proxy.store import Store
+from memtoll.proxy.strict import did_you_mean
+from memtoll.proxy.text import one_line, printable, storable
+
+_LONGEST_PIECE = 1200
+
+
+@click.command("show")
+@click.argument("task")
+@click.option("--arm", "arms", multiple=True, metavar="ARM", help="Only this arm. May be repeated.")
+@click.option("--factor", "factors", multiple=True, metavar="K=V", help="Only cells with this factor value.")
+@click.option("--trial", type=click.IntRange(min=1), metavar="N", help="Only this trial.")
+@click.option("--run", "runs", multiple=True, metavar="NAME", help="Only this run. May be repeated.")
+@click.option("--full", is_flag=True, help="Print every prompt whole, with long and repeated messages.")
+@store_option
+def command(
+    task: str,
+    arms: tuple[str, ...],
+    factors: tuple[str, ...],
+    trial: int | None,
+    runs: tuple[str, ...],
+    full: bool,
+    store: Store,
+) -> None:
+    """Print a task's calls in every cell and trial.
+
+    Each call shows the messages that are new since the last one, then the reply. Lines of injected memory
+    begin with `+`.
+    """
+    wanted = parse_factors(factors)
+    with connect(store, runs=list(runs) or None) as db:
+        found = episodes_of(db, [storable(task)])
+        if not found:
+            raise _unknown_task(db, task)
+        found.sort(key=lambda e: (e.arm, [(name, value_order(value)) for name, value in e.factors.items()]))
+        chosen = [
+            episode
+            for episode in found
+            if (not arms or episode.arm in arms)
+            and wanted.items() <= episode.factors.items()
+            and trial in (None, episode.trial)
+        ]
+        if not chosen:
+            cells = ", ".join(dict.fromkeys(episode.label for episode in found))
+            trials = max(episode.trial or 1 for episode in found)
+            raise InputError(
+                f"No episode of {task!r} fits those options. It ran in {cells}, with up to "
+                f"{counted(trials, 'trial')}."
+            )
+        for episode, exchanges in zip(chosen, transcripts(db, chosen, whole=full), strict=True):
+            click.echo("\n".join(_lines(episode, exchanges, full)))
+
+
+def _unknown_task(db: DuckDBPyConnection, task: str) -> InputError:
+    known = [name for (name,) in db.execute("SELECT DISTINCT task FROM episodes ORDER BY task").fetchall()]
+    if not known:
+        return InputError(
+            "No call or outcome in the store names a task. Tag calls with the X-Memtoll-Task header, "
+            "or record with a preset or a [[task]] rule."
+        )
+    return InputError(
+        f"There is no task {task!r}.{did_you_mean(task, known)} "
+        'List them with: memtoll sql "SELECT DISTINCT task FROM episodes"'
+    )
+
+
+def _lines(episode: Episode, exchanges: list[Exchange], full: bool) -> Iterator[str]:
+    yield click.style(one_line(f"{episode.task} in {episode.label}: {episode.summary}"), bold=True)
+    if not exchanges:
+        yield "  No recorded call is tagged with this task."
+    for number, exchange in enumerate(exchanges, 1):
+        title = click.style(one_line(f"Call {number}, {exchange.purpose}"), bold=True)
+        yield f"\n  {title}: {one_line('; '.join(exchange.facts))}"
+        if exchange.carried:
+            yield click.style(f"    ({exchange.carried})", dim=True)
+        for turn in exchange.prompt:
+            yield from _turn_lines(turn.role, turn, full)
+        if exchange.reply:
+            yield from _turn_lines("reply", exchange.reply, full)
+        if exchange.failure:
+            yield click.style(f"    {one_line(exchange.failure)}", fg="red")
+    yield ""
+
+
+def _turn_lines(speaker: str, turn: Turn, full: bool) -> Iterator[str]:
+    yield click.style(f"    {speaker}", fg="cyan")
+    for piece in turn.pieces:
+        text = (piece if full else piece.clipped(_LONGEST_PIECE)).text.replace("\r\n", "\n").strip("\n")
+        lines = textwrap.indent(printable(text), "    + " if piece.injected else "    | ", lambda _: True)
+        yield click.style(lines, fg="yellow") if piece.injected else lines

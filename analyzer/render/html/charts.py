@@ -1,0 +1,24 @@
+"""The report's charts."""
+
+from pathlib import Path
+
+from memtoll.analyzer.render.html.cost_charts import cost_charts
+from memtoll.analyzer.render.html.frontier_chart import frontier_charts
+from memtoll.analyzer.render.html.gain_charts import gain_charts
+from memtoll.analyzer.render.html.svg import Chart
+from memtoll.analyzer.report.model import Report
+
+
+def charts_of(report: Report) -> list[Chart]:
+    """Those for which the report has figures."""
+    return [*gain_charts(report), *frontier_charts(report), *cost_charts(report)]
+
+
+def save_charts(report: Report, folder: Path) -> list[Path]:
+    """Write each chart into `folder` as an SVG file of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for chart in charts_of(report):
+        paths.append(folder / f"{chart.name}.svg")
+        paths[-1].write_text(chart.standalone(), encoding="utf-8")
+    return paths

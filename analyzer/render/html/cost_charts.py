@@ -1,0 +1,120 @@
+"""Where the cost goes: stacked bars by purpose, and by the parts of a task prompt."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from memtoll.analyzer.render import numbers
+from memtoll.analyzer.render.html import svg
+from memtoll.analyzer.render.html.svg import Chart, Spec, keyed, label, layer, number
+from memtoll.analyzer.report.model import Cell, Report
+from memtoll.proxy.purposes import TASK
+
+_MOST_BARS = 32
+_OTHER = "other purposes"
+
+Bars = list[tuple[Cell, dict[str, float]]]
+
+
+def cost_charts(report: Report) -> Iterator[Chart]:
+    cells = [cell for cell in report.cells if cell.input_tokens]
+    if cells:
+        priced = all(cell.cost_usd for cell in cells)
+        yield _chart(
+            "cost-by-purpose",
+            "toll",
+            f"{'Cost' if priced else 'Tokens'} by purpose",
+            "Plain grey is the task's own calls, which hold any injected memory.",
+            _by_purpose(cells, priced),
+            priced,
+        )
+    prompts = [
+        (
+            cell,
+            {
+                "instructions": prompt.instruction_tokens,
+                "tool definitions": prompt.tool_definition_tokens,
+                "history": prompt.history_tokens,
+                "tool results": prompt.tool_result_tokens,
+                "injected memory": float(prompt.injected_tokens or 0),
+            },
+        )
+        for cell in cells
+        if (prompt := cell.prompt)
+    ]
+    if prompts:
+        caption = "Memory that makes no calls of its own still takes its toll here."
+        yield _chart("prompt-parts", "prompts", "Inside the task prompts", caption, prompts, False)
+
+
+def _by_purpose(cells: Sequence[Cell], priced: bool) -> Bars:
+    amounts = [
+        Counter(
+            {
+                label(p.purpose): (p.cost_usd or 0)
+                if priced
+                else (p.input_tokens or 0) + (p.output_tokens or 0)
+                for p in cell.purposes
+            }
+        )
+        for cell in cells
+    ]
+    largest = [name for name, _ in sum(amounts, Counter()).most_common() if name != TASK]
+    if len(largest) >= len(svg.FILLS):
+        largest = largest[: len(svg.FILLS) - 2]
+    named = [TASK, *largest]
+    return [
+        (cell, {name: own[name] for name in named} | {_OTHER: sum(own[n] for n in own if n not in named)})
+        for cell, own in zip(cells, amounts, strict=True)
+    ]
+
+
+def _chart(name: str, section: str, title: str, caption: str, bars: Bars, priced: bool) -> Chart:
+    """Per episode, so that cells with different numbers of trials compare; in all if episodes are unknown."""
+    if len(bars) > _MOST_BARS:
+        caption += f" The first {_MOST_BARS} of {len(bars)} cells are shown."
+    bars = bars[:_MOST_BARS]
+    unit = "US dollars" if priced else "Tokens"
+    if all(cell.episodes for cell, _ in bars):
+        unit += " per task"
+        bars = [
+            (cell, {part: amount / (cell.episodes + cell.missing_episodes) for part, amount in parts.items()})
+            for cell, parts in bars
+        ]
+    return Chart(name, section, title, caption, functools.partial(_stacked, bars, unit, priced))
+
+
+def _stacked(bars: Bars, unit: str, priced: bool, width: int) -> Spec:
+    narrow = width == svg.NARROW
+    fills = dict(zip(bars[0][1], svg.FILLS, strict=False))
+    fills = {part: fill for part, fill in fills.items() if any(parts[part] for _, parts in bars)}
+    write: Callable[..., str] = numbers.usd if priced else numbers.count
+    segments, ends = [], []
+    for row, (cell, parts) in enumerate(bars):
+        total = 0.0
+        for part in filter(parts.get, parts):
+            segments.append({"row": row, "part": part, "from": total, "to": (total := total + parts[part])})
+        figure = write(total, at_least=bool(cell.unknown_cost if priced else cell.unknown_usage))
+        ends.append({"row": row, "name": label(cell.label), "to": total, "figure": figure})
+    axis = {"title": unit, "format": "$~r" if priced else "~s", "tickCount": 3 if narrow else 6}
+    x = number("to", axis=axis, scale={"nice": False})
+    y = number("row", axis=None, scale={"domain": [len(bars) - 0.5, -0.8 if narrow else -0.5], "nice": False})
+    name = (
+        {"align": "left", "dy": -17, "limit": 260} if narrow else {"align": "right", "dx": -10, "limit": 210}
+    )
+    legend = {"columns": width // 130, "symbolType": "square", "symbolSize": 200, "symbolStrokeWidth": 0}
+    return {
+        "height": len(bars) * (44 if narrow else 28),
+        "layer": [
+            layer(
+                segments,
+                {"type": "bar", "orient": "horizontal", "size": 18, "stroke": svg.PAPER},
+                x=x,
+                x2={"field": "from"},
+                y=y,
+                fill=keyed("part", list(fills), fills.values(), legend=legend),
+            ),
+            layer(ends, {"type": "text"} | name, x={"value": 0}, y=y, text={"field": "name"}),
+            layer(ends, {"type": "text", "align": "left", "dx": 6}, x=x, y=y, text={"field": "figure"}),
+        ],
+    }

@@ -1,0 +1,99 @@
+"""Success against cost, with the cells that no other beats on both."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from memtoll.analyzer.render.html import svg
+from memtoll.analyzer.render.html.svg import Chart, Spec, given, label, layer, number
+from memtoll.analyzer.report.model import Cell, Report
+
+_HEIGHT = 280
+_MARGIN = 60  # the y axis and the padding, in pixels
+_LONGEST_LABEL = 150
+_CHARACTER = 0.56 * svg.FONT_SIZE  # a typical width
+_REACH = 9  # from a point's centre to its label
+
+Box = tuple[float, float, float, float]
+
+
+def frontier_charts(report: Report) -> Iterator[Chart]:
+    cells = [cell for cell in report.cells if cell.on_frontier is not None]
+    if len(cells) > 1 and any(cell.cost_per_task_usd for cell in cells):
+        yield Chart(
+            "success-against-cost",
+            "cost",
+            "Success against cost",
+            "Filled marks, joined by the dashed line, are the frontier: no other cell is both as successful "
+            "and as cheap. These are estimates, and cells that lie close may differ only by chance.",
+            functools.partial(_scatter, cells),
+        )
+
+
+def _scatter(cells: list[Cell], width: int) -> Spec:
+    arms = list(dict.fromkeys(cell.arm for cell in cells))
+    colours = (svg.INK, *svg.SERIES)
+    rows: list[dict[str, Any]] = [
+        {"cost": cell.cost_per_task_usd or 0, "success": 100 * (cell.success_rate or 0)}
+        | {"name": label(cell.label), "frontier": cell.on_frontier, "colour": colour}
+        | {"shape": svg.SHAPES[place % len(svg.SHAPES)], "fill": colour if cell.on_frontier else svg.PAPER}
+        for cell in sorted(cells, key=lambda cell: not cell.on_frontier)
+        for place in [arms.index(cell.arm)]
+        for colour in [colours[place % len(colours)]]
+    ]
+    most = 1.15 * max(row["cost"] for row in rows)
+    low = 10 * math.floor(min(row["success"] for row in rows) / 10 - 0.3)
+    high = 10 * math.ceil(max(row["success"] for row in rows) / 10 + 0.3)
+    x_axis = {"title": "US dollars per task", "format": "$~r", "tickCount": 3 if width == svg.NARROW else 6}
+    y_axis = {"title": "Success rate (%)", "values": [v for v in range(low, high + 1, 10) if 0 <= v <= 100]}
+    x = number("cost", axis=x_axis, scale={"domain": [0, most], "nice": False})
+    y = number("success", axis=y_axis, scale={"domain": [low, high], "nice": False})
+
+    plot = width - _MARGIN
+    centres = [(plot * r["cost"] / most, _HEIGHT * (high - r["success"]) / (high - low)) for r in rows]
+    labels = [
+        {"cost": most * left / plot, "success": high - (high - low) * middle / _HEIGHT}
+        | {"name": row["name"], "colour": row["colour"]}
+        for row, (left, middle) in _placed(rows, centres, plot)
+    ]
+    line = {"type": "line", "interpolate": "step-after", "color": svg.MUTED, "strokeDash": [4, 3]}
+    words = {"type": "text", "align": "left", "limit": _LONGEST_LABEL}
+    return {
+        "height": _HEIGHT,
+        "layer": [
+            layer([row for row in rows if row["frontier"]], line | {"strokeWidth": 1}, x=x, y=y),
+            layer(
+                rows[::-1],
+                {"type": "point", "size": 90, "opacity": 1, "strokeWidth": 1.75},
+                x=x,
+                y=y,
+                shape=given("shape"),
+                fill=given("fill"),
+                stroke=given("colour"),
+            ),
+            layer(labels, words, x=x, y=y, text={"field": "name"}, color=given("colour")),
+        ],
+    }
+
+
+def _placed(
+    rows: list[dict[str, Any]], centres: list[tuple[float, float]], plot: int
+) -> Iterator[tuple[dict[str, Any], tuple[float, float]]]:
+    """Each label's left edge and middle, at the first free place near its point. If none, it is dropped."""
+    taken: list[Box] = [(x - 6, y - 6, x + 6, y + 6) for x, y in centres]
+    half = svg.FONT_SIZE / 2
+    for row, (x, y) in zip(rows, centres, strict=True):
+        length = min(_CHARACTER * len(row["name"]), _LONGEST_LABEL)
+        lefts = (x + _REACH, x - _REACH - length, min(max(x - length / 2, 0), plot - length))
+        for left, middle in ((left, y + drop) for drop in (0, -14, 14, -27, 27) for left in lefts):
+            box = (left, middle - half, left + length, middle + half)
+            inside = box[0] >= 0 and box[2] <= plot and box[1] >= 0 and box[3] <= _HEIGHT
+            if inside and not any(_overlap(box, other) for other in taken):
+                taken.append(box)
+                yield row, (left, middle)
+                break
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
