@@ -16,8 +16,19 @@ lint: $(READY)
 	$(BIN)/mypy
 	PYTHONPATH=.typing $(BIN)/lint-imports --no-logo
 
-bench: $(READY)
-	$(BIN)/python -m benchmarks
+bench: $(READY) .venv-mitmproxy/.ready .venv-litellm/.ready
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# mitmproxy, for the tests of --intercept and as a benchmark's peer; LiteLLM, as the other peer.
+.venv-mitmproxy/.ready:
+	"$$(.ci/find-python)" -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet mitmproxy==12.3.2
+	@touch $@
+
+.venv-litellm/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet 'litellm[proxy]==1.108.22'
+	@touch $@
 
 $(READY): pyproject.toml setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "memtoll needs Python 3.11+: make PYTHON=python3.11")'

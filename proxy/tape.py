@@ -103,8 +103,9 @@ class Tape:
     def _new_segment(self, run: str) -> _OpenSegment:
         if len(self._open) >= MAX_OPEN_SEGMENTS:
             self._open.pop(next(iter(self._open))).close()
-        own = run == self._start.run
-        start = self._start if own else replace(self._start, run=run, id=new_id(), at=time.time())
+        start = self._start
+        if run != start.run:  # named by a caller; its id is the same in every segment that this writer begins
+            start = replace(start, run=run, id=start.id + run_key(run), at=time.time())
         return _OpenSegment(self._store, start)
 
     def sync(self) -> None:
