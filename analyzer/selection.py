@@ -13,7 +13,8 @@ from memtoll.proxy.prices import Prices
 from memtoll.proxy.strict import did_you_mean
 
 _SELECTED = "run IN (SELECT run FROM step_selected_runs)"
-# Error messages may quote a prompt, and a scorer keeps the model's output in `detail`.
+# Error messages may quote a prompt, and a scorer keeps the model's words in `detail`.
+_NO_TEXT = '{"output": null, "recalled": null}'
 _ROWS_WITHOUT_TEXT = {
     "derivation": "SELECT * FROM derivation",
     "price_tiers": "SELECT * FROM price_tiers WHERE price_id IN (SELECT price_id FROM step_priced_calls"
@@ -22,20 +23,30 @@ _ROWS_WITHOUT_TEXT = {
     "tape_runs": f"SELECT * FROM tape_runs WHERE {_SELECTED}",
     "tape_run_ends": f"SELECT * FROM tape_run_ends WHERE {_SELECTED}",
     "tape_calls": f"SELECT * REPLACE (NULL::VARCHAR AS error) FROM tape_calls WHERE {_SELECTED}",
-    "tape_outcomes": "SELECT * REPLACE (json_merge_patch(detail, '{\"output\": null}') AS detail)"
+    "tape_outcomes": f"SELECT * REPLACE (json_merge_patch(detail, '{_NO_TEXT}') AS detail)"
     f" FROM tape_outcomes WHERE {_SELECTED}",
 }
 
 
-def narrow(db: DuckDBPyConnection, runs: Iterable[str] | None, prices: Prices | None) -> None:
-    """Shadow stored objects with temporary tables, which the views then read in their place."""
-    if runs is not None:
-        _select(db, set(runs))
+def narrow(
+    db: DuckDBPyConnection,
+    runs: Iterable[str] | None,
+    prices: Prices | None,
+    tasks: Iterable[str] | None = None,
+) -> None:
+    """Shadow stored objects with temporary ones, which the views then read in their place."""
+    narrowed = runs is not None and _select_runs(db, set(runs))
+    if tasks is not None:
+        _select_tasks(db, list(tasks))
+    if narrowed or tasks is not None:
+        for step in sql.steps(temporary=True):
+            db.execute(step)
     if prices is not None:
         _reprice(db, prices)
 
 
-def _select(db: DuckDBPyConnection, names: set[str]) -> None:
+def _select_runs(db: DuckDBPyConnection, names: set[str]) -> bool:
+    """Whether that leaves any run out."""
     known = db.sql("SELECT run, root, uses FROM step_runs").fetchall()
     root_of = {run: root for run, root, _ in known}
     for name in sorted(names - root_of.keys()):
@@ -43,11 +54,22 @@ def _select(db: DuckDBPyConnection, names: set[str]) -> None:
     roots = {root_of[name] for name in names}
     roots |= {root_of.get(build) for _, root, uses in known if root in roots for build in uses}
     selected = [run for run, root in root_of.items() if root in roots]
-    if len(selected) == len(known):
-        return
-    db.execute("CREATE TEMP TABLE step_selected_runs AS SELECT unnest(?::VARCHAR[]) AS run", [selected])
-    for step in sql.steps(temporary=True):
-        db.execute(step)
+    db.execute(
+        "CREATE OR REPLACE TEMP TABLE step_selected_runs AS SELECT unnest(?::VARCHAR[]) AS run", [selected]
+    )
+    return len(selected) < len(known)
+
+
+def _select_tasks(db: DuckDBPyConnection, tasks: list[str]) -> None:
+    """Calls with no task, and those that built a memory, stay."""
+    db.execute("CREATE OR REPLACE TEMP TABLE selected_tasks AS SELECT unnest(?::VARCHAR[]) AS task", [tasks])
+    ((catalog,),) = db.sql("SELECT current_database()").fetchall()
+    for table in ("tape_calls", "tape_outcomes"):
+        db.execute(
+            f"""CREATE OR REPLACE TEMP VIEW {table} AS FROM "{catalog}".main.{table}
+            WHERE task IS NULL OR task IN (FROM selected_tasks)
+            OR run IN (SELECT run FROM tape_runs WHERE builds)"""
+        )
 
 
 def _reprice(db: DuckDBPyConnection, prices: Prices) -> None:

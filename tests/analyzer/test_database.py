@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 from memtoll.analyzer.database import connect, open_rows, save_rows, sync
+from memtoll.analyzer.selection import narrow
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.prices import Prices
 from memtoll.proxy.records import Outcome, Retag, RunStart
@@ -223,3 +224,11 @@ def test_an_empty_store_and_an_unknown_run_say_what_to_do(store):
     record(store, "baseline", [{}])
     with pytest.raises(InputError, match="Did you mean 'baseline'"):
         ask(store, "SELECT 1", runs=["basline"])
+
+
+def test_narrowing_to_some_tasks_keeps_calls_with_no_task(store):
+    record(store, "r", [{"task": "t"}, {"task": "u"}, {}], arm="a")
+    score(store, "r", "a", {"t": 1, "u": 0})
+    with connect(store) as db:
+        narrow(db, None, None, tasks=["t"])
+        assert db.sql("SELECT calls, episodes, mean_score FROM cells").fetchall() == [(2, 1, 1)]

@@ -1,0 +1,144 @@
+"""The proxy in the request path: throughput, added latency, replay, many streams and memory."""
+
+import asyncio
+import resource
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from benchmarks import loopback, processes, traffic
+from benchmarks.figures import Figure
+from memtoll.proxy.records import Call
+from memtoll.proxy.store import Store
+
+_ROUNDS = 5
+_REQUESTS = 9600
+
+
+def _recorded(store: Path, run: str) -> int:
+    return sum(isinstance(record, Call) for record in Store.at(store).records(run))
+
+
+async def throughput(scratch: Path) -> AsyncIterator[Figure]:
+    """Rounds alternate between the contenders, so that a change in the machine's speed touches all alike."""
+    rates: dict[str, list[float]] = {"bare": [], "record": [], "replay": []}
+    store = scratch / "store"
+    async with loopback.serve() as upstream:
+        for number in range(_ROUNDS):
+            run = f"round-{number}"
+            for name, server in (
+                ("bare", processes.bare_relay(upstream.port)),
+                ("record", processes.recorder(upstream.port, store, run)),
+                ("replay", processes.replayer(store, run)),
+            ):
+                with server as running:
+                    await loopback.throughput(running.port, 320, "warm-up")
+                    rates[name].append(await loopback.throughput(running.port, _REQUESTS, run))
+            assert _recorded(store, run) == _REQUESTS + 320
+        bare, record, replay = (median(each) for each in rates.values())
+        yield Figure(
+            "Throughput against a bare relay", record / bare, f"{record:,.0f} and {bare:,.0f} a second", 0.6
+        )
+        yield Figure("Replay against recording", replay / record, f"{replay:,.0f} a second", 1)
+        for name, program, peer, requests, target in (
+            ("`mitmdump -w`", processes.MITMDUMP, processes.mitmdump, 3200, 4),
+            ("LiteLLM", processes.LITELLM, processes.litellm, 640, 50),
+        ):
+            if not program.exists():
+                print(f"{name} is left out: `make bench` installs it.", file=sys.stderr)
+                continue
+            with peer(upstream.port, scratch) as running:
+                await loopback.throughput(running.port, 64, "warm-up")
+                rate = await loopback.throughput(running.port, requests, "peer")
+            yield Figure(f"Throughput against {name}", record / rate, f"{rate:,.0f} a second", target)
+
+
+async def latency(scratch: Path) -> AsyncIterator[Figure]:
+    async with loopback.serve() as upstream, AsyncExitStack() as stack:
+        upstream.pause_s = 0.001
+        bare = stack.enter_context(processes.bare_relay(upstream.port))
+        ours = stack.enter_context(processes.recorder(upstream.port, scratch / "store"))
+        ports = (upstream.port, bare.port, ours.port)
+        clients = [await stack.enter_async_context(loopback.client(port)) for port in ports]
+        for what, stream, requests in (
+            ("Added latency", False, 3000),
+            ("Added time to a first chunk", True, 400),
+        ):
+            turns = traffic.worker(what.replace(" ", "-"), stream=stream)
+            times: list[list[float]] = [[], [], []]
+            for _ in range(requests):
+                turn = next(turns)
+                for client, taken in zip(clients, times, strict=True):
+                    taken.append((await client.send(turn)).arrivals_s[0] * 1e6)
+            direct, relayed, recorded = map(median, times)
+            basis = f"{recorded - direct:.0f} and {relayed - direct:.0f} µs, medians"
+            yield Figure(
+                f"{what} against a bare relay's", (recorded - direct) / (relayed - direct), basis, at_most=2
+            )
+
+
+async def streams(scratch: Path) -> AsyncIterator[Figure]:
+    """Events leave the upstream half a second apart. A stream is held back if a gap is twice that."""
+    count, pause_s = 1000, 0.5
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 16384), most_files))
+
+    async def listen(port: int, number: int) -> bool:
+        turn = list(traffic.conversation(f"slow-{number}", stream=True))[traffic.TURNS // 2]
+        async with loopback.client(port) as client:
+            answer = await client.send(turn)
+        first, gaps = answer.arrivals_s[0], [late - early for early, late in pairwise(answer.arrivals_s)]
+        return answer.body.count(b"data: ") == 23 and first < 4 * pause_s and max(gaps) < 2 * pause_s
+
+    async with loopback.serve() as upstream, asyncio.timeout(120):
+        upstream.deltas, upstream.pause_s = 20, pause_s
+        with processes.recorder(upstream.port, scratch / "store") as server:
+            on_time = sum(await asyncio.gather(*(listen(server.port, number) for number in range(count))))
+            peak = server.peak_mb()
+    recorded = _recorded(scratch / "store", "bench")
+    basis = f"{on_time:,} whole and on time, {recorded:,} recorded"
+    yield Figure(
+        "Of 1,000 slow streams, lost or held back", 2 * count - on_time - recorded, basis, at_most=0, unit=""
+    )
+    yield Figure("Memory with 1,000 slow streams", peak, "peak resident", at_most=250, unit=" MB")
+
+
+async def memory(scratch: Path) -> AsyncIterator[Figure]:
+    async def replay_peak(store: Path) -> float:
+        with processes.replayer(store, "small") as server:
+            await loopback.throughput(server.port, 3200, "small")
+            return server.peak_mb()
+
+    store = scratch / "store"
+    async with loopback.serve() as upstream:
+        with processes.recorder(upstream.port, store, "small") as server:
+            await loopback.throughput(server.port, 3200, "small")
+        alone = await replay_peak(store)
+        with processes.recorder(upstream.port, store) as server:
+            await loopback.throughput(server.port, 20_000, "early")
+            early = server.peak_mb()
+            await loopback.throughput(server.port, 180_000, "late")
+            late = server.peak_mb()
+    yield Figure("Memory after 200,000 calls", late, f"{early:.0f} MB after 20,000", at_most=150, unit=" MB")
+    among = await replay_peak(store)
+    basis = f"{among:.0f} and {alone:.0f} MB, replaying 3,200"
+    yield Figure("Replay's memory with 200,000 other calls in the store", among / alone, basis, at_most=1.1)
+
+
+async def start_up(scratch: Path) -> AsyncIterator[Figure]:
+    references, helps, readies = [], [], []
+    for number in range(9):
+        references.append(processes.finish(sys.executable, "-c", "import aiohttp").seconds)
+        helps.append(processes.finish(processes.MEMTOLL, "--help").seconds)
+        async with loopback.serve() as upstream:
+            with processes.recorder(upstream.port, scratch / "store", f"run-{number}") as server:
+                async with loopback.client(server.port) as client:
+                    first = await client.send(next(traffic.worker("first")))
+        readies.append(server.ready_s + first.arrivals_s[0])
+    reference = median(references)
+    for what, times, target in (("`memtoll --help`", helps, 2), ("Proxy's first answer", readies, 4)):
+        basis = f"{median(times):.2f} and {reference:.2f} s"
+        yield Figure(f"{what} against `import aiohttp`", median(times) / reference, basis, at_most=target)
