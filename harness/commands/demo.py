@@ -1,0 +1,119 @@
+"""`memtoll demo`: the bundled invoicing study, from its plan to a replay."""
+
+import os
+import shlex
+import threading
+from pathlib import Path
+from typing import Any
+
+import click
+
+from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.render import render
+from memtoll.analyzer.render.numbers import counted
+from memtoll.harness.ownwork.invoicing.world import LANGUAGES
+from memtoll.harness.ownwork.template import ARMS, BUDGETS, study_files
+from memtoll.harness.study.files import write_text
+from memtoll.harness.study.fingerprints import digest
+from memtoll.harness.study.kinds import Job, TemplateOptions
+from memtoll.harness.study.ledger import read_ledger
+from memtoll.harness.study.loading import Study, load_study
+from memtoll.harness.study.lock import lock_study
+from memtoll.harness.study.outputs import publish
+from memtoll.harness.study.running import run_study
+from memtoll.proxy.addresses import parse_base_url
+from memtoll.proxy.config import ProxyConfig
+from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.running import start_proxy
+from memtoll.proxy.store import Store
+from memtoll.proxy.text import printable
+
+FOLDER = Path("memtoll-demo")
+_SMALL_ARMS = ("none", "full", "summary")
+_SMALL_TASK_STEP = 3
+_REPLAYED_ARM = "full"
+
+
+@click.command()
+@click.option("--upstream", metavar="URL", help="A real gateway's base URL. Its key is read from OPENAI_API_KEY.")
+@click.option("--model", metavar="NAME", help="The real model.  [default: a rule-based stand-in]")
+@click.option("--language", type=click.Choice(LANGUAGES), default=LANGUAGES[0], show_default=True)
+@click.option("--stream", is_flag=True, help="Stream the model's answers.")
+@click.option("--small", is_flag=True, help="Three arms, one budget and eight tasks: 25 calls in all.")
+@click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Send max_tokens with each call.")
+@store_option
+def command(
+    upstream: str | None,
+    model: str | None,
+    language: str,
+    stream: bool,
+    small: bool,
+    max_tokens: int | None,
+    store: Store,
+) -> None:
+    """Test every built-in memory on an invented invoicing job, then replay a run with no upstream.
+
+    The study's files go to ./memtoll-demo. Running it again repeats no call that the store already holds.
+    """
+    if upstream is not None:
+        parse_base_url(upstream, "--upstream")
+    settings: dict[str, Any] = {"stream": stream, "parameters": max_tokens and {"max_tokens": max_tokens}}
+    if small:
+        settings |= {"arms": {arm: ARMS[arm] for arm in _SMALL_ARMS}, "budgets": BUDGETS[-1:]}
+    # Other options make another study, with its own name and folder, so that none overwrites another.
+    changes = [upstream, model, language != LANGUAGES[0] and language, stream, small, max_tokens]
+    variant = digest(changes)[:6] if any(changes) else ""
+    options = TemplateOptions(
+        name=f"demo-{variant}".rstrip("-"), folder=FOLDER / variant, model=model, upstream=upstream, language=language
+    )
+    files = study_files(options, **settings)
+    if small:
+        files["test.jsonl"] = "".join(files["test.jsonl"].splitlines(keepends=True)[::_SMALL_TASK_STEP])
+    for name, text in files.items():
+        if not (options.folder / name).exists():
+            write_text(options.folder / name, text)
+
+    study = load_study(options.folder)
+    lock_study(study, store)
+    note(f"Running {options.folder / study.file.name} on {model or 'a rule-based stand-in for a model'}.")
+    run_study(study, store).require_finished()
+    published = publish(study, store)
+    replayed = _replay(study, store)
+
+    click.echo(render(published.report, "text"))
+    click.echo(f"Verdict: {published.verdict.verdict}{'' if model else ' (on the stand-in, which is no model)'}")
+    for claim in published.verdict.claims:
+        click.echo(printable(f"  {claim.status}: {claim.name}"))
+    click.echo(printable(f"HTML report: {published.html}"))
+    click.echo(replayed)
+    elsewhere = "" if store == Store.at() else f" --store {shlex.quote(os.path.relpath(store.root))}"
+    note(f"\nNext, read the failures with `memtoll study review {options.folder}{elsewhere}`.")
+
+
+def _replay(study: Study, store: Store) -> str:
+    """Ask one cell's tasks again of a proxy that has only the tape, and compare what comes back."""
+    cell = [cell for cell in study.snapshot.cells if cell.arm == _REPLAYED_ARM][-1]
+    recorded = read_ledger(store, study.plan.name).scored(cell.identities["test"])
+    first = {task: scored for (task, trial), scored in recorded.items() if trial == 1}
+    run = next(iter(first.values())).run
+    with start_proxy(ProxyConfig(store, replay=run.root)) as proxy:
+        job = Job(
+            proxy=proxy,
+            stop=threading.Event(),
+            folder=study.output,
+            cell=cell.name,
+            trial=1,
+            split="test",
+            tasks=tuple(first),
+            memory=study.output / "memories" / run.labels.memory,
+        )
+        outcomes = list(study.kind.execute(job))
+    same = sum(outcome.detail == first[outcome.task].outcome.detail for outcome in outcomes)
+    summary = proxy.summary()
+    said = (
+        f"Replay of {cell.name.label} with no upstream: {counted(summary.hits, 'call')} served from the tape, "
+        f"{len(summary.misses)} missed, {same} of {len(first)} answers identical."
+    )
+    if summary.misses or same < len(first):
+        raise MemtollError(f"{said} Remove {FOLDER} and run the demo with a new --store.")
+    return said

@@ -1,0 +1,105 @@
+"""Executing a job: for each task, recall, ask and score.
+
+An outcome's `detail` holds:
+    output      what the agent wrote
+    recalled    what its prompt held of the memory: each passage's position in the store, else its text
+    fields      for each field, `reason` (null if it is right) and `trace` (null without evidence)
+Only `output` and `recalled` hold text, and a bundle without bodies leaves those two out.
+"""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from msgspec.structs import replace
+
+from memtoll.harness.ownwork.budget import fit
+from memtoll.harness.ownwork.evidence import trace
+from memtoll.harness.ownwork.gateway import CallFailed
+from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.prompts import task_prompt
+from memtoll.harness.ownwork.scoring import Scorer
+from memtoll.harness.ownwork.tasks import Query, Task
+from memtoll.harness.study.kinds import Job
+from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.records import Outcome
+from memtoll.proxy.text import storable
+
+# A wrong key or a dead gateway fails every task alike, and there is no point in trying them all.
+_FAILURES_IN_A_ROW = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Episodes:
+    template: str
+    instructions: str
+    budget: int | None
+    history: Mapping[str, Record]
+    stored: Sequence[str]
+    recall: Callable[[Query, str], Sequence[str]]
+    ask: Callable[[str, str], str]
+    """`recall` and `ask` also take the task's id, to tag their calls with."""
+    scorer: Scorer
+
+    def run(self, job: Job, tasks: Mapping[str, Task]) -> Iterator[Outcome]:
+        failures = 0
+        for task in map(tasks.__getitem__, job.tasks):
+            if job.stop.is_set():
+                return
+            outcome = job.earlier.get(task.id) or Outcome(task=task.id)
+            try:
+                if "output" not in outcome.detail:
+                    outcome = self._attempt(task.id, task.query, list(task.keys))
+                outcome, failures = self._scored(task, outcome), 0
+            except CallFailed as failure:
+                if job.stop.is_set():
+                    return
+                kept = {key: value for key, value in outcome.detail.items() if key != "fields"}
+                outcome = replace(outcome, score=None, metrics={}, error=storable(str(failure)), detail=kept)
+                failures = 0 if failure.this_task_only else failures + 1
+            yield outcome
+            if failures == _FAILURES_IN_A_ROW:
+                raise MemtollError(f"{failures} tasks in a row got no answer. {outcome.error}")
+
+    def _attempt(self, task: str, query: Query, fields: Sequence[str]) -> Outcome:
+        """It is given the fields' names, and nothing else of the answer key."""
+        shape = ", ".join(f"{json.dumps(field, ensure_ascii=False)}: ..." for field in fields)
+        values = {
+            "instructions": self.instructions,
+            "request": query.text,
+            "date": query.date or "unknown",
+            "shape": f"{{{shape}}}",
+        }
+        started = time.monotonic()
+        recalled = self.recall(query, task)
+        fitted = fit(
+            recalled,
+            self.stored,
+            self.budget,
+            lambda text, cut: task_prompt(self.template, text, cut, **values),
+        )
+        output = storable(self.ask(fitted.prompt, task))
+        positions = {passage: position for position, passage in enumerate(self.stored)}
+        detail = {"output": output, "recalled": [positions.get(passage, passage) for passage in fitted.shown]}
+        return Outcome(task=task, latency_s=round(time.monotonic() - started, 4), detail=detail)
+
+    def _scored(self, task: Task, attempt: Outcome) -> Outcome:
+        verdicts = self.scorer.verdicts(task, attempt.detail["output"])
+        shown = [self.stored[item] if isinstance(item, int) else item for item in attempt.detail["recalled"]]
+        fields = {
+            field: {
+                "reason": verdict.reason,
+                "trace": trace(task.keys[field], self.history, self.stored, shown),
+            }
+            for field, verdict in verdicts.items()
+        }
+        scores = [verdict.score for verdict in verdicts.values()]
+        return replace(
+            attempt,
+            score=min(scores),
+            error=None,
+            metrics={"field_score": fmean(scores)},
+            detail=attempt.detail | {"fields": fields},
+        )

@@ -1,0 +1,233 @@
+"""The `own-work` kind of study: the user's history and tasks, with built-in memories and scoring."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from memtoll.analyzer.report.blocks import Section
+from memtoll.analyzer.report.options import CellName
+from memtoll.harness import standin
+from memtoll.harness.ownwork import memories, prompts
+from memtoll.harness.ownwork.agents import CLAUDE_PRESET, Program
+from memtoll.harness.ownwork.episodes import Episodes
+from memtoll.harness.ownwork.gateway import Gateway, Model, connect
+from memtoll.harness.ownwork.material import overlaps, read_material
+from memtoll.harness.ownwork.memories.base import Context
+from memtoll.harness.ownwork.reasons import reasons_section
+from memtoll.harness.ownwork.scoring import JUDGE, Scorer, check_scoring, user_functions
+from memtoll.harness.ownwork.settings import BUDGET, STAND_IN, Helper, OwnWorkPlan, budget_tokens
+from memtoll.harness.ownwork.tasks import Query
+from memtoll.harness.ownwork.template import study_files
+from memtoll.harness.ownwork.usercode import UserCode
+from memtoll.harness.study.fingerprints import digest, path_digest, stated
+from memtoll.harness.study.kinds import Build, Job, Kind, TemplateOptions, Work
+from memtoll.harness.study.plan import Split
+from memtoll.harness.wrap_process import require_program
+from memtoll.proxy import purposes
+from memtoll.proxy.addresses import http_url, is_loopback
+from memtoll.proxy.errors import InputError
+from memtoll.proxy.records import Outcome
+from memtoll.proxy.rules import Rules, load_rules, parse_rules, preset_text
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_NO_KEY = "no-key"  # the SDK insists on one, and local servers ignore it
+
+
+class OwnWork(Kind[OwnWorkPlan]):
+    shape = OwnWorkPlan
+
+    def __init__(self, plan: OwnWorkPlan, file: Path) -> None:
+        super().__init__(plan, file)
+        for name, arm in plan.arms.items():
+            memories.check_arm(name, arm, plan.embedding_model)
+        if file.resolve().is_relative_to(self.path(plan.history).resolve()):
+            raise InputError(
+                f"{file} lies inside its own history, which would then take in the study's results. "
+                "Move the study out of that folder."
+            )
+        dev = self.path(plan.dev) if plan.dev else None
+        self.material = read_material(self.path(plan.history), self.path(plan.test), dev)
+        check_scoring(plan.scoring, self.material)
+        self._prompts = prompts.load_prompts({name: self.path(path) for name, path in plan.prompts.items()})
+        self._own_rules = load_rules(map(self.path, plan.rules))
+        self._model = Model(str(plan.model), plan.parameters)
+        self._program = (
+            None if plan.agent.kind == "chat" else Program(plan.agent, self._model.name, file.parent)
+        )
+        self._functions = user_functions(plan.scoring, file.parent)
+        self._memories = {
+            name: memories.ArmMemory(arm, file.parent)
+            for name, arm in plan.arms.items()
+            if arm.memory != memories.NONE
+        }
+        self._history_digest = digest(self.material.history)
+
+    @classmethod
+    def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
+        return study_files(options)
+
+    def arms(self) -> Sequence[str]:
+        return list(self.plan.arms)
+
+    def tasks(self, split: Split) -> Mapping[str, Mapping[str, str]]:
+        return {name: task.attributes for name, task in self.material.splits[split].items()}
+
+    def _user_code(self) -> list[UserCode]:
+        classes = (memory.user_code for memory in self._memories.values())
+        return [*filter(None, classes), *self._functions.values()]
+
+    def _agent_files(self) -> dict[str, str]:
+        """The agent's own files. An interpreter installed elsewhere is not part of the plan."""
+        files = self._program.files() if self._program else {}
+        return {word: path_digest(path) for word, path in files.items() if not word.startswith(("/", "~"))}
+
+    def inputs(self) -> Mapping[str, str]:
+        files = filter(None, (self.plan.history, self.plan.dev, self.plan.test))
+        return {
+            **{written: path_digest(self.path(written)) for written in files},
+            **{f"the {name} prompt": digest(text) for name, text in self._prompts.items()},
+            **{code.reference: code.fingerprint() for code in self._user_code()},
+            **self._agent_files(),
+        }
+
+    def identity(self, cell: CellName, split: Split) -> Any:
+        plan, build = self.plan, self.build_of(cell)
+        return {
+            "questions": sorted(
+                (task.id, task.query, list(task.keys)) for task in self.material.splits[split].values()
+            ),
+            "prompt": [self._prompts["task"], plan.instructions],
+            "agent": [plan.agent.kind, plan.agent.command, self._agent_files(), plan.parameters, plan.stream],
+            "memory": [plan.arms[cell.arm], build and build.identity],
+        }
+
+    def scorer(self, split: Split) -> Any:
+        scoring = self.plan.scoring
+        judged = any(rule.match == JUDGE for rule in (scoring, *scoring.fields.values()))
+        return {
+            "keys": {name: task.keys for name, task in self.material.splits[split].items()},
+            "matches": [scoring, [code.fingerprint() for code in self._functions.values()]],
+            "judge": [self.plan.judge, self._prompts["judge"]] if judged else None,
+        }
+
+    def rules(self, arm: str) -> Rules:
+        preset = [preset_text(CLAUDE_PRESET)] if self.plan.agent.kind == "claude" else []
+        return parse_rules([*self._own_rules.texts, prompts.RULES, *preset])
+
+    def cautions(self) -> Sequence[str]:
+        return [*self.material.notes, *overlaps(self.material)]
+
+    def describe(self, cell: CellName, trial: int, tasks: Sequence[str]) -> str:
+        agent = self._program.command()[0] if self._program else self._model.name
+        return f"asks {agent}, with the memory {self.plan.arms[cell.arm].memory}"
+
+    def check_ready(self) -> None:
+        upstream = self.plan.upstream or os.environ.get("OPENAI_BASE_URL")
+        if not upstream:
+            raise InputError(
+                f'{self.file} names no `upstream`. Give your gateway\'s base URL, or "{STAND_IN}" to try the '
+                "study with no model."
+            )
+        if self._program:
+            require_program(self._program.command(), None, os.environ)
+        elif (url := http_url(upstream)) and not is_loopback(url.host or "") and self._api_key() == _NO_KEY:
+            raise InputError(
+                f"{self.plan.key_env} is not set. Put the key for {url.host} in it (any text, if that needs "
+                "none), or name another variable as `key_env`."
+            )
+        for code in self._user_code():
+            code.load()
+
+    @contextmanager
+    def gateway(self) -> Iterator[str | None]:
+        with standin.serve() if self.plan.upstream == STAND_IN else super().gateway() as upstream:
+            yield upstream
+
+    def build_of(self, cell: CellName) -> Build | None:
+        """No budget shapes a memory, so an arm's cells share one."""
+        if (memory := self._memories.get(cell.arm)) is None:
+            return None
+        shaping = {
+            key: value for key, value in stated(memory.arm).items() if key not in memories.RECALL_OPTIONS
+        }
+        code = memory.user_code
+        used = memory.prompts()
+        parts = {
+            "memory": [self._history_digest, shaping, code and code.fingerprint()],
+            "builder": [self.plan.builder, [self._prompts[name] for name in used]] if code or used else None,
+            "embeddings": self.plan.embedding_model
+            if code or memory.arm.memory == memories.EMBEDDING
+            else None,
+        }
+        return Build(cell.arm, digest(parts))
+
+    def build(self, build: Build, work: Work) -> None:
+        with self._connect(work) as gateway:
+            self._memories[build.arm].build(
+                self._context(gateway, work.folder, (), None), self.material.history
+            )
+
+    def execute(self, job: Job) -> Iterator[Outcome]:
+        memory, folder = self._memories.get(job.cell.arm), job.memory
+        stored = memories.read_stored(folder) if folder else ()
+        budget = job.cell.factors.get(BUDGET)
+        with self._connect(job) as gateway:
+
+            def recall(query: Query, task: str) -> Sequence[str]:
+                return (
+                    memory.recall(self._context(gateway, folder, stored, task), query)
+                    if memory and folder
+                    else ()
+                )
+
+            def ask_judge(prompt: str, task: str) -> str:
+                return gateway.chat(self._helper(self.plan.judge), prompt, purposes.JUDGE, task)
+
+            episodes = Episodes(
+                template=self._prompts["task"],
+                instructions=self.plan.instructions,
+                budget=budget_tokens(budget) if budget else None,
+                history={record.id: record for record in self.material.history},
+                stored=stored,
+                recall=recall,
+                ask=self._agent(job, gateway),
+                scorer=Scorer(self.plan.scoring, self._functions, self._prompts["judge"], ask_judge),
+            )
+            yield from episodes.run(job, self.material.splits[job.split])
+
+    @classmethod
+    def sections(cls, db: "DuckDBPyConnection") -> Sequence[Section]:
+        return [section] if (section := reasons_section(db)) else []
+
+    def _api_key(self) -> str:
+        key = "" if self.plan.upstream == STAND_IN else os.environ.get(self.plan.key_env, "")
+        return key.strip() or _NO_KEY
+
+    def _connect(self, work: Work) -> AbstractContextManager[Gateway]:
+        return connect(work.proxy.url, self._api_key(), self.plan.stream, self.plan.agent.timeout, work.stop)
+
+    def _helper(self, helper: Helper) -> Model:
+        return Model(helper.model or self._model.name, helper.parameters)
+
+    def _context(self, gateway: Gateway, folder: Path, stored: tuple[str, ...], task: str | None) -> Context:
+        return Context(
+            folder=folder,
+            stored=stored,
+            _gateway=gateway,
+            _builder=self._helper(self.plan.builder),
+            _embedding_model=self.plan.embedding_model,
+            _prompts=self._prompts,
+            _task=task,
+        )
+
+    def _agent(self, job: Job, gateway: Gateway) -> Callable[[str, str], str]:
+        if program := self._program:
+            return lambda prompt, task: program.answer(prompt, task, job, {"OPENAI_API_KEY": self._api_key()})
+        return lambda prompt, task: gateway.chat(self._model, prompt, purposes.TASK, task)
+
+
+KIND = OwnWork

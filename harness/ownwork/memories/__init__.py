@@ -1,0 +1,134 @@
+"""The memories by name, and an arm's use of one: building it, saving it, and recalling from it frozen."""
+
+import inspect
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from memtoll.harness.ownwork.gateway import explained
+from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.memories.base import Context, Memory
+from memtoll.harness.ownwork.memories.playbook import Playbook
+from memtoll.harness.ownwork.memories.verbatim import Bm25, Embedding, Full
+from memtoll.harness.ownwork.memories.written import Experience, Summary
+from memtoll.harness.ownwork.settings import Arm
+from memtoll.harness.ownwork.tasks import Query
+from memtoll.harness.ownwork.usercode import UserCode
+from memtoll.harness.study.fingerprints import stated
+from memtoll.proxy.errors import InputError, MemtollError
+from memtoll.proxy.strict import did_you_mean
+from memtoll.proxy.text import storable
+
+NONE = "none"
+EMBEDDING = "embedding"
+READABLE_FILE = "memory.txt"
+PASSAGES_FILE = "passages.json"
+
+
+BUILT_IN: dict[str, Callable[..., Memory]] = {
+    "full": Full,
+    "summary": Summary,
+    "bm25": Bm25,
+    EMBEDDING: Embedding,
+    "experience": Experience,
+    "playbook": Playbook,
+}
+RECALL_OPTIONS = ("top_k", "recency")
+"""Changing one of these needs no new build."""
+
+
+def check_arm(name: str, arm: Arm, embedding_model: str | None) -> None:
+    if arm.memory == EMBEDDING and embedding_model is None:
+        raise InputError(
+            f"The arm {name!r} needs embeddings. Name an `embedding_model` at the top of the study."
+        )
+    if ":" in arm.memory:
+        allowed = ["options"]
+    elif arm.memory in BUILT_IN:
+        allowed = list(inspect.signature(BUILT_IN[arm.memory]).parameters)[1:]
+    elif arm.memory == NONE:
+        allowed = []
+    else:
+        known = [NONE, *BUILT_IN]
+        raise InputError(
+            f"The arm {name!r} has the unknown memory {arm.memory!r}.{did_you_mean(arm.memory, known)} "
+            f"Give one of {', '.join(known)}, or your own as module:Class."
+        )
+    for key in stated(arm).keys() - {"memory", *allowed}:
+        advice = f"It takes {', '.join(allowed)}" if allowed else "Remove it"
+        raise InputError(f"In the arm {name!r}, the memory {arm.memory!r} has no setting {key!r}. {advice}.")
+
+
+@dataclass(frozen=True)
+class ArmMemory:
+    arm: Arm
+    study_folder: Path
+
+    @property
+    def user_code(self) -> UserCode | None:
+        return None if self.arm.memory in BUILT_IN else UserCode(self.arm.memory, self.study_folder)
+
+    def prompts(self) -> Sequence[str]:
+        """The prompts that it is built with."""
+        experience = f"experience-{self.arm.preset or Experience.preset}"
+        used = {"summary": ["summary"], "experience": [experience], "playbook": ["reflection", "curation"]}
+        return used.get(self.arm.memory, [])
+
+    def build(self, context: Context, history: Sequence[Record]) -> None:
+        with self._made(context, "while building") as memory:
+            stored = self._passages(memory.build(history), "build")
+        (context.folder / READABLE_FILE).write_text("\n\n".join(stored) + "\n", encoding="utf-8")
+        passages = json.dumps(stored, ensure_ascii=False, indent=0)
+        (context.folder / PASSAGES_FILE).write_text(passages + "\n", encoding="utf-8")
+
+    def recall(self, context: Context, query: Query) -> list[str]:
+        """The user's class gets a copy of its folder, so that nothing passes from one task to the next."""
+        if self.user_code is None:
+            return self._recall(context, query)
+        with tempfile.TemporaryDirectory(prefix="memtoll-", ignore_cleanup_errors=True) as scratch:
+            copy = shutil.copytree(context.folder, Path(scratch) / "memory")
+            return self._recall(replace(context, folder=copy), query)
+
+    def _recall(self, context: Context, query: Query) -> list[str]:
+        with self._made(context, "while recalling") as memory:
+            return self._passages(memory.recall(query), "recall")
+
+    @contextmanager
+    def _made(self, context: Context, when: str) -> Iterator[Memory]:
+        if (code := self.user_code) is None:
+            options = {key: value for key, value in stated(self.arm).items() if key != "memory"}
+            yield BUILT_IN[self.arm.memory](context, **options)
+            return
+        with code.blamed(when), explained("memory"):
+            memory = code.load()(context, **self.arm.options)
+            try:
+                yield memory
+            finally:
+                if hasattr(memory, "close"):
+                    memory.close()
+
+    def _passages(self, given: Any, method: str) -> list[str]:
+        items = [given] if isinstance(given, str) else given
+        if not isinstance(items, list | tuple) or not all(isinstance(item, str | Record) for item in items):
+            raise MemtollError(
+                f"{self.arm.memory}.{method} returned {repr(given)[:60]}. Make it return a list of strings."
+            )
+        return [text for item in items if (text := storable(str(item)).strip())]
+
+
+def read_stored(folder: Path) -> tuple[str, ...]:
+    """What a build saved."""
+    try:
+        return msgspec.json.decode((folder / PASSAGES_FILE).read_bytes(), type=tuple[str, ...])
+    except (OSError, msgspec.DecodeError) as error:
+        raise MemtollError(
+            f"The memory in {folder} cannot be read. Delete that folder and run again: "
+            "it is rebuilt from the tape at no cost."
+        ) from error

@@ -1,0 +1,76 @@
+"""The protocol that every memory follows, built in or the user's own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from memtoll.harness.ownwork.gateway import Gateway, Model
+from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.prompts import defuse, fill
+from memtoll.harness.ownwork.tasks import Query
+from memtoll.proxy.errors import InputError
+
+BUILDING = "extraction"
+RECALLING = "retrieval"
+"""The purposes of a memory's calls, unless it names others."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """What a memory is given. It holds nothing of any task's answers."""
+
+    folder: Path
+    """For the memory's own files. What `build` leaves here, `recall` finds."""
+    stored: tuple[str, ...]
+    """What `build` returned. Empty while building."""
+    _gateway: Gateway
+    _builder: Model
+    _embedding_model: str | None
+    _prompts: Mapping[str, str]
+    _task: str | None
+
+    @property
+    def _purpose(self) -> str:
+        return BUILDING if self._task is None else RECALLING
+
+    @property
+    def model(self) -> str:
+        """The builder's name."""
+        return self._builder.name
+
+    @property
+    def embedding_model(self) -> str:
+        if self._embedding_model is None:
+            raise InputError("This memory needs embeddings. Name an `embedding_model` in the study file.")
+        return self._embedding_model
+
+    @property
+    def api_key(self) -> str:
+        return self._gateway.client.api_key
+
+    def base_url(self, purpose: str | None = None) -> str:
+        """An OpenAI base URL whose calls are recorded with the purpose and the task."""
+        return self._gateway.base_url(purpose or self._purpose, self._task)
+
+    def chat(self, prompt: str, purpose: str | None = None) -> str:
+        """Ask the builder."""
+        return self._gateway.chat(self._builder, defuse(prompt), purpose or self._purpose, self._task)
+
+    def embed(self, texts: Sequence[str], purpose: str | None = None) -> list[list[float]]:
+        texts = [defuse(text) for text in texts]
+        return self._gateway.embed(self.embedding_model, texts, purpose or self._purpose, self._task)
+
+    def prompt(self, name: str, *, notes: str, records: str) -> str:
+        """One of the study's building prompts, filled in."""
+        return fill(self._prompts[name], notes=notes, records=records)
+
+
+class Memory(Protocol):
+    """Made as `Memory(context, **options)`: once to build, then afresh for each task."""
+
+    def build(self, history: Sequence[Record]) -> Sequence[str]:
+        """Learn from the history, oldest first. Return all that is now stored, as passages of text."""
+
+    def recall(self, query: Query) -> Sequence[str]:
+        """The passages to put in the task's prompt, the most wanted first."""

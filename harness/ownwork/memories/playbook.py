@@ -1,0 +1,69 @@
+"""A playbook in the manner of ACE: after each record one call reflects, and a second proposes small edits.
+
+The edits are applied here and not by the model, so an entry that nobody names cannot wear away.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memtoll.harness.ownwork.answers import find_object, without_reasoning
+from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.memories.base import Context
+from memtoll.harness.ownwork.tasks import Query
+
+EDITS_FILE = "edits.jsonl"
+
+
+@dataclass
+class Playbook:
+    context: Context
+
+    def build(self, history: Sequence[Record]) -> Sequence[str]:
+        entries: list[str] = []
+        log = []
+        for record in history:
+            notes = "\n".join(f"{number}. {entry}" for number, entry in enumerate(entries, 1))
+            insights = without_reasoning(self._ask("reflection", notes, str(record))).strip()
+            edits = find_object(
+                self._ask("curation", notes, insights or "NOTHING"), ("add", "replace", "remove")
+            )
+            entries = apply_edits(entries, edits or {})
+            log.append(
+                json.dumps({"record": record.id, "insights": insights, "edits": edits}, ensure_ascii=False)
+            )
+        (self.context.folder / EDITS_FILE).write_text("\n".join(log) + "\n", "utf-8", "backslashreplace")
+        return entries
+
+    def _ask(self, step: str, notes: str, records: str) -> str:
+        return self.context.chat(self.context.prompt(step, notes=notes, records=records), purpose=step)
+
+    def recall(self, query: Query) -> Sequence[str]:
+        return self.context.stored[::-1]
+
+
+def _number(label: Any) -> int | None:
+    found = re.fullmatch(r"\D*(\d{1,9})\D*", str(label))
+    return int(found[1]) if found else None
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def apply_edits(entries: Sequence[str], edits: dict[str, Any]) -> list[str]:
+    """The entries after a curator's edits. One that makes no sense is passed over."""
+    book: dict[int | None, Any] = dict(enumerate(entries, 1))
+    added = _listed(edits.get("add"))
+    if isinstance(replacements := edits.get("replace"), dict):
+        for label, text in replacements.items():
+            if _number(label) not in book:
+                added = [*added, text]
+            elif isinstance(text, str):
+                book[_number(label)] = text
+    for label in _listed(edits.get("remove")):
+        book.pop(_number(label), None)
+    texts = (" ".join(text.split()) for text in [*book.values(), *added] if isinstance(text, str))
+    return list(dict.fromkeys(filter(None, texts)))

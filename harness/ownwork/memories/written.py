@@ -1,0 +1,62 @@
+"""Memories that a model writes: one text, rewritten as it reads on through the history."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from memtoll.harness.ownwork.answers import without_reasoning
+from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.memories.base import Context
+from memtoll.harness.ownwork.tasks import Query
+from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.tokens import count_tokens
+
+CHUNK_TOKENS = 8000
+
+
+def _chunks(history: Sequence[Record], tokens: int) -> Iterator[str]:
+    """Runs of whole records of at most `tokens`. A longer record stands alone."""
+    chunk: list[str] = []
+    size = 0
+    for text in map(str, history):
+        length = count_tokens(text)
+        if chunk and size + length > tokens:
+            yield "\n".join(chunk)
+            chunk, size = [], 0
+        chunk.append(text)
+        size += length
+    yield "\n".join(chunk)
+
+
+def _rewrite(
+    context: Context, history: Sequence[Record], prompt: str, purpose: str, tokens: int
+) -> list[str]:
+    notes = ""
+    for records in _chunks(history, tokens):
+        reply = context.chat(context.prompt(prompt, notes=notes, records=records), purpose)
+        notes = without_reasoning(reply).strip() or notes
+    if not notes:
+        raise MemtollError(
+            f"The builder answered the {prompt} prompt with nothing. If it reasons, it may have run out of "
+            "tokens: raise the limit in [builder] `parameters`."
+        )
+    return [notes]
+
+
+@dataclass
+class Summary:
+    context: Context
+    chunk_tokens: int = CHUNK_TOKENS
+
+    def build(self, history: Sequence[Record]) -> Sequence[str]:
+        return _rewrite(self.context, history, "summary", "compression", self.chunk_tokens)
+
+    def recall(self, query: Query) -> Sequence[str]:
+        return self.context.stored
+
+
+@dataclass
+class Experience(Summary):
+    preset: str = "cautious"
+
+    def build(self, history: Sequence[Record]) -> Sequence[str]:
+        return _rewrite(self.context, history, f"experience-{self.preset}", "extraction", self.chunk_tokens)

@@ -1,0 +1,104 @@
+"""The keys that an own-work study adds to `study.toml`. `docs/own-work.md` is their reference."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from memtoll.harness.study.plan import Count, Fraction, Name, Plan, Positive, Settings
+from memtoll.proxy.cells import value_order
+
+STAND_IN = "stand-in"
+"""As `upstream`: serve the stand-in model for as long as the study runs."""
+BUDGET = "budget"
+
+
+def budget_tokens(value: str) -> int:
+    """A value of the factor `budget`, such as 600 or 16k."""
+    is_text, tokens, _ = value_order(value)
+    if is_text or not 1 <= tokens < math.inf:
+        raise ValueError(f"the budget {value!r} is not a number of tokens, such as 2000 or 16k")
+    return int(tokens)
+
+
+class Arm(Settings, frozen=True, kw_only=True):
+    memory: Name
+    top_k: Count | None = None
+    recency: Fraction | None = None
+    preset: Literal["cautious", "table"] | None = None
+    chunk_tokens: Count | None = None
+    options: dict[str, Any] = {}
+    """Keyword arguments for the user's own class."""
+
+
+class Helper(Settings, frozen=True, kw_only=True):
+    """A model other than the one under test: the builder or the judge."""
+
+    model: Name | None = None
+    parameters: dict[str, Any] = {}
+
+
+class Agent(Settings, frozen=True, kw_only=True):
+    kind: Literal["chat", "command", "claude"] = "chat"
+    command: tuple[Name, ...] = ()
+    timeout: Positive = 600.0
+    """Seconds for one answer."""
+
+    def __post_init__(self) -> None:
+        if self.kind == "command" and not self.command:
+            raise ValueError('this agent needs its `command`, such as ["python", "agent.py"]')
+        if self.kind == "chat" and self.command:
+            raise ValueError('a chat agent runs no `command`; add kind = "command"')
+
+
+class Match(Settings, frozen=True, kw_only=True):
+    match: Name = "normalised"
+    tolerance: Annotated[float, Meta(ge=0)] = 0.0
+    relative_tolerance: Annotated[float, Meta(ge=0)] = 0.0
+
+    def __post_init__(self) -> None:
+        if (self.tolerance or self.relative_tolerance) and self.match != "number":
+            raise ValueError('a tolerance needs match = "number" beside it')
+
+
+class Scoring(Match, frozen=True, kw_only=True):
+    """How a field is matched, unless `fields` names it."""
+
+    fields: dict[str, Match] = {}
+
+    def of(self, field: str) -> Match:
+        return self.fields.get(field, self)
+
+
+class OwnWorkPlan(Plan, frozen=True, kw_only=True):
+    history: Name
+    test: Name
+    dev: Name | None = None
+    instructions: str = ""
+    arms: dict[Name, Arm]
+    parameters: dict[str, Any] = {}
+    """Sent with every task call, such as `temperature`."""
+    stream: bool = False
+    key_env: Name = "OPENAI_API_KEY"
+    embedding_model: Name | None = None
+    builder: Helper = Helper()
+    judge: Helper = Helper()
+    agent: Agent = Agent()
+    rules: tuple[Name, ...] = ()
+    """Rules files, for calls that the user's own memory or command makes."""
+    prompts: dict[str, Name] = {}
+    scoring: Scoring = Scoring()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model is None:
+            raise ValueError("it needs the key `model`, the name of the model under test")
+        for name in self.factors.keys() - {BUDGET}:
+            raise ValueError(f"an own-work study varies only the factor {BUDGET!r}; make {name!r} into arms")
+        for value in self.factors.get(BUDGET, ()):
+            budget_tokens(str(value))
+        for parameters in (self.parameters, self.builder.parameters, self.judge.parameters):
+            for key in parameters.keys() & {"model", "messages", "stream", "stream_options"}:
+                raise ValueError(f"memtoll sets {key!r} in each request; take it out of `parameters`")
+        if self.agent.kind != "chat" and self.parameters:
+            raise ValueError("`parameters` reach only a chat agent; give a command its settings as arguments")
