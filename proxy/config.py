@@ -1,6 +1,7 @@
 """What a proxy is asked to do."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,7 +14,7 @@ from memtoll.proxy.store import Store
 from memtoll.proxy.tagging import check_cell, check_tag
 
 MIB = 1 << 20
-MIN_TOKEN_LENGTH = 16
+_TOKEN = re.compile(r"[A-Za-z0-9_.~+=-]{16,256}")  # it must fit in a base URL as it is
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ class ProxyConfig:
                 f"Other machines can reach {self.host}, so the proxy needs a token. "
                 "Put a long random one in MEMTOLL_TOKEN."
             )
-        if self.token is not None and not (len(self.token) >= MIN_TOKEN_LENGTH and self.token.isascii()):
+        if self.token is not None and not _TOKEN.fullmatch(self.token):
             raise InputError(
-                f"The token is too easy to guess. Give at least {MIN_TOKEN_LENGTH} random letters and digits."
+                "MEMTOLL_TOKEN must be 16 to 256 random letters and digits. `openssl rand -hex 16` makes one."
             )
 
     @property

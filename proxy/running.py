@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from urllib.parse import quote
 
 import uvloop
 
@@ -20,7 +19,7 @@ from memtoll.proxy.coupling import Coupler
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.lineage import Lineage, calls_of, continuing, find_lineage, lineage_of
 from memtoll.proxy.records import Call, RunStart
-from memtoll.proxy.redaction import public_url, secrets_of
+from memtoll.proxy.redaction import public_url, secrets_of, url_credentials
 from memtoll.proxy.refusal import Notices, print_notice
 from memtoll.proxy.replay.recordings import Recordings
 from memtoll.proxy.serving.handler import Halt, Handler
@@ -63,9 +62,7 @@ class RunningProxy:
         self._router = Router(config)
         self.captured_hosts = self._router.captured_hosts
         self.port: int = listener.getsockname()[1]
-        self.url = _address(config, self.port) + (
-            f"/t/token={quote(config.token, safe='')}" if config.token else ""
-        )
+        self.url = _address(config, self.port) + (f"/t/token={config.token}" if config.token else "")
         self.base_url = f"{self.url}/v1"
         _require_no_loop(config, self._router, self.port)
 
@@ -88,7 +85,7 @@ class RunningProxy:
 
     @property
     def halt_reason(self) -> str | None:
-        """Why `halted` is set: the cap, a model with no price under a cap, the tape, or the upstream's quota."""
+        """Why `halted` is set: the cap, an unpriced model under a cap, the tape, or the upstream's quota."""
         return self._halt.reason
 
     @property
@@ -235,7 +232,12 @@ def _run_start(config: ProxyConfig, run: str, lineage: Lineage | None, router: R
     def public(url: str | None) -> str | None:
         return url and public_url(parse_base_url(url, "A base URL"))
 
-    secrets = secrets_of(router.credentials)
+    def keyless(rules: str) -> str:
+        for route in config.rules.route:
+            if route.to and url_credentials(parse_base_url(route.to, "A route's `to`")):
+                rules = rules.replace(route.to, public(route.to) or "")
+        return secrets_of(router.credentials).scrub_text(rules)
+
     return RunStart(
         run=run,
         arm=config.arm,
@@ -245,7 +247,7 @@ def _run_start(config: ProxyConfig, run: str, lineage: Lineage | None, router: R
         captures={host: public(url) for host, url in config.captures.items()},
         replay_of=lineage.root if lineage else None,
         resumes=lineage is not None and config.goes_upstream,
-        rules=tuple(secrets.scrub_text(text, error=True) for text in config.rules.texts),
+        rules=tuple(map(keyless, config.rules.texts)),
         prices=config.prices.dumps(),
         builds=config.builds,
         uses=tuple(config.uses),

@@ -1,7 +1,7 @@
 """The spend cap.
 
-A call is admitted with a reservation of the most that it should cost. One whose reservation does not fit waits
-for the calls in flight. With none in flight, it is admitted if its likely cost fits, and refused if not.
+A call is admitted with a reservation of the most that it should cost. If that does not fit, it waits for
+the calls in flight. With none in flight, it is admitted if its likely cost fits, and refused if not.
 
 Invariants:
 - Only real spend refuses a call. Reservations only make it wait.

@@ -40,9 +40,7 @@ class Meter:
         reading = read_call(call)
         if reading.api == "other":
             return
-        purpose = call.purpose or self._config.rules.purpose_of(
-            call.site, call.path, reading.model, reading.request.prompt
-        )
+        purpose = call.purpose or self._config.rules.purpose_of(call.site, call.path, reading.request)
         totals = self.purposes.setdefault(purpose or UNTAGGED, Totals())
         totals.calls += 1
         totals.failed += reading.response.outcome != "ok"
@@ -114,7 +112,8 @@ def describe(summary: Summary) -> str:
     """For the end of a recording or a replay."""
     config, runs = summary.config, ", ".join(map(one_line, summary.runs))
     if config.replay is None:
-        head = f"Recorded {counted(summary.calls, 'call')} in {'runs' if len(summary.runs) > 1 else 'run'} {runs}."
+        noun = "runs" if len(summary.runs) > 1 else "run"
+        head = f"Recorded {counted(summary.calls, 'call')} in {noun} {runs}."
     else:
         new = summary.calls - summary.hits
         others = (

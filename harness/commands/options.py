@@ -109,14 +109,14 @@ def proxy_config(
         port=port or 0,
         factors=parse_factors(factors),
         rules=load_rules(rules, presets),
-        captures=_parse_captures(captures),
+        captures=parse_captures(captures),
         prices=Prices.from_options(price, prices),
         max_body_bytes=max_body * MIB,
         **settings,
     )
 
 
-def _parse_captures(settings: Iterable[str]) -> dict[str, str | None]:
+def parse_captures(settings: Iterable[str]) -> dict[str, str | None]:
     captures: dict[str, str | None] = {}
     for setting in settings:
         host, equals, url = setting.partition("=")

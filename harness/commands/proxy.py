@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -49,20 +49,19 @@ def command(**options: Any) -> None:
     config = proxy_config(token=os.environ.get(TOKEN_VARIABLE) or None, **options)
     live = LiveTable() if sys.stderr.isatty() else None
     on_call = live.on_call if live else None
-    with ExitStack() as stack:
+    with _stop_signals() as signals, ExitStack() as running:
         try:
             first_choice = replace(config, port=DEFAULT_PORT) if options["port"] is None else config
-            proxy = stack.enter_context(start_proxy(first_choice, on_call=on_call))
+            proxy = running.enter_context(start_proxy(first_choice, on_call=on_call))
         except PortInUse:
             if options["port"] is not None:
                 raise
             note(f"Port {DEFAULT_PORT} is in use, so this proxy takes another.")
-            proxy = stack.enter_context(start_proxy(config, on_call=on_call))
-        with _stop_signals() as signals:
-            _announce(proxy)
-            with live.showing(proxy) if live else ExitStack():
-                signals.recv(1)
-            _drain(proxy, stack)
+            proxy = running.enter_context(start_proxy(config, on_call=on_call))
+        _announce(proxy)
+        with live.showing(proxy) if live else nullcontext():
+            signals.recv(1)
+        _prepare_to_drain(proxy)
     _conclude(proxy)
 
 
@@ -100,23 +99,22 @@ def _announce(proxy: RunningProxy) -> None:
     click.echo(f"export OPENAI_BASE_URL={url}")
 
 
-def _drain(proxy: RunningProxy, stack: ExitStack) -> None:
+def _prepare_to_drain(proxy: RunningProxy) -> None:
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda *_: proxy.stop(0))
     if waiting := proxy.in_flight:
         with suppress(OSError):  # the terminal may be gone
             note(
                 f"Waiting up to {proxy.config.drain_s:g} s for {counted(waiting, 'call')} in flight. "
                 "Press Ctrl-C again to stop now."
             )
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, lambda *_: proxy.stop(0))
-    stack.close()
 
 
 def _conclude(proxy: RunningProxy) -> None:
     summary, config = proxy.summary(), proxy.config
     if summary.unwritten:
         raise MemtollError(
-            f"{counted(summary.unwritten, 'call')} did not reach {config.store.tape}. See above."
+            f"{counted(summary.unwritten, 'call')} did not reach {config.store.tape}. See above for what to do."
         )
     try:
         from memtoll.analyzer.database import sync
@@ -128,8 +126,7 @@ def _conclude(proxy: RunningProxy) -> None:
         return
     if proxy.halt_reason:
         run = shlex.quote(config.replay or proxy.run)
-        note(
-            f"{proxy.halt_reason}\nTo go on without paying twice: memtoll proxy --replay {run} --on-miss record"
-        )
+        note(f"Some calls failed. {proxy.halt_reason}")
+        note(f"To go on without paying twice: memtoll proxy --replay {run} --on-miss record")
     elif summary.calls and config.replay is None:
         note("Next: `memtoll import FILE --arm ARM` adds outcomes, and `memtoll report` compares the arms.")

@@ -1,8 +1,8 @@
 """How two requests differ, for people to read."""
 
+import bisect
 import itertools
 import json
-import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -50,9 +50,14 @@ def _text(value: Any) -> str:
     return "(absent)" if value is _ABSENT else json.dumps(value, ensure_ascii=False)
 
 
+def _shared_length(one: str, other: str) -> int:
+    lengths = range(1, min(len(one), len(other)) + 1)
+    return bisect.bisect_left(lengths, True, key=lambda length: one[:length] != other[:length])
+
+
 def _between(place: str, old: str, new: str) -> Difference:
-    start = len(os.path.commonprefix([old, new]))
-    end = len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]]))
+    start = _shared_length(old, new)
+    end = _shared_length(old[start:][::-1], new[start:][::-1])
 
     def excerpt(text: str) -> str:
         left = max(start - _CONTEXT, 0)

@@ -34,7 +34,7 @@ class Occurrences:
 
 class Recordings:
     def __init__(self, config: ProxyConfig, lineage: Lineage, asked_for: Tags) -> None:
-        """`asked_for` is what the flags of this command say. It chooses among the starts of a restarted run."""
+        """`asked_for` is what this command's flags say. It chooses among the starts of a restarted run."""
         self.store = config.store
         self.runs = lineage.recording_runs
         self.matcher = Matcher(config.rules.volatile)

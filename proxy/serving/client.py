@@ -62,7 +62,7 @@ class Client:
 
 
 def _proxy_for(scheme: str, host: str, port: int | None) -> URL | None:
-    """The user's `HTTPS_PROXY` and its kin. aiohttp's own reading of them would also send keys from `.netrc`."""
+    """`HTTPS_PROXY` and its kin. aiohttp's own reading of them would also send keys from `.netrc`."""
     if is_loopback(host) or urllib.request.proxy_bypass(f"{host}:{port}"):
         return None
     proxies = urllib.request.getproxies()

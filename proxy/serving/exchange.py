@@ -1,7 +1,7 @@
 """One call's trip to the upstream.
 
 Invariants:
-- A stream flows to the client as it arrives, but its end is sent only by `finish`, after the call is recorded.
+- A stream flows to the client as it arrives, but only `finish` sends its end, once the call is recorded.
 - The client's leaving does not end the trip: the call is billed either way.
 - The upstream is read no faster than the client reads, and no more than `limit` bytes of it are kept.
 """
@@ -35,6 +35,7 @@ from memtoll.proxy.wire.types import Api
 
 # How long to wait for the body's end after a stream's last event, which the client is waiting for.
 _LINGER_S = 2.0
+_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _NOTHING_SENT = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL)
 
 
@@ -93,14 +94,14 @@ class Exchange:
             fault, self.cause = "unreachable", _cause(error)
         except TimeoutError:
             fault = self._interruption or "timeout"
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+        except _BROKEN:
             fault = "reset"
         self.fault = None if self._gate and self._gate.ended and fault != "too-large" else fault
         if self.fault and not self.status:
             self.status = fault_refusal(self.fault).status
 
     def watch(self, now: float, patience_s: float) -> None:
-        """Called now and then while `run` runs. One watcher for all calls is cheaper than a timer for each."""
+        """Call it now and then during `run`. One watcher for all calls is cheaper than a timer for each."""
         if not has_left(self._request):
             self._seen_client_at = now
         if now - min(self._heard_at, self._seen_client_at) <= patience_s:
@@ -128,12 +129,12 @@ class Exchange:
         while not content.at_eof():
             try:
                 chunk = await content.readany()
-            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            except _BROKEN:
                 # aiohttp reports a broken socket ahead of the bytes that came before the break.
                 await self._take(response, content._read_nowait(-1))
                 raise
             await self._take(response, chunk)
-        return "reset" if self._broke_off_unframed(response) else None
+        return "reset" if self._is_half_a_stream() else None
 
     async def _take(self, response: aiohttp.ClientResponse, chunk: bytes) -> None:
         if not chunk:
@@ -167,13 +168,12 @@ class Exchange:
         is_plain = response.content_type == "application/json" and not self._streams and not first.isspace()
         return None if is_plain or response.content_length is not None else Gate()
 
-    def _broke_off_unframed(self, response: aiohttp.ClientResponse) -> bool:
-        """With no length and no chunks, only the body itself can tell a break from an end."""
-        headers = response.headers
-        if any(name in headers for name in ("Content-Length", "Transfer-Encoding", "Content-Encoding")):
+    def _is_half_a_stream(self) -> bool:
+        """A stream that ends in good order, but mid-answer. SDKs would take it for the whole answer."""
+        if self._gate is None or not self._gate.takes_events or self._gate.ended:
             return False
-        reply = parse_response(self._api, self.status, headers.get("Content-Type"), self.body)
-        return reply.outcome == "truncated"
+        reply = parse_response(self._api, self.status, self.header("content-type"), self.body)
+        return reply.outcome == "truncated" and reply.shape != "other"
 
     async def _open(self, gate: Gate) -> None:
         self._gate = gate

@@ -64,7 +64,7 @@ class Forwarder:
         """Return when the response is whole or has failed. The client has not had its end yet."""
         exchange, changes = await self._asking_for_usage(incoming, destination)
         call = self._record(incoming, exchange, changes)
-        if exchange.fault or exchange.status >= 400:
+        if exchange.fault or exchange.status >= 300:
             self._explain(exchange, destination, incoming)
         return exchange, call
 
@@ -157,6 +157,8 @@ class Forwarder:
             self._notify(f"{url}: {fault_refusal(exchange.fault).message}")
         elif status == 402 or any(map(self._error_text(exchange).__contains__, _OUT_OF_CREDIT)):
             self._halt(f"{url} says that the quota or credit is used up. Top it up, then resume the run.")
+        elif status < 400 and incoming.api != "other":
+            self._notify(f"{url} redirects, and a client that follows goes unrecorded. Give the final URL.")
         elif status in (401, 403) and not (destination.forwards_key or destination.key):
             self._notify(
                 f"{url} answered {status}. The client's key was meant for another host, so it was not sent. "

@@ -118,7 +118,7 @@ def decode_request(body: bytes, encoding: str | None, limit: int) -> bytes:
 
 
 def top_level(body: bytes) -> dict[str, Raw] | None:
-    """A JSON object's keys, with their values still unparsed. This costs no more than a search of the bytes."""
+    """A JSON object's keys, with their values unparsed. This costs no more than a search of the bytes."""
     try:
         try:
             return _skim(body)

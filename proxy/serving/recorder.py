@@ -36,8 +36,8 @@ class Recorder:
             raise Refusal(
                 424,  # clients retry 507, as they do any 5xx
                 "tape_failed",
-                "The tape cannot be written, so calls are refused. Free some space or mend the store's folder.",
-                detail=f"{self._problem} New calls are refused until then, and those made are kept in memory.",
+                "The tape cannot be written, so calls are refused. Free some space or mend the folder.",
+                detail=f"{self._problem} Until then, new calls are refused and paid ones are kept in memory.",
                 halts=True,
             )
 
