@@ -7,7 +7,7 @@ import fnmatch
 import functools
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from msgspec import Struct
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.purposes import MEMORY_PURPOSES
 from memtoll.proxy.strict import convert, did_you_mean, read_settings
+from memtoll.proxy.wire.types import Request
 
 
 class _Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -56,18 +57,23 @@ class PurposeRule(_Rule, frozen=True, kw_only=True):
     prompt_regex: str | None = None
     path: str | None = None
     model: str | None = None
+    tools: bool | None = None
+    """Whether the request offers tools."""
 
     def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise ValueError("a purpose needs a name")
         _require_regex(self.prompt_regex)
 
-    def matches(self, site: tuple[str, ...], path: str, model: str | None, prompt: Callable[[], str]) -> bool:
+    def matches(self, site: tuple[str, ...], path: str, request: Request) -> bool:
         sites = (self.site,) if isinstance(self.site, str) else self.site
         return (
             (not sites or any(_site_matches(pattern, site) for pattern in sites))
             and (self.path is None or fnmatch.fnmatchcase(path.partition("?")[0], self.path))
-            and (self.model is None or fnmatch.fnmatchcase(model or "", self.model))
-            and (self.prompt is None or self.prompt in prompt())
-            and (self.prompt_regex is None or re.search(self.prompt_regex, prompt()) is not None)
+            and (self.model is None or fnmatch.fnmatchcase(request.model or "", self.model))
+            and (self.tools is None or self.tools == any(part.role == "tools" for part in request.messages))
+            and (self.prompt is None or self.prompt in request.prompt())
+            and (self.prompt_regex is None or re.search(self.prompt_regex, request.prompt()) is not None)
         )
 
 
@@ -77,6 +83,10 @@ class TaskRule(_Rule, frozen=True, kw_only=True):
     site: str
     local: str
     """A name and any keys or attributes, joined by dots: `entry.id`."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w+(\.[^.\[\]]+)*", self.local):
+            raise ValueError(f"`local` is {self.local!r}. Join names with dots: entry.id, not entry['id']")
 
 
 class InjectedRule(_Rule, frozen=True, kw_only=True):
@@ -138,17 +148,24 @@ class _File(_Rule, frozen=True, kw_only=True):
     truncation_markers: tuple[str, ...] = ()
     base_url_variables: tuple[str, ...] = ()
     """More environment variables that `memtoll run` points at the proxy."""
+    capture_variables: tuple[str, ...] = ()
+    """Variables that name other services, whose calls `memtoll run` records on their way there."""
+
+    def __post_init__(self) -> None:
+        if "" in self.truncation_markers:
+            raise ValueError("a truncation marker cannot be empty")
+        for name in (*self.base_url_variables, *self.capture_variables):
+            if not re.fullmatch(r"\w+", name):
+                raise ValueError(f"{name!r} is not the name of an environment variable")
 
 
 class Rules(_File, frozen=True, kw_only=True):
     texts: tuple[str, ...] = ()
     """The files that these came from, which is how they are kept on the tape."""
 
-    def purpose_of(
-        self, site: tuple[str, ...], path: str, model: str | None, prompt: Callable[[], str]
-    ) -> str | None:
-        """The first matching rule's purpose. `prompt` is called only if a rule needs the text."""
-        return next((rule.name for rule in self.purpose if rule.matches(site, path, model, prompt)), None)
+    def purpose_of(self, site: tuple[str, ...], path: str, request: Request) -> str | None:
+        """The first matching rule's purpose."""
+        return next((rule.name for rule in self.purpose if rule.matches(site, path, request)), None)
 
     def is_memory(self, purpose: str) -> bool:
         return purpose in MEMORY_PURPOSES or purpose in self.memory_purposes

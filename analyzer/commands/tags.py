@@ -1,0 +1,89 @@
+"""`memtoll tags`."""
+
+from pathlib import Path
+
+import click
+
+from memtoll.analyzer.cli import group_store_option, note, store_option
+from memtoll.analyzer.database import connect, require_tape
+from memtoll.analyzer.suggest import starter_file, suggest, tagged_frames, untagged_groups
+from memtoll.proxy.errors import InputError
+from memtoll.proxy.records import Retag
+from memtoll.proxy.rules import load_rules
+from memtoll.proxy.store import Store
+from memtoll.proxy.strict import did_you_mean
+from memtoll.proxy.tape import add_to_run
+from memtoll.proxy.text import one_line
+
+_runs_option = click.option(
+    "--run", "runs", metavar="NAME", multiple=True, help="Only this run. Repeatable.  [default: every run]"
+)
+
+
+@click.group("tags")
+@group_store_option
+def command() -> None:
+    """Suggest purpose rules, or apply them to recorded runs."""
+
+
+@command.command("suggest")
+@_runs_option
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="A new file to write.")
+@store_option
+def suggest_command(runs: tuple[str, ...], output: Path | None, store: Store) -> None:
+    """Write starter rules for the calls that have no purpose.
+
+    Calls are grouped by call site and prompt template, and each group gets a rule with a guessed name.
+    """
+    if output and output.exists():
+        raise InputError(f"{output} exists, and may hold rules of yours. Name a new file.")
+    with connect(store, runs or None) as db:
+        groups, taken = untagged_groups(db), tagged_frames(db)
+    if not groups:
+        note("No recorded model call lacks a purpose, so there is nothing to suggest.")
+        return
+    text = starter_file(suggest(groups, taken))
+    if output is None:
+        click.echo(text, nl=False)
+        return
+    output.write_text(text, encoding="utf-8")
+    note(f"Wrote {output}. Check its names, then run: memtoll tags apply --rules {output}")
+
+
+@command.command("apply")
+@click.option("--rules", "files", metavar="FILE", multiple=True, help="A rules file. Repeatable.")
+@click.option("--preset", "presets", metavar="NAME", multiple=True, help="Built-in rules. Repeatable.")
+@_runs_option
+@store_option
+def apply_command(
+    files: tuple[str, ...], presets: tuple[str, ...], runs: tuple[str, ...], store: Store
+) -> None:
+    """Tag recorded runs again, with rules that come before those they were recorded with.
+
+    The rules replace any that an earlier `apply` gave. A purpose that a call set for itself stays.
+    """
+    if not files and not presets:
+        raise InputError(
+            "Name the rules with --rules FILE or --preset NAME. `memtoll tags suggest` writes some."
+        )
+    rules = load_rules(files, presets)
+    require_tape(store)
+    roots = {start.run: start.replay_of or start.run for start in store.run_starts()}
+    for run in runs:
+        if run not in roots:
+            raise InputError(f"There is no run {run!r}.{did_you_mean(run, roots)} `memtoll runs` lists them.")
+    # A lineage is tagged as a whole, because its calls are counted in the run that first made them.
+    chosen = {roots[run] if roots[run] in roots else run for run in runs or roots}
+    for run in sorted(chosen):
+        add_to_run(store, Retag(run=run, rules=rules.texts))
+
+    with connect(store, chosen) as db:
+        counts = db.sql(
+            "SELECT purpose, count(*) FROM calls WHERE is_model_call AND origin IN ('upstream', 'coupled') "
+            "GROUP BY purpose ORDER BY count(*) DESC, purpose"
+        ).fetchall()
+    click.echo(f"Applied the rules to {len(chosen)} run{'s' * (len(chosen) != 1)}. Calls by purpose:")
+    for purpose, calls in counts:
+        click.echo(f"  {one_line(purpose):<12} {calls:>8,}")
+    if files and load_rules(files).task:
+        note("Note: a task's id is read while its call is made, so [[task]] rules only serve later runs.")

@@ -1,0 +1,176 @@
+"""`memtoll run`."""
+
+import os
+import shlex
+import signal
+import sys
+from dataclasses import dataclass, replace
+from typing import Any
+
+import click
+
+from memtoll.analyzer.cli import note
+from memtoll.harness.commands.options import proxy_config, proxy_options
+from memtoll.harness.intercept import find_mitmdump
+from memtoll.harness.wrap import Wrapped, run_wrapped
+from memtoll.harness.wrap_process import require_program
+from memtoll.harness.wrap_results import ResultWatch
+from memtoll.harness.wrap_summary import changed_outcomes, warnings
+from memtoll.harness.wrap_variables import default_upstream, with_services
+from memtoll.proxy.addresses import parse_base_url
+from memtoll.proxy.config import ProxyConfig
+from memtoll.proxy.errors import InputError, MemtollError
+from memtoll.proxy.lineage import find_lineage
+from memtoll.proxy.redaction import public_url
+from memtoll.proxy.running import RunningProxy, describe, start_proxy
+from memtoll.proxy.summary import counted
+
+_SIGNALLED = 128
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What `run` takes beyond the proxy's options."""
+
+    words: tuple[str, ...]
+    results: tuple[str, ...]
+    task_column: str | None
+    score_column: str | None
+    trial_column: str | None
+    intercept: bool
+    hook: bool
+
+    def arguments(self) -> list[str]:
+        columns = {"task": self.task_column, "score": self.score_column, "trial": self.trial_column}
+        return [
+            *(word for pattern in self.results for word in ("--results", pattern)),
+            *(word for role, name in columns.items() if name for word in (f"--{role}-column", name)),
+            *["--intercept"] * self.intercept,
+            *["--no-hook"] * (not self.hook),
+            "--",
+            *self.words,
+        ]
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@proxy_options
+@click.option(
+    "--results", metavar="FILE", multiple=True, help="Import this file or glob afterwards. Repeatable."
+)
+@click.option("--task-column", metavar="C", help="The results' column of task ids.")
+@click.option("--score-column", metavar="C", help="The results' column of scores.")
+@click.option("--trial-column", metavar="C", help="The results' column that tells trials apart.")
+@click.option("--intercept", is_flag=True, help="Capture hosts in any language, through mitmproxy.")
+@click.option("--hook/--no-hook", default=True, help="Capture and tag from inside Python.  [default: hook]")
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+def command(**options: Any) -> None:
+    """Record or replay an unmodified command.
+
+    The command finds OPENAI_BASE_URL and its kin pointing at a proxy. Its input, output, signals and exit
+    status pass through, and memtoll's summary goes to stderr.
+
+    \b
+      memtoll run --upstream URL --arm notes --run notes-1 --results out.csv -- python bench.py
+      memtoll run --replay notes-1 --results out.csv -- python bench.py
+    """
+    job = _Job(**{name: options.pop(name) for name in _Job.__dataclass_fields__})
+    config = proxy_config(**options)
+    require_program(job.words, None, os.environ)
+    if job.intercept:
+        find_mitmdump()
+    if config.replay is None:
+        config = _for_recording(config, job)
+    watch = ResultWatch(job.results, _resumed_since(config))
+
+    try:
+        with start_proxy(config) as proxy:
+            wrapped = run_wrapped(
+                job.words, proxy, proxy.config.rules, intercept=job.intercept, hook=job.hook
+            )
+            if waiting := proxy.in_flight:
+                note(f"Waiting up to {config.drain_s:g} s for {counted(waiting, 'call')} in flight.")
+        status = _conclude(proxy, job, wrapped, watch)
+    except KeyboardInterrupt:
+        note("Interrupted. Every call so far is on the tape.")
+        status = _SIGNALLED + signal.SIGINT
+    sys.exit(status)
+
+
+def _for_recording(config: ProxyConfig, job: _Job) -> ProxyConfig:
+    """A replay needs none of this, since it has what its recording was given."""
+    if config.upstream is None and (found := default_upstream(config.rules, os.environ)):
+        name, url = found
+        note(f"The upstream is {public_url(parse_base_url(url, name))}, as for {name}.")
+        config = replace(config, upstream=url)
+    if job.intercept and not (config.captures or any(route.host for route in config.rules.route)):
+        raise InputError(
+            "--intercept decrypts only the hosts that you name. Add --capture HOST, or a preset."
+        )
+    return with_services(config, os.environ)
+
+
+def _resumed_since(config: ProxyConfig) -> float | None:
+    if config.replay is None or not config.goes_upstream:
+        return None
+    return find_lineage(config, config.replay).starts[0].at
+
+
+def _conclude(proxy: RunningProxy, job: _Job, wrapped: Wrapped, watch: ResultWatch) -> int:
+    """Import, sync and sum up. Gives the exit status."""
+    summary = proxy.summary()
+    note(f"\n{describe(summary)}")
+    for warning in warnings(proxy, summary, wrapped, hook=job.hook):
+        note(f"Warning: {warning}")
+
+    status = wrapped.exit_status
+    was_signalled = wrapped.interrupted or _SIGNALLED < status <= _SIGNALLED + signal.NSIG
+    if proxy.halt_reason or summary.unwritten:
+        note(f"Stopped. {proxy.halt_reason or 'Some calls did not reach the tape.'}")
+        _not_imported(job, "tasks whose calls were refused would count as failures")
+        _say_how_to_resume(proxy, job)
+        status = 1
+    elif summary.misses and not wrapped.interrupted:
+        _not_imported(job, "a replay with misses never replaces a scoring")
+        note("To send the missing calls upstream, add --on-miss record.")
+        status = 1
+    elif was_signalled:
+        _not_imported(job, "the command was interrupted")
+        _say_how_to_resume(proxy, job)
+    elif job.results:
+        try:
+            _import(proxy, job, watch)
+        except MemtollError as error:
+            note(f"Error: {error}")
+            note(
+                f"The calls are kept. `memtoll import FILE --arm ARM --run {proxy.run}` adds their outcomes."
+            )
+            status = status or error.exit_status
+
+    from memtoll.analyzer.database import sync
+
+    sync(proxy.config.store)
+    return status
+
+
+def _import(proxy: RunningProxy, job: _Job, watch: ResultWatch) -> None:
+    for line in watch.import_into(proxy, job.task_column, job.score_column, job.trial_column):
+        note(line)
+    if proxy.config.replay is not None:
+        for line in changed_outcomes(proxy):
+            note(line)
+
+
+def _not_imported(job: _Job, reason: str) -> None:
+    if job.results:
+        note(f"The results were not imported: {reason}.")
+
+
+def _say_how_to_resume(proxy: RunningProxy, job: _Job) -> None:
+    config = proxy.config
+    if not config.goes_upstream:
+        return
+    words = ["memtoll", "run", "--store", str(config.store.root), "--replay", config.replay or proxy.run]
+    words += ["--on-miss", "record"]
+    if config.max_spend is not None:
+        words += ["--max-spend", "HIGHER_USD" if proxy.halt_reason else f"{config.max_spend:g}"]
+    note(f"To go on without paying twice:\n  {shlex.join([*words, *job.arguments()])}")

@@ -1,0 +1,152 @@
+"""Carry a call's origin to the threads, asyncio tasks and processes that do its work."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+from collections import deque
+from contextlib import suppress
+from functools import wraps
+
+from . import VARIABLES, Guard
+from .stack import ORIGIN_VARIABLE, Carried, current, inherited
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_HOOK_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+
+def _carry_into_run(worker_class: Any) -> None:
+    start = worker_class.start
+
+    @wraps(start)
+    def carrying_start(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with Guard("following a thread or a process"):
+            self.run = Carried(self.run)
+        return start(self, *args, **kwargs)
+
+    worker_class.start = carrying_start
+
+
+def _carry_into_argument(pool_class: Any, name: str) -> None:
+    submit = getattr(pool_class, name)
+
+    @wraps(submit)
+    def carrying_submit(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if args:
+            args = (Carried(args[0]), *args[1:])
+        elif "func" in kwargs:
+            kwargs["func"] = Carried(kwargs["func"])
+        return submit(self, *args, **kwargs)
+
+    setattr(pool_class, name, carrying_submit)
+
+
+def _carry_into_context(loop_class: Any, name: str) -> None:
+    """The loop copies the caller's context for the work that it schedules."""
+    schedule = getattr(loop_class, name)
+
+    @wraps(schedule)
+    def carrying_schedule(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        origin = current()
+        if name == "create_task" and kwargs.get("context") is not None:
+            with suppress(RuntimeError):  # it is the running context, which the next line reaches
+                kwargs["context"].run(inherited.set, origin)
+        token = inherited.set(origin)
+        try:
+            return schedule(self, *args, **kwargs)
+        finally:
+            inherited.reset(token)
+
+    setattr(loop_class, name, carrying_schedule)
+
+
+def patch_threads(threading: Any) -> None:
+    _carry_into_run(threading.Thread)
+    copy_context = contextvars.copy_context
+
+    # `asyncio.to_thread` and its kin run their work in such a copy, where it would hide the carried origin.
+    @wraps(copy_context)
+    def carrying_copy() -> contextvars.Context:
+        context = copy_context()
+        context.run(inherited.set, current())
+        return context
+
+    contextvars.copy_context = carrying_copy
+
+
+def patch_processes(process: Any) -> None:
+    _carry_into_run(process.BaseProcess)
+
+
+def patch_thread_executor(thread: Any) -> None:
+    _carry_into_argument(thread.ThreadPoolExecutor, "submit")
+
+
+def patch_process_executor(process: Any) -> None:
+    _carry_into_argument(process.ProcessPoolExecutor, "submit")
+
+
+def patch_pools(pool: Any) -> None:
+    for name in ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered"):
+        _carry_into_argument(pool.Pool, name)
+
+
+def _patch_loop(loop_class: Any) -> None:
+    for name in ("create_task", "call_soon_threadsafe"):
+        _carry_into_context(loop_class, name)
+
+
+def patch_asyncio(base_events: Any) -> None:
+    _patch_loop(base_events.BaseEventLoop)
+
+
+def patch_uvloop(uvloop: Any) -> None:
+    _patch_loop(uvloop.Loop)
+
+
+def patch_queue(queue: Any) -> None:
+    """A worker that one task started, and that takes other tasks' work from a queue, follows that work."""
+    put, get = queue.Queue._put, queue.Queue._get
+
+    def carrying_put(self: Any, item: Any) -> None:
+        put(self, item)
+        with Guard("following a queue"):
+            vars(self).setdefault("_memtoll_origins", deque()).append(current())
+
+    def carrying_get(self: Any) -> Any:
+        with Guard("following a queue"):
+            origins = vars(self).get("_memtoll_origins", deque())
+            while len(origins) > (self._qsize() if hasattr(self, "_qsize") else self.qsize()):
+                origins.popleft()  # the queue was emptied behind its back
+            origin = origins.popleft() if origins else None
+            if origin and inherited.get().task not in (None, origin.task):
+                inherited.set(origin)
+        return get(self)
+
+    queue.Queue._put, queue.Queue._get = carrying_put, carrying_get
+
+
+def patch_subprocess(subprocess: Any) -> None:
+    """A child gets the origin, and keeps the hook when its parent gives it another environment."""
+    start = subprocess.Popen.__init__
+    env_position = 10
+
+    @wraps(start)
+    def carrying_start(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        with Guard("following a child process"):
+            if len(args) <= env_position:
+                kwargs["env"] = _hooked(os.environ if kwargs.get("env") is None else kwargs["env"])
+        start(self, *args, **kwargs)
+
+    subprocess.Popen.__init__ = carrying_start
+
+
+def _hooked(given: Any) -> dict[str, str]:
+    environment = {**VARIABLES, **{os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}}
+    paths = environment["PYTHONPATH"].split(os.pathsep) if environment.get("PYTHONPATH") else []
+    environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([_HOOK_FOLDER, *paths]))
+    environment[ORIGIN_VARIABLE] = current().dumps()
+    return environment

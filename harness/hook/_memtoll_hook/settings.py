@@ -1,0 +1,30 @@
+"""What memtoll tells the hook. `harness/wrap_hook.py` writes it."""
+
+from __future__ import annotations
+
+from . import SETTINGS_VARIABLE, VARIABLES
+
+
+class Settings:
+    def __init__(self, text: str) -> None:
+        import json  # not before it is needed: the runner may have a module of that name
+
+        given = json.loads(text)
+        self.proxy: str = given["proxy"]
+        """The proxy's origin."""
+        self.prefix: str = given["prefix"]
+        """Tags for captured calls, as a path such as `/t/task=7`; or nothing."""
+        self.hosts: list[str] = given["hosts"]
+        """Each captured `host`, on any port, or `host:port`."""
+        self.tasks: list[list[str]] = given["tasks"]
+        """The site and the local of each task rule."""
+        self.max_task_length: int = given["max_task_length"]
+
+
+_settings: Settings | None = None
+
+
+def settings() -> Settings:
+    global _settings
+    _settings = _settings or Settings(VARIABLES[SETTINGS_VARIABLE])
+    return _settings

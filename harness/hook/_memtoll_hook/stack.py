@@ -1,0 +1,159 @@
+"""Where a call comes from: the frames that led to it, and the task that one of them is working on."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextvars import ContextVar
+
+from . import Guard
+from .settings import settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType, FrameType
+    from typing import Any
+
+ORIGIN_VARIABLE = "MEMTOLL_HOOK_ORIGIN"
+_MAX_FRAMES = 120  # more than the site header holds; it bounds a chain of tasks that each start the next
+# These lie between the runner's code and the socket, and say nothing about why a call was made.
+_PLUMBING = tuple(
+    f"{package}."
+    for packages in (
+        (__package__, "runpy", "importlib", "_frozen_importlib", "_frozen_importlib_external", "contextlib"),
+        ("threading", "queue", "concurrent", "multiprocessing", "subprocess", "asyncio", "anyio", "uvloop"),
+        ("httpx", "httpx2", "httpx_aiohttp", "requests", "aiohttp", "urllib", "tenacity", "backoff"),
+        ("openai", "anthropic", "google.genai", "volcenginesdkarkruntime"),
+    )
+    for package in packages
+)
+
+
+class Origin:
+    def __init__(self, frames: tuple[str, ...] = (), task: str | None = None) -> None:
+        self.frames = frames
+        """`module:qualified.name`, innermost first."""
+        self.task = task
+
+    def dumps(self) -> str:
+        return "\n".join([" ".join(self.frames), self.task or ""])
+
+    @classmethod
+    def loads(cls, text: str) -> Origin:
+        frames, _, task = text.partition("\n")
+        return cls(tuple(frames.split()), task or None)
+
+
+_PARENT_PROCESS = Origin.loads(os.environ.get(ORIGIN_VARIABLE, ""))
+inherited: ContextVar[Origin] = ContextVar("memtoll_origin", default=_PARENT_PROCESS)
+"""The origin of whatever handed this thread, asyncio task or process its work."""
+
+
+class Carried:
+    """A function that runs elsewhere, with the origin of the code that sent it. It can be pickled."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._origin = current()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        token = inherited.set(self._origin)
+        try:
+            return self._function(*args, **kwargs)
+        finally:
+            inherited.reset(token)
+
+
+def current() -> Origin:
+    """The caller's origin. A fault here costs a tag, never the call."""
+    outer = inherited.get()
+    frames: list[str] = []
+    task = None
+    with Guard("reading the stack"):
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and not _is_handover(frame, outer):
+            name, task_locals = _describe(frame)
+            if name:
+                frames.append(name)
+            for local in task_locals:
+                task = task or _task_in(frame, local)
+            frame = frame.f_back
+    return Origin(tuple(dict.fromkeys([*frames, *outer.frames]))[:_MAX_FRAMES], task or outer.task)
+
+
+def _is_handover(frame: FrameType, outer: Origin) -> bool:
+    """Frames beyond this one belong to whoever started the worker or the event loop, not to this work."""
+    return frame.f_code is Carried.__call__.__code__ or (
+        outer is not _PARENT_PROCESS and frame.f_globals.get("__name__") == "asyncio.events"
+    )
+
+
+_described: dict[tuple[CodeType, str], tuple[str | None, list[str]]] = {}
+
+
+def _describe(frame: FrameType) -> tuple[str | None, list[str]]:
+    """The frame's name unless it is plumbing, and the locals in which task rules expect an id."""
+    module = str(frame.f_globals.get("__name__")).replace("__mp_main__", "__main__")
+    key = (frame.f_code, module)
+    if key not in _described:
+        function = _qualified_name(frame)
+        task_locals = [local for site, local in settings().tasks if _matches(site, module, function)]
+        _described[key] = (
+            None if f"{module}.".startswith(_PLUMBING) else f"{module}:{function}",
+            task_locals,
+        )
+    return _described[key]
+
+
+def _matches(site: str, module: str, function: str) -> bool:
+    """The same test as `memtoll.proxy.rules` applies to a purpose's site."""
+    from fnmatch import fnmatchcase
+
+    wanted_module, _, wanted = site.rpartition(":")
+    return fnmatchcase(module, wanted_module or "*") and (
+        fnmatchcase(function, wanted) or fnmatchcase(function.rpartition(".")[2], wanted)
+    )
+
+
+def _qualified_name(frame: FrameType) -> str:
+    code = frame.f_code
+    if hasattr(code, "co_qualname"):
+        return code.co_qualname
+    # Before Python 3.11, a method's class can only be found through its first argument.
+    owner = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+    for kind in (owner if isinstance(owner, type) else type(owner)).__mro__:
+        method = vars(kind).get(code.co_name)
+        for wrapper in ("__func__", "__wrapped__"):
+            method = getattr(method, wrapper, method)
+        if getattr(method, "__code__", None) is code:
+            return f"{kind.__qualname__}.{code.co_name}"
+    return code.co_name
+
+
+def _task_in(frame: FrameType, local: str) -> str | None:
+    """Follow `entry.id` through keys, positions and attributes. An id is a scalar, not a container."""
+    with Guard(f"reading the task's id from {local}"):
+        name, *steps = local.split(".")
+        value = frame.f_locals.get(name)
+        for step in steps:
+            value = _step(value, step)
+        if value is None or (hasattr(value, "__len__") and not isinstance(value, str)):
+            return None
+        # The proxy refuses a tag that is very long or holds control characters.
+        letters = str(value).strip()[: settings().max_task_length]
+        return "".join(" " if _is_control(letter) else letter for letter in letters).strip()
+    return None
+
+
+def _is_control(letter: str) -> bool:
+    return letter < " " or letter == "\x7f" or "\ud800" <= letter <= "\udfff"
+
+
+def _step(value: Any, step: str) -> Any:
+    if hasattr(value, "keys"):
+        # Asking first keeps a defaultdict from growing.
+        return value[step] if step in value else None  # noqa: SIM401
+    if step.isdigit() and isinstance(value, (list, tuple)):
+        return value[int(step)] if int(step) < len(value) else None
+    return getattr(value, step, None)

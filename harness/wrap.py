@@ -1,0 +1,123 @@
+"""Run an unmodified command against a running proxy. Several may run at once, from threads."""
+
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from memtoll.harness.intercept import intercepting
+from memtoll.harness.wrap_hook import HOOK_OFF, hook_environment, read_journal
+from memtoll.harness.wrap_process import KeptProcess, require_program
+from memtoll.harness.wrap_variables import base_url_variables
+from memtoll.proxy.errors import TapeError
+from memtoll.proxy.records import RunEnd
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.running import RunningProxy
+from memtoll.proxy.tagging import URL_PREFIX
+
+_POLL_S = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wrapped:
+    exit_status: int
+    """As a shell gives it: 128 + n for a command that signal n ended."""
+    timed_out: bool
+    stopped: bool
+    """It was ended because `stop` was set or the proxy halted."""
+    interrupted: bool
+    """It was passed a signal, such as Ctrl-C's, that asks a program to end."""
+    uncaptured: dict[str, int]
+    """Model calls that went round the proxy, by host and path."""
+    hooked: bool
+    """Whether the hook patched an HTTP client in any process."""
+    hook_faults: tuple[str, ...]
+
+
+def _prefix(tags: Mapping[str, str]) -> str:
+    items = ",".join(f"{name}={quote(value, safe='')}" for name, value in tags.items())
+    return f"{URL_PREFIX}{items}" if items else ""
+
+
+def _streams(files: ExitStack, stdin: Path | None, stdout: Path | None, log: Path | None) -> dict[str, Any]:
+    streams: dict[str, Any] = {}
+    if log:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        both = files.enter_context(log.open("ab"))
+        streams = {"stdin": subprocess.DEVNULL, "stdout": both, "stderr": both}
+    if stdin:
+        streams["stdin"] = files.enter_context(stdin.open("rb"))
+    if stdout:
+        streams["stdout"] = files.enter_context(stdout.open("wb"))
+    return streams
+
+
+def run_wrapped(
+    command: Sequence[str],
+    proxy: RunningProxy,
+    rules: Rules,
+    *,
+    cwd: str | Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: Path | None = None,
+    stdout: Path | None = None,
+    log: Path | None = None,
+    tags: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    stop: threading.Event | None = None,
+    intercept: bool = False,
+    hook: bool = True,
+) -> Wrapped:
+    """Run `command` to its end, leave none of its processes behind, and append a `RunEnd`.
+
+    `env` adds to our environment, and `tags` go on every call. With no `log`, the command shares our terminal
+    and gets our signals. With one, its output is appended there, and only `stop` interrupts it.
+    """
+    environment = {**os.environ, **(env or {})}
+    require_program(command, cwd, environment)
+    prefix = _prefix(tags or {})
+    with ExitStack() as held:
+        scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="memtoll-")))
+        journal = scratch / "journal"
+        environment |= base_url_variables(proxy.url + prefix, proxy.config, rules, environment)
+        if intercept:
+            environment |= held.enter_context(intercepting(proxy, prefix, environment, scratch))
+        if hook:
+            environment |= hook_environment(
+                environment, proxy.url, prefix, proxy.captured_hosts, rules, journal
+            )
+        else:
+            environment |= HOOK_OFF
+
+        streams = _streams(held, stdin, stdout, log)
+        deadline = None if timeout is None else time.monotonic() + timeout
+        timed_out = stopped = False
+        process = KeptProcess(command, scratch, foreground=not log, cwd=cwd, env=environment, **streams)
+        with ExitStack() as running:
+            running.enter_context(process)
+            if not log:
+                running.enter_context(process.relaying_signals())
+            while not (stopped or timed_out or process.ended_within(_POLL_S)):
+                stopped = proxy.halted.is_set() or bool(stop and stop.is_set())
+                timed_out = deadline is not None and time.monotonic() > deadline
+            exit_status = process.end()
+        left = read_journal(journal)
+
+    with suppress(TapeError):  # a tape that fails has halted the proxy, which says so
+        proxy.tape.append(RunEnd(run=proxy.run, exit_status=exit_status, uncaptured=left.uncaptured))
+    return Wrapped(
+        exit_status=exit_status,
+        timed_out=timed_out,
+        stopped=stopped,
+        interrupted=process.interrupted,
+        uncaptured=left.uncaptured,
+        hooked=left.hooked,
+        hook_faults=left.faults,
+    )

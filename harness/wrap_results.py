@@ -1,0 +1,76 @@
+"""Import the result files that a wrapped command wrote, and not those that were there before it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from memtoll.analyzer.importers import result_files
+from memtoll.analyzer.importing import import_outcomes, read_results
+from memtoll.proxy.cells import UNNAMED_ARM, cell_label
+from memtoll.proxy.errors import InputError
+from memtoll.proxy.lineage import calls_of
+from memtoll.proxy.running import RunningProxy
+from memtoll.proxy.summary import counted
+from memtoll.proxy.tagging import Cell
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    stat = path.stat()
+    return stat.st_ino, stat.st_size, stat.st_ctime_ns
+
+
+def _cell(proxy: RunningProxy) -> Cell:
+    """The flags' cell; but where every call's own tags name one cell, that one."""
+    cells = {Cell.of(call) for _, call in calls_of(proxy.config.store, proxy.run) if call.method == "POST"}
+    return cells.pop() if len(cells) == 1 else Cell.of(proxy.config)
+
+
+class ResultWatch:
+    """Make one before the command starts. Files from `since` on, as of a run being resumed, are not stale."""
+
+    def __init__(self, patterns: Sequence[str], since: float | None = None) -> None:
+        self._patterns = patterns
+        self._stale: dict[Path, tuple[int, int, int]] = {}
+        for pattern in patterns:
+            if os.path.isdir(os.path.expanduser(pattern)):
+                raise InputError(f"--results names the folder {pattern}. Name a file, or give a quoted glob.")
+            with suppress(InputError):  # there are none yet
+                older = (path for path in result_files(pattern) if not since or path.stat().st_mtime < since)
+                self._stale |= {path: _stamp(path) for path in older}
+
+    def import_into(self, proxy: RunningProxy, *columns: str | None) -> list[str]:
+        """Attach the outcomes to the proxy's run, and say what was done. `columns` are `read_results`'s."""
+        paths = dict.fromkeys(path for pattern in self._patterns for path in result_files(pattern))
+        stale = [path for path in paths if self._stale.get(path) == _stamp(path)]
+        if len(stale) == len(paths):
+            raise InputError(
+                f"{stale[0]} is from before this run: the command did not write it. Check --results."
+            )
+        results = read_results([path for path in paths if path not in stale], *columns)
+        cell = _cell(proxy)
+        arm, factors = cell.arm or UNNAMED_ARM, dict(cell.factors)
+        imported = import_outcomes(
+            proxy.config.store,
+            results.outcomes,
+            arm=arm,
+            factors=factors,
+            trial=cell.trial,
+            run=proxy.run,
+            source=results.source,
+        )
+        scores = [outcome.score for outcome in results.outcomes if outcome.score is not None]
+        is_binary = set(scores) <= {0, 1}
+        parts = [f"{scores.count(1)} passed" if is_binary else f"mean score {sum(scores) / len(scores):.4g}"]
+        if missing := len(results.outcomes) - len(scores):
+            parts.append(f"{missing} with no score")
+        if errors := sum(outcome.error is not None for outcome in results.outcomes):
+            parts.append(f"{errors} with an error")
+        notes = [*results.notes, *imported.notes]
+        if stale:
+            notes.append(f"Left out {counted(len(stale), 'file')} from before this run, such as {stale[0]}.")
+        return [
+            f"Imported {counted(len(results.outcomes), 'outcome')} for {cell_label(arm, factors)} "
+            f"from {results.source}: {', '.join(parts)}.",
+            *(f"Note: {text}" for text in notes),
+        ]

@@ -1,0 +1,64 @@
+"""What to tell the user once a wrapped command has ended."""
+
+from collections.abc import Iterator
+
+from memtoll.harness.wrap import Wrapped
+from memtoll.proxy.purposes import UNTAGGED
+from memtoll.proxy.running import RunningProxy
+from memtoll.proxy.summary import Summary, counted
+from memtoll.proxy.text import one_line
+
+_CHANGES_LISTED = 20
+
+
+def warnings(proxy: RunningProxy, summary: Summary, wrapped: Wrapped, *, hook: bool) -> Iterator[str]:
+    """The ways in which the recording may be less than the user thinks."""
+    for place, calls in wrapped.uncaptured.items():
+        yield (
+            f"{counted(calls, 'model call')} to {place} went round memtoll, unrecorded. "
+            f"Add --capture {place.partition('/')[0]}."
+        )
+    for fault in wrapped.hook_faults:
+        yield f"The hook failed while {fault}. Some calls may be untagged or unrecorded."
+    if not summary.calls and not wrapped.uncaptured:
+        yield (
+            "No call reached memtoll. If the command's host is written into it, name that host with --capture; "
+            "unless the command is Python, add --intercept too."
+        )
+    if not summary.purposes:
+        return
+
+    rules = proxy.config.rules
+    needs_hook = bool(rules.task or any(rule.site for rule in rules.purpose))
+    untagged = summary.purposes[UNTAGGED].calls if UNTAGGED in summary.purposes else 0
+    if hook and needs_hook and not wrapped.hooked:
+        yield (
+            "The hook never ran, so no call has a site or a task from the rules. It needs Python 3.9 or later, "
+            "without -I, -E or -S, and a script that sets PYTHONPATH must keep what was there."
+        )
+    elif hook and rules.task and not any(call.task for call in summary.read_calls()):
+        sites = ", ".join(dict.fromkeys(rule.site for rule in rules.task))
+        yield f"The task rules matched no call. They look for these functions on the stack: {sites}."
+    if untagged and rules.purpose:
+        matched = "no call" if len(summary.purposes) == 1 else f"all but {counted(untagged, 'call')}"
+        yield f"The purpose rules matched {matched}. `memtoll tags suggest` writes rules for this runner."
+
+
+def changed_outcomes(proxy: RunningProxy) -> list[str]:
+    """The tasks that a replay or a resume scored differently."""
+    from memtoll.analyzer.database import connect
+
+    with connect(proxy.config.store) as db:
+        changes = db.execute(
+            "SELECT task, trial, old_score, new_score FROM score_changes WHERE run = ? ORDER BY task, trial",
+            [proxy.run],
+        ).fetchall()
+    if not changes:
+        return [] if proxy.config.goes_upstream else ["No outcome changed."]
+    lines = [f"{counted(len(changes), 'outcome')} changed:"]
+    for task, trial, *scores in changes[:_CHANGES_LISTED]:
+        change = " -> ".join("none" if score is None else f"{score:g}" for score in scores)
+        lines.append(f"  {one_line(task)}{f' (trial {trial})' * (trial > 1)}: {change}")
+    if len(changes) > _CHANGES_LISTED:
+        lines.append("  For the rest: memtoll sql 'FROM score_changes'")
+    return lines
