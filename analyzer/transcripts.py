@@ -137,7 +137,7 @@ def transcripts(
         "task": [episode.task for episode in episodes],
         "trial": [episode.trial for episode in episodes],
     }
-    calls = db.execute(_CALLS, wanted).pl()
+    calls = db.sql(_CALLS, params=wanted).pl()
     rules = {run: _rules(tuple(texts)) for run, texts in db.execute("SELECT run, rules FROM runs").fetchall()}
     for first in range(0, len(episodes), _BATCH):
         places = range(first, min(first + _BATCH, len(episodes)))

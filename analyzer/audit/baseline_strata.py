@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from statistics import fmean
 
-from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence, listed
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.render.sections import series
 
 CODE = "baseline-strata"
 
@@ -51,7 +51,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
                         f"{_span(found)} on all {len(found):,} {unit} in {tier}"
                         for tier, found in by_tier.items()
                     )
-                    lines[cell] = f"{source}: scores {listed(spans)}"
+                    lines[cell] = f"{source}: scores {series(spans)}"
         if lines:
             yield Finding(
                 CODE,

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
 from memtoll.analyzer.render.numbers import counted
 

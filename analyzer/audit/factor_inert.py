@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence, listed
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Step, Subject
+from memtoll.analyzer.render.sections import series
 from memtoll.proxy.cells import value_order
 
 CODE = "factor-inert"
@@ -111,8 +111,8 @@ def _finding(
         values[subject.arm(step.low)] |= {subject.factors(cell)[factor] for cell in (step.low, step.high)}
     arms: dict[str, list[str]] = defaultdict(list)
     for arm, seen in values.items():
-        arms[listed(sorted(seen, key=value_order))].append(arm)
-    where = ", or ".join(f"for {listed(names)} between {span}" for span, names in arms.items())
+        arms[series(sorted(seen, key=value_order))].append(arm)
+    where = ", or ".join(f"for {series(names)} between {span}" for span, names in arms.items())
     is_budget = subject.budget(inert[0]) is not None
 
     def line(step: Step) -> str:

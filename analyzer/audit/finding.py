@@ -1,5 +1,6 @@
 """What the audit is asked, and what it answers."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -8,6 +9,8 @@ Severity = Literal["serious", "warning", "note"]
 """`serious`: a result may not mean what it seems to. `warning`: a figure is partial or in doubt."""
 
 ArmAndFactors = tuple[str, dict[str, str]]
+
+_MOST_LINES = 12
 
 
 class Finding(Struct, frozen=True):
@@ -18,6 +21,14 @@ class Finding(Struct, frozen=True):
     evidence: tuple[str, ...] = ()
     """The figures behind it, a line each."""
     advice: str = ""
+
+
+def evidence(lines: Iterable[str]) -> tuple[str, ...]:
+    """Lines without repeats, cut short when there are many."""
+    kept = list(dict.fromkeys(lines))
+    if len(kept) > _MOST_LINES:
+        kept[_MOST_LINES - 1 :] = [f"and {len(kept) - _MOST_LINES + 1:,} more like these"]
+    return tuple(kept)
 
 
 class NotRun(Struct, frozen=True):

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from memtoll.analyzer.audit.finding import Finding, NotRun, Severity
-from memtoll.analyzer.audit.phrases import evidence, listed
+from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
 from memtoll.analyzer.audit.subject import Subject
 from memtoll.analyzer.render.numbers import counted
+from memtoll.analyzer.render.sections import series
 
 CODE = "incomplete"
 
@@ -110,7 +110,7 @@ def _gap(subject: Subject, gap: _Gap, source: str, noun: str) -> Iterator[Findin
             gap.message.format(counted(sum(affected for _, _, affected, _ in rows), noun)),
             evidence(
                 f"{subject.label(cell)}: {affected:,} of {counted(total, noun)}"
-                + (f" ({listed(names)})" if names else "")
+                + (f" ({series(names)})" if names else "")
                 for cell, total, affected, names in rows
             ),
             gap.advice,
@@ -127,7 +127,7 @@ def _unpaired(subject: Subject) -> Iterator[Finding]:
             f"{counted(len(unpaired), 'task')} had a score on one side of a comparison only, "
             "and the gains leave unpaired tasks out.",
             evidence(
-                f"in {subject.label(cell)} but not {subject.label(other)}: {listed(tasks)}"
+                f"in {subject.label(cell)} but not {subject.label(other)}: {series(tasks)}"
                 for cell, other, tasks in rows
             ),
             "Run the same tasks in every cell, under the same ids.",

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence, listed
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
 from memtoll.analyzer.render.numbers import counted
+from memtoll.analyzer.render.sections import series
 
 CODE = "memory-errors"
 
@@ -59,7 +59,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
     for is_memory, cell, requests, failed, tasks, purposes, causes in subject.rows(_FAILURES):
         line = (
             f"{subject.label(cell)}: {failed:,} of {counted(requests, 'request')} failed "
-            f"({listed(purposes)}; {listed(causes)})"
+            f"({series(purposes)}; {series(causes)})"
             + (f", in {counted(tasks, 'scored task')}" if tasks else "")
         )
         if is_memory:

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from memtoll.analyzer.audit.finding import Finding, NotRun, Severity
-from memtoll.analyzer.audit.phrases import evidence
+from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
 from memtoll.analyzer.render.numbers import counted
 

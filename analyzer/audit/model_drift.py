@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from memtoll.analyzer.audit.finding import Finding, NotRun, Severity
-from memtoll.analyzer.audit.phrases import evidence
+from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
 from memtoll.analyzer.render.numbers import counted
 

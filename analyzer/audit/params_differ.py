@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence, listed
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.render.sections import series
 
 CODE = "params-differ"
 
@@ -51,7 +51,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
                 serious |= sum(min(share, after.get(value, 0)) for value, share in before.items()) <= 0.5
     if lines:
         arms = subject.named(arm for found in lines.values() for _, arm in found)
-        names = listed(sorted({name for name, _, _ in lines}))
+        names = series(sorted({name for name, _, _ in lines}))
         yield Finding(
             CODE,
             "serious" if serious else "warning",
@@ -106,5 +106,5 @@ def _differ(name: str, before: dict[str, float], after: dict[str, float]) -> boo
 def _describe(shares: dict[str, float]) -> str:
     shown = {value: value[:_LONGEST_VALUE] + "…" * (len(value) > _LONGEST_VALUE) for value in shares}
     if len(shares) == 1:
-        return listed(shown.values())
-    return listed(f"{shown[value]} ({share:.0%} of calls)" for value, share in shares.items())
+        return series(shown.values())
+    return series(f"{shown[value]} ({share:.0%} of calls)" for value, share in shares.items())

@@ -22,7 +22,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.audit.finding import Scope
-from memtoll.analyzer.audit.phrases import listed
+from memtoll.analyzer.render.sections import series
 from memtoll.analyzer.sync.rows import canonical
 from memtoll.proxy.cells import cell_label, value_order
 
@@ -89,7 +89,7 @@ class Subject:
         chosen = set(cells)
         left_out = {arm for cell, (arm, _) in enumerate(self.scope.cells) if cell not in chosen}
         names = (self.label(c) if self.arm(c) in left_out else self.arm(c) for c in sorted(chosen))
-        return listed(dict.fromkeys(names))
+        return series(dict.fromkeys(names))
 
     @property
     def pairs(self) -> list[tuple[int, int]]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.audit.phrases import evidence, listed
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import NO_CALLS, Subject
 from memtoll.analyzer.render.numbers import counted
+from memtoll.analyzer.render.sections import series
 
 CODE = "usage-mismatch"
 
@@ -64,7 +64,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
     for cell, units, differing, errored, claimed, recorded, tasks, is_over in rows:
         if differing:
             where = f"{differing:,} of {counted(units, 'episode' if tasks else 'run')}"
-            notes = f" ({listed(tasks)})" if tasks else ""
+            notes = f" ({series(tasks)})" if tasks else ""
             notes += f"; {errored:,} of them errored" if errored else ""
             (over if is_over else under)[cell] = (
                 f"{subject.label(cell)}: the runner counts {claimed:,} tokens and the calls hold "

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from memtoll.analyzer.render import numbers
 from memtoll.analyzer.render.html import svg
-from memtoll.analyzer.render.html.svg import Chart, Spec, keyed, label, layer, number
+from memtoll.analyzer.render.html.svg import Chart, Spec, haloed, keyed, label, layer, number
 from memtoll.analyzer.report.model import Cell, Report
 from memtoll.proxy.purposes import TASK
 
@@ -114,7 +114,7 @@ def _stacked(bars: Bars, unit: str, priced: bool, width: int) -> Spec:
                 y=y,
                 fill=keyed("part", list(fills), fills.values(), legend=legend),
             ),
-            layer(ends, {"type": "text"} | name, x={"value": 0}, y=y, text={"field": "name"}),
-            layer(ends, {"type": "text", "align": "left", "dx": 6}, x=x, y=y, text={"field": "figure"}),
+            *haloed(ends, {"type": "text"} | name, x={"value": 0}, y=y, text={"field": "name"}),
+            *haloed(ends, {"type": "text", "align": "left", "dx": 6}, x=x, y=y, text={"field": "figure"}),
         ],
     }

@@ -19,7 +19,6 @@ LONGEST_TEXT = 2000
 LONGEST_INJECTED = 4000
 
 _MOST_VIEWS = 1000
-_LARGEST_SHARE = 0.25  # of the bound, so that one huge episode cannot keep out all the others
 _PRIORITY = {"harmed": 0, "rescued": 1}
 
 
@@ -84,7 +83,7 @@ def embed(db: DuckDBPyConnection, grid: Grid) -> Embedded:
         places = stored | {_key(episode): len(stored) + place for place, episode in enumerate(new)}
         placed = msgspec.structs.replace(view, sides=[places[_key(episode)] for episode in sides])
         size = len(as_script([*new_turns, *made, placed]).encode())
-        if size > _LARGEST_SHARE * MOST_BYTES:
+        if size > MOST_BYTES:  # it could never fit, and must not keep out the others
             continue
         if (room := room - size) < 0:
             break

@@ -3,10 +3,11 @@
 import functools
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from memtoll.analyzer.render.html import svg
-from memtoll.analyzer.render.html.svg import Chart, Spec, given, label, layer, number
+from memtoll.analyzer.render.html.svg import Chart, Spec, given, haloed, label, layer, number
 from memtoll.analyzer.report.model import Cell, Report
 
 _HEIGHT = 280
@@ -63,6 +64,7 @@ def _scatter(cells: list[Cell], width: int) -> Spec:
         "height": _HEIGHT,
         "layer": [
             layer([row for row in rows if row["frontier"]], line | {"strokeWidth": 1}, x=x, y=y),
+            *haloed(labels, words, x=x, y=y, text={"field": "name"}, color=given("colour")),
             layer(
                 rows[::-1],
                 {"type": "point", "size": 90, "opacity": 1, "strokeWidth": 1.75},
@@ -72,7 +74,6 @@ def _scatter(cells: list[Cell], width: int) -> Spec:
                 fill=given("fill"),
                 stroke=given("colour"),
             ),
-            layer(labels, words, x=x, y=y, text={"field": "name"}, color=given("colour")),
         ],
     }
 
@@ -82,6 +83,9 @@ def _placed(
 ) -> Iterator[tuple[dict[str, Any], tuple[float, float]]]:
     """Each label's left edge and middle, at the first free place near its point. If none, it is dropped."""
     taken: list[Box] = [(x - 6, y - 6, x + 6, y + 6) for x, y in centres]
+    corners = sorted(centre for row, centre in zip(rows, centres, strict=True) if row["frontier"])
+    for (x1, y1), (x2, y2) in pairwise(corners):
+        taken += [(x1, y1, x2, y1), (x2, y2, x2, y1)]
     half = svg.FONT_SIZE / 2
     for row, (x, y) in zip(rows, centres, strict=True):
         length = min(_CHARACTER * len(row["name"]), _LONGEST_LABEL)

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from memtoll.analyzer.render import numbers
 from memtoll.analyzer.render.html import svg
-from memtoll.analyzer.render.html.svg import Chart, Spec, given, keyed, label, layer, number
+from memtoll.analyzer.render.html.svg import Chart, Spec, given, haloed, keyed, label, layer, number
 from memtoll.analyzer.report.model import Comparison, Report
 from memtoll.proxy.cells import cell_label, value_order
 
 _MOST_ROWS = 32
 _MOST_PANELS = 4
-_AXIS = {"title": "Gain over the baseline (points)", "format": "+~f", "tickCount": 6}
+_SIGNED = "datum.value ? format(datum.value, '+~f') : '0'"
+_AXIS = {"title": "Gain over the baseline (points)", "labelExpr": _SIGNED, "tickCount": 6}
 _VERDICTS = {
     "helps": (svg.SERIES[0], "triangle-up"),
     "harms": (svg.SERIES[1], "triangle-down"),
@@ -103,8 +104,8 @@ def _forest(comparisons: Sequence[Comparison], width: int) -> Spec:
                 fill=given("fill"),
                 stroke=given("colour"),
             ),
-            layer(rows, words | name, x={"value": 0}, y=y, text={"field": "name"}),
-            layer(rows, words | figure, x={"value": "width"}, **text),
+            *haloed(rows, words | name, x={"value": 0}, y=y, text={"field": "name"}),
+            *haloed(rows, words | figure, x={"value": "width"}, **text),
         ],
     }
 
@@ -123,7 +124,7 @@ def _along(factor: str, lines: dict[str, list[Comparison]], width: int) -> Spec:
     x = number("at", axis=axis, scale={"domain": [-0.5, len(values) - 0.5], "nice": False})
     y = number("gain", axis=_AXIS, scale={"padding": 10})
     names = list(lines)
-    colour = keyed("name", names, svg.SERIES, legend={"columns": width // 160})
+    colour = keyed("name", names, svg.SERIES, legend={"columns": width // 160, "symbolStrokeWidth": 0})
     tick = {"type": "text", "dy": 14, "color": svg.MUTED, "limit": (width - 60) // len(values)}
     return {
         "height": 240,

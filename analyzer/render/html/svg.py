@@ -115,6 +115,12 @@ def layer(rows: list[dict[str, Any]], mark: Spec, **encoding: Spec) -> Spec:
     return {"data": {"values": rows}, "mark": mark, "encoding": encoding}
 
 
+def haloed(rows: list[dict[str, Any]], mark: Spec, **encoding: Spec) -> list[Spec]:
+    """Text over an outline of itself in the paper's colour, so that grid lines do not strike it through."""
+    halo = layer(rows, mark | {"stroke": PAPER, "strokeWidth": 5, "strokeJoin": "round"}, **encoding)
+    return [halo, layer(rows, mark, **encoding)]
+
+
 def number(field: str, **more: Any) -> Spec:
     return {"field": field, "type": "quantitative", **more}
 
