@@ -18,7 +18,7 @@ from memtoll.proxy.rates import Price, Rates, resolved_rates
 _NAMESPACE = re.compile(r"^(?:.*/)?(?:(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|openai|qwen|google)\.)?")
 _SNAPSHOT = re.compile(
     r"(?:[-@](?:20\d\d-?\d\d-?\d\d|\d\d-\d\d|\d\d-20\d\d|\d{4}|00\d|latest|preview|exp|default)"
-    r"|-v\d(?::\d+|(?=@))|(?<=\d)-v1)*[-@]?$"
+    r"|-v\d(?::\d+|(?=@))|(?<=\d)-v1){0,4}[-@]?$"
 )
 _FINE_TUNE_OWNER = re.compile(r"^(ft:[^:]+):.*|(?<=\.ft)-\w*$")
 _MAX_NAME_CHARACTERS = 300
@@ -42,7 +42,7 @@ def _price_in_minute(
     listed = _look_up(model or request_model or "", upstream)
     if listed is None and model and request_model and _words(model) == _words(request_model):
         listed = _look_up(request_model, upstream)  # a snapshot newer than the list, served for its alias
-    return _price(*listed, datetime.fromtimestamp(minute * 60, UTC), tier) if listed else None
+    return price_of(*listed, datetime.fromtimestamp(minute * 60, UTC), tier) if listed else None
 
 
 @lru_cache(maxsize=1024)
@@ -100,7 +100,10 @@ def _spellings(clause: types.MatchLogic, name: str) -> Iterator[str]:
         yield from vars(clause).values()
 
 
-def _price(provider: types.Provider, row: types.ModelInfo, when: datetime, tier: str | None) -> Price | None:
+def price_of(
+    provider: types.Provider, row: types.ModelInfo, when: datetime, tier: str | None
+) -> Price | None:
+    """A row of the list as it stood `when`, or None if it does not charge by text tokens."""
     standard = row.get_prices(when)
     own_row = any(row is model for model in provider.models)  # a reseller does not offer the maker's tiers
     listed = row.get_prices(when, {"service_tier": tier, "speed": tier}) if tier and own_row else standard

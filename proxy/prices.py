@@ -45,8 +45,6 @@ class Prices(Struct, frozen=True, omit_defaults=True):
     models: dict[str, Price] = {}
     """By the model's name in lower case."""
     flat: Price | None = None
-    listed: bool = True
-    """Whether genai-prices answers for the other models."""
 
     @classmethod
     def from_options(cls, price: str | None, file: Path | None) -> Self:
@@ -64,11 +62,6 @@ class Prices(Struct, frozen=True, omit_defaults=True):
             models[name.lower()] = _row_price(name, row, f"{where}, model {name!r}")
         flat = models.pop("*", None)
         return cls(models, flat)
-
-    @classmethod
-    def pinned(cls, models: Mapping[str, Price]) -> Self:
-        """Exactly these prices: any other model is unpriced."""
-        return cls({name.lower(): price for name, price in models.items()}, listed=False)
 
     @classmethod
     def loads(cls, text: str | None) -> Self:
@@ -97,7 +90,7 @@ class Prices(Struct, frozen=True, omit_defaults=True):
     ) -> Price | None:
         """The price of a call to the URL `upstream` at the time `at`, which is now by default."""
         price = self.own(model, request_model)
-        if price or not self.listed or not (model or request_model):
+        if price or not (model or request_model):
             return price
         from memtoll.proxy import price_list  # slow to import
 

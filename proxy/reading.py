@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from memtoll.proxy.records import Call
 from memtoll.proxy.tokens import content_tokens, count_tokens, prompt_tokens
 from memtoll.proxy.wire import MAX_BODY_BYTES, classify, decode_body, parse_request, parse_response
-from memtoll.proxy.wire.apis import may_run_a_model
+from memtoll.proxy.wire.apis import is_upkeep
 from memtoll.proxy.wire.types import Api, Request, Response, Usage
 from memtoll.proxy.wire.usage import as_usd
 
@@ -32,13 +32,13 @@ class Reading(Struct, frozen=True):
 
 def read_call(call: Call) -> Reading:
     api = classify(call.method, call.path)
-    is_upkeep = api == "other" and not may_run_a_model(call.method, call.path)
-    if is_upkeep and call.status < 400:
+    upkeep = api == "other" and is_upkeep(call.method, call.path)
+    if upkeep and call.status < 400:
         return _no_model_call(Response(outcome="truncated" if call.fault else "ok"))
     headers = dict(call.response_headers)
     response = _read_response(call, api, headers)
     if api == "other":
-        if is_upkeep or not (response.usage or (response.reply and response.shape != "generic")):
+        if upkeep or not (response.usage or (response.reply and response.shape != "generic")):
             return _no_model_call(Response(outcome=response.outcome, error=response.error))
         api = response.shape
     request = _read_request(call, api)

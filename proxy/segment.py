@@ -90,7 +90,7 @@ def decode(file: BinaryIO) -> Iterator[RunRecord]:
                     raise Damaged("bytes follow its closing record")
                 return
             yield record
-    except (zstandard.ZstdError, msgspec.DecodeError) as error:
+    except (zstandard.ZstdError, msgspec.DecodeError, RecursionError) as error:
         raise Damaged(str(error)) from error
     raise Unfinished("it stops before its closing record")
 

@@ -15,10 +15,12 @@ DIALECTS: dict[Api, Dialect] = {
     for module in (completions, chat, responses, anthropic, embeddings, gemini, generic)
 }
 
-# POSTs that run no model, though their paths or the usage in their responses may look as if they did.
-_NO_MODEL = re.compile(
-    r"(count_tokens|count-tokens(:rawPredict)?|input_tokens|:countTokens|:computeTokens|/(de)?tokeniz\w+|/cancel)$"
-    r"|/(threads|conversations)/[^/]+/messages$|/(chat/completions|responses)/(?!compact$)[^/]+$"
+# POSTs that run no model, though their paths end as a model API's does.
+_LOOKALIKES = re.compile(r"/(threads|conversations)/[^/]+/messages$|/count-tokens:rawPredict$")
+# POSTs to other paths that run no model, though their responses may state a usage.
+_UPKEEP = re.compile(
+    r"(count_tokens|input_tokens|:countTokens|:computeTokens|/(de)?tokeniz\w+|/cancel)$"
+    r"|/(chat/completions|responses)/[^/]+$"
     r"|/(cachedContents|batches|files|uploads|fine_tuning|vector_stores|evals)(/|$)"
 )
 _MODEL_IN_PATH = re.compile(r"/(?:models|tunedModels)/(.+):\w+$|/(?:deployments|engines|model)/([^/]+)/")
@@ -28,18 +30,18 @@ def _route(path: str) -> str:
     return "/" + unquote(path.partition("?")[0]).strip("/")
 
 
-def may_run_a_model(method: str, path: str) -> bool:
-    """False for what is known not to: a GET, a token count, the upkeep of files and batches."""
-    return method == "POST" and not _NO_MODEL.search(_route(path))
-
-
 @lru_cache(maxsize=256)
 def classify(method: str, path: str) -> Api:
     """The API that a request's path names, under any gateway's prefix."""
-    if not may_run_a_model(method, path):
-        return "other"
     route = _route(path)
+    if method != "POST" or _LOOKALIKES.search(route):
+        return "other"
     return next((api for api, dialect in DIALECTS.items() if dialect.path.search(route)), "other")
+
+
+def is_upkeep(method: str, path: str) -> bool:
+    """Whether a request in no model API is known to run no model: a GET, a token count, an upload."""
+    return method != "POST" or any(kind.search(_route(path)) for kind in (_LOOKALIKES, _UPKEEP))
 
 
 def model_in_path(path: str) -> str | None:

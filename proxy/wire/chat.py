@@ -40,7 +40,7 @@ def gather(draft: Draft, document: Object) -> None:
         draft.fingerprint = as_text(fingerprint)
     if tier := document.get("service_tier"):
         draft.service_tier = as_text(tier)
-    usage = document.get("usage") or as_object(document.get("x_groq")).get("usage")
+    usage = document.get("usage") or ("x_groq" in document and as_object(document["x_groq"]).get("usage"))
     choices = objects(document.get("choices"))
     for position, choice in enumerate(choices):
         usage = usage or choice.get("usage")
@@ -54,14 +54,21 @@ def gather(draft: Draft, document: Object) -> None:
 
 
 def _gather_choice(draft: Draft, choice: Object) -> None:
-    said = as_object(choice.get("message"))
-    is_whole = bool(said and (not choice.get("delta") or said.get("content")))
-    if is_whole and (said.get("content") or said.get("tool_calls")):
+    whole = choice.get("message")
+    if isinstance(whole, dict) and any(value for key, value in whole.items() if key != "role"):
         draft.text, draft.calls = [], []  # Perplexity sends the message so far beside each delta
-    elif not is_whole:
-        said = as_object(choice.get("delta"))
-    if not said:
+        _gather_message(draft, whole, is_delta=False)
+    elif isinstance(delta := choice.get("delta"), dict):
+        _gather_message(draft, delta, is_delta=True)
+    else:
         draft.say(choice.get("text"))
+    if reason := choice.get("finish_reason"):
+        draft.finish_reason, draft.ended = as_text(reason), True
+    if choice.get("error") or reason == "error":
+        draft.fail(choice.get("error") or "the provider ended the response with an error")
+
+
+def _gather_message(draft: Draft, said: Object, is_delta: bool) -> None:
     content = said.get("content")
     if isinstance(content, list):
         _gather_parts(draft, objects(content))
@@ -71,14 +78,10 @@ def _gather_choice(draft: Draft, choice: Object) -> None:
         draft.think(said.get("reasoning_content") or said.get("reasoning"))
         draft.attachments += map(attachment, objects(said.get("images")))
         for call in _tool_calls(said):
-            if is_whole:
-                draft.call(call.get("id"), *_function(call))
-            else:
+            if is_delta:
                 _gather_call_delta(draft, call)
-    if reason := choice.get("finish_reason"):
-        draft.finish_reason, draft.ended = as_text(reason), True
-    if choice.get("error") or reason == "error":
-        draft.fail(choice.get("error") or "the provider ended the response with an error")
+            else:
+                draft.call(call.get("id"), *_function(call))
 
 
 def _gather_parts(draft: Draft, parts: list[Object]) -> None:

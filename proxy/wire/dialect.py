@@ -60,7 +60,7 @@ class Draft:
         return call
 
     def report(self, usage: Any) -> None:
-        """Counts are cumulative, so each field keeps its last value that is not null. Mere zeros are ignored."""
+        """Counts are cumulative: each keeps its last value that is not null. All zeros say nothing."""
         if isinstance(usage, dict) and (not self.usage or any(map(as_count, usage.values()))):
             self.usage.pop("total_tokens", None)  # it was the total of earlier counts
             self.usage.update({key: value for key, value in usage.items() if value is not None})

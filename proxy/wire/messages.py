@@ -120,8 +120,6 @@ def _token_ids(ids: list[Any]) -> Message:
     return msgspec.structs.replace(message("user", canonical(ids)), token_ids=len(ids))
 
 
-def joined(first: Message, second: Message) -> Message:
-    """Two pieces of one turn as a single message."""
-    text = "\n".join(filter(None, (first.text, second.text)))
-    count = first.attachments + second.attachments
-    return message(first.role, text, first.tool_calls + second.tool_calls, [first.id ^ second.id] * count)
+def with_calls(turn: Message, calls: Sequence[ToolCall]) -> Message:
+    """The same message with further tool calls."""
+    return message(turn.role, turn.text, (*turn.tool_calls, *calls), [turn.id] * turn.attachments)

@@ -1,5 +1,6 @@
 """Reading a response: plain or streamed, whole or broken off. Its bytes decide how, not its headers."""
 
+import codecs
 import re
 from typing import Any
 
@@ -11,7 +12,15 @@ from memtoll.proxy.wire.messages import message, tool_call
 from memtoll.proxy.wire.sse import Event, is_done, split_events
 from memtoll.proxy.wire.types import Api, Message, Outcome, Response
 from memtoll.proxy.wire.usage import read_usage, service_tier
-from memtoll.proxy.wire.values import Object, as_object, leading_values, objects, pick, read_json
+from memtoll.proxy.wire.values import (
+    Object,
+    as_object,
+    leading_values,
+    objects,
+    pick,
+    read_json,
+    read_json_lines,
+)
 
 _MAX_ERROR_CHARACTERS = 2000
 _MAX_NAME_CHARACTERS = 500
@@ -19,6 +28,8 @@ _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:([{\[])|(?:data|event|id|retry)?
 _LAST_EVENT_WORDS = re.compile(
     rb'message_stop|response\.(?:completed|incomplete|failed|done)|Reason"|"error"'
 )
+_SECOND_HALF = re.compile(r"\\ud[c-f][0-9a-f]{2}")
+_SPELLED_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}" + _SECOND_HALF.pattern)
 
 
 class _Body(Struct):
@@ -84,6 +95,17 @@ def _split(body: bytes, content_type: str) -> _Body:
 
 
 def _split_stream(body: bytes) -> _Body:
+    """A flawless stream has one document on each `data:` line, which is several times quicker to read."""
+    lines = body.removeprefix(codecs.BOM_UTF8).splitlines()
+    data = [line[5:] for line in lines if line.startswith(b"data:")]
+    done = bool(data) and data[-1].strip() == b"[DONE]"
+    values = read_json_lines(data[:-1] if done else data)
+    if values is None or any(b"error" in line for line in lines if line and not line.startswith(b"data:")):
+        return _split_flawed_stream(body)
+    return _Body(objects(values), streamed=True, done=done)
+
+
+def _split_flawed_stream(body: bytes) -> _Body:
     found = _Body([], streamed=True)
     for event in split_events(body):
         if not event.data:
@@ -145,4 +167,12 @@ def _reply(draft: Draft) -> Message | None:
     if not (draft.text or draft.calls or draft.attachments):
         return None
     calls = [tool_call(call.id, call.name, "".join(call.arguments)) for call in draft.calls]
-    return message("assistant", "".join(draft.text), calls, draft.attachments)
+    return message("assistant", _joined(draft.text), calls, draft.attachments)
+
+
+def _joined(pieces: list[str]) -> str:
+    """A server that counts in UTF-16 may split a character between events. Each half was spelled out."""
+    text = "".join(pieces)
+    if "\\ud" not in text or not any(_SECOND_HALF.match(piece) for piece in pieces):
+        return text
+    return _SPELLED_PAIR.sub(lambda pair: read_json(f'"{pair[0]}"'), text)

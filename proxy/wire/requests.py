@@ -4,6 +4,7 @@ An agent's request mostly repeats its last one. So the body is only split into i
 parsed the first time that its bytes are seen.
 """
 
+import itertools
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 from memtoll.proxy.wire.apis import DIALECTS, model_in_path
 from memtoll.proxy.wire.cache import Cache
 from memtoll.proxy.wire.dialect import Reader
-from memtoll.proxy.wire.messages import joined
+from memtoll.proxy.wire.messages import with_calls
 from memtoll.proxy.wire.types import Api, Message, Request
 from memtoll.proxy.wire.usage import as_count
 from memtoll.proxy.wire.values import Object, as_object, as_text, pick, read_json
@@ -23,24 +24,13 @@ from memtoll.proxy.wire.values import Object, as_object, as_text, pick, read_jso
 _ENTRY_BYTES = 200  # what a cache's entry, a message or a tool call costs beside its text
 
 _HIDDEN_CONTEXT = ("previous_response_id", "conversation", "cachedContent", "cached_content", "prompt")
-_NOT_SETTINGS = frozenset(
-    {
-        *_HIDDEN_CONTEXT,
-        *(
-            "model",
-            "stream",
-            "stream_options",
-            "user",
-            "metadata",
-            "labels",
-            "store",
-            "background",
-            "include",
-        ),
-        *("prediction", "prompt_cache_key", "safety_identifier", "encoding_format", "anthropic_version"),
-        *("usage", "session_id", "request_id", "timeout", "query", "documents"),
-    }
-)
+_NOT_SETTINGS = {
+    *_HIDDEN_CONTEXT,
+    *(key for dialect in DIALECTS.values() for key in (*dialect.preamble, *dialect.turns)),
+    *("prediction", "query", "documents", "model", "stream", "stream_options", "store", "background"),
+    *("include", "encoding_format", "anthropic_version", "usage", "timeout", "api_key", "user"),
+    *("metadata", "labels", "prompt_cache_key", "safety_identifier", "session_id", "request_id"),
+}
 _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 _GEMINI_SETTINGS = {
     "maxOutputTokens": "max_output_tokens",
@@ -88,7 +78,11 @@ def parse_request(api: Api, path: str, body: bytes, changes: Mapping[str, Any] |
             is_split = isinstance(value, list) and not (changes and key in changes)
             turns = _read(value if is_split else _items(value), reader)
             messages += _join_turns(turns) if dialect.splits_turns else turns
-    return msgspec.structs.replace(_head(path, _encode(fields)), messages=tuple(messages))
+    head = _head(path, _encode(fields))
+    params = head.params
+    if api == "generic":  # any text under a key that is not known may be content
+        params = {key: value for key, value in params.items() if isinstance(value, int | float)}
+    return msgspec.structs.replace(head, params=params, messages=tuple(messages))
 
 
 def _fields(body: bytes) -> Object:
@@ -120,11 +114,13 @@ def _read(items: list[Raw], reader: Reader) -> list[Message]:
 def _join_turns(messages: list[Message]) -> list[Message]:
     """Give the assistant's tool calls to its message just before them, as the other APIs do."""
     turns: list[Message] = []
-    for message in messages:
-        if message.tool_calls and turns and turns[-1].role == "assistant":
-            turns[-1] = joined(turns[-1], message)
+    for are_calls, group in itertools.groupby(messages, lambda message: bool(message.tool_calls)):
+        if are_calls:
+            first = turns.pop() if turns and turns[-1].role == "assistant" else next(group)
+            calls = [call for message in group for call in message.tool_calls]
+            turns.append(with_calls(first, calls) if calls else first)
         else:
-            turns.append(message)
+            turns += group
     return turns
 
 

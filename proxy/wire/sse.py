@@ -94,8 +94,8 @@ def is_usage_only(event: Event) -> bool:
     if not isinstance(chunk.get("usage"), dict) or chunk.get("error"):
         return False
     for choice in objects(chunk.get("choices")):
-        delta = as_object(choice.get("delta"))
-        said = [value for key, value in delta.items() if key != "role"]
+        parts = as_object(choice.get("delta")), as_object(choice.get("message"))
+        said = [value for part in parts for key, value in part.items() if key != "role"]
         if any(said) or any(choice.get(key) for key in ("text", "finish_reason", "logprobs", "error")):
             return False
     return True

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,9 @@ Object = dict[str, Any]
 # Tool schemas nest about ten deep. The limit leaves room on the stack for code that walks a parsed value.
 MAX_JSON_DEPTH = 200
 
+_VALUE_START = re.compile(r"[^\[,\s]")
 _decode = msgspec.json.Decoder().decode
+_decode_lines = msgspec.json.Decoder().decode_lines
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -48,14 +51,22 @@ def read_json(body: bytes | msgspec.Raw | str) -> Any:
         return None
 
 
+def read_json_lines(lines: list[bytes]) -> list[Any] | None:
+    """The lines' values, parsed in one go; None unless every line is flawless JSON."""
+    try:
+        values: list[Any] = _within_depth(_decode_lines(b"\n".join(lines)))
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    return values
+
+
 def leading_values(body: bytes) -> Iterator[Any]:
     """The whole values at the start of JSON Lines, or of an array that may have broken off."""
     text, position = _as_text(body), 0
     while True:
-        while text[position : position + 1] in ("[", ",", " ", "\t", "\r", "\n"):
-            position += 1
+        start = _VALUE_START.search(text, position)
         try:
-            value, position = _LENIENT.raw_decode(text, position)
+            value, position = _LENIENT.raw_decode(text, start.start() if start else len(text))
             yield _storable(_within_depth(value))
         except (ValueError, RecursionError):
             return

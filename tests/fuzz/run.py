@@ -1,4 +1,4 @@
-"""Fuzz a target with atheris, which is installed apart: `python -m tests.fuzz.run wire|tape FOLDER [SECONDS]`.
+"""Fuzz with atheris, installed apart: `python -m tests.fuzz.run wire|tape FOLDER [SECONDS]`.
 
 The folder keeps the corpus from one run to the next, and gets any input that fails.
 """

@@ -1,4 +1,4 @@
-"""What must hold for any bytes. `run.py` searches for bytes that break it; `test_targets.py` keeps it working."""
+"""What must hold for any bytes. `run.py` searches for bytes that break it."""
 
 import gzip
 import io
@@ -93,7 +93,9 @@ def _segment(payloads):
 
 def tape_seeds():
     yield b"\x00" + b"".join(map(segment.SegmentEncoder().encode, _RECORDS))
-    yield b"\x01" + _SEPARATOR.join(map(msgspec.msgpack.encode, _RECORDS))
+    records = b"\x01" + _SEPARATOR.join(map(msgspec.msgpack.encode, _RECORDS))
+    yield records
+    yield records.replace(b"\x91\xc3", b"\x91" * 8000 + b"\xc3")  # `[true]`, nested past the stack's depth
 
 
 TARGETS = {"wire": (wire, wire_seeds), "tape": (tape, tape_seeds)}
