@@ -29,7 +29,8 @@ _GUESSES = {
 }
 _UNTAGGED = """
 WITH untagged AS (
-    SELECT call_id, site, api, unnest(message_ids) AS message_id, generate_subscripts(message_ids, 1) AS position
+    SELECT
+        call_id, site, api, unnest(message_ids) AS message_id, generate_subscripts(message_ids, 1) AS position
     FROM (SELECT * REPLACE (coalesce(nullif(message_ids, []), [NULL]) AS message_ids) FROM calls)
     WHERE is_model_call AND purpose_source IS NULL AND origin IN ('upstream', 'coupled')
 ), openings AS (
@@ -158,7 +159,7 @@ def starter_file(suggestions: Sequence[tuple[Group, PurposeRule]]) -> str:
     if any(group.stack for group, _ in suggestions):
         lines += [
             "",
-            "# To give later runs' calls a task, name a function on the stack and its local that holds the id.",
+            "# For task ids in later runs, name a function on the stack and its local that holds the id.",
             "# [[task]]",
             '# site = "run_task"',
             '# local = "task.id"',

@@ -34,7 +34,7 @@ def _require_regex(pattern: str | None) -> None:
 
 @functools.lru_cache(maxsize=4096)
 def _site_matches(pattern: str, site: tuple[str, ...]) -> bool:
-    """`pattern` is `function` or `module:function`, with wildcards; a function may be named with its class."""
+    """`pattern` is `function` or `module:function`, with wildcards; a method may be named with its class."""
     module, _, function = pattern.rpartition(":")
     for frame in site:
         frame_module, _, qualified = frame.rpartition(":")

@@ -11,12 +11,12 @@ import click
 
 from memtoll.analyzer.cli import note
 from memtoll.harness.commands.options import proxy_config, proxy_options
-from memtoll.harness.intercept import find_mitmdump
 from memtoll.harness.wrap import Wrapped, run_wrapped
-from memtoll.harness.wrap_process import require_program
-from memtoll.harness.wrap_results import ResultWatch
-from memtoll.harness.wrap_summary import changed_outcomes, warnings
-from memtoll.harness.wrap_variables import default_upstream, with_services
+from memtoll.harness.wrap.intercept import find_mitmdump
+from memtoll.harness.wrap.process import require_program
+from memtoll.harness.wrap.results import ResultWatch
+from memtoll.harness.wrap.summary import changed_outcomes, warnings
+from memtoll.harness.wrap.variables import default_upstream, with_services
 from memtoll.proxy.addresses import parse_base_url
 from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.errors import InputError, MemtollError

@@ -1,4 +1,4 @@
-"""Python imports this at start-up. It installs memtoll's hook, then makes way for any other `sitecustomize`."""
+"""Python imports this at start-up. It installs the hook, then makes way for any other `sitecustomize`."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""What the scripted model says: the answer key of a BFCL-style data folder, and one reply for every memory."""
+"""What the scripted model says: a BFCL data folder's answer key, and one reply for every memory."""
 
 import ast
 import json

@@ -16,14 +16,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from memtoll.harness.wrap_hook import HOOK_OFF
-from memtoll.harness.wrap_process import KeptProcess
+from memtoll.harness.wrap.hook import HOOK_OFF
+from memtoll.harness.wrap.process import KeptProcess
 from memtoll.proxy.addresses import http_url
 from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.running import RunningProxy
 
-_ADDON = Path(__file__).with_name("intercept_addon.py")
-_NODE_PRELOAD = Path(__file__).with_name("intercept_node.js")
+_ADDON = Path(__file__).with_name("addon.py")
+_NODE_PRELOAD = Path(__file__).with_name("preload.js")
 _START_S = 60.0
 # Each of these replaces a client's roots, so its file must also hold those that were trusted before.
 _ROOT_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")

@@ -1,7 +1,7 @@
 """Which base-URL variables a wrapped command finds pointing at the proxy.
 
 A client sends its key wherever its variable points. So a variable is pointed at the proxy only if the user
-said that the upstream replaces it, its calls went to the upstream's host anyway, or they stay on this machine.
+said that the upstream replaces it, its calls had the upstream's host anyway, or they stay on this machine.
 """
 
 from collections.abc import Mapping

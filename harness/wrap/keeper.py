@@ -1,9 +1,9 @@
 """The program that stands between memtoll and a command, and leaves none of the command's processes behind.
 
-    python wrap_keeper.py DESCRIPTOR SCRATCH COMMAND...
+    python keeper.py DESCRIPTOR SCRATCH COMMAND...
 
 Each byte read from DESCRIPTOR is a signal that memtoll received. Its end means "stop", so the command also
-stops when memtoll is killed. The keeper exits as a shell would: with the command's status, or 128 + its signal.
+stops when memtoll is killed. It exits as a shell would: with the command's status, or 128 + its signal.
 It uses only the standard library, to start quickly.
 """
 

@@ -22,8 +22,8 @@ def warnings(proxy: RunningProxy, summary: Summary, wrapped: Wrapped, *, hook: b
         yield f"The hook failed while {fault}. Some calls may be untagged or unrecorded."
     if not summary.calls and not wrapped.uncaptured:
         yield (
-            "No call reached memtoll. If the command's host is written into it, name that host with --capture; "
-            "unless the command is Python, add --intercept too."
+            "No call reached memtoll. If the command has a fixed host, name it with --capture. "
+            "Unless the command is Python, add --intercept too."
         )
     if not summary.purposes:
         return
@@ -33,7 +33,7 @@ def warnings(proxy: RunningProxy, summary: Summary, wrapped: Wrapped, *, hook: b
     untagged = summary.purposes[UNTAGGED].calls if UNTAGGED in summary.purposes else 0
     if hook and needs_hook and not wrapped.hooked:
         yield (
-            "The hook never ran, so no call has a site or a task from the rules. It needs Python 3.9 or later, "
+            "The hook never ran, so no call has a site or a task from the rules. It needs Python 3.9+ "
             "without -I, -E or -S, and a script that sets PYTHONPATH must keep what was there."
         )
     elif hook and rules.task and not any(call.task for call in summary.read_calls()):
@@ -49,9 +49,9 @@ def changed_outcomes(proxy: RunningProxy) -> list[str]:
     from memtoll.analyzer.database import connect
 
     with connect(proxy.config.store) as db:
-        changes = db.execute(
+        changes = db.sql(
             "SELECT task, trial, old_score, new_score FROM score_changes WHERE run = ? ORDER BY task, trial",
-            [proxy.run],
+            params=[proxy.run],
         ).fetchall()
     if not changes:
         return [] if proxy.config.goes_upstream else ["No outcome changed."]

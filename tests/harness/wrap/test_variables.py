@@ -1,6 +1,6 @@
 import pytest
 
-from memtoll.harness.wrap_variables import base_url_variables, default_upstream, with_services
+from memtoll.harness.wrap.variables import base_url_variables, default_upstream, with_services
 from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.rules import Rules, load_rules

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from memtoll.harness.intercept import intercepting
-from memtoll.harness.wrap_hook import HOOK_OFF, hook_environment, read_journal
-from memtoll.harness.wrap_process import KeptProcess, require_program
-from memtoll.harness.wrap_variables import base_url_variables
+from memtoll.harness.wrap.hook import HOOK_OFF, hook_environment, read_journal
+from memtoll.harness.wrap.intercept import intercepting
+from memtoll.harness.wrap.process import KeptProcess, require_program
+from memtoll.harness.wrap.variables import base_url_variables
 from memtoll.proxy.errors import TapeError
 from memtoll.proxy.records import RunEnd
 from memtoll.proxy.rules import Rules

@@ -11,7 +11,7 @@ from memtoll.proxy.rules import Rules
 from memtoll.proxy.tagging import MAX_TAG_LENGTH
 from memtoll.proxy.wire import classify
 
-HOOK_FOLDER = Path(__file__).with_name("hook")
+HOOK_FOLDER = Path(__file__).parent.with_name("hook")
 HOOK_OFF = {"MEMTOLL_HOOK": ""}
 
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from memtoll.harness.wrap_hook import HOOK_FOLDER, hook_environment, read_journal
+from memtoll.harness.wrap.hook import HOOK_FOLDER, hook_environment, read_journal
 from memtoll.proxy.rules import PurposeRule, parse_rules
 from memtoll.proxy.wire.types import Request
 from tests.support import hooked_program
@@ -39,7 +39,7 @@ def old_python():
 
 
 class Hooked:
-    """Runs Python under the hook, with the user's own HTTP proxy set to a server that nothing should reach."""
+    """Runs Python under the hook, for a user whose own HTTP proxy is `elsewhere`."""
 
     def __init__(self, folder, proxy, elsewhere):
         self.folder, self.proxy, self.elsewhere = folder, proxy, elsewhere

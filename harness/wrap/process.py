@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from memtoll.harness import wrap_keeper
+from memtoll.harness.wrap import keeper
 from memtoll.proxy.errors import InputError
 
 
@@ -54,7 +54,7 @@ class KeptProcess:
         self._orders = os.fdopen(writer, "wb", buffering=0)
         try:
             self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", wrap_keeper.__file__, str(reader), scratch, *command],
+                [sys.executable, "-I", "-S", keeper.__file__, str(reader), scratch, *command],
                 pass_fds=[reader, *(_inherited_descriptors() if foreground else ())],
                 start_new_session=not foreground,
                 **options,
@@ -79,7 +79,7 @@ class KeptProcess:
         is_main = threading.current_thread() is threading.main_thread()
         earlier = {
             number: signal.signal(number, self._relay)
-            for number in wrap_keeper.RELAYED_SIGNALS
+            for number in keeper.RELAYED_SIGNALS
             if is_main and signal.getsignal(number) != signal.SIG_IGN
         }
         try:
@@ -89,7 +89,7 @@ class KeptProcess:
                 signal.signal(number, handler)
 
     def _relay(self, number: int, frame: object) -> None:
-        self.interrupted |= number in wrap_keeper.ENDING_SIGNALS
+        self.interrupted |= number in keeper.ENDING_SIGNALS
         with suppress(OSError, ValueError):  # the keeper has ended, or is ending
             self._orders.write(bytes([number]))
 

@@ -1,0 +1,202 @@
+"""Real, unmodified runners against the scripted model. `docs/runners.md` says how to set them up."""
+
+import csv
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from memtoll.analyzer.database import connect
+from tests.support.scripted import CHECKOUT_VARIABLE, IN_EPISODE, ScriptedModel, evomembench_data
+from tests.support.upstream import Upstream
+
+pytestmark = [pytest.mark.optin, pytest.mark.timeout(3600)]
+
+CROSS_EPISODE = "Cross-Episode-Execution/Tool-Using/CROSSEP-TOOL"
+# Each memory, the purposes of its own calls, and whether it injects anything within one task.
+MEMORIES = {
+    "qwen3_embedding": ({"retrieval", "extraction"}, True),
+    "graphrag": ({"retrieval", "extraction"}, True),
+    "reasoning_bank": ({"retrieval", "extraction", "reflection"}, True),
+    "mem0": ({"retrieval", "extraction"}, True),
+    "amem": ({"retrieval", "extraction"}, True),
+    "memoryos": ({"retrieval", "extraction"}, True),
+    "agent_kb": ({"extraction"}, False),
+    "agent_workflow": ({"extraction"}, False),
+    "skillweaver": ({"extraction"}, False),
+    "lightweight": ({"retrieval", "extraction"}, True),
+    "memagent": ({"compression"}, False),
+    "memobrain": ({"compression"}, True),
+}
+# A runner's own sitecustomize, which the hook must chain to. It moves the date that prompts are given.
+NEXT_YEAR = """
+import datetime
+class Later(datetime.datetime):
+    @classmethod
+    def now(cls, tz=None):
+        return super().now(tz) + datetime.timedelta(days=400)
+datetime.datetime = Later
+"""
+
+
+def location(variable):
+    return os.environ.get(variable) or pytest.skip(f"needs {variable}")
+
+
+def query(store, text):
+    with connect(store) as db:
+        return db.sql(text).fetchall()
+
+
+@pytest.fixture
+def offline(tmp_path):
+    """Variables that turn telemetry off, and that leave any other outside call at a server which refuses it."""
+    with Upstream() as dead_end:
+        yield {
+            **dict.fromkeys(["https_proxy", "HTTPS_PROXY"], dead_end.url),
+            **dict.fromkeys(
+                ["DEEPSEEK_API_KEY", "DASHSCOPE_API_KEY", "OPENAI_API_KEY", "BATCH_MODEL"], "scripted"
+            ),
+            **dict.fromkeys(["MEM0_TELEMETRY", "ANONYMIZED_TELEMETRY"], "False"),
+            **dict.fromkeys(["HF_HUB_OFFLINE", "LITELLM_LOCAL_MODEL_COST_MAP"], "True"),
+            **dict.fromkeys(["BFCL_PROJECT_ROOT", "MEM0_DIR"], str(tmp_path)),
+        }
+
+
+class EvoMemBench:
+    def __init__(self, memtoll, store, folder, env):
+        self.checkout, self.python = Path(location(CHECKOUT_VARIABLE)), location("MEMTOLL_EVOMEMBENCH_PYTHON")
+        self.memtoll, self.store, self.folder, self.env = memtoll, store, folder, env
+
+    def run(self, name, options, arguments, setting=IN_EPISODE, **env):
+        script = "in_episode" if setting == IN_EPISODE else "cross_episode"
+        results = self.folder / name / "per_sample.csv"
+        said = self.memtoll(
+            *("run", "--run", name, "--results", results, *options, "--"),
+            *(self.python, "-m", f"bfcl_eval.scripts.{script}.run_batch_eval", "--mode", "FC", *arguments),
+            *("--output-dir", self.folder, "--run-name", name),
+            cwd=self.checkout / setting,
+            env=self.env | env,
+        ).stderr
+        assert "\nWarning: " not in said
+        with results.open() as file:
+            rows = {row["id"]: row for row in csv.DictReader(file)}
+        assert not any(row["error"] for row in rows.values())
+        return said, rows
+
+    def record(self, name, options, arguments, setting=IN_EPISODE):
+        data = evomembench_data() if setting == IN_EPISODE else self.checkout / setting / "bfcl_eval/data"
+        with ScriptedModel(data, slip=12) as model:
+            options = ["--preset", "evomembench", "--upstream", model.base_url, *options]
+            return self.run(name, options, arguments, setting)[1]
+
+    def replay(self, name, arguments, setting=IN_EPISODE, **env):
+        said, _ = self.run(f"{name}-again", ["--replay", name], arguments, setting, **env)
+        assert " 0 misses, 0 unused recordings" in said
+        assert "No outcome changed" in said
+
+
+@pytest.fixture
+def evo(memtoll, store, tmp_path, offline):
+    runner = EvoMemBench(memtoll, store, tmp_path, offline)
+    yield runner
+    assert subprocess.check_output(["git", "status", "--porcelain"], cwd=runner.checkout) == b""
+
+
+def in_episode(memory, budget=16000):
+    return ["--long-context", "--memory-scope", "sample", "--memory-type", memory, "--context-budget", budget]
+
+
+@pytest.mark.parametrize("budget", [16000, 128000])
+@pytest.mark.parametrize("arm", ["none", "bm25", "ace"])
+def test_a_cell_of_the_replication_is_recorded_exactly_and_replays(evo, store, arm, budget):
+    listed = evo.checkout / IN_EPISODE / "bfcl_eval/scripts/in_episode/ids/ids_gorilla_fs.json"
+    (ids,) = json.loads(listed.read_text()).values()
+    name, arguments = f"{arm}-{budget}", [*in_episode(arm, budget), "--ids", ",".join(ids), "--num-workers"]
+
+    rows = evo.record(name, ["--arm", arm, "--factor", f"budget={budget}"], [*arguments, 4])
+    evo.replay(name, [*arguments, 7])
+
+    purposes = {purpose for (purpose,) in query(store, "SELECT DISTINCT purpose FROM calls")}
+    assert purposes == ({"task", "reflection", "curation"} if arm == "ace" else {"task"})
+    totals = (
+        "SELECT task, is_memory, sum(input_tokens), sum(output_tokens) FROM calls WHERE counted GROUP BY ALL"
+    )
+    assert len(rows) == 50
+    assert set(query(store, totals)) == {
+        (task, part == "memory", int(row[f"input_tokens_{part}"]), int(row[f"output_tokens_{part}"]))
+        for task, row in rows.items()
+        for part in (["inference", "memory"] if arm == "ace" else ["inference"])
+    }
+
+
+def test_ace_is_recorded_through_mitmproxy_with_the_hook_off(evo, store):
+    location("MEMTOLL_MITMDUMP")
+    rows = evo.record("ace", ["--arm", "ace", "--intercept", "--no-hook"], [*in_episode("ace"), "--limit", 5])
+
+    tokens = dict(query(store, "SELECT purpose, sum(input_tokens) FROM calls GROUP BY ALL"))
+    assert tokens.pop("task") == sum(int(row["input_tokens_inference"]) for row in rows.values())
+    assert tokens.keys() == {"reflection", "curation"}
+    assert sum(tokens.values()) == sum(int(row["input_tokens_memory"]) for row in rows.values())
+
+
+@pytest.mark.parametrize("memory", MEMORIES)
+def test_a_memory_is_tagged_and_replays_under_another_date(evo, store, tmp_path, memory):
+    purposes, injects = MEMORIES[memory]
+    arguments = [*in_episode(memory, 6000 if "compression" in purposes else 16000), "--limit", 3]
+    (tmp_path / "later").mkdir()
+    (tmp_path / "later/sitecustomize.py").write_text(NEXT_YEAR)
+
+    evo.record(memory, ["--arm", memory], arguments)
+    evo.replay(memory, arguments, PYTHONPATH=str(tmp_path / "later"))
+
+    calls = query(store, "SELECT purpose, task, injected_tokens, outcome FROM calls WHERE counted")
+    assert {purpose for purpose, *_ in calls} == {"task", *purposes}
+    assert all(task and outcome == "ok" for _, task, _, outcome in calls)
+    assert any(injected for purpose, _, injected, _ in calls if purpose == "task") == injects
+    if memory == "mem0":
+        ((recorded, replayed),) = query(
+            store,
+            "SELECT list(prompt_hash) FILTER (NOT replayed), list(prompt_hash) FILTER (replayed) FROM calls",
+        )
+        assert set(recorded) != set(replayed)
+
+
+def test_a_memory_that_carries_over_between_tasks_replays_in_order(evo, store):
+    arguments = ["--memory-type", "ace", "--limit", 5, "--num-workers", 1]
+    evo.record("ace", ["--arm", "ace"], arguments, CROSS_EPISODE)
+    evo.replay("ace", arguments, CROSS_EPISODE)
+
+    assert set(query(store, "SELECT purpose, count(DISTINCT task) FROM calls GROUP BY ALL")) == {
+        (purpose, 5) for purpose in ("task", "reflection", "curation")
+    }
+    assert query(
+        store, "SELECT count(DISTINCT task) FROM calls WHERE purpose = 'task' AND injected_tokens > 0"
+    ) == [(4,)]
+
+
+@pytest.mark.parametrize("model_name", ["gpt-4o-mini-2024-07-18-FC", "openbmb/MiniCPM-SALA-FC"])
+def test_bfcl_is_recorded_imported_and_replayed(memtoll, store, tmp_path, offline, model_name):
+    bfcl = Path(location("MEMTOLL_BFCL"))
+    ids = [f"multi_turn_base_{number}" for number in range(5)]
+    (tmp_path / "test_case_ids_to_generate.json").write_text(json.dumps({"multi_turn_base": ids}))
+    script = (
+        '"$0" generate --model "$1" --run-ids --allow-overwrite --num-threads "$2" && '
+        '"$0" evaluate --model "$1" --test-category multi_turn_base --partial-eval'
+    )
+    command = ["--results", "score/**/*_score.json", "--", "sh", "-c", script, bfcl, model_name]
+
+    with ScriptedModel(next(bfcl.parents[1].glob("lib/*/site-packages/bfcl_eval/data")), slip=12) as model:
+        options = ["--preset", "bfcl", "--upstream", model.base_url, "--arm", "none", "--run", "first"]
+        recorded = memtoll("run", *options, *command, 2, env=offline).stderr
+    replayed = memtoll("run", "--replay", "first", *command, 3, env=offline).stderr
+
+    assert "Imported 5 outcomes" in recorded
+    assert f"{model.stats['requests']} hits, 0 misses, 0 unused" in replayed
+    assert "No outcome changed" in replayed
+    tokens = "SELECT task, sum(input_tokens) FROM calls WHERE counted AND purpose = 'task' GROUP BY ALL"
+    assert set(query(store, tokens)) == set(
+        query(store, "SELECT task, runner_task_input_tokens FROM episodes")
+    )
