@@ -51,7 +51,10 @@ def convert(data: Any, shape: type[T], where: str) -> T:
 def _unknown_keys(data: Any, shape: inspect.Type, place: str) -> Iterator[str]:
     dotted = f"{place}." if place else ""
     if isinstance(shape, inspect.UnionType):
-        if sum(isinstance(option, inspect.StructType) for option in shape.types) <= 1:
+        structs = [option for option in shape.types if isinstance(option, inspect.StructType)]
+        if len(structs) > 1 and isinstance(data, dict):
+            yield from _unknown_in_tagged(data, structs, place)
+        else:
             for option in shape.types:
                 yield from _unknown_keys(data, option, place)
     elif isinstance(shape, inspect.StructType) and isinstance(data, dict):
@@ -68,3 +71,15 @@ def _unknown_keys(data: Any, shape: inspect.Type, place: str) -> Iterator[str]:
     elif isinstance(shape, inspect.CollectionType) and isinstance(data, list):
         for number, item in enumerate(data, 1):
             yield from _unknown_keys(item, shape.item_type, f"{place} #{number}")
+
+
+def _unknown_in_tagged(data: dict[str, Any], structs: list[inspect.StructType], place: str) -> Iterator[str]:
+    key = str(structs[0].tag_field)
+    by_tag = {str(struct.tag): struct for struct in structs}
+    tag = str(data.get(key))
+    if tag in by_tag:
+        yield from _unknown_keys(data, by_tag[tag], place)
+    else:
+        problem = f"unknown {key} {tag!r} in {place}.{did_you_mean(tag, by_tag)}"
+        problem = problem if key in data else f"{place} needs the key {key!r}."
+        yield f"{problem} Choose from {', '.join(by_tag)}."

@@ -15,7 +15,7 @@ import importlib
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,6 +45,9 @@ KINDS = {
 TEMPLATES = {"starter": "commands", "evomembench": "commands", "results": "results", "own-work": "own-work"}
 """Each template of `study init`, and the kind that writes it."""
 
+UNSET = "CHANGE-ME"
+"""What a template writes for a value that only the user knows. A plan that still holds one is refused."""
+
 
 def kind_named(name: str) -> "type[Kind[Any]]":
     kind: type[Kind[Any]] = importlib.import_module(KINDS[name]).KIND
@@ -57,9 +60,18 @@ class TemplateOptions:
 
     name: str
     """For the plan's `name`."""
+    folder: Path = Path()
+    model: str | None = None
+    upstream: str | None = None
     checkout: Path | None = None
+    python: str | None = None
     language: str | None = None
     size: int | None = None
+    seed: int | None = None
+    history: str | None = None
+    tasks: str | None = None
+    dev: str | None = None
+    """These three are the user's files, relative to `folder`."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +112,6 @@ class Job(Work):
 class Kind(ABC, Generic[P]):
     shape: ClassVar[type[Plan]]
     """The subclass of `Plan` that the file is read as."""
-    calls_models: ClassVar[bool] = True
 
     def __init__(self, plan: P, file: Path) -> None:
         """Check what the shape cannot, raising `InputError`. Call no model and write nothing."""
@@ -151,7 +162,11 @@ class Kind(ABC, Generic[P]):
         """Whether one task's memory reaches the next, so that the tasks run whole and in order."""
         return False
 
-    def checkouts(self) -> Mapping[str, Path]:
+    def selects_tasks(self, arm: str) -> bool:
+        """Whether the arm can be told to run only some tasks."""
+        return True
+
+    def checkouts(self, cell: CellName) -> Mapping[str, Path]:
         """Folders of code whose git commit and dirty state the lock records, by label."""
         return {}
 
@@ -159,7 +174,7 @@ class Kind(ABC, Generic[P]):
         """How many jobs may run at once."""
         return self.plan.parallel
 
-    def cautions(self) -> Sequence[str]:
+    def cautions(self) -> Iterable[str]:
         """Sentences for the user and the report, such as that the test tasks overlap the history."""
         return ()
 
@@ -167,7 +182,7 @@ class Kind(ABC, Generic[P]):
         """What a job would do, for `--dry-run`."""
         return ""
 
-    def check_ready(self) -> None:  # noqa: B027
+    def check_ready(self) -> None:
         """Raise `InputError` if something that a run needs, such as a program or a key, is missing."""
 
     @contextmanager
@@ -183,13 +198,13 @@ class Kind(ABC, Generic[P]):
         """Fill `work.folder`, or raise `MemtollError`. Once `work.stop` is set, the result is discarded."""
         raise InputError(f"A study of the kind {self.plan.kind!r} builds no memory.")
 
-    @abstractmethod
     def execute(self, job: Job) -> Iterator[Outcome]:
         """Yield each task's outcome as it finishes. Raise `MemtollError` if the job cannot go on.
 
-        A task with no outcome, or no score, stays unfinished. So does one whose calls met the cap, a quota,
-        an outage or a shutdown, whatever was yielded: the study checks that on the tape.
+        A task with no outcome stays unfinished. Whatever was yielded, so does one whose calls met the cap,
+        a quota, an outage or a shutdown, and one that lacks a score because a call failed: see `vetting`.
         """
+        raise InputError(f"A study of the kind {self.plan.kind!r} runs no task.")
 
     @classmethod
     def sections(cls, db: "DuckDBPyConnection") -> Sequence[Section]:

@@ -5,10 +5,13 @@ Each kind of study subclasses `Plan` to add its own keys, so the whole file is c
 
 import itertools
 import math
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+
+from memtoll.proxy.prices import Prices
 
 Split = Literal["test", "dev"]
 Value = str | int | float | bool
@@ -17,7 +20,28 @@ Value = str | int | float | bool
 Name = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
+Rate = Annotated[float, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
+
+_KEYS_OF_FLAGS = {
+    "--max-spend": "`max_spend`",
+    "--price IN,OUT": "`price = [IN, OUT]`",
+    "--prices FILE": "`[prices]`",
+    "--upstream": "`upstream`",
+    "--capture": "`capture`",
+    "--intercept": "`intercept = true`",
+    "--task-column": "`task_column`",
+    "--score-column": "`score_column`",
+    "--trial-column": "`trial_column`",
+    "--attributes": "`attributes`",
+}
+
+
+def in_plan_terms(message: str) -> str:
+    """Other parts of memtoll name their flags, where the author of a study needs the keys of its file."""
+    return re.sub(
+        r"--price IN,OUT|--prices FILE|--[a-z-]+", lambda it: _KEYS_OF_FLAGS.get(it[0], it[0]), message
+    )
 
 
 def as_text(value: Value) -> str:
@@ -89,7 +113,7 @@ class Primary(Settings, frozen=True, kw_only=True):
 class Analysis(Settings, frozen=True, kw_only=True):
     """The options of `memtoll report` that a plan fixes beforehand."""
 
-    metric: Name = "score"
+    metric: Name | None = None
     score_range: tuple[float, float] = (0.0, 1.0)
     pass_mark: float | None = None
     by: tuple[Name, ...] = ()
@@ -112,7 +136,7 @@ class Plan(Settings, frozen=True, kw_only=True):
     seed: int = 0
     model: Name | None = None
     upstream: Name | None = None
-    price: tuple[float, float] | None = None
+    price: tuple[Rate, Rate] | None = None
     prices: dict[str, Any] = {}
     max_spend: Positive | None = None
     parallel: Count = 1
@@ -130,6 +154,11 @@ class Plan(Settings, frozen=True, kw_only=True):
             texts = [as_text(value) for value in values]
             if not texts or "" in texts or len(set(texts)) < len(texts):
                 raise ValueError(f"the factor {name!r} needs one or more values, each given once")
+
+    def own_prices(self) -> Prices:
+        """`prices`, with `price` for every other model."""
+        flat = {"*": {"input": self.price[0], "output": self.price[1]}} if self.price else {}
+        return Prices.from_table(flat | self.prices)
 
     def levels(self) -> list[dict[str, str]]:
         """Every combination of factor values. Each arm is a cell at each."""

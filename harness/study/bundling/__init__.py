@@ -1,0 +1,1 @@
+"""A study packed for others (`writing`), and checked by them (`verifying`)."""
