@@ -15,7 +15,7 @@ from memtoll.analyzer.export import portable_query
 from memtoll.analyzer.report.attributes import read_side_table
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model import Cell, Comparison, Contrast, Report
-from memtoll.analyzer.report.options import SCORE, CellName, IntervalMethod, ReportOptions
+from memtoll.analyzer.report.options import CellName, IntervalMethod, ReportOptions
 from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.prices import Prices
 from memtoll.proxy.store import Store
@@ -30,6 +30,11 @@ AnyPath = str | os.PathLike[str]
 
 def _names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    frame: pl.DataFrame = relation.pl()
+    return frame
 
 
 class Analysis:
@@ -67,12 +72,12 @@ class Analysis:
             yield db
 
     def table(self, name: str) -> pl.DataFrame:
-        """A whole view, such as `calls`, `messages` or `outcomes`, in the types that `memtoll export` writes."""
+        """A whole view, such as `calls` or `outcomes`, in the types that `memtoll export` writes."""
         if name not in (views := view_names()):
             hint = did_you_mean(name, views)
             raise InputError(f"There is no table {name!r}.{hint} The tables are {', '.join(views)}.")
         with self._connect() as db:
-            return db.sql(portable_query(db, name, narrowed=self._runs is not None)).pl()
+            return _frame(db.sql(portable_query(db, name, narrowed=self._runs is not None)))
 
     def sql(
         self, query: str, parameters: Sequence[object] | Mapping[str, object] | None = None
@@ -82,7 +87,7 @@ class Analysis:
         with self._connect() as db:
             try:
                 relation = db.sql(query, params=values or None)
-                return pl.DataFrame() if relation is None else relation.pl()
+                return pl.DataFrame() if relation is None else _frame(relation)
             except duckdb.Error as error:
                 raise InputError(f"The query failed. {error}") from error
 
@@ -92,7 +97,7 @@ class Analysis:
         *,
         arms: Names = (),
         factors: Mapping[str, Names] | None = None,
-        metric: str = SCORE,
+        metric: str | None = None,
         score_range: tuple[float, float] = (0.0, 1.0),
         pass_mark: float | None = None,
         by: Names = (),

@@ -80,7 +80,7 @@ def _cells(lineage: Lineage) -> set[Cell]:
 
 
 def _recorded(lineage: Lineage, incoming: Incoming) -> dict[Attempt, float]:
-    """The attempts that the lineage recorded for the cell. Calls with no arm go to the only cell it is scored as."""
+    """The lineage's attempts in the cell. Calls with no arm go to the only cell that it is scored as."""
     adopts = _cells(lineage) <= {incoming.cell}
     return {
         attempt: at
@@ -122,7 +122,9 @@ def check_named(named: History, lineage: Lineage, incoming: Incoming) -> None:
 
 def waiting_runs(store: Mapping[str, Lineage], incoming: Incoming) -> list[History]:
     """The runs that these outcomes could be for, one for each lineage; only those with the best claim."""
-    unscored, partly_scored, armless = [], [], []
+    unscored: list[History] = []
+    partly_scored: list[History] = []
+    armless: list[History] = []
     for lineage in store.values():
         if not _recorded(lineage, incoming) or _is_other_trial(lineage, incoming):
             continue
@@ -178,7 +180,7 @@ def is_superseded(scoring: Scoring, lineage: Lineage) -> bool:
 
 
 def trial_numbers(store: Mapping[str, Lineage], incoming: Incoming, task: str) -> dict[str, int]:
-    """For each lineage that attempted a task in the cell, its trial: as given, else the next, as the views count."""
+    """Each lineage's trial of a task in the cell, as the views count: as given, else the next."""
     claims = []
     for root, lineage in store.items():
         made = [(at, trial) for (name, trial), at in _recorded(lineage, incoming).items() if name == task]

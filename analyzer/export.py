@@ -84,10 +84,8 @@ def _parquet(db: DuckDBPyConnection, table: str, query: str, folder: Path) -> Pa
     slug = f"trim(left(regexp_replace(lower({words}), '[^a-z0-9]+', '-', 'g'), 60), '-')"
     part = f"ltrim({slug} || '-h' || left(md5({value}), 8), '-')"
     path = folder / table
-    db.execute(
-        f"COPY (SELECT *, {part} AS part FROM ({query})) TO ? (FORMAT parquet, COMPRESSION zstd, PARTITION_BY part)",
-        [str(path)],
-    ).fetchall()
+    options = "FORMAT parquet, COMPRESSION zstd, PARTITION_BY part"
+    db.execute(f"COPY (SELECT *, {part} AS part FROM ({query})) TO ? ({options})", [str(path)]).fetchall()
     if not any(path.glob("*/*")):  # readers need one file to learn the columns from
         (path / "part=empty").mkdir(parents=True)
         db.sql(query).write_parquet(str(path / "part=empty" / "data_0.parquet"))

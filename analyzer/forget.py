@@ -48,7 +48,8 @@ def _uses(doomed: Collection[Holding], others: Iterable[Holding]) -> Iterator[st
     for other in others:
         if needed := sorted(other.needs & names):
             built = any(needed[0] in start.uses for start in other.starts)
-            yield f"the run {other.name!r} uses the {'memory built by' if built else 'responses of'} {needed[0]!r}"
+            what = "memory built by" if built else "responses of"
+            yield f"the run {other.name!r} uses the {what} {needed[0]!r}"
         elif made_by and (copied := next((c.source for c in _calls(other) if c.source in made_by), None)):
             yield f"the run {other.name!r} uses the responses of {made_by[copied]!r}"
 

@@ -1,7 +1,7 @@
 """A store's runs and tombstones, known by what they are and not by their names.
 
 Two machines may each call a run `test`. What tells them apart is the id of the `RunStart` that opens each
-segment, which every copy of a run shares and no other run does. A tombstone lists those ids, and nothing else.
+segment, which every copy of a run shares and no other run does. A tombstone holds only those ids.
 """
 
 import os

@@ -129,7 +129,8 @@ def _plan(
 
 def _plan_named(store: Store, incoming: Incoming, named: History) -> Imported:
     """This reads one lineage and not the whole tape, since a study comes here for every cell."""
-    members = {start.run for start in store.run_starts() if named.root in (start.run, start.replay_of)}
+    starts = store.run_starts()
+    members = {start.run for start in starts if named.root in (start.run, start.replay_of)}
     lineage = list(histories(store, members).values())
     check_named(named, lineage, incoming)
     for scoring in named.scorings_of(incoming.cell):
@@ -137,7 +138,15 @@ def _plan_named(store: Store, incoming: Incoming, named: History) -> Imported:
         same = scoring.digest == incoming.digest and incoming.trials <= trials
         if same and not is_superseded(scoring, lineage):
             return Imported(named.run, changed=False)
-    return Imported(named.run, True, notes=tuple(_on_attaching(named, lineage, incoming)))
+    imports = {
+        start.run for start in starts if start.upstream is None and start.arm == incoming.arm
+    } - members
+    twins = [
+        f"The run {other.run} holds the same outcomes. If they are one trial, not two, forget that run."
+        for other in histories(store, imports).values()
+        if not other.calls and any(s.digest == incoming.digest for s in other.scorings_of(incoming.cell))
+    ]
+    return Imported(named.run, True, notes=(*_on_attaching(named, lineage, incoming), *twins))
 
 
 def _on_attaching(target: History, lineage: Lineage, incoming: Incoming) -> Iterator[str]:
@@ -150,8 +159,8 @@ def _on_attaching(target: History, lineage: Lineage, incoming: Incoming) -> Iter
     tagged = {task for run in lineage for attempts in run.calls.values() for task, _ in attempts if task}
     if tagged and not tagged & tasks:
         yield (
-            f"No task here is one that the run recorded ({min(tasks)!r} here, {min(tagged)!r} there), so no cost "
-            "can be set against an outcome. Check that the calls and the results use the same ids."
+            f"No task here is one that the run recorded ({min(tasks)!r} here, {min(tagged)!r} there), so "
+            "no cost can be set against an outcome. Check that the calls and the results use the same ids."
         )
 
 
@@ -165,8 +174,9 @@ def _on_standing_alone(known: Mapping[str, Lineage], incoming: Incoming) -> Iter
     again = [outcome.task for outcome in incoming.outcomes if outcome.task in scored]
     if again and not incoming.trials:
         yield (
-            f"{len(again)} of these tasks already had an outcome in {incoming.label}, so this is their next trial. "
-            f"If it was meant as a correction, forget the new run and import with --run {scored[again[0]]}."
+            f"{len(again)} of these tasks already had an outcome in {incoming.label}, so this is their "
+            "next trial. If it was meant as a correction, forget the new run and import with "
+            f"--run {scored[again[0]]}."
         )
     unscored = [
         f"{lineage[0].run} ({cell_label(arm or 'no arm', dict(factors))})"
@@ -183,5 +193,5 @@ def _on_standing_alone(known: Mapping[str, Lineage], incoming: Incoming) -> Iter
 
 
 def _differ_in_value(ours: Mapping[str, str], theirs: Mapping[str, str]) -> bool:
-    """Cells of one sweep differ in a factor's value; a factor that only one side has is more likely a slip."""
+    """Cells of one sweep differ in a factor's value; a factor that only one side has may be a slip."""
     return any(theirs.get(name, value) != value for name, value in ours.items())

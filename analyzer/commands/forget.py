@@ -16,7 +16,7 @@ def command(runs: tuple[str, ...], yes: bool, store: Store) -> None:
     """Remove a run and its prompts for good, from the tape and the database.
 
     It refuses while the run is being recorded, or while a run that is not named too uses its responses or its
-    memory. A merge does not bring the run back. Reports, exports and bundles outside the store are not touched.
+    memory. A merge does not bring the run back. Reports, exports and bundles are not touched.
     """
     from memtoll.analyzer.forget import forget, removable
     from memtoll.analyzer.histories import histories

@@ -37,8 +37,8 @@ def command(
     """Add per-task outcomes from a result file.
 
     FILE is CSV, TSV, xlsx, JSON or JSON Lines with a task id and a score in each row, or a result file of
-    EvoMemBench or BFCL. Several files, or a glob, are read as one run. Importing the same results again changes
-    nothing.
+    EvoMemBench or BFCL. Several files, or a glob, are read as one run. Importing the same results again
+    changes nothing.
 
     \b
     Example:
@@ -54,9 +54,7 @@ def command(
         click.echo(
             one_line(f"Nothing changed: {cell} already has these outcomes, in the run {imported.run}.")
         )
-        note(
-            "If they are another trial, give its number with --trial; if they are a recording's, name it with --run."
-        )
+        note("If they are another trial, give --trial; if they are for a recorded run, give --run.")
         return
     count = len(results.outcomes)
     where = f"{'the new run' if imported.is_new_run else 'the run'} {imported.run}"

@@ -41,7 +41,7 @@ def read_results(
     score_column: str | None = None,
     trial_column: str | None = None,
 ) -> Results:
-    """The outcomes in a file, or in all the files that globs match, which together are one execution of a cell."""
+    """The outcomes in a file, or in all the files that globs match, which together are one run."""
     patterns = [pattern] if isinstance(pattern, str | Path) else pattern
     paths = list({path.resolve(): path for each in patterns for path in result_files(each)}.values())
     choices = Choices(task_column, score_column, trial_column)

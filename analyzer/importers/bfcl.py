@@ -30,8 +30,8 @@ def _companion(table: Table, own: str, other: str, given: Sequence[Path]) -> Tab
             return read_table(found.pop())
     first = "Run `bfcl evaluate` if you have not, and name" if other == "score" else "Name"
     raise InputError(
-        f"{table.name} is a BFCL {own} file. Only the result file lists every task, and only the score file the "
-        f"failures, but {name} was not found. {first} both files."
+        f"{table.name} is a BFCL {own} file. Only the result file lists every task, and only the score "
+        f"file the failures, but {name} was not found. {first} both files."
     )
 
 
@@ -42,6 +42,8 @@ def _places(path: Path, name: str, own: str, other: str, given: Sequence[Path]) 
     for top in path.parents[:_DEEPEST]:
         if own in top.name:
             yield [top.with_name(top.name.replace(own, other)) / path.with_name(name).relative_to(top)]
+    if len(given) == 2 and not all(file.stem.endswith(own) for file in given):  # the two were renamed
+        yield [file for file in given if file.absolute() != path]
 
 
 def _join(results: Table, scores: Table) -> Table:
@@ -52,8 +54,8 @@ def _join(results: Table, scores: Table) -> Table:
     # Anything less than full agreement would count a task that was never scored as a pass.
     if counts != (len(ids), len(ids) - len(failed)) or not failed.keys() <= set(ids):
         raise InputError(
-            f"{scores.name} does not score {results.name}: it says that {counts[1]} of {counts[0]} tasks passed "
-            f"and lists {len(failed)} failures, where the result file has {len(ids)} tasks and "
+            f"{scores.name} does not score {results.name}: it says that {counts[1]} of {counts[0]} tasks "
+            f"passed and lists {len(failed)} failures, where the result file has {len(ids)} tasks and "
             f"{len(failed.keys() & set(ids))} of those failures. Run `bfcl evaluate` again."
         )
     rows = [_row(result, failed.get(task)) for task, result in zip(ids, results.rows, strict=True)]
@@ -95,6 +97,7 @@ _SCORES = Format(
 )
 FORMATS = (
     _SCORES,
-    replace(_SCORES, signature=("id", "result", "input_token_count"), prepare=_from_results),
-    replace(_SCORES, signature=("id", "result", "traceback"), prepare=_from_results),  # every task erred
+    replace(_SCORES, signature=("id", "result", "input_token_count"), files="*.json", prepare=_from_results),
+    # Where every task ended in an error, there are no counts.
+    replace(_SCORES, signature=("id", "result"), files="BFCL_*_result.json", prepare=_from_results),
 )

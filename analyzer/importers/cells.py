@@ -25,6 +25,23 @@ def as_text(cell: Any) -> str:
     return unicodedata.normalize("NFC", storable(text)).strip()
 
 
+def _readings(cell: Any, *, verdicts: bool, whole: bool) -> dict[DecimalMark, float]:
+    """The cell's value under each decimal mark that can read it."""
+    if verdicts and (passed := verdict(cell)) is not None:
+        return dict.fromkeys(MARKS, passed)
+    return {
+        mark: value
+        for mark in MARKS
+        if (value := number(cell, mark)) is not None
+        and (not whole or (value.is_integer() and 0 <= value <= _LARGEST_COUNT))
+    }
+
+
+def _usual_mark(cell: str, whole: bool) -> DecimalMark | None:
+    """With nothing else to go by, `1,000` tokens and a score of `1.250` are plain, and the reverse is not."""
+    return "." if ("," in cell) == whole else None
+
+
 class Cells:
     """Each method gives one value for each row, None where the cell is empty."""
 
@@ -59,42 +76,30 @@ class Cells:
     def numbers(
         self, column: str, advice: str, *, verdicts: bool = False, whole: bool = False
     ) -> list[float | None]:
-        """`1,234` is read as the column shows, else as the file shows; a count has no fraction."""
+        """`1,234` is read as its column shows, else as the file shows. A count has no fraction."""
         cells = self.raw(column)
-        shown = decimal_mark(cells)
+        readings = [_readings(cell, verdicts=verdicts, whole=whole) for cell in cells]
+        shown = {mark for each in readings if len(each) == 1 for mark in each}
         values: list[float | None] = []
-        for index, cell in enumerate(cells):
-            value = verdict(cell) if verdicts else None
-            if value is None and not is_missing(cell):
-                readings = {mark: read for mark in MARKS if (read := number(cell, mark)) is not None}
-                if whole:
-                    readings = {
-                        m: r for m, r in readings.items() if r.is_integer() and 0 <= r <= _LARGEST_COUNT
-                    }
-                if not readings:
-                    raise self.complaint(index, column, advice)
-                if (value := self._settle(readings, shown, cell, whole)) is None:
-                    low, high = sorted(readings.values())
-                    problem = f"could be {low:g} or {high:g}. Write it as one of those."
-                    raise self.complaint(index, column, problem)
-            values.append(value)
+        for index, (cell, each) in enumerate(zip(cells, readings, strict=True)):
+            if len(set(each.values())) > 1:
+                mark = (next(iter(shown)) if len(shown) == 1 else self._file_mark) or _usual_mark(cell, whole)
+                if mark is None:
+                    low, high = sorted(each.values())
+                    raise self.complaint(
+                        index, column, f"could be {low:g} or {high:g}. Write it as one of those."
+                    )
+                values.append(each[mark])
+            elif each or is_missing(cell):
+                values.append(next(iter(each.values()), None))
+            else:
+                raise self.complaint(index, column, advice)
         return values
-
-    def _settle(
-        self, readings: dict[DecimalMark, float], shown: DecimalMark | None, cell: Any, whole: bool
-    ) -> float | None:
-        if len(set(readings.values())) == 1:
-            return next(iter(readings.values()))
-        if mark := shown or self._file_mark:
-            return readings[mark]
-        if whole:
-            return readings["."] if "," in cell else None  # 1,000 tokens; but 1.000?
-        return None if "," in cell else readings["."]
 
     def scores(self, column: str) -> list[float | None]:
         advice = (
-            "is not a score. Write 1 or 0, true or false, pass or fail, or a number; leave it empty if there is "
-            "none. If the scores are in another column, name it with --score-column."
+            "is not a score. Write 1 or 0, true or false, pass or fail, or a number; leave it empty if "
+            "there is none. If the scores are in another column, name it with --score-column."
         )
         return self.numbers(column, advice, verdicts=True)
 

@@ -22,6 +22,19 @@ def _know_errors(table: Table, paths: Sequence[Path]) -> Table:
     return replace(table, columns=(*table.columns, "error"), rows=rows)
 
 
+def _memorization(table: Table, paths: Sequence[Path]) -> Table:
+    """Memory's tokens are a running total of a context, and the file does not say where contexts begin.
+
+    They cannot be added up, and the queries' tokens alone would show memory as free.
+    """
+    if not any(row.get("memorization_input_len") for row in table.rows):
+        return table
+    moved = {"input_len": "query_input_len", "output_len": "query_output_len"}
+    rows = [{moved.get(column, column): cell for column, cell in row.items()} for row in table.rows]
+    note = "This runner's memory tokens cannot be added up, so the cost is unknown. Record the run to get it."
+    return replace(table, columns=tuple(moved.get(c, c) for c in table.columns), rows=rows).noting([note])
+
+
 def _web_judgements(table: Table, paths: Sequence[Path]) -> Table:
     """As the benchmark counts it, a task that ended in an error, its own or its judge's, has failed."""
 
@@ -93,9 +106,16 @@ FORMATS = (
         scores=("eventqa_recall", "substring_exact_match"),
         tokens={"task_input": ("input_len",), "task_output": ("output_len",)},
         latency="query_time_len",
-        keep=("*exact_match", "f1", "rouge*", "memorization_*", "memory_construction_time", "qa_pair_id"),
-        caveat="This runner's memorization counts are not per query, so they are kept as metrics and not costed. "
-        "Record the run for memory's cost.",
+        keep=(
+            "*exact_match",
+            "f1",
+            "rouge*",
+            "query_*_len",
+            "memorization_*",
+            "memory_construction_time",
+            "qa_pair_id",
+        ),
+        prepare=_memorization,
     ),
     _WEB,
     replace(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from memtoll.analyzer.tables import Table
@@ -14,6 +15,8 @@ class Format:
     name: str
     signature: tuple[str, ...]
     """A file with all of these columns is of this format."""
+    files: str = "*"
+    """What its name must match too, where the columns alone could be anyone's."""
     task: str
     scores: tuple[str, ...]
     """The first of these that the file has is the score."""
@@ -29,4 +32,4 @@ class Format:
     """What the user should know about the runner's figures."""
 
     def fits(self, table: Table) -> bool:
-        return all(map(table.find, self.signature))
+        return fnmatchcase(Path(table.name).name, self.files) and all(map(table.find, self.signature))

@@ -63,7 +63,7 @@ def read_outcomes(table: Table, layout: Layout) -> tuple[list[Outcome], list[str
     if column_key(layout.score) in VERDICT_NAMES:
         for index, score in enumerate(scores):
             if score is not None and not 0 <= score <= 1:
-                problem = "is neither a pass (1) nor a failure (0). Mend it, or call the column 'score' if it is graded."
+                problem = "is neither a pass (1) nor a failure (0). Mend it, or call a graded column 'score'."
                 raise cells.complaint(index, layout.score, problem)
     trials, trial_note = cells.trials(layout.trial) if layout.trial else (blank, None)
     errors = cells.errors(layout.error) if layout.error else blank
@@ -112,7 +112,7 @@ def _extras(cells: Cells, kept: Mapping[str, str]) -> _Extras:
             extras.bodies[name] = texts
             continue
         is_label = _LABEL_NAME.fullmatch(name) or any(re.match(r"0\d", text) for text in texts)
-        if not is_label and 2 * sum(map(_is_figure, present)) >= len(present):
+        if present and not is_label and 2 * sum(map(_is_figure, present)) >= len(present):
             try:
                 extras.metrics[name] = cells.numbers(column, "is not a number.", verdicts=True)
                 continue

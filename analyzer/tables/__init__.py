@@ -1,6 +1,6 @@
 """Tables as people save them: CSV, TSV, xlsx, JSON and JSON Lines, in any common encoding.
 
-A file is read right or refused with its line and the fix. What is skipped or guessed is said in `Table.notes`.
+A file is read right or refused with its line and the fix. What is skipped or guessed is in `Table.notes`.
 """
 
 from collections.abc import Iterable

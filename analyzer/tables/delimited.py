@@ -31,7 +31,7 @@ def delimited_table(name: str, text: str, expect: Set[str]) -> Table:
 
 
 def _fit(name: str, text: str, separator: str, expect: Set[str]) -> tuple[int, int]:
-    """How well a separator explains the file: by the names in its header, then by the rows as wide as that."""
+    """How well a separator explains the file: by its header's names, then by the rows as wide as that."""
     lines: list[Line] = []
     with suppress(InputError):
         lines.extend(islice(_lines(name, text, separator), 2 * HEADER_SEARCH_ROWS))

@@ -7,6 +7,7 @@ from statistics import median_low
 from typing import Any
 
 from memtoll.analyzer.tables.table import Table, column_key
+from memtoll.analyzer.tables.values import verdict
 from memtoll.proxy.errors import InputError
 
 KEY_COLUMN = "id"
@@ -83,22 +84,22 @@ def _record(name: str, place: str, value: Any) -> tuple[str, dict[str, Any]]:
     return place, value
 
 
-def _fit(records: Records, expect: Set[str]) -> int:
-    """How many expected columns most records have. Past two, more is no better: a summary has many."""
-    sample = [len(expect & set(map(column_key, record))) for _, record in records[:20]]
-    return min(median_low(sample), 2)
+def _matches(records: Records, expect: Set[str]) -> int:
+    """How many expected columns most of the records have."""
+    return median_low(len(expect & set(map(column_key, record))) for _, record in records[:20])
 
 
 def _records_in(name: str, document: Any, expect: Set[str]) -> Records:
     """The records of a file that is one value: the reading of it that has most expected columns."""
     if isinstance(document, list):
         return [_record(name, f"record {number}", item) for number, item in enumerate(document, 1)]
-    whole = _record(name, "record 1", document)
-    readings = [*_collections(document, ""), ("", [whole])]
-    best = max(_fit(records, expect) for _, records in readings)
-    if not best and len(document) > 1 and (keyed := _keyed_values(document)):
-        return keyed
-    fitting = [(path, records) for path, records in readings if _fit(records, expect) == best]
+    whole = [_record(name, "record 1", document)]
+    readings = list(_collections(document, ""))
+    best = max((_matches(records, expect) for _, records in readings), default=-1)
+    # A summary may have more of the names than the records beside it, so two are enough for those.
+    if best < min(_matches(whole, expect), 2) or not readings:
+        return (not _matches(whole, expect) and _keyed_values(document)) or whole
+    fitting = [(path, records) for path, records in readings if _matches(records, expect) == best]
     if len(lists := [path for path, records in fitting if path and len(records) > 1]) > 1:
         raise InputError(f"{name} has records under each of {', '.join(lists)}. Save one list to a file.")
     return fitting[0][1]
@@ -133,6 +134,6 @@ def _is_column(value: Any) -> bool:
 
 def _keyed_values(document: dict[str, Any]) -> Records:
     """`{"t1": true, "t2": 0}` as records. Only verdicts count: a summary's figures look much the same."""
-    if any(value not in (0, 1, None, "pass", "fail") for value in document.values()):
+    if any(value not in (0, 1, None) and verdict(value) is None for value in document.values()):
         return []
     return [(f"record {key!r}", {KEY_COLUMN: key, VALUE_COLUMN: value}) for key, value in document.items()]

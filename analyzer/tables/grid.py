@@ -38,7 +38,7 @@ def find_header(lines: Sequence[Line], expect: Set[str]) -> int:
 
 
 def grid_table(name: str, lines: Sequence[Line], expect: Set[str], *, ragged_advice: str = "") -> Table:
-    """The table in `lines`, none of which is empty. With `ragged_advice`, a cell past the header is refused."""
+    """The table in `lines`, none of them empty. With `ragged_advice`, a cell past the header is refused."""
     start = find_header(lines, expect)
     header, body = lines[start], lines[start + 1 :]
     keys = list(map(column_key, header.cells))

@@ -21,7 +21,7 @@ _NOT_TEXT = {
     b"PAR1\x15": "a Parquet file. Convert it to CSV or JSON Lines",
     b"%PDF-": "a PDF. Save its content as plain text",
 }
-# Each double-byte encoding, with the lead bytes of its punctuation, its syllables and its everyday characters.
+# Each double-byte encoding, with the bytes of its punctuation, syllables and everyday characters.
 # Korean's lie inside Chinese's, so Korean goes first.
 _DOUBLE_BYTE = (
     ("cp932", "Shift-JIS", rb"[\x81-\x84\x87-\x98]."),
@@ -127,7 +127,8 @@ def _is_western(data: bytes) -> bool:
     """Accents stand inside words of plain letters, and signs such as € or a dash stand alone."""
     text = _decoded(data, "cp1252")
     odd = re.sub(
-        r"(?<=[A-Za-z])[À-ÿŒœŠšŽž]{1,2}|[À-ÿŒœŠšŽž]{1,2}(?=[A-Za-z])|(?<=[A-Za-z])’(?=[a-z])"
+        r"(?<=[A-Za-z])[À-ÿ]{1,2}|[À-ÿ]{1,2}(?=[A-Za-z])|(?<=[a-z])[œšž]|[ŒŠŽ](?=[a-z]{2})"
+        r"|(?<=[A-Za-z])’(?=[a-z])"
         r"|(?<![^\x00-\x7f])[‘“](?=[A-Za-z]+[ .,’”])|(?<![^\x00-\x7f])[\xa0-ÿ€…’”•–—™](?![^\x00-\x3f])"
         r"|[\xa0¡¿«µ°](?=[A-Za-z])",
         "",

@@ -17,7 +17,9 @@ _FAILED = "false no n f fail failed failure ng incorrect wrong unsolved unresolv
 # As spreadsheets in other languages write TRUE and FALSE, and as their users type them.
 _PASSED_ABROAD = "wahr vrai verdadero verdadeiro vero waar истина ja oui sí はい 成功 合格 正解 是"
 _FAILED_ABROAD = "falsch faux falso onwaar ложь nein non いいえ 失敗 失败 不合格 不正解 否"
-_VERDICTS = dict.fromkeys(f"{_PASSED} {_PASSED_ABROAD}".split(), 1.0) | dict.fromkeys(f"{_FAILED} {_FAILED_ABROAD}".split(), 0.0)
+_VERDICTS = dict.fromkeys(f"{_PASSED} {_PASSED_ABROAD}".split(), 1.0) | dict.fromkeys(
+    f"{_FAILED} {_FAILED_ABROAD}".split(), 0.0
+)
 _NUMBERS = {
     mark: re.compile(
         rf"([-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
