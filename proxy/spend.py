@@ -22,7 +22,7 @@ from memtoll.proxy.records import Call
 from memtoll.proxy.refusal import Refusal
 from memtoll.proxy.store import Store
 from memtoll.proxy.tokens import rough_count
-from memtoll.proxy.wire.apis import may_run_a_model
+from memtoll.proxy.wire.apis import is_upkeep
 from memtoll.proxy.wire.types import Request, Usage
 
 ASSUMED_OUTPUT_TOKENS = 4096
@@ -126,7 +126,9 @@ class Budget:
         price = None if reading.api == "other" else price_of(asked, reading, prices)
         reservation = Reservation(reading.request, size, price)
         try:
-            if self.limit_usd is not None and may_run_a_model(asked.method, asked.path):
+            if self.limit_usd is not None and (
+                reading.api != "other" or not is_upkeep(asked.method, asked.path)
+            ):
                 if price is None and reading.api != "other":
                     raise _unpriced(reading.request.model)
                 await self._admit(reservation, self.limit_usd)
