@@ -24,7 +24,7 @@ class Document(Struct, frozen=True):
 def compose(report: Report) -> Document:
     banners = (
         *([Item(_STAND_IN, label="Stand-in model")] if report.stand_in else []),
-        *(Item(f.message, label="Damaged tape") for f in report.findings if f.code == "tape-damaged"),
+        *(Item(f.message, label="Damaged tape") for f in report.findings if f.code == trust.TAPE_DAMAGED),
         *(Item(note, label="Note") for note in report.notes),
     )
     sections = (

@@ -11,6 +11,10 @@ def count(value: float | None, *, at_least: bool = False) -> str:
     return UNKNOWN if value is None else f"{'≥' * at_least}{value:,.0f}"
 
 
+def about(number: int) -> str:
+    return f"about {round(number, 2 - len(str(number))):,}"
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     """`1 task`, `2 tasks`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
@@ -41,6 +45,10 @@ def p_value(p: float | None) -> str:
     if p is None:
         return ABSENT
     return "<0.0001" if p < 0.0001 else f"{p:.4f}"
+
+
+def p_clause(p: float) -> str:
+    return "p < 0.0001" if p < 0.0001 else f"p = {p_value(p)}"
 
 
 def usd(amount: float | None, *, at_least: bool = False) -> str:

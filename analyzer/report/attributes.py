@@ -1,7 +1,6 @@
 """What is known about each task: from its outcomes, from side files, and from held-out trials."""
 
 import json
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,8 @@ class Attributes:
             return self._tiers()
         for table in self._options.side_tables:
             if column := find_name(name, table.columns):
-                return self._joined(table, column)
+                key, keys = self._key(table)
+                return keys if column == key else _joined(table, column, key, keys)
         own = self._own_names()
         if found := find_name(name, own):
             return self._own(found)
@@ -64,9 +64,7 @@ class Attributes:
 
     def clusters(self, name: str) -> Values:
         values = self.values(name)
-        if lacking := [
-            task for task in self._grid.names(self._grid.trials.any(axis=0)) if task not in values
-        ]:
+        if lacking := [task for task in self._grid.names(self._grid.trials.sum(0) > 0) if task not in values]:
             raise InputError(
                 f"--cluster needs {name!r} for every task, and it is missing for {listing(lacking, 5)}. "
                 "Give it in a file with --attributes."
@@ -76,7 +74,7 @@ class Attributes:
     def _tiers(self) -> Values:
         selection = self._selection
         scores = self._grid.held_out_score[[cell.arm == selection.baseline for cell in selection.cells]]
-        known = ~np.isnan(scores).all(axis=0)
+        known = np.isfinite(scores).sum(axis=0) > 0
         if not known.any() and not self._options.partial:
             trials = ", ".join(map(str, self._options.tier_trials))
             raise InputError(
@@ -112,32 +110,38 @@ class Attributes:
                 )
         return {task: value for task, value, _ in rows}
 
-    def _joined(self, table: SideTable, column: str) -> Values:
-        key, keys = self._key(table, column)
-        by_key: Values = {}
-        for row in table.rows:
-            if key in row and column in row and by_key.setdefault(row[key], row[column]) != row[column]:
-                raise InputError(
-                    f"{table.name} gives {key} {row[key]!r} two values of {column}: {by_key[row[key]]!r} and "
-                    f"{row[column]!r}. Keep one, or name another key with --attributes-key."
-                )
-        return {task: by_key[value] for task, value in keys.items() if value in by_key}
-
-    def _key(self, table: SideTable, wanted: str) -> tuple[str, Mapping[str, str]]:
+    def _key(self, table: SideTable) -> tuple[str, Values]:
         """The column to join on, and each task's value of it."""
         ids = {task: task for task in self._grid.tasks}
         own = self._own_names()
-        columns: Sequence[str] = [table.key] if table.key else [c for c in table.columns if c != wanted]
+        columns = (table.key,) if table.key else table.columns
+        shared = [(column, name) for column in columns if (name := find_name(column, own))]
         candidates = [
             *((column, None) for column in columns if column_key(column) in _TASK_COLUMNS),
-            *((column, name) for column in columns if (name := find_name(column, own))),
+            *((column, name) for column, name in shared if len(_held(table, column)) == len(table.rows)),
             *((column, None) for column in columns[:1]),
+            *shared,
         ]
         for column, attribute in candidates:
             keys = self._own(attribute) if attribute else ids
-            if not {row.get(column) for row in table.rows}.isdisjoint(keys.values()):
+            if self._options.partial or not _held(table, column).isdisjoint(keys.values()):
                 return column, keys
         raise InputError(
             f"No row of {table.name} belongs to a task here, such as {listing(ids, 3)}. It needs a column of "
             "task ids, or one named like an attribute that the tasks have. Name it with --attributes-key."
         )
+
+
+def _held(table: SideTable, column: str) -> set[str]:
+    return {row[column] for row in table.rows if column in row}
+
+
+def _joined(table: SideTable, column: str, key: str, keys: Values) -> Values:
+    by_key: Values = {}
+    for row in table.rows:
+        if key in row and column in row and by_key.setdefault(row[key], row[column]) != row[column]:
+            raise InputError(
+                f"{table.name} gives {key} {row[key]!r} two values of {column}: {by_key[row[key]]!r} and "
+                f"{row[column]!r}. Keep one, or name another key with --attributes-key."
+            )
+    return {task: by_key[value] for task, value in keys.items() if value in by_key}

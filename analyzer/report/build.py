@@ -74,7 +74,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         arms=pool_arms(evidence),
         builds=load_builds(db, cells, comparisons, options.uses),
         task_costs=load_task_costs(db, selection.cells) if options.per_task else (),
-        prices=load_prices(db, cells),
+        prices=load_prices(db, cells, traffic),
         spending=traffic.spending,
         findings=checks.findings,
         checks_not_run=checks.not_run,

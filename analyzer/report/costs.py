@@ -30,13 +30,14 @@ def fetch(db: DuckDBPyConnection, query: str) -> list[dict[str, Any]]:
 _PURPOSE_COLUMNS = f"""
     purpose, is_memory,
     sum(calls) AS calls,
-    sum(input_tokens) AS input_tokens,
-    sum(output_tokens) AS output_tokens,
-    {exact_sum("cost_usd")} AS cost_usd,
     {exact_sum("round(latency_s, 6)")} AS latency_s,
     sum(coalesce(unknown_usage_calls, (input_tokens + output_tokens IS NULL)::INT)) AS unknown_usage,
-    sum(coalesce(unknown_usage_calls + unpriced_calls, cost_unknown::INT)) AS unknown_cost
+    sum(coalesce(unknown_usage_calls + unpriced_calls, cost_unknown::INT)) AS unknown_cost,
+    coalesce(sum(input_tokens), if(unknown_usage = 0, 0, NULL)) AS input_tokens,
+    coalesce(sum(output_tokens), if(unknown_usage = 0, 0, NULL)) AS output_tokens,
+    coalesce({exact_sum("cost_usd")}, if(unknown_cost = 0, 0, NULL)) AS cost_usd
 """
+"""A call that was turned down has no usage and no price, and is known to have cost nothing."""
 _PROMPT_PARTS = ("instruction", "tool_definition", "history", "tool_result", "injected")
 
 
@@ -125,6 +126,17 @@ def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counte
     )
 
 
+def _sums(costs: Sequence[PurposeCost]) -> tuple[int | None, int | None, float | None]:
+    """Input, output and dollars. A lower bound of zero says nothing, so it is unknown."""
+    no_tokens = None if any(cost.unknown_usage for cost in costs) else 0
+    no_dollars = None if any(cost.unknown_cost for cost in costs) else 0.0
+    return (
+        total(cost.input_tokens for cost in costs) or no_tokens,
+        total(cost.output_tokens for cost in costs) or no_tokens,
+        total(cost.cost_usd for cost in costs) or no_dollars,
+    )
+
+
 def totals(cells: Sequence[CellCosts]) -> Totals:
     """One cell's totals, or several pooled."""
     everything = [cost for cell in cells for cost in cell.purposes]
@@ -134,12 +146,8 @@ def totals(cells: Sequence[CellCosts]) -> Totals:
     uncosted = sum(cell.uncosted_episodes for cell in cells)
     unknown_usage = uncosted + sum(cost.unknown_usage for cost in everything)
     unknown_cost = uncosted + sum(cost.unknown_cost for cost in everything)
-    input_tokens = total(cost.input_tokens for cost in everything)
-    output_tokens = total(cost.output_tokens for cost in everything)
-    cost_usd = total(cost.cost_usd for cost in everything)
-    memory_input = total(cost.input_tokens for cost in memory) if memory else 0
-    memory_output = total(cost.output_tokens for cost in memory) if memory else 0
-    memory_usd = total(cost.cost_usd for cost in memory) if memory else 0.0
+    input_tokens, output_tokens, cost_usd = _sums(everything)
+    memory_input, memory_output, memory_usd = _sums(memory)
     injected = [cell.prompt.injected_tokens if cell.prompt else None for cell in cells]
     injected_tokens = None if None in injected else total(injected)
     return Totals(

@@ -100,8 +100,10 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellName], options: Report
         params={"low": low, "high": high, "mark": options.effective_pass_mark},
     ).pl()
     costs = db.sql("""
-        SELECT cell, task, input_tokens / episodes AS input_tokens, output_tokens / episodes AS output_tokens,
-            CASE WHEN NOT cost_unknown THEN round(cost_usd, 12) / episodes END AS cost_usd
+        SELECT cell, task,
+            coalesce(input_tokens, if(cost_unknown, NULL, 0)) / episodes AS input_tokens,
+            coalesce(output_tokens, if(cost_unknown, NULL, 0)) / episodes AS output_tokens,
+            if(cost_unknown, NULL, coalesce(round(cost_usd, 12), 0)) / episodes AS cost_usd
         FROM task_costs JOIN report_cells USING (arm, factors)
     """).pl()
     rows = scores.join(costs, on=["cell", "task"], how="left")

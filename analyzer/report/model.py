@@ -259,11 +259,11 @@ class Build(OfCell, frozen=True, kw_only=True):
 
 
 class ModelPrice(Struct, frozen=True, kw_only=True):
-    """USD per million tokens. A model with no price has only `model` and `calls`."""
+    """USD per million tokens. The rates are None for a model with no price."""
 
     model: str | None
-    calls: int | None
-    """Both are None for a runner's own token columns."""
+    for_runner: bool
+    """The price of a runner's own token columns, which name no model."""
     price: str | None
     source: str | None
     from_tokens: int | None

@@ -14,6 +14,7 @@ class Traffic(Struct, frozen=True):
     spending: Spending
     stand_in: bool
     token_counter: str
+    models: list[str | None]
 
 
 def _part(name: str, condition: str, column: str = "cost_usd") -> str:
@@ -48,23 +49,25 @@ def load_traffic(db: DuckDBPyConnection) -> Traffic:
             count(*) FILTER (replayed) AS replayed_calls,
             count(*) FILTER (cost_unknown AND origin = 'upstream') AS unknown_cost,
             bool_or(stand_in) AS stand_in,
-            any_value(token_counter) AS token_counter
+            any_value(token_counter) AS token_counter,
+            list(DISTINCT model) AS models
         FROM chosen""",
     )
-    return Traffic(convert(row, Spending), bool(row["stand_in"]), row["token_counter"] or "")
+    return Traffic(
+        convert(row, Spending), bool(row["stand_in"]), row["token_counter"] or "", row["models"] or []
+    )
 
 
-def load_prices(db: DuckDBPyConnection, cells: Sequence[Cell]) -> tuple[ModelPrice, ...]:
+def load_prices(db: DuckDBPyConnection, cells: Sequence[Cell], traffic: Traffic) -> tuple[ModelPrice, ...]:
     columns = """price, price_source AS source, from_tokens, input_usd_per_mtok AS input,
         output_usd_per_mtok AS output, cache_read_usd_per_mtok AS cache_read,
         cache_write_usd_per_mtok AS cache_write, per_call_usd"""
-    rows = fetch(
-        db, f"SELECT model, {columns}, sum(calls) AS calls FROM model_prices GROUP BY ALL ORDER BY ALL"
-    )
+    rows = fetch(db, f"SELECT DISTINCT model, {columns}, false AS for_runner FROM model_prices ORDER BY ALL")
+    rows = [row for row in rows if row["model"] in traffic.models]
     if any(cell.cost_source == "runner" for cell in cells):
         rows += fetch(
             db,
-            f"""SELECT NULL AS model, {columns}, NULL AS calls
+            f"""SELECT NULL AS model, {columns}, true AS for_runner
             FROM price_overrides JOIN price_tiers USING (price_id)
             WHERE model IS NULL AND request_model IS NULL AND from_tokens = 0""",
         )

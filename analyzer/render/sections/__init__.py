@@ -34,7 +34,7 @@ def table(rows: Sequence[Mapping[str, Entry]], words: Iterable[str] = (), captio
 
 
 def paragraph(*sentences: Entry) -> Paragraph | None:
-    text = " ".join(filter(None, sentences))
+    text = " ".join(sentence for sentence in sentences if sentence)
     return Paragraph(text) if text else None
 
 

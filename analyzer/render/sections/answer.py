@@ -3,9 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from memtoll.analyzer.render.numbers import count, counted, percent, percent_range, points, points_range, usd
+from memtoll.analyzer.render.numbers import (
+    count,
+    counted,
+    p_clause,
+    percent,
+    percent_range,
+    points,
+    points_range,
+    usd,
+)
 from memtoll.analyzer.render.sections import Entry, bullets, paragraph, section, series
-from memtoll.analyzer.render.sections.variation import contrast_sentence, end_to_end
+from memtoll.analyzer.render.sections.outcomes import interval_overstates
+from memtoll.analyzer.render.sections.variation import largest_change
 from memtoll.analyzer.report.blocks import Item, Section
 from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, Report, Verdict
 
@@ -25,13 +35,12 @@ def answer(report: Report) -> Section:
         opening = _why_no_comparison(report)
         lines = [Item(_cell_line(report, cell)) for cell in report.cells[:_MOST_LINES]]
     hidden = len(report.comparisons or report.cells) - len(lines)
-    largest = max(end_to_end(report), key=lambda contrast: abs(contrast.change), default=None)
     return section(
         "answer",
         "Answer",
         paragraph(opening, _baseline_choice(report), _doubt(report)),
         bullets([*lines, *([Item(f"The tables below have the other {hidden:,}.")] if hidden else [])]),
-        paragraph(largest and largest.change != 0 and contrast_sentence(report, largest)),
+        paragraph(largest_change(report)),
         paragraph(_toll(report.arms)),
     )
 
@@ -72,10 +81,14 @@ def _comparison_line(report: Report, c: Comparison) -> str:
     if c.gain is None:
         return f"{c.label}: no task has a score both here and in the baseline. Check that the task ids agree."
     spread = f"95% interval {points_range(c.interval)}" if c.interval else "one cluster, so descriptive only"
+    if c.p_adjusted is not None and interval_overstates(c):
+        spread += f", but {'adjusted ' * (c.p_adjusted != c.p)}{p_clause(c.p_adjusted)}"
     measure = f"{report.settings.metric} " if report.settings.graded else ""
     cost = f", at {c.cost_ratio.ratio:.2f} times the cost" if c.cost_ratio else ""
     if not cost and c.input_ratio:
         cost = f", with {c.input_ratio.ratio:.2f} times the input tokens"
+    if cost and any(built.label == c.label for built in report.builds):
+        cost += " once built"
     return (
         f"{c.label}{' (primary)' * c.primary}: {measure}{percent(c.arm_rate)} against "
         f"{percent(c.baseline_rate)}, {points(c.gain)} points ({spread}). "
@@ -130,12 +143,12 @@ def _cell_line(report: Report, cell: Cell) -> str:
 
 
 def _baseline_choice(report: Report) -> Entry:
-    reasons = {"name": "for its name", "no-memory": "as the only arm that shows no memory"}
+    reasons = {"name": "because of its name", "no-memory": "as the only arm that shows no memory"}
     reason = reasons.get(report.baseline_choice or "")
     return (
         reason
         and len(report.arms) > 1
-        and f"{report.baseline} was taken as the baseline {reason}; --baseline chooses another."
+        and f"({report.baseline} is the baseline {reason}; --baseline names another.)"
     )
 
 

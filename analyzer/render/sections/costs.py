@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from memtoll.analyzer.render.numbers import count, counted, percent, seconds, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, series, table
 from memtoll.analyzer.report.blocks import Section, Table
-from memtoll.analyzer.report.model import Cell, PurposeCost, Report, Totals
-from memtoll.analyzer.stats.ratio import Ratio
+from memtoll.analyzer.report.model import Cell, Comparison, PurposeCost, Report, Totals
 from memtoll.proxy.purposes import TASK
 
 
 def _priced(report: Report) -> bool:
-    return any(cell.cost_usd is not None for cell in report.cells)
+    return any(cell.cost_usd for cell in report.cells) or any(price.price for price in report.prices)
 
 
 def _amounts(cost: PurposeCost | Cell, priced: bool) -> dict[str, Entry]:
@@ -77,7 +76,7 @@ def _unknowns(cells: Sequence[Cell], priced: bool) -> list[Entry]:
         no_price and f"No price is known for {no_price}.",
         (no_usage or no_price)
         and "A total marked ≥ leaves those out and is a lower bound; no ratio or share is drawn from it.",
-        not priced and "Dollars are unknown, as no price is.",
+        not priced and "No price is known, so there are no dollars.",
         (no_price or not priced)
         and "Give one with --price IN,OUT (USD per million tokens) or --prices FILE.",
     ]
@@ -89,25 +88,27 @@ def _unknown_items(cell: Cell, number: int) -> str:
     return counted(number, "call or episode", "calls or episodes")
 
 
-def _ratio(ratio: Ratio | None) -> Entry:
-    return ratio and f"{ratio.ratio:.2f}"
+def _against_baseline(c: Comparison | None) -> dict[str, Entry]:
+    per_extra = c.cost_per_extra_success_usd if c else None
+    dollars, inputs, outputs = (c.cost_ratio, c.input_ratio, c.output_ratio) if c else (None, None, None)
+    spread = dollars.interval if dollars else None
+    return {
+        "Per extra success": per_extra is not None and usd(per_extra),
+        "Cost ratio": dollars is not None and f"{dollars.ratio:.2f}",
+        "95% interval": spread and f"{spread[0]:.2f} to {spread[1]:.2f}",
+        "Input ratio": inputs is not None and f"{inputs.ratio:.2f}",
+        "Output ratio": outputs is not None and f"{outputs.ratio:.2f}",
+    }
 
 
 def _unit_costs(report: Report) -> Table | None:
     compared = {comparison.label: comparison for comparison in report.comparisons}
     rows: list[dict[str, Entry]] = []
     for cell in report.cells:
-        c = compared.get(cell.label)
-        spread = c and c.cost_ratio and c.cost_ratio.interval
-        per_extra = c and c.cost_per_extra_success_usd
-        row = {
+        row: dict[str, Entry] = {
             "Per task": cell.cost_per_task_usd is not None and usd(cell.cost_per_task_usd),
             "Per success": cell.cost_per_success_usd is not None and usd(cell.cost_per_success_usd),
-            "Per extra success": per_extra is not None and usd(per_extra),
-            "Cost ratio": c and _ratio(c.cost_ratio),
-            "95% interval": spread and f"{spread[0]:.2f} to {spread[1]:.2f}",
-            "Input ratio": c and _ratio(c.input_ratio),
-            "Output ratio": c and _ratio(c.output_ratio),
+            **_against_baseline(compared.get(cell.label)),
         }
         if any(row.values()):
             rows.append({"Cell": cell.label, **row})

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from memtoll.analyzer.render.numbers import (
+    about,
     count,
     counted,
     p_value,
@@ -105,7 +106,7 @@ def gains(report: Report) -> Section:
         aside(
             "Gains are in percentage points. A rescued task fails in the baseline and passes in the arm; a "
             "harmed task does the reverse.",
-            any(map(_interval_overstates, comparisons))
+            any(map(interval_overstates, comparisons))
             and "An interval can exclude 0 while its verdict is inconclusive, because the stricter "
             f"{'Holm p' if adjusted > 1 else 'p'} decides.",
         ),
@@ -120,7 +121,7 @@ def gains(report: Report) -> Section:
     )
 
 
-def _interval_overstates(c: Comparison) -> bool:
+def interval_overstates(c: Comparison) -> bool:
     return c.verdict == "inconclusive" and c.interval is not None and c.interval[0] * c.interval[1] > 0
 
 
@@ -136,8 +137,8 @@ def _outlook(comparisons: Sequence[Comparison], adjusted: int) -> Table | None:
                     "Least gain they could detect": f"{100 * detectable:.1f} points"
                     if detectable
                     else "none",
-                    "More tasks to settle the gain seen": (
-                        f"about {needed - c.tasks:,}" if needed else "no gain to settle"
+                    "More tasks to settle the difference seen": (
+                        about(needed - c.tasks) if needed else "none was seen"
                     ),
                 }
             )

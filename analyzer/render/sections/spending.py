@@ -90,10 +90,9 @@ def _price_row(price: ModelPrice) -> dict[str, Entry]:
     tier = f", from {price.from_tokens:,} tokens" if price.from_tokens else ""
     own_cache_rates = price.input != price.cache_read or price.input != price.cache_write
     return {
-        "Model": price.model or ("(not named)" if price.calls else "(the runner's counts)"),
+        "Model": "(the runner's counts)" if price.for_runner else price.model or "(not named)",
         "Price row": f"{price.price}{tier}" if price.price else "no price",
         "Source": price.source != "flag" and price.source,
-        "Calls": price.calls is not None and count(price.calls),
         "Input": price.input is not None and rate(price.input),
         "Output": price.output is not None and rate(price.output),
         "Cache read": own_cache_rates and rate(price.cache_read),

@@ -2,32 +2,28 @@
 
 from collections import defaultdict
 
-from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, series
+from memtoll.analyzer.render.sections import Entry, aside, bullets, section
 from memtoll.analyzer.report.blocks import Item, Section
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.stats.intervals import RESAMPLES
 
+TAPE_DAMAGED = "tape-damaged"
+
 
 def audit(report: Report) -> Section:
-    reasons = defaultdict(list)
+    items = []
+    for finding in report.findings:
+        advice = [f"What to do: {finding.advice}"] if finding.advice else []
+        items.append(
+            Item(f"{finding.code}: {finding.message}", (*finding.evidence, *advice), finding.severity)
+        )
+    if clear := [code for code in report.checks_passed if code != TAPE_DAMAGED]:
+        items.append(Item(f"{', '.join(clear)}: checked, and not found.", label="clear"))
+    codes = defaultdict(list)
     for check in report.checks_not_run:
-        reasons[check.reason].append(check.code)
-    return section(
-        "audit",
-        "Audit",
-        bullets(
-            Item(
-                f"{finding.code}: {finding.message}",
-                (*finding.evidence, *filter(None, [finding.advice and f"What to do: {finding.advice}"])),
-                finding.severity,
-            )
-            for finding in report.findings
-        ),
-        paragraph(
-            bool(report.checks_passed) and f"Checked, with nothing found: {', '.join(report.checks_passed)}."
-        ),
-        aside(*(f"Could not check {series(codes)}: {reason}." for reason, codes in reasons.items())),
-    )
+        codes[check.reason].append(check.code)
+    items += [Item(f"{', '.join(codes[reason])}: {reason}.", label="could not run") for reason in codes]
+    return section("audit", "Audit", bullets(items))
 
 
 def method(report: Report) -> Section:

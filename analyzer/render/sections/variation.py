@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from memtoll.analyzer.render.numbers import count, counted, p_value, percent, points, points_range
+from memtoll.analyzer.render.numbers import count, counted, p_clause, p_value, percent, points, points_range
 from memtoll.analyzer.render.sections import aside, section, series, settings_label, table
 from memtoll.analyzer.render.sections.outcomes import effect_columns
 from memtoll.analyzer.report.blocks import Section, Table
@@ -27,10 +27,6 @@ def _span(group: list[Contrast]) -> Contrast:
     return [contrast for contrast in group if contrast.from_value == group[0].from_value][-1]
 
 
-def end_to_end(report: Report) -> list[Contrast]:
-    return [_span(group) for group in _by_series(report)]
-
-
 def _steps_and_span(group: list[Contrast]) -> list[Contrast]:
     steps: dict[str, Contrast] = {}
     for contrast in group:
@@ -38,29 +34,33 @@ def _steps_and_span(group: list[Contrast]) -> list[Contrast]:
     return [*steps.values(), *([_span(group)] if len(group) > 1 else [])]
 
 
-def contrast_sentence(report: Report, c: Contrast) -> str:
+def largest_change(report: Report) -> str | None:
+    """A sentence on the gain that moves most from one end of a factor to the other."""
+    spans = [_span(group) for group in _by_series(report)]
+    c = max(spans, key=lambda contrast: abs(contrast.change), default=None)
+    if c is None or not c.change:
+        return None
+    sureness = [f"the largest of {len(spans):,} changes"] if len(spans) > 1 else []
     if c.p is None:
-        sureness = "one cluster, so descriptive only"
+        sureness.append("one cluster, so descriptive only")
     else:
-        p = p_value(c.p).replace("<", "< ") if c.p < 0.0001 else f"= {p_value(c.p)}"
-        sureness = f"p {p}" if c.p < ALPHA else f"p {p}, so this could be chance"
+        sureness.append(p_clause(c.p) + ", so it could be chance" * (c.p * len(spans) >= ALPHA))
     in_tasks = not report.settings.graded and all(cell.trials <= 1 for cell in report.cells)
 
     def move(change: float) -> str:
-        size = (
-            counted(round(abs(change) * c.tasks), "task") if in_tasks else f"{100 * abs(change):.1f} points"
-        )
+        tasks = counted(round(abs(change) * c.tasks), "task")
+        size = tasks if in_tasks else f"{100 * abs(change):.1f} points"
         return f"{'rises' if change > 0 else 'falls'} by {size}" if change else "stays level"
 
+    trend = f"{'grows' if c.change > 0 else 'shrinks'} by {100 * abs(c.change):.1f} points"
     return (
-        f"From {c.factor}={c.from_value} to {c.to_value}, the gain of {_subject(c)} "
-        f"{'grows' if c.change > 0 else 'shrinks'} by {100 * abs(c.change):.1f} points ({sureness}): "
-        f"the baseline {move(c.baseline_change)} and {c.arm} {move(c.arm_change)}."
+        f"From {c.factor}={c.from_value} to {c.to_value}, the gain of {_subject(c)} {trend} "
+        f"({'; '.join(sureness)}): the baseline {move(c.baseline_change)} and {c.arm} {move(c.arm_change)}."
     )
 
 
 def contrasts(report: Report) -> Section:
-    shown = defaultdict(list)
+    shown: dict[str, list[Contrast]] = defaultdict(list)
     for group in _by_series(report):
         shown[group[0].factor] += _steps_and_span(group)
     tasks = {comparison.tasks for comparison in report.comparisons}
