@@ -35,7 +35,9 @@ _REPLAYED_ARM = "full"
 
 
 @click.command()
-@click.option("--upstream", metavar="URL", help="A real gateway's base URL. Its key is read from OPENAI_API_KEY.")
+@click.option(
+    "--upstream", metavar="URL", help="A real gateway's base URL. Its key is read from OPENAI_API_KEY."
+)
 @click.option("--model", metavar="NAME", help="The real model.  [default: a rule-based stand-in]")
 @click.option("--language", type=click.Choice(LANGUAGES), default=LANGUAGES[0], show_default=True)
 @click.option("--stream", is_flag=True, help="Stream the model's answers.")
@@ -64,7 +66,11 @@ def command(
     changes = [upstream, model, language != LANGUAGES[0] and language, stream, small, max_tokens]
     variant = digest(changes)[:6] if any(changes) else ""
     options = TemplateOptions(
-        name=f"demo-{variant}".rstrip("-"), folder=FOLDER / variant, model=model, upstream=upstream, language=language
+        name=f"demo-{variant}".rstrip("-"),
+        folder=FOLDER / variant,
+        model=model,
+        upstream=upstream,
+        language=language,
     )
     files = study_files(options, **settings)
     if small:
@@ -81,7 +87,9 @@ def command(
     replayed = _replay(study, store)
 
     click.echo(render(published.report, "text"))
-    click.echo(f"Verdict: {published.verdict.verdict}{'' if model else ' (on the stand-in, which is no model)'}")
+    click.echo(
+        f"Verdict: {published.verdict.verdict}{'' if model else ' (on the stand-in, which is no model)'}"
+    )
     for claim in published.verdict.claims:
         click.echo(printable(f"  {claim.status}: {claim.name}"))
     click.echo(printable(f"HTML report: {published.html}"))

@@ -6,13 +6,13 @@ Each answer is given in an empty folder, so that a program with tools does not c
 import json
 import os
 import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memtoll.harness.ownwork.gateway import CallFailed
 from memtoll.harness.ownwork.settings import Agent
+from memtoll.proxy.redaction import Secrets
 
 if TYPE_CHECKING:
     from memtoll.harness.study.kinds import Job
@@ -62,7 +62,7 @@ class Program:
             *_CLAUDE_ISOLATION,
         ]
 
-    def answer(self, prompt: str, task: str, job: "Job", environment: Mapping[str, str]) -> str:
+    def answer(self, prompt: str, task: str, job: "Job", api_key: str) -> str:
         from memtoll.harness.wrap import run_wrapped  # it brings the whole proxy with it
 
         with tempfile.TemporaryDirectory(prefix="memtoll-") as scratch:
@@ -74,7 +74,10 @@ class Program:
                 job.proxy,
                 job.proxy.config.rules,
                 cwd=empty,
-                env={**(_CLAUDE_ENVIRONMENT if self.is_claude else environment), "PWD": str(empty)},
+                env={
+                    **(_CLAUDE_ENVIRONMENT if self.is_claude else {"OPENAI_API_KEY": api_key}),
+                    "PWD": str(empty),
+                },
                 stdin=question,
                 stdout=answer,
                 log=log,
@@ -83,6 +86,13 @@ class Program:
                 stop=job.stop,
             )
             output, complaint = (path.read_text("utf-8", errors="replace").strip() for path in (answer, log))
+        # Both end up on the tape, and a program that fails may well print its settings.
+        keys = [
+            api_key,
+            *(value for name, value in os.environ.items() if name.endswith(("_API_KEY", "_TOKEN"))),
+        ]
+        secrets = Secrets(tuple(("x-api-key", key) for key in keys))
+        output, complaint = secrets.scrub_text(output), secrets.scrub_text(complaint, error=True)
         if ended.timed_out:
             message = (
                 f"The agent gave no answer in {self.settings.timeout:g} seconds. Raise [agent] `timeout`."

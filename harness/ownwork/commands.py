@@ -9,7 +9,7 @@ from memtoll.analyzer.cli import note, store_option
 from memtoll.analyzer.render.numbers import counted
 from memtoll.harness.ownwork.kind import OwnWork
 from memtoll.harness.ownwork.review import KINDS, described, readings
-from memtoll.harness.study.analysis import no_results
+from memtoll.harness.study.analysis import NoResults
 from memtoll.harness.study.ledger import read_ledger
 from memtoll.harness.study.loading import Study, load_study
 from memtoll.harness.study.options import file_argument, split_option
@@ -40,7 +40,7 @@ def _outcomes(study: Study, store: Store, split: Split) -> list[list[Outcome]]:
     scored = (ledger.scored(cell.identities[split]).values() for cell in study.snapshot.cells)
     outcomes = [[episode.outcome for episode in episodes] for episodes in scored]
     if not any(outcomes):
-        raise no_results(study.plan.name, split)
+        raise NoResults(study.plan.name, split)
     return outcomes
 
 
@@ -76,7 +76,9 @@ def rescore(file: Path, split: Split, store: Store) -> None:
 @file_argument
 @split_option
 @click.option("--arm", "arms", multiple=True, metavar="ARM", help="Only this arm. May be repeated.")
-@click.option("--limit", type=click.IntRange(0), default=20, show_default=True, help="Outputs to show; 0 is all.")
+@click.option(
+    "--limit", type=click.IntRange(0), default=20, show_default=True, help="Outputs to show; 0 is all."
+)
 @store_option
 def review(file: Path, split: Split, arms: tuple[str, ...], limit: int, store: Store) -> None:
     """Show failed outputs to read: harmed tasks first, then near misses, then the rest.
@@ -87,7 +89,9 @@ def review(file: Path, split: Split, arms: tuple[str, ...], limit: int, store: S
     for arm in set(arms) - set(kind.arms()):
         hint = did_you_mean(arm, kind.arms()) or f" Its arms are {', '.join(kind.arms())}."
         raise InputError(f"The study has no arm {arm!r}.{hint}")
-    cells = list(zip((cell.name for cell in study.snapshot.cells), _outcomes(study, store, split), strict=True))
+    cells = list(
+        zip((cell.name for cell in study.snapshot.cells), _outcomes(study, store, split), strict=True)
+    )
     found = readings(cells, kind.material.splits[split], study.plan.baseline, arms or kind.arms())
     for reading in found[: limit or None]:
         click.echo(f"{described(reading)}\n")

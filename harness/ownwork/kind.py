@@ -24,7 +24,7 @@ from memtoll.harness.ownwork.usercode import UserCode
 from memtoll.harness.study.fingerprints import digest, path_digest, stated
 from memtoll.harness.study.kinds import Build, Job, Kind, TemplateOptions, Work
 from memtoll.harness.study.plan import Split
-from memtoll.harness.wrap_process import require_program
+from memtoll.harness.wrap.process import require_program
 from memtoll.proxy import purposes
 from memtoll.proxy.addresses import http_url, is_loopback
 from memtoll.proxy.errors import InputError
@@ -226,7 +226,7 @@ class OwnWork(Kind[OwnWorkPlan]):
 
     def _agent(self, job: Job, gateway: Gateway) -> Callable[[str, str], str]:
         if program := self._program:
-            return lambda prompt, task: program.answer(prompt, task, job, {"OPENAI_API_KEY": self._api_key()})
+            return lambda prompt, task: program.answer(prompt, task, job, self._api_key())
         return lambda prompt, task: gateway.chat(self._model, prompt, purposes.TASK, task)
 
 

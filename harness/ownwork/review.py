@@ -70,7 +70,10 @@ def _failed_fields(task: Task, outcome: Outcome) -> Iterator[tuple[str, Any, str
 
 
 def readings(
-    cells: Sequence[tuple[CellName, Sequence[Outcome]]], tasks: Mapping[str, Task], baseline: str, arms: Sequence[str]
+    cells: Sequence[tuple[CellName, Sequence[Outcome]]],
+    tasks: Mapping[str, Task],
+    baseline: str,
+    arms: Sequence[str],
 ) -> list[Reading]:
     """A task is harmed in a cell where its mean score is below the baseline's."""
     scores: defaultdict[tuple[str, str], list[float]] = defaultdict(list)

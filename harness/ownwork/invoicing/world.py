@@ -3,7 +3,7 @@
 import datetime
 import random
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
@@ -89,12 +89,11 @@ class _Author:
         key = name if name != "po_required" else "po_needed" if value else "po_not_needed"
         return str(self._random.choice(self.words["clauses"][key]).format(value=value))
 
-    def _sentence(self, form: str, name: str, terms: Mapping[str, Value], job: str) -> str:
+    def _sentence(self, form: str, name: str, terms: Mapping[str, Value], **details: object) -> str:
         return form.format(
             company=self.words["company"].format(name=name),
             terms=self.words["separator"].join(self._clause(*term) for term in terms.items()),
-            job=job,
-            date=_REISSUED,
+            **details,
         )
 
     def record(self, number: int, event: Event) -> Row:
@@ -113,7 +112,7 @@ class _Author:
             terms[-1].records.append(row["id"])
             told[name] = terms[-1].value
         form, job = self.words["records"][event.kind], self._random.choice(self._jobs)
-        return row | {"text": self._sentence(form, self._names[event.client], told, job)}
+        return row | {"text": self._sentence(form, self._names[event.client], told, job=job)}
 
     def task(self, task: str, question: Question) -> Row:
         client = self._names[question.client]
@@ -122,7 +121,7 @@ class _Author:
         as_of = _REISSUED if question.form == "reissue" else today
         form = self._random.choice(self.words["requests"][question.form])
         row: Row = {"id": task, "group": question.group, "trap": question.trap, "date": today.isoformat()}
-        row["prompt"] = self._sentence(form, client, stated, self._jobs.pop())
+        row["prompt"] = self._sentence(form, client, stated, job=self._jobs.pop(), date=_REISSUED)
         row |= {"expected": dict.fromkeys(FIELDS) | stated, "stale": {}, "evidence": {}, "cues": {}}
         for name, terms in self._terms.get(question.client, {}).items():
             *older, held = (term for term in terms if term.since <= as_of)
@@ -136,12 +135,9 @@ class _Author:
 
     def filler(self, number: int) -> Row:
         day = _FIRST_DAY + datetime.timedelta(self._random.randrange(_DAYS_APART * SMALLEST))
-        family, trade = self._pick(["other_families", "trades"])
+        family, trade = (self._random.choice(self.words[key]) for key in ("other_families", "trades"))
         client = self.words["name"].format(family=family, trade=trade)
         steady = random.Random(f"{self._seed} {client}")
         terms = {name: steady.choice(self._choices[name]) for name in FIELDS}
-        text = self._sentence(self.words["records"]["invoice"], client, terms, *self._pick(["jobs"]))
+        text = self._sentence(self.words["records"]["other"], client, terms, number=1000 + number)
         return {"id": f"x{number:02}", "date": day.isoformat(), "text": text}
-
-    def _pick(self, lists: Iterable[str]) -> list[str]:
-        return [self._random.choice(self.words[name]) for name in lists]

@@ -1,6 +1,7 @@
 """Memories that keep every record as it is, and differ in which they recall."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -41,6 +42,8 @@ def best(scores: Sequence[float], top_k: int, recency: float) -> list[int]:
         position: (1 - recency) * scores[position] / scores[related[0]] + recency * rank / len(candidates)
         for rank, position in enumerate(candidates, 1)
     }
+    if related and top_k > 1:
+        merit[related[0]] = math.inf  # a notice of change says little without the record that it changes
     return sorted(merit, key=lambda position: (merit[position], position), reverse=True)[:top_k]
 
 

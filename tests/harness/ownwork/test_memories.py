@@ -28,7 +28,7 @@ def test_recency_reorders_related_records_and_never_brings_in_an_unrelated_one()
     scores = [9, 8, 7, 0]
     assert best(scores, 1, recency=0) == [0]
     assert best(scores, 1, recency=0.5) == [2]
-    assert best(scores, 9, recency=1) == [2, 1, 0]
+    assert best(scores, 9, recency=1) == [0, 2, 1]
     assert best([0, 0], 3, recency=1) == []
 
 
