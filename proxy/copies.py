@@ -19,8 +19,12 @@ def succeeded(call: Call) -> bool:
 
 def copy_of(source: Call, asked: Call, origin: Origin) -> Call:
     """`asked`, answered as `source` was. A copy of a copy names the call that went upstream."""
+    cell = source if origin == "replay" else asked
     return replace(
         asked,
+        arm=cell.arm,
+        factors=cell.factors,
+        trial=cell.trial,
         upstream=source.upstream,
         changes=source.changes,
         status=source.status,

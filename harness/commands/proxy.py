@@ -114,7 +114,7 @@ def _conclude(proxy: RunningProxy) -> None:
     summary, config = proxy.summary(), proxy.config
     if summary.unwritten:
         raise MemtollError(
-            f"{counted(summary.unwritten, 'call')} did not reach {config.store.tape}. See above for what to do."
+            f"{counted(summary.unwritten, 'call')} did not reach {config.store.tape}. See above."
         )
     try:
         from memtoll.analyzer.database import sync

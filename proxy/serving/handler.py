@@ -19,7 +19,7 @@ from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.copies import copy_of
 from memtoll.proxy.coupling import Coupler
 from memtoll.proxy.errors import InputError
-from memtoll.proxy.records import Call
+from memtoll.proxy.records import Call, Origin
 from memtoll.proxy.redaction import secrets_of, split_credentials
 from memtoll.proxy.refusal import Refusal
 from memtoll.proxy.serving import guard, intake
@@ -158,8 +158,8 @@ class Handler:
     ) -> web.StreamResponse:
         self._require_open()
         if self._replayer is not None:
-            if copy := self._replayer.copy(incoming.call, tags):
-                return self._serve(incoming, copy)
+            if source := self._replayer.take(incoming.call, tags):
+                return self._copy(incoming, source, "replay")
             if not self._config.goes_upstream:
                 raise await self._replayer.miss(incoming.call, tags)
         destination = self._router.find(origin, target)
@@ -174,7 +174,7 @@ class Handler:
         asked, budget = incoming.call, self._budget
         async with self._coupler.draw(asked) if self._coupler else nullcontext() as draw:
             if draw and draw.call:
-                return self._serve(incoming, copy_of(draw.call, asked, "coupled"))
+                return self._copy(incoming, draw.call, "coupled")
             if budget and not budget.counts(asked.run):
                 await asyncio.to_thread(budget.include, [asked.run])
             reserving = budget.reserve(asked, incoming.size, self._config.prices) if budget else nullcontext()
@@ -198,10 +198,10 @@ class Handler:
             return refusal
         return None
 
-    def _serve(self, incoming: Incoming, copy: Call) -> web.StreamResponse:
-        if refusal := self._record(copy):
+    def _copy(self, incoming: Incoming, source: Call, origin: Origin) -> web.StreamResponse:
+        if refusal := self._record(copy_of(source, incoming.call, origin)):
             return refusal_response(incoming.api, refusal)
-        return copy_response(copy, incoming.api, incoming.request.headers.get("Accept-Encoding", ""))
+        return copy_response(source, incoming.api, incoming.request.headers.get("Accept-Encoding", ""))
 
     def _refuse(self, incoming: Incoming, refusal: Refusal) -> web.StreamResponse:
         detail = incoming.secrets.scrub_text(refusal.detail, error=True)

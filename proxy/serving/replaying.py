@@ -3,9 +3,6 @@
 import asyncio
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
-from memtoll.proxy.copies import copy_of
 from memtoll.proxy.records import Call
 from memtoll.proxy.refusal import Refusal
 from memtoll.proxy.replay.misses import Miss, find_miss, with_difference
@@ -23,13 +20,10 @@ class Replayer:
         self.misses: list[Miss] = []
         self._notify = notify
 
-    def copy(self, asked: Call, tags: Tags) -> Call | None:
+    def take(self, asked: Call, tags: Tags) -> Call | None:
         source = self.recordings.take(asked, tags)
-        if source is None:
-            return None
-        self.hits += 1
-        in_its_cell = replace(asked, arm=source.arm, factors=source.factors, trial=source.trial)
-        return copy_of(source, in_its_cell, "replay")
+        self.hits += source is not None
+        return source
 
     async def miss(self, asked: Call, tags: Tags) -> Refusal:
         miss, position = find_miss(self.recordings, asked, tags), len(self.misses)
