@@ -15,7 +15,7 @@ from memtoll.analyzer.export import portable_query
 from memtoll.analyzer.report.attributes import read_side_table
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model import Cell, Comparison, Contrast, Report
-from memtoll.analyzer.report.options import CellName, IntervalMethod, ReportOptions
+from memtoll.analyzer.report.options import IntervalMethod, ReportOptions
 from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.prices import Prices
 from memtoll.proxy.store import Store
@@ -102,12 +102,12 @@ class Analysis:
         pass_mark: float | None = None,
         by: Names = (),
         attributes: Iterable[AnyPath] | AnyPath = (),
+        attributes_key: str | None = None,
         tier_trials: Iterable[int] = (),
         cluster: str | None = None,
         interval: IntervalMethod = "default",
         seed: int = 0,
         margin: float | None = None,
-        primary: tuple[str, Mapping[str, str]] | None = None,
         uses: int | None = None,
         per_task: bool = False,
     ) -> Report:
@@ -121,13 +121,12 @@ class Analysis:
             score_range=score_range,
             pass_mark=pass_mark,
             by=_names(by),
-            side_tables=tuple(read_side_table(Path(file)) for file in files),
+            side_tables=tuple(read_side_table(Path(file), attributes_key) for file in files),
             tier_trials=tuple(tier_trials),
             cluster=cluster,
             interval=interval,
             seed=seed,
             margin=margin,
-            primary=None if primary is None else CellName(primary[0], dict(primary[1])),
             uses=uses,
             per_task=per_task,
         )

@@ -71,18 +71,19 @@ def erase(store: Store, doomed: Collection[Holding]) -> None:
         for holding in doomed:
             if holding.segments:
                 erect(store, Tombstone(holding.key, holding.segments[-1].created_us, frozenset(holding.ids)))
-        _remove_database(store)
+        _remove_derived(store)
         for holding in doomed:
-            shutil.rmtree(store.root / "runs" / holding.key, ignore_errors=True)
             for path in store.tape.glob(f"{holding.key}-*"):
                 path.unlink(missing_ok=True)
     if had_database:
         sync(store)
 
 
-def _remove_database(store: Store) -> None:
-    """Deleted rows would linger in the file's free blocks, its log, its spill folder and any private copy."""
-    for path in [*store.root.glob(f"{store.database.name}*"), *store.root.glob("private-*")]:
+def _remove_derived(store: Store) -> None:
+    """Deleted rows would linger in the database's free blocks, its log, and what a killed command left."""
+    database = store.database.name
+    patterns = (f"{database}.wal", database, f"{database}.tmp", "private-*", ".scratch-*")
+    for path in [path for pattern in patterns for path in store.root.glob(pattern)]:
         if path.is_dir():
             shutil.rmtree(path)
         else:

@@ -24,6 +24,7 @@ from memtoll.analyzer.attaching import (
 from memtoll.analyzer.histories import History, histories
 from memtoll.analyzer.holdings import EDIT_LOCK
 from memtoll.analyzer.importers import Results, read_results
+from memtoll.analyzer.importers.cells import LARGEST_TRIAL
 from memtoll.proxy.cells import cell_label, new_run_name
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.records import Outcome, RunStart, Scoring
@@ -93,6 +94,8 @@ def _numbered(outcomes: list[Outcome], trial: int | None) -> list[Outcome]:
         raise InputError("There are no outcomes to import. Check that the run finished a task.")
     if trial is None:
         return outcomes
+    if not 1 <= trial <= LARGEST_TRIAL:
+        raise InputError(f"There is no trial {trial}. Count trials from 1.")
     if len({outcome.trial for outcome in outcomes} - {None}) > 1:
         raise InputError(
             f"These results hold several trials, so they cannot all be trial {trial}. Leave out --trial."

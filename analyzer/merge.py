@@ -13,6 +13,7 @@ from pathlib import Path
 
 from memtoll.analyzer.copying import copy_segment, identity, improves
 from memtoll.analyzer.forget import erase, require_unused
+from memtoll.analyzer.histories import Cell, cell_of, histories
 from memtoll.analyzer.holdings import EDIT_LOCK, Holding, Tombstone, erect, holdings, tombstones
 from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.store import Store, run_key
@@ -48,6 +49,19 @@ def merge(store: Store, sources: Sequence[Store]) -> tuple[list[Merged], list[st
         removed = _carry_tombstones(store, [stone for source in sources for stone in tombstones(source)])
         shelf = _Shelf(store)
         return [shelf.take(theirs) for theirs in offered], removed
+
+
+def repeated_imports(store: Store) -> list[list[str]]:
+    """Groups of runs that are one result file imported in several stores, and now pass for several trials."""
+    unrecorded = {start.run for start in store.run_starts() if start.upstream is None and not start.replay_of}
+    groups: dict[tuple[Cell, str], dict[str, None]] = {}
+    for history in histories(store, unrecorded).values():
+        for scoring in history.scorings:
+            if scoring.digest and not history.calls and scoring.outcomes[0].trial is None:
+                groups.setdefault((cell_of(scoring.arm, scoring.factors), scoring.digest), {})[
+                    history.run
+                ] = None
+    return [list(runs) for runs in groups.values() if len(runs) > 1]
 
 
 def _carry_tombstones(store: Store, theirs: list[Tombstone]) -> list[str]:

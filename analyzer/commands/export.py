@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.database import connect, damage
+from memtoll.analyzer.export import TABLES, export
+from memtoll.proxy.prices import Prices
 from memtoll.proxy.store import Store
 from memtoll.proxy.text import one_line
-
-_TABLES = ("calls", "messages", "outcomes", "episodes", "costs", "runs")
 
 
 @click.command("export")
@@ -17,7 +18,7 @@ _TABLES = ("calls", "messages", "outcomes", "episodes", "costs", "runs")
 )
 @click.option("--format", "form", type=click.Choice(["parquet", "csv"]), default="parquet", show_default=True)
 @click.option(
-    "--table", "tables", multiple=True, type=click.Choice(_TABLES), help="Only this table. Repeatable."
+    "--table", "tables", multiple=True, type=click.Choice(list(TABLES)), help="Only this table. Repeatable."
 )
 @click.option(
     "--run", "runs", multiple=True, metavar="NAME", help="Only this run and its replays. Repeatable."
@@ -43,13 +44,9 @@ def command(
     Example:
       memtoll export -o tables
     """
-    from memtoll.analyzer.database import connect, damage
-    from memtoll.analyzer.export import export
-    from memtoll.proxy.prices import Prices
-
     with connect(store, runs or None, Prices.from_options(price, prices)) as db:
         for warning in damage(db):
             note(f"Warning: {warning}")
-        written = export(db, folder.expanduser(), form, tables or _TABLES, narrowed=bool(runs))
+        written = export(db, folder.expanduser(), form, tables or TABLES, narrowed=bool(runs))
     for path, rows in written.items():
         click.echo(f"{one_line(str(path))}: {rows:,} row{'s' * (rows != 1)}")

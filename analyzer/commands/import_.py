@@ -15,9 +15,7 @@ from memtoll.proxy.text import one_line
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--arm", required=True, metavar="A", help="The arm that these results are for.")
 @click.option("--factor", "settings", multiple=True, metavar="K=V", help="A factor of the cell. Repeatable.")
-@click.option(
-    "--trial", type=click.IntRange(1, 1 << 30), metavar="N", help="Their trial.  [default: each task's next]"
-)
+@click.option("--trial", type=int, metavar="N", help="Their trial.  [default: each task's next]")
 @click.option("--run", metavar="NAME", help="Their run.  [default: the cell's unscored run, else a new one]")
 @click.option("--task-column", metavar="C", help="The column of task ids.")
 @click.option("--score-column", metavar="C", help="The column of scores.")

@@ -20,7 +20,7 @@ def command(folders: tuple[str, ...], store: Store) -> None:
     Example:
       memtoll merge shard-1 shard-2 shard-3 --store all
     """
-    from memtoll.analyzer.merge import merge, source_store
+    from memtoll.analyzer.merge import merge, repeated_imports, source_store
 
     results, removed = merge(store, [source_store(folder) for folder in folders])
     for folder, merged in zip(folders, results, strict=True):
@@ -36,3 +36,8 @@ def command(folders: tuple[str, ...], store: Store) -> None:
             note(f"Note: {one_line(message)}")
     for run in removed:
         click.echo(one_line(f"Removed {run}, which a source had forgotten."))
+    for runs in repeated_imports(store):
+        note(
+            f"Warning: {one_line(' and '.join(runs))} hold the same outcomes, and each counts as a trial. "
+            "If they are one trial, forget all but one."
+        )

@@ -12,7 +12,7 @@ from memtoll.proxy.errors import InputError
 from memtoll.proxy.text import storable
 
 _LARGEST_COUNT = 1 << 40  # far above any real count, and far below what a 64-bit sum of them can hold
-_LARGEST_TRIAL = 1 << 30
+LARGEST_TRIAL = 1 << 30
 _ERROR_CHARACTERS = 2000
 
 
@@ -113,7 +113,7 @@ class Cells:
         if "" in labels:
             raise InputError(f"{self._table.where(labels.index(''))} has no trial in {column!r}. Fill it in.")
         values = [number(label, ".") for label in labels]
-        whole = [int(v) for v in values if v is not None and v.is_integer() and 0 <= v < _LARGEST_TRIAL]
+        whole = [int(v) for v in values if v is not None and v.is_integer() and 0 <= v < LARGEST_TRIAL]
         if len(whole) < len(labels):
             order = sorted(set(labels), key=lambda label: (len(label), label))
             numbered = {label: trial for trial, label in enumerate(order, 1)}

@@ -29,6 +29,11 @@ _DOUBLE_BYTE = (
     ("euc_jp", "EUC-JP", rb"[\xa1\xa4\xa5\xb0-\xcf][\xa1-\xfe]"),
     ("gb18030", "GBK", rb"[\xa1-\xa3\xb0-\xd7][\xa1-\xfe]"),
     ("cp950", "Big5", rb"[\xa1\xa4-\xc6]."),
+    (
+        "cp932",
+        "Shift-JIS",
+        rb"[\x81-\x9f\xe0-\xea\xfa-\xfc].|[\xa1-\xdf]",
+    ),  # with rare kanji, or half-width kana
 )
 _EVERYDAY_SHARE = 0.8
 _SAMPLE_CHARACTERS = 2000

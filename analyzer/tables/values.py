@@ -20,6 +20,7 @@ _FAILED_ABROAD = "falsch faux falso onwaar ложь nein non いいえ 失敗 �
 _VERDICTS = dict.fromkeys(f"{_PASSED} {_PASSED_ABROAD}".split(), 1.0) | dict.fromkeys(
     f"{_FAILED} {_FAILED_ABROAD}".split(), 0.0
 )
+_SIMPLE = {mark: re.compile(rf"[0-9]+(?:[{mark}][0-9]+)?") for mark in MARKS}  # nearly every cell, and quick
 _NUMBERS = {
     mark: re.compile(
         rf"([-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -52,7 +53,9 @@ def verdict(cell: Any) -> float | None:
 
 def number(cell: Any, mark: DecimalMark) -> float | None:
     """The finite number that a cell holds if `mark` is its decimal mark. `85%` is 0.85."""
-    if isinstance(cell, int | float) and not isinstance(cell, bool):
+    if isinstance(cell, str) and _SIMPLE[mark].fullmatch(cell):
+        value = float(cell.replace(mark, "."))
+    elif isinstance(cell, int | float) and not isinstance(cell, bool):
         value = float(repr(cell))  # an integer too large for a float gives infinity this way
     elif isinstance(cell, str) and (found := _NUMBERS[mark].fullmatch(_plain(cell))):
         value = float(re.sub(rf"[^-+\de{mark}]", "", found[1]).replace(mark, ".")) / (100 if found[2] else 1)

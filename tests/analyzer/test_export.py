@@ -123,8 +123,8 @@ spark.stop()
 @pytest.mark.optin
 @pytest.mark.timeout(600)
 def test_spark_reads_every_table_as_it_is(tables, tmp_path):
-    if not (python := os.environ.get("MEMTOLL_TEST_PYSPARK")):
-        pytest.skip("set MEMTOLL_TEST_PYSPARK to a Python that has pyspark")
+    if not (python := os.environ.get("MEMTOLL_PYSPARK")):
+        pytest.skip("set MEMTOLL_PYSPARK to a Python that has pyspark")
     local = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost", "PYSPARK_PYTHON": python}
     result = subprocess.run(
         [Path(python), "-c", SPARK, tables, *TABLES],

@@ -6,7 +6,6 @@ from click.testing import CliRunner
 from memtoll.analyzer.cli import main
 from memtoll.analyzer.database import sync
 from memtoll.proxy.records import RunStart
-from memtoll.proxy.store import run_key
 from memtoll.proxy.tape import Tape
 from tests.support.tapes import record, score
 
@@ -39,7 +38,7 @@ def test_no_file_keeps_a_forgotten_runs_text_even_while_the_database_is_open(sto
     record(store, SECRET, [{"prompt": SECRET, "reply": SECRET, "task": SECRET}], arm="ace")
     score(store, SECRET, "ace", {SECRET: 1})
     sync(store)
-    (folder := store.root / "runs" / run_key(SECRET)).mkdir(parents=True)
+    (folder := store.root / ".scratch-of-a-killed-command").mkdir()
     (folder / "output.log").write_text(SECRET)
     assert holders(store) == {".zst", ".duckdb", ".log"}
     with duckdb.connect(store.database, read_only=True):

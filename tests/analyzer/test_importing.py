@@ -193,6 +193,7 @@ def test_the_command_says_what_it_read_and_knows_a_file_saved_again(store, tmp_p
     [
         ("id,score\na,1\nb,?\n", []),
         ("id,score\na,1\n", ["--arm", " "]),
+        ("id,score\na,1\n", ["--trial", "0"]),
         ("id,trial,score\na,1,1\na,2,1\n", ["--trial", "1"]),
     ],
 )

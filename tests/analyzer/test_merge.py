@@ -7,9 +7,10 @@ from click.testing import CliRunner
 from memtoll.analyzer.cli import main
 from memtoll.analyzer.database import connect
 from memtoll.analyzer.forget import forget
+from memtoll.analyzer.importing import import_outcomes
 from memtoll.analyzer.merge import merge
 from memtoll.proxy.errors import MemtollError
-from memtoll.proxy.records import Call, RunStart
+from memtoll.proxy.records import Call, Outcome, RunStart
 from memtoll.proxy.store import SegmentReader, Store
 from memtoll.proxy.tape import Tape
 from tests.support.tapes import chat_call, record, score
@@ -108,6 +109,13 @@ def test_two_executions_with_one_name_stay_two_trials(store, nodes):
     assert snapshot(store) == merged
     merge(nodes[1], [store])
     assert sorted(map(len, tasks(nodes[1]).values())) == [1, 1, 1]
+
+
+def test_one_file_imported_on_two_machines_is_pointed_out(store, nodes):
+    for node in nodes:
+        import_outcomes(node, [Outcome(task="a", score=1)], arm="ace", run=node.root.name)
+    arguments = ["merge", *(str(node.root) for node in nodes), "--store", str(store.root)]
+    assert "one and two hold the same outcomes" in CliRunner().invoke(main, arguments).stderr
 
 
 def test_a_forgotten_run_does_not_come_back_even_if_it_went_on_elsewhere(store, nodes):

@@ -61,6 +61,8 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, content):
     [
         *((word, "cp932") for word in ("請求書", "○", "×", "テスト", "東京", "山田 太郎", "A社", "月末締め")),
         *((word, "cp1252") for word in ("Café", "Größe", "don’t", "“so” he", "5 €", "ação", "à la", "é")),
+        ("請求ﾃﾞｰﾀ①", "cp932"),
+        ("齋藤", "cp932"),
         ("Счёт оплачен", "cp1251"),
         ("发票已经支付", "gbk"),
         ("청구서", "cp949"),
