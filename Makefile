@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
+# Tests start many interpreters, and each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench
 
 demo: $(READY)
@@ -34,7 +37,7 @@ $(READY): pyproject.toml setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "memtoll needs Python 3.11+: make PYTHON=python3.11")'
 ifneq ($(shell command -v uv),)
 	test -x $(BIN)/python || uv venv --quiet --seed --python $(PYTHON) .venv
-	uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '.[dev]'
+	uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev]'
 else
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'

@@ -32,10 +32,10 @@ _COMMON = (
 
 @functools.cache
 def _corpus() -> str:
-    """8 MB of text with a Zipf vocabulary, which compresses and tokenises roughly as English does."""
+    """43 MB of text with a Zipf vocabulary, too much for a passage to recur within the tape's window."""
     rng = random.Random(0)
     words = _COMMON.split() + ["".join(rng.choices(_SYLLABLES, k=rng.randint(1, 3))) for _ in range(4000)]
-    return " ".join(rng.choices(words, [1 / rank for rank in range(1, len(words) + 1)], k=1_600_000))
+    return " ".join(rng.choices(words, [1 / rank for rank in range(1, len(words) + 1)], k=8_000_000))
 
 
 def text(rng: random.Random, length: int) -> str:
