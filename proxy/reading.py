@@ -32,7 +32,7 @@ class Reading(Struct, frozen=True):
 
 def read_call(call: Call) -> Reading:
     api = classify(call.method, call.path)
-    upkeep = api == "other" and is_upkeep(call.method, call.path)
+    upkeep = is_upkeep(call.method, call.path)
     if upkeep and call.status < 400:
         return _no_model_call(Response(outcome="truncated" if call.fault else "ok"))
     headers = dict(call.response_headers)

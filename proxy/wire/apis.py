@@ -40,7 +40,9 @@ def classify(method: str, path: str) -> Api:
 
 
 def is_upkeep(method: str, path: str) -> bool:
-    """Whether a request in no model API is known to run no model: a GET, a token count, an upload."""
+    """Whether a request is known to run no model: a GET, a token count, an upload."""
+    if classify(method, path) != "other":
+        return False
     return method != "POST" or any(kind.search(_route(path)) for kind in (_LOOKALIKES, _UPKEEP))
 
 

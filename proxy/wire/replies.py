@@ -1,6 +1,7 @@
 """Reading a response: plain or streamed, whole or broken off. Its bytes decide how, not its headers."""
 
 import codecs
+import itertools
 import re
 from typing import Any
 
@@ -22,6 +23,9 @@ from memtoll.proxy.wire.values import (
     read_json_lines,
 )
 
+# The longest answers have about 130,000 tokens. Each event costs time and memory however small it is.
+_MAX_EVENTS = 500_000
+_MAX_LINES = 3 * _MAX_EVENTS
 _MAX_ERROR_CHARACTERS = 2000
 _MAX_NAME_CHARACTERS = 500
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:([{\[])|(?:data|event|id|retry)?:)")
@@ -41,11 +45,16 @@ class _Body(Struct):
     """The bytes stop inside a document."""
 
 
+_TOO_LONG = _Body([{"error": f"The response cannot be read: it has over {_MAX_EVENTS:,} events."}])
+
+
 def parse_response(
     api: Api, status: int, content_type: str | None, body: bytes, fault: str | None = None
 ) -> Response:
     """Read a decoded body. `api` is what the path suggested; the result's `shape` is what the body is."""
     found = _split(body, content_type or "")
+    if len(found.documents) > _MAX_EVENTS:
+        found = _TOO_LONG
     dialect = _dialect(found.documents)
     draft = _gather(dialect or DIALECTS.get(api), found.documents)
     outcome = _outcome(api, status, found, draft, dialect, fault)
@@ -90,12 +99,14 @@ def _split(body: bytes, content_type: str) -> _Body:
         return _split_stream(body)
     if (value := read_json(body)) is not None:
         return _Body(objects(value), done=True)
-    documents = objects(list(leading_values(body)))
+    documents = objects(list(itertools.islice(leading_values(body), _MAX_EVENTS + 1)))
     return _Body(documents, streamed=True, cut=not documents)
 
 
 def _split_stream(body: bytes) -> _Body:
     """A flawless stream has one document on each `data:` line, which is several times quicker to read."""
+    if len(body) > _MAX_LINES and max(body.count(b"\n"), body.count(b"\r")) > _MAX_LINES:
+        return _TOO_LONG
     lines = body.removeprefix(codecs.BOM_UTF8).splitlines()
     data = [line[5:] for line in lines if line.startswith(b"data:")]
     done = bool(data) and data[-1].strip() == b"[DONE]"

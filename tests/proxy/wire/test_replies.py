@@ -232,3 +232,10 @@ def test_the_service_tier_is_read_where_each_api_states_it():
     fast["usage"] |= {"speed": "fast", "service_tier": "standard"}
     bodies = [completion(service_tier="flex"), answer("responses") | {"service_tier": "priority"}, fast]
     assert [read(body).service_tier for body in bodies] == ["flex", "priority", "fast"]
+
+
+@pytest.mark.parametrize("flood", [b"data: x" + b"\r" * 1_500_001, b"[" + b"{}," * 500_000 + b"{}]"], ids=len)
+def test_a_flood_of_tiny_events_is_refused(flood):
+    response = read(flood)
+    assert response.outcome == "error"
+    assert "over 500,000 events" in response.error
