@@ -182,7 +182,7 @@ def _exchanges(
             prompt=tuple(
                 _turn(m, rules[call["run"]]) for place, m in enumerate(prompt) if place not in repeated
             ),
-            reply=reply and _turn(reply, rules[call["run"]]),
+            reply=_turn(reply, rules[call["run"]]) if reply else None,
         )
 
 

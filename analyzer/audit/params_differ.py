@@ -69,7 +69,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
 
 def _flatten(params: dict[str, Any], prefix: str = "") -> dict[str, str]:
     """Settings by dotted name, as text in which 1 equals 1.0. A null is left out, like an absent key."""
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in params.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{name}.")

@@ -32,10 +32,10 @@ def cost_charts(report: Report) -> Iterator[Chart]:
         (
             cell,
             {
-                "instructions": prompt.instruction_tokens,
-                "tool definitions": prompt.tool_definition_tokens,
                 "history": prompt.history_tokens,
                 "tool results": prompt.tool_result_tokens,
+                "instructions": prompt.instruction_tokens,
+                "tool definitions": prompt.tool_definition_tokens,
                 "injected memory": float(prompt.injected_tokens or 0),
             },
         )
@@ -93,7 +93,8 @@ def _stacked(bars: Bars, unit: str, priced: bool, width: int) -> Spec:
     for row, (cell, parts) in enumerate(bars):
         total = 0.0
         for part in filter(parts.get, parts):
-            segments.append({"row": row, "part": part, "from": total, "to": (total := total + parts[part])})
+            segments.append({"row": row, "part": part, "from": total, "to": total + parts[part]})
+            total += parts[part]
         figure = write(total, at_least=bool(cell.unknown_cost if priced else cell.unknown_usage))
         ends.append({"row": row, "name": label(cell.label), "to": total, "figure": figure})
     axis = {"title": unit, "format": "$~r" if priced else "~s", "tickCount": 3 if narrow else 6}
@@ -104,7 +105,7 @@ def _stacked(bars: Bars, unit: str, priced: bool, width: int) -> Spec:
     )
     legend = {"columns": width // 130, "symbolType": "square", "symbolSize": 200, "symbolStrokeWidth": 0}
     return {
-        "height": len(bars) * (44 if narrow else 28),
+        "height": len(bars) * (44 if narrow else 25),
         "layer": [
             layer(
                 segments,

@@ -27,22 +27,33 @@ def frontier_charts(report: Report) -> Iterator[Chart]:
             "cost",
             "Success against cost",
             "Filled marks, joined by the dashed line, are the frontier: no other cell is both as successful "
-            "and as cheap. These are estimates, and cells that lie close may differ only by chance.",
+            "and as cheap. These are estimates, and cells that lie close may differ only by chance. "
+            "A crowded mark may have no label.",
             functools.partial(_scatter, cells),
         )
 
 
+def _marks(cells: list[Cell]) -> Iterator[dict[str, Any]]:
+    """One for each cell, or one for a whole arm whose cells coincide."""
+    for place, arm in enumerate(dict.fromkeys(cell.arm for cell in cells)):
+        own = [cell for cell in cells if cell.arm == arm]
+        coincide = len(own) > 1 and len({(cell.cost_per_task_usd, cell.success_rate) for cell in own}) == 1
+        lap, turn = divmod(place - 1, len(svg.SERIES))
+        colour = svg.SERIES[turn] if place else svg.INK
+        for cell in own[:1] if coincide else own:
+            yield {
+                "cost": cell.cost_per_task_usd or 0,
+                "success": 100 * (cell.success_rate or 0),
+                "name": label(arm if coincide else cell.label),
+                "frontier": cell.on_frontier,
+                "colour": colour,
+                "fill": colour if cell.on_frontier else svg.PAPER,
+                "shape": svg.SHAPES[(place + max(lap, 0)) % len(svg.SHAPES)],
+            }
+
+
 def _scatter(cells: list[Cell], width: int) -> Spec:
-    arms = list(dict.fromkeys(cell.arm for cell in cells))
-    colours = (svg.INK, *svg.SERIES)
-    rows: list[dict[str, Any]] = [
-        {"cost": cell.cost_per_task_usd or 0, "success": 100 * (cell.success_rate or 0)}
-        | {"name": label(cell.label), "frontier": cell.on_frontier, "colour": colour}
-        | {"shape": svg.SHAPES[place % len(svg.SHAPES)], "fill": colour if cell.on_frontier else svg.PAPER}
-        for cell in sorted(cells, key=lambda cell: not cell.on_frontier)
-        for place in [arms.index(cell.arm)]
-        for colour in [colours[place % len(colours)]]
-    ]
+    rows = sorted(_marks(cells), key=lambda row: not row["frontier"])
     most = 1.15 * max(row["cost"] for row in rows)
     low = 10 * math.floor(min(row["success"] for row in rows) / 10 - 0.3)
     high = 10 * math.ceil(max(row["success"] for row in rows) / 10 + 0.3)

@@ -1,7 +1,9 @@
 """Gains with their intervals: every comparison side by side, and each arm along a factor."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from memtoll.analyzer.render import numbers
 from memtoll.analyzer.render.html import svg
@@ -35,20 +37,26 @@ def gain_charts(report: Report) -> Iterator[Chart]:
             f"so an interval can miss zero and still be inconclusive.{cut}",
             functools.partial(_forest, shown),
         )
-    panels = [
-        (factor, lines[first : first + len(svg.SERIES)])
-        for factor in dict.fromkeys(contrast.factor for contrast in report.contrasts)
-        for lines in [_lines_along(factor, measured)]
-        for first in range(0, len(lines), len(svg.SERIES))
-    ]
-    for place, (factor, lines) in enumerate(panels[:_MOST_PANELS], 1):
+    for place, (factor, lines, span) in enumerate(islice(_panels(report, measured), _MOST_PANELS), 1):
         yield Chart(
             "gain-by-factor" + f"-{place}" * (place > 1),
             "contrasts",
             f"Gain against {label(factor)}",
             "Each arm is set against the baseline at the same value. Bars are 95% intervals.",
-            functools.partial(_along, factor, dict(lines)),
+            functools.partial(_along, factor, lines, span),
         )
+
+
+def _panels(
+    report: Report, comparisons: Sequence[Comparison]
+) -> Iterator[tuple[str, dict[str, list[Comparison]], list[float]]]:
+    """A factor's lines, dealt evenly into panels that share one range of gains."""
+    for factor in dict.fromkeys(contrast.factor for contrast in report.contrasts):
+        if lines := _lines_along(factor, comparisons):
+            ends = [0, *(end for _, points in lines for point in points for end in _points(point).values())]
+            size = math.ceil(len(lines) / math.ceil(len(lines) / len(svg.SERIES)))
+            for first in range(0, len(lines), size):
+                yield factor, dict(lines[first : first + size]), [min(ends) - 3, max(ends) + 3]
 
 
 def _lines_along(factor: str, comparisons: Sequence[Comparison]) -> list[tuple[str, list[Comparison]]]:
@@ -72,7 +80,7 @@ def _forest(comparisons: Sequence[Comparison], width: int) -> Spec:
     rows = [
         _points(comparison)
         | {"row": row, "name": label(comparison.label), "colour": colour, "shape": shape}
-        | {"figure": f"{numbers.points(comparison.gain)}  {comparison.verdict}"}
+        | {"figure": f"{numbers.points(comparison.gain).replace('-', '−')} {comparison.verdict}"}
         | {"fill": svg.PAPER if comparison.verdict == "inconclusive" else colour}
         for row, comparison in enumerate(comparisons)
         for colour, shape in [_VERDICTS[comparison.verdict]]
@@ -84,7 +92,7 @@ def _forest(comparisons: Sequence[Comparison], width: int) -> Spec:
     figure = {"align": "right"} if narrow else {"align": "left", "dx": 12}
     text = {"y": y, "text": {"field": "figure"}, "color": given("colour")}
     return {
-        "height": len(rows) * (42 if narrow else 30),
+        "height": len(rows) * (42 if narrow else 25),
         "layer": [
             layer([{"gain": 0}], {"type": "rule", "color": svg.MUTED}, x=x),
             layer(
@@ -110,7 +118,7 @@ def _forest(comparisons: Sequence[Comparison], width: int) -> Spec:
     }
 
 
-def _along(factor: str, lines: dict[str, list[Comparison]], width: int) -> Spec:
+def _along(factor: str, lines: dict[str, list[Comparison]], span: list[float], width: int) -> Spec:
     values = sorted({point.factors[factor] for points in lines.values() for point in points}, key=value_order)
     gap = min(0.06, 0.5 / len(lines))  # between the arms at one value, so that their intervals stay apart
     rows = [
@@ -122,9 +130,9 @@ def _along(factor: str, lines: dict[str, list[Comparison]], width: int) -> Spec:
     ticks = [{"at": place, "value": label(value)} for place, value in enumerate(values)]
     axis = {"title": label(factor), "labels": False, "grid": False, "titlePadding": 28, "titleLimit": width}
     x = number("at", axis=axis, scale={"domain": [-0.5, len(values) - 0.5], "nice": False})
-    y = number("gain", axis=_AXIS, scale={"padding": 10})
+    y = number("gain", axis=_AXIS, scale={"domain": span, "nice": False})
     names = list(lines)
-    colour = keyed("name", names, svg.SERIES, legend={"columns": width // 160, "symbolStrokeWidth": 0})
+    colour = keyed("name", names, svg.SERIES, legend={"columns": width // 110, "symbolStrokeWidth": 0})
     tick = {"type": "text", "dy": 14, "color": svg.MUTED, "limit": (width - 60) // len(values)}
     return {
         "height": 240,

@@ -23,7 +23,6 @@ from memtoll.proxy.text import printable
 
 MOST_TABLE_ROWS = 500
 
-_FIRST_GRID_ROWS = 16
 _BEFORE_THE_GRID = ("answer", "outcomes", "comparisons", "contrasts", "strata")
 
 
@@ -56,7 +55,6 @@ def render_html(report: Report, db: DuckDBPyConnection | None = None) -> str:
         widths={"wide": svg.WIDE, "narrow": svg.NARROW},
         grid=grid,
         grid_after=[section.key for section in document.sections if section.key in _BEFORE_THE_GRID][-1],
-        first_grid_rows=_FIRST_GRID_ROWS,
         most_table_rows=MOST_TABLE_ROWS,
         symbols=SYMBOLS,
         transcripts=transcripts,

@@ -1,4 +1,4 @@
-// The grid's buttons and the transcript reader. Text from the data is only ever put in text nodes.
+// The transcript reader, and folding. Text from the data is only ever put in text nodes.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -79,15 +79,20 @@ grid?.addEventListener("click", (event) => {
   if (cell) openTask(cell.parentElement, cell.cellIndex - 1);
 });
 
-const more = byId("more");
-if (more) {
-  const labels = [more.textContent, "Show fewer"];
-  const toggle = () => {
-    const folded = grid.classList.toggle("folded");
-    more.textContent = labels[folded ? 0 : 1];
-    more.setAttribute("aria-expanded", String(!folded));
+// Long tables and lists start folded. Without this script, and in print, they are whole.
+for (const list of document.querySelectorAll("[data-fold]")) {
+  const rest = [...list.children].slice(Number(list.dataset.fold));
+  const button = element("button", "unfold");
+  const fold = (folded) => {
+    for (const entry of rest) entry.classList.toggle("folded", folded);
+    button.textContent = folded ? `Show all ${list.children.length} ${list.dataset.noun}` : "Show fewer";
+    button.ariaExpanded = String(!folded);
   };
-  more.addEventListener("click", toggle);
-  more.hidden = false;
-  toggle();
+  button.addEventListener("click", () => {
+    const folding = button.ariaExpanded === "true";
+    fold(folding);
+    if (folding) button.scrollIntoView({ block: "nearest" });
+  });
+  (list.closest(".scroll") ?? list).after(button);
+  fold(true);
 }

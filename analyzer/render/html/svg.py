@@ -62,7 +62,7 @@ _CONFIG = {
     "axis": _TYPE
     | {"labelColor": MUTED, "titleColor": MUTED, "gridColor": RULE, "titlePadding": 8, "labelPadding": 6}
     | {"domain": False, "ticks": False, "labelFlush": False},
-    "legend": _TYPE | {"labelColor": INK, "orient": "top", "title": None, "offset": 12, "labelLimit": 140},
+    "legend": _TYPE | {"labelColor": INK, "orient": "top", "title": None, "offset": 12, "labelLimit": 110},
 }
 
 
