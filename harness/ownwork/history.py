@@ -58,6 +58,10 @@ def read_history(path: Path) -> History:
         entries, notes = _from_paragraphs(path), []
     else:
         entries, notes = _from_table(path)
+    if empty := [entry.id for entry in entries if not entry.text]:
+        notes.append(
+            f"The history leaves out {len(empty)} of its records for having no text, such as {empty[0]}."
+        )
     entries = [entry for entry in entries if entry.text]
     if not entries:
         raise InputError(

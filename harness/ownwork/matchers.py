@@ -6,6 +6,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+from memtoll.analyzer.tables.values import number
 from memtoll.harness.ownwork.columns import text_of
 from memtoll.harness.ownwork.settings import Match
 from memtoll.harness.ownwork.words import mentions, normalise
@@ -23,7 +24,7 @@ _NO_ANSWER = {
     "未知",
 }
 _TRUTHS = {"true": True, "yes": True, "はい": True, "false": False, "no": False, "いいえ": False}
-_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
+_FIGURES = re.compile(r"-?(?!0\d)\d[\d., ]*(?:e[-+]?\d+)?")  # 007 is a code
 _NUMBER = re.compile(
     r"(?P<minus>(?<![\w.])[-−][$€£¥]?)?(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e[-+]?\d{1,3}(?!\d))?|\.\d+)",
     re.ASCII,
@@ -39,15 +40,16 @@ def number_in(value: Any) -> Decimal | None:
     text = value if isinstance(value, str) else "" if isinstance(value, list | dict) else text_of(value)
     found = list(_NUMBER.finditer(normalise(text)))
     if len(found) != 1:
-        return None
+        whole = number(text, ",")  # such as 12,5 or 1 200, which can be read in no other way
+        return None if whole is None else Decimal(repr(whole))
     return Decimal(found[0]["digits"].replace(",", "")) * (-1 if found[0]["minus"] else 1)
 
 
 def _exact(answer: Any, expected: Any, rule: Match) -> bool:
-    """As text, since a CSV has no types. Where either is a JSON number, 1.50 is still 1.5."""
+    """As text, since a CSV has no types. But a JSON number has no spelling, so 1200 is also "1,200.00"."""
     texts = text_of(answer), text_of(expected)
-    if float in (type(answer), type(expected)) and all(map(_PLAIN_NUMBER.fullmatch, texts)):
-        return Decimal(texts[0]) == Decimal(texts[1])
+    if {int, float} & {type(answer), type(expected)} and all(_FIGURES.fullmatch(normalise(t)) for t in texts):
+        return number_in(answer) == number_in(expected)
     return texts[0] == texts[1]
 
 

@@ -101,7 +101,7 @@ def _draw_lessons(prompt: str) -> str:
     lines = _material(prompt)
     table = _facts(lines) if "table" in prompt.partition("<notes>")[0] else []
     lessons = [_LABEL.sub("", line.text) for line in lines if line.is_lesson]
-    return "\n".join(dict.fromkeys(table + lessons))
+    return "\n".join(dict.fromkeys(table + lessons)) or "NOTHING"
 
 
 def _reflect(prompt: str) -> str:

@@ -36,7 +36,9 @@ def test_a_folder_of_notes_is_ordered_by_the_dates_in_names_and_openings(write, 
         Record("clients/b", "2025-01-05", "Date: 2025/1/5\n締め日は20日です。"),
         Record("2025-03-01 call", "2025-03-01", "The term is now 45 days."),
     )
-    assert "scan.pdf" in history.notes[0] and "2 of the history's 4 records have no date" in history.notes[1]
+    not_text, empty, undated = history.notes
+    assert "scan.pdf" in not_text and "such as empty" in empty
+    assert "2 of the history's 4 records have no date" in undated
 
 
 def test_a_table_of_history_keeps_its_other_columns_and_sorts_by_time(write):

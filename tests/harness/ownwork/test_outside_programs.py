@@ -62,7 +62,9 @@ def test_the_demo_on_a_real_model_records_the_tokens_that_the_server_reported(me
     assert "stand-in" not in printed and "8 of 8 answers identical" in printed
     sent = {call.id: reported_usage(call) for call in calls(store) if call.origin == "upstream"}
     with connect(store) as db:
-        query = "SELECT call_id, input_tokens, output_tokens, usage_source, stream FROM calls WHERE NOT replayed"
+        query = (
+            "SELECT call_id, input_tokens, output_tokens, usage_source, stream FROM calls WHERE NOT replayed"
+        )
         rows = db.sql(query).fetchall()
     assert len(sent) == 25 and {row[0]: row[1:3] for row in rows} == sent
     assert {row[3:] for row in rows} == {("reported", stream)}
@@ -85,7 +87,11 @@ def test_the_mem0_example_builds_recalls_and_is_restored_from_the_tape(tmp_path,
     with Upstream(answer) as upstream:
         file = write_study(tmp_path, 'embedding_model = "e"', upstream=upstream.base_url, arms=arm)
         assert rates(run_scrubbed(python, file, store)) == {"none": 0, "mem0": 1}
-        made = {(call.purpose, call.task) for call in calls(store) if call.arm == "mem0" and call.purpose != "task"}
+        made = {
+            (call.purpose, call.task)
+            for call in calls(store)
+            if call.arm == "mem0" and call.purpose != "task"
+        }
         assert made == {("extraction", None), ("retrieval", "gate"), ("retrieval", "wifi")}
         (saved,) = tmp_path.glob("study-output/memories/*/memory.txt")
         assert saved.read_text().split("\n\n") == ["The gate code is 4471.", "The wifi password is tulip.\n"]
@@ -106,7 +112,9 @@ def anthropic_stream(text):
         {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 7}},
         {"type": "message_stop"},
     ]
-    return stream_reply([f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events])
+    return stream_reply(
+        [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
+    )
 
 
 def test_claude_code_answers_with_no_tools_through_the_proxy(tmp_path, store):
@@ -118,7 +126,9 @@ def test_claude_code_answers_with_no_tools_through_the_proxy(tmp_path, store):
         if not request.path.partition("?")[0].endswith("/messages"):
             return Reply({})
         asked.append(request.json)
-        content = next(message for message in request.json["messages"] if message["role"] == "user")["content"]
+        content = next(message for message in request.json["messages"] if message["role"] == "user")[
+            "content"
+        ]
         return anthropic_stream(reply([content if isinstance(content, str) else content[-1]["text"]]))
 
     with Upstream(answer) as upstream:
