@@ -156,6 +156,8 @@ def command(
         for remark in table.notes:
             note(remark)
     options = ReportOptions(side_tables=side_tables, **settings)
+    if side_tables and not (options.by or options.cluster):
+        note("--attributes has no effect without --by or --cluster, which name a column to use.")
     own_prices = Prices.from_options(price, prices) if price is not None or prices else None
     form = form or _SUFFIXES.get(output.suffix.lower() if output else "", "text")
 

@@ -8,7 +8,7 @@ from memtoll.analyzer.report.model import Report
 
 _TITLE = "Does memory help, and what does it cost?"
 _STAND_IN = (
-    "Answers in this report came from a rule-based stand-in, not from a language model. "
+    "Answers in this report came from a stand-in, not from a language model. "
     "The figures say nothing about any real model."
 )
 

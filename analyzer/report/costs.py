@@ -18,8 +18,8 @@ Number = TypeVar("Number", int, float)
 
 
 def exact_sum(column: str) -> str:
-    """SQL for a sum of floats that is the same in any order."""
-    return f"sum({column}::DECIMAL(38, 12))::DOUBLE"
+    """SQL for a sum of floats that is the same in any order. A nonsensical value, over 1e26, is unknown."""
+    return f"sum(TRY_CAST({column} AS DECIMAL(38, 12)))::DOUBLE"
 
 
 def fetch(db: DuckDBPyConnection, query: str) -> list[dict[str, Any]]:

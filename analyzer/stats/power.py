@@ -37,6 +37,8 @@ def power(tasks: int, gain: float, harm: float = 0.0, alpha: float = ALPHA) -> f
 
 def tasks_needed(gain: float, harm: float = 0.0, alpha: float = ALPHA, target: float = POWER) -> int | None:
     """The fewest tasks that reach the target power. None if even `MOST_TASKS` do not."""
+    if gain * MOST_TASKS < 1:
+        return None
     differ = gain + 2 * harm
     spread = ndtri(1 - alpha / 2) * math.sqrt(differ) + ndtri(target) * math.sqrt(max(differ - gain**2, 0))
     approximate = math.ceil((spread / gain) ** 2 + 1.5 / gain)  # Connor (1987), allowing for discreteness

@@ -77,7 +77,6 @@ def effect_columns(effect: Effect) -> dict[str, Entry]:
         "Harmed": count(effect.harmed),
         "Gain": points(effect.gain),
         "95% interval": effect.interval and points_range(effect.interval),
-        "p": effect.p is not None and p_value(effect.p),
     }
 
 
@@ -91,6 +90,7 @@ def gains(report: Report) -> Section:
             "Cell": c.label,
             "Against": not c.baseline.factors.items() <= c.factors.items() and c.baseline.label,
             **effect_columns(c),
+            "p": c.p is not None and p_value(c.p),
             "Holm p": adjusted > 1 and ("primary" if c.primary else p_value(c.p_adjusted)),
             "Verdict": c.verdict,
         }

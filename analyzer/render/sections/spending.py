@@ -3,7 +3,8 @@
 from memtoll.analyzer.render.numbers import count, counted, rate, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.report.blocks import Section, Table
-from memtoll.analyzer.report.model import ModelPrice, Report, Spending
+from memtoll.analyzer.report.ledger import ModelPrice, Spending
+from memtoll.analyzer.report.model import Report
 
 
 def build(report: Report) -> Section:

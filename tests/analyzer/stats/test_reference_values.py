@@ -85,7 +85,7 @@ def test_five_tasks_can_detect_nothing():
 def test_the_approximation_for_many_tasks_is_within_a_percent():
     needed = power.tasks_needed(0.02, 0.15)
     assert power.power(round(needed * 0.99), 0.02, 0.15) < 0.8 < power.power(round(needed * 1.01), 0.02, 0.15)
-    assert power.tasks_needed(1e-5, 0.2) is None
+    assert power.tasks_needed(1e-5, 0.2) is None and power.tasks_needed(1e-300) is None
 
 
 @settings(max_examples=60)
