@@ -17,6 +17,7 @@ from msgspec import Struct
 from memtoll import analyzer, harness, proxy, sql
 from memtoll.analyzer.tables import spreadsheet_safe
 from memtoll.harness.study.outputs import HTML, JSON, MARKDOWN, VERDICT
+from memtoll.harness.study.plan import Plan
 
 FORMAT = 1
 
@@ -73,12 +74,13 @@ def results_csv(db: DuckDBPyConnection) -> str:
     return text.getvalue()
 
 
-def pinned_prices(db: DuckDBPyConnection) -> list[dict[str, Any]]:
-    """The rates of each model and tier that was used, in USD per million tokens."""
+def pinned_prices(db: DuckDBPyConnection, plan: Plan) -> dict[str, Any]:
+    """The plan's own prices, and the rates of each model and tier that calls used. USD per million tokens."""
     rates = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
     query = db.sql(f"""
         SELECT DISTINCT model, price, price_source AS source, from_tokens,
             {", ".join(f"{rate}_usd_per_mtok AS {rate}" for rate in rates)}, per_call_usd AS per_call
         FROM model_prices ORDER BY ALL
     """)
-    return [dict(zip(query.columns, row, strict=True)) for row in query.fetchall()]
+    used = [dict(zip(query.columns, row, strict=True)) for row in query.fetchall()]
+    return {"plan": {"flat": plan.price, "by_model": plan.prices}, "calls": used}

@@ -15,7 +15,8 @@ _TOKEN = re.compile(r"-?\d+(?:[.,]\d+)*|[^\W\d_]+")
 
 
 def _tokens(text: str) -> str:
-    return f" {' '.join(_TOKEN.findall(text.replace(chr(92), '')))} "
+    plain = text.replace("\\", "").replace("−", "-")
+    return f" {' '.join(_TOKEN.findall(plain))} "
 
 
 def _lacking(page: str, passages: Iterable[str]) -> Iterator[str]:

@@ -52,15 +52,16 @@ def figure_tables(report: Report) -> tuple[list[dict[str, str]], list[dict[str, 
 def _frozen(snapshot: Snapshot, lock: Lock | None) -> Iterator[Item]:
     for number, revision in enumerate(lock.revisions if lock else ()):
         what = f"Deviation {number}" if number else "Locked"
-        yield Item(f"{revision.at}, plan {revision.snapshot.design}", label=what)
+        when = revision.at.replace("T", " ").replace("Z", " UTC")
+        yield Item(f"{when}, plan {revision.snapshot.design}", label=what)
     yield Item(snapshot.file, label="SHA-256 of the study's file")
     for label, checkout in snapshot.checkouts.items():
         state = "with uncommitted changes" if checkout.dirty else "clean"
         yield Item(f"commit {checkout.commit}, {state}", label=f"Code in {label}")
     if snapshot.inputs:
-        yield Item("", tuple(f"{label}: {value}" for label, value in snapshot.inputs.items()), "Inputs")
+        yield Item("Inputs", tuple(f"{label}: {value}" for label, value in snapshot.inputs.items()))
     if not snapshot.imported:
-        yield Item("", tuple(f"{arm}: {value}" for arm, value in snapshot.rules.items()), "Rules")
+        yield Item("Each arm's rules", tuple(f"{arm}: {value}" for arm, value in snapshot.rules.items()))
 
 
 def _checking(manifest: Manifest) -> Section:
@@ -71,7 +72,7 @@ def _checking(manifest: Manifest) -> Section:
         "Checking this receipt",
         paragraph(
             "`memtoll study verify DIR` checks the sums and recomputes every figure and verdict, offline.",
-            f"The bundle was made {held} prompts and responses, by {versions}.",
+            f"The bundle was made {held} its tape, by {versions}.",
         ),
         aside(
             "That shows that the files agree with one another. The times are the author's own: to prove",

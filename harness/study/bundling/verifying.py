@@ -111,8 +111,9 @@ class _Verifier:
                 raise ValueError("it states no known format")
         with self._reading(layout.SNAPSHOT):
             snapshot = msgspec.json.decode(self._text(layout.SNAPSHOT), type=Snapshot)
-        if manifest and snapshot:
+        if manifest:
             self._check_names(manifest)
+        if manifest and snapshot:
             self._recompute(manifest, snapshot, self._plan(snapshot))
 
     def _check_names(self, manifest: layout.Manifest) -> None:
@@ -144,11 +145,11 @@ class _Verifier:
     def _recompute(self, manifest: layout.Manifest, snapshot: Snapshot, lock: Lock | None) -> None:
         same_code = manifest.code == layout.code_digest()
         with self._reading(layout.ROWS):
-            prices = snapshot.plan().own_prices()
-            with open_rows(self.folder / layout.ROWS, prices=prices) as rows:
+            plan = snapshot.plan()
+            with open_rows(self.folder / layout.ROWS, prices=plan.own_prices()) as rows:
                 if manifest.bodies:
                     self._check_tape(rows, manifest, same_code)
-                self._check_json(layout.PRICES, layout.pinned_prices(rows), same_code)
+                self._check_json(layout.PRICES, layout.pinned_prices(rows, plan), same_code)
                 self.result.analysed = analyse(rows, snapshot, lock, "test")
                 self._check_results(rows)
         if analysed := self.result.analysed:

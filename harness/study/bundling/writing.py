@@ -46,7 +46,7 @@ def write_bundle(study: Study, store: Store, target: Path, *, bodies: bool = Tru
     draft = target.with_name(f".{target.name}.{new_id()}")
     draft.mkdir(parents=True)
     try:
-        with tempfile.TemporaryDirectory(prefix="bundle-", dir=store.root) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".scratch-", dir=store.root) as scratch:
             analysed = _fill(draft, study, lock, store, Store(Path(scratch)), bodies)
         target.mkdir(exist_ok=True)
         for path in sorted(draft.iterdir(), key=lambda path: path.name == layout.SUMS):
@@ -67,7 +67,7 @@ def _fill(folder: Path, study: Study, lock: Lock | None, store: Store, copy: Sto
     with connect(copy, prices=study.prices) as whole:
         save_rows(whole, folder / layout.ROWS)
         with open_rows(folder / layout.ROWS, prices=study.prices) as rows:
-            write_json(folder / layout.PRICES, layout.pinned_prices(rows))
+            write_json(folder / layout.PRICES, layout.pinned_prices(rows, study.plan))
             analysed = analyse(rows, snapshot, lock, "test")
             write_text(folder / layout.RESULTS, layout.results_csv(rows))
             narrow(whole, analysed.runs, None, snapshot.tasks["test"])

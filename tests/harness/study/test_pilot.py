@@ -1,0 +1,19 @@
+import math
+import random
+
+from memtoll.harness.study.pilot import project
+
+
+def test_the_projections_interval_covers_the_full_cost():
+    chance, covered = random.Random(1), 0
+    for _ in range(500):
+        costs = [chance.lognormvariate(0, 0.4) for _ in range(50)]
+        low, high = project(costs[:5], 50, 1).interval
+        covered += low <= math.fsum(costs) <= high
+    assert 0.91 <= covered / 500 <= 0.98
+
+
+def test_nothing_is_uncertain_once_every_episode_has_run():
+    assert project([1, 2, 3], 3, 1).interval == (6, 6)
+    assert project([1, 2, 3], 3, 2).usd == 12
+    assert project([1], 3, 1).interval is None
