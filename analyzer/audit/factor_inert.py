@@ -113,7 +113,7 @@ def _finding(
     for arm, seen in values.items():
         arms[series(sorted(seen, key=value_order))].append(arm)
     where = ", or ".join(f"for {series(names)} between {span}" for span, names in arms.items())
-    is_budget = subject.budget(inert[0]) is not None
+    is_budget = all(subject.budget(step) and not prompts[step.low].truncated for step in inert)
 
     def line(step: Step) -> str:
         other = f"{factor}={subject.factors(step.high)[factor]}"

@@ -91,6 +91,8 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
     if not pairs:
         yield NotRun(CODE, "no arm with a baseline has task calls recorded" if subject.recorded else NO_CALLS)
         return
+    if unchecked := [arm for _, arm in subject.pairs if arm not in subject.recorded]:
+        yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}")
     cells = {cell: _Cell(*figures) for cell, *figures in subject.rows(_CELLS)}
     pooled = {
         cell

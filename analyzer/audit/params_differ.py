@@ -30,6 +30,8 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
         reason = "no comparison has task calls recorded on both sides" if subject.recorded else NO_CALLS
         yield NotRun(CODE, reason)
         return
+    if unchecked := [pair[1] for pair in subject.pairs if pair not in pairs]:
+        yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}, or for the baseline")
     sent: dict[int, Settings] = defaultdict(list)
     untagged = set()
     for cell, tagged, model, params, calls in subject.rows(_SETTINGS):

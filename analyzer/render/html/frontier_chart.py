@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -12,8 +13,8 @@ from memtoll.analyzer.report.model import Cell, Report
 
 _HEIGHT = 280
 _MARGIN = 60  # the y axis and the padding, in pixels
-_LONGEST_LABEL = 150
-_CHARACTER = 0.56 * svg.FONT_SIZE  # a typical width
+_LONGEST_LABEL = 190
+_CHARACTER = 0.53 * svg.FONT_SIZE  # a typical width
 _REACH = 9  # from a point's centre to its label
 
 Box = tuple[float, float, float, float]
@@ -34,22 +35,26 @@ def frontier_charts(report: Report) -> Iterator[Chart]:
 
 
 def _marks(cells: list[Cell]) -> Iterator[dict[str, Any]]:
-    """One for each cell, or one for a whole arm whose cells coincide."""
-    for place, arm in enumerate(dict.fromkeys(cell.arm for cell in cells)):
-        own = [cell for cell in cells if cell.arm == arm]
-        coincide = len(own) > 1 and len({(cell.cost_per_task_usd, cell.success_rate) for cell in own}) == 1
+    """Cells that coincide share a mark, on which an arm's name stands for all of its cells."""
+    sizes = Counter(cell.arm for cell in cells)
+    points: dict[tuple[float, float], list[Cell]] = {}
+    for cell in cells:
+        points.setdefault((cell.cost_per_task_usd or 0, cell.success_rate or 0), []).append(cell)
+    for (cost, success), here in points.items():
+        present = Counter(cell.arm for cell in here)
+        names = (cell.arm if present[cell.arm] == sizes[cell.arm] else cell.label for cell in here)
+        place = list(sizes).index(here[0].arm)
         lap, turn = divmod(place - 1, len(svg.SERIES))
         colour = svg.SERIES[turn] if place else svg.INK
-        for cell in own[:1] if coincide else own:
-            yield {
-                "cost": cell.cost_per_task_usd or 0,
-                "success": 100 * (cell.success_rate or 0),
-                "name": label(arm if coincide else cell.label),
-                "frontier": cell.on_frontier,
-                "colour": colour,
-                "fill": colour if cell.on_frontier else svg.PAPER,
-                "shape": svg.SHAPES[(place + max(lap, 0)) % len(svg.SHAPES)],
-            }
+        yield {
+            "cost": cost,
+            "success": 100 * success,
+            "name": label(", ".join(dict.fromkeys(names))),
+            "frontier": here[0].on_frontier,
+            "colour": colour,
+            "fill": colour if here[0].on_frontier else svg.PAPER,
+            "shape": svg.SHAPES[(place + max(lap, 0)) % len(svg.SHAPES)],
+        }
 
 
 def _scatter(cells: list[Cell], width: int) -> Spec:

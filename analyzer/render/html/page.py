@@ -8,6 +8,7 @@ Invariants:
 
 import base64
 import hashlib
+from dataclasses import replace
 from importlib import resources
 
 import jinja2
@@ -38,6 +39,7 @@ def _shown(value: object) -> object:
 def render_html(report: Report, db: DuckDBPyConnection | None = None) -> str:
     """Without `db`, the page has no transcripts."""
     document = compose(report)
+    keys = [section.key for section in document.sections]
     grid = grid_of(report)
     transcripts = embedded.embed(db, grid) if db else embedded.Embedded()
     script = _asset("report.js")
@@ -51,10 +53,10 @@ def render_html(report: Report, db: DuckDBPyConnection | None = None) -> str:
     )
     return environment.from_string(_asset("report.html.j2")).render(
         document=document,
-        charts=charts_of(report),
+        charts=[c if c.section in keys else replace(c, section="cost") for c in charts_of(report)],
         widths={"wide": svg.WIDE, "narrow": svg.NARROW},
         grid=grid,
-        grid_after=[section.key for section in document.sections if section.key in _BEFORE_THE_GRID][-1],
+        grid_after=[key for key in keys if key in _BEFORE_THE_GRID][-1],
         most_table_rows=MOST_TABLE_ROWS,
         symbols=SYMBOLS,
         transcripts=transcripts,

@@ -71,7 +71,7 @@ class Chart:
     name: str
     """Fit for a file name and an HTML id."""
     section: str
-    """The key of the report's section that it belongs in."""
+    """The key of the report's section that it belongs in. Without that section, it goes with the costs."""
     title: str
     caption: str
     spec: Callable[[int], Spec]

@@ -60,3 +60,4 @@ def test_it_cannot_tell_sampling_from_memory_without_a_rule(check):
 
 def test_it_cannot_run_without_the_arms_calls(check):
     assert check("none", "imported").not_run == ["no arm with a baseline has task calls recorded"]
+    assert check("none", "injects", "imported").not_run == ["no task calls were recorded for imported"]

@@ -67,3 +67,4 @@ def test_it_cannot_run_without_calls_on_both_sides(check):
     verdict = check("none", "imported")
     assert verdict.not_run == ["no comparison has task calls recorded on both sides"]
     assert not verdict.findings and not verdict.passed
+    assert "recorded for imported" in check("none", "nulls", "imported").not_run[0]

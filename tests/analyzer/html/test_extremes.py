@@ -27,3 +27,13 @@ def test_thousands_of_tasks_and_long_episodes_make_a_small_page_that_keeps_the_h
     assert arm.summary == "trial 2, score 0"
     assert [call.number for call in arm.calls] == [*range(1, 41), *range(61, 101)]
     assert "characters left out" in kept.turns[0].pieces[0].text
+
+
+def test_calls_alone_with_no_tasks_scores_or_prices_still_make_a_page(store):
+    record(store, "first-try", [{}])
+
+    with connect(store) as db:
+        page = render_html(build_report(db, ReportOptions()), db)
+
+    assert "Tokens by purpose" in page
+    assert 'id="grid"' not in page
