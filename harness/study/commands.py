@@ -162,7 +162,13 @@ class Commands(Kind[CommandsPlan]):
 
     def checkouts(self, cell: CellName) -> Mapping[str, Path]:
         invocation = self._invocation(cell)
-        return {invocation.filled(invocation.runner.cwd or "."): self._cwd(cell)}
+        cwd = self._cwd(cell)
+        scripts = invocation.scripts(cwd, self.file.parent)
+        elsewhere = {f"the folder of {written}": path.parent for written, path in scripts}
+        folders = {
+            label: it for label, it in elsewhere.items() if not it.resolve().is_relative_to(cwd.resolve())
+        }
+        return {invocation.filled(invocation.runner.cwd or "."): cwd, **folders}
 
     def parallel(self) -> int:
         apart = all("out" in placeholders.names_in([it.results or ""]) for it in self._runners.values())

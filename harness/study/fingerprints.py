@@ -3,7 +3,7 @@
 import hashlib
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,8 @@ class Checkout(msgspec.Struct, frozen=True):
     """Some tracked file differs from the commit."""
     content: str
     """A hash of the tracked files as they stand. It alone says whether the code changed."""
+    holds_study: bool
+    """The study lives in the same repository, so committing the study itself moves `commit`."""
 
 
 def _git(folder: Path, *arguments: str) -> bytes:
@@ -72,16 +74,23 @@ def _git(folder: Path, *arguments: str) -> bytes:
     return subprocess.run(command, capture_output=True, check=True, stdin=subprocess.DEVNULL).stdout
 
 
-def checkout_of(folder: Path, ignored: Iterable[Path]) -> Checkout | None:
-    """The state of the tracked files under `folder`, less `ignored`. None if git tracks nothing there."""
+def checkout_of(folder: Path, own_files: Sequence[Path]) -> Checkout | None:
+    """The state of the repository that `folder` is in, or None if git tracks nothing in that folder.
+
+    In the study's own repository only what is under `folder` counts, less the study's `own_files`.
+    """
     try:
+        top = Path(os.fsdecode(_git(folder, "rev-parse", "--show-toplevel").removesuffix(b"\n")))
+        holds_study = own_files[0].resolve().is_relative_to(top)
+        if not holds_study and _git(folder, "ls-files"):
+            folder = top
         commit = _git(folder, "rev-parse", "HEAD").decode().strip()
         staged = _git(folder, "ls-files", "--stage", "-z").split(b"\0")[:-1]
         changed = _git(folder, "diff", "HEAD", "--name-only", "--relative", "--no-renames", "-z")
     except (OSError, subprocess.CalledProcessError):
         return None
     root = folder.resolve()
-    skipped = tuple(os.fsencode(os.path.relpath(path.resolve(), root)) + b"/" for path in ignored)
+    skipped = tuple(os.fsencode(os.path.relpath(path.resolve(), root)) + b"/" for path in own_files)
     blobs = {name: entry.split()[1].decode() for entry, _, name in (line.partition(b"\t") for line in staged)}
     blobs = {name: blob for name, blob in blobs.items() if not (name + b"/").startswith(skipped)}
     dirty = [name for name in changed.split(b"\0")[:-1] if not (name + b"/").startswith(skipped)]
@@ -93,4 +102,5 @@ def checkout_of(folder: Path, ignored: Iterable[Path]) -> Checkout | None:
             blobs.pop(name, None)
     if not blobs:
         return None
-    return Checkout(commit, bool(dirty), digest({name.hex(): blob for name, blob in blobs.items()}))
+    content = digest({name.hex(): blob for name, blob in blobs.items()})
+    return Checkout(commit, bool(dirty), content, holds_study)

@@ -42,8 +42,13 @@ KINDS = {
 }
 """The value of `kind` in the file, and the module that holds its class as `KIND`."""
 
-TEMPLATES = {"starter": "commands", "evomembench": "commands", "results": "results", "own-work": "own-work"}
-"""Each template of `study init`, and the kind that writes it."""
+TEMPLATES = {
+    "starter": ("commands", {"model"}),
+    "evomembench": ("commands", {"model", "upstream", "checkout", "python"}),
+    "results": ("results", set()),
+    "own-work": ("own-work", {"model", "upstream", "language", "size", "seed", "history", "tasks", "dev"}),
+}
+"""Each template of `study init`, the kind that writes it, and the `TemplateOptions` that it takes."""
 
 UNSET = "CHANGE-ME"
 """What a template writes for a value that only the user knows. A plan that still holds one is refused."""

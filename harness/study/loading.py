@@ -167,7 +167,11 @@ def init_study(folder: Path, template: str, options: TemplateOptions) -> list[Pa
             f"There is no template {template!r}.{did_you_mean(template, TEMPLATES)} "
             f"The templates are {', '.join(TEMPLATES)}."
         )
-    texts = kind_named(TEMPLATES[template]).template(template, options)
+    kind, taken = TEMPLATES[template]
+    for other, (_, names) in TEMPLATES.items():
+        for name in sorted(name for name in names - taken if getattr(options, name) is not None):
+            raise InputError(f"The template {template} takes no --{name}. Did you mean --template {other}?")
+    texts = kind_named(kind).template(template, options)
     files = {folder / name: text for name, text in texts.items()}
     for path in files:
         if path.exists() or path.is_symlink():

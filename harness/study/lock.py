@@ -134,12 +134,6 @@ def describe_lock(study: Study, revision: Revision | None) -> Iterator[str]:
     if len(lock.revisions) > 1:
         yield f"Recorded deviation {len(lock.revisions) - 1} in {study.lock_file}, after {before}:"
         yield from (f"  {change}" for change in revision.changes or ["the plan itself is as it was"])
-        old = {cell.label: cell.identities["test"] for cell in lock.revisions[-2].snapshot.cells}
-        renewed = [
-            it.label for it in snapshot.cells if old.get(it.label) not in (None, it.identities["test"])
-        ]
-        if renewed and revision.episodes_before:
-            yield f"Earlier episodes no longer count for {', '.join(renewed)}."
         return
     yield f"Locked plan {snapshot.design[:12]} in {study.lock_file}. Publish that file to pre-register it."
     yield from (f"  claim: {statement(claim, study.plan)}" for claim in study.plan.claims)

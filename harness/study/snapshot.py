@@ -59,7 +59,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
 
 def changes(old: Snapshot, new: Snapshot) -> tuple[str, ...]:
-    """What differs, a line each. A new commit that leaves the runner's files as they were is no change."""
+    """What differs, a line each."""
     found = list(_changed_settings(old.settings, new.settings, ""))
     if not found and old.settings_digest != new.settings_digest:
         found.append("a value that is withheld here (a key, a variable or a local path) changed")
@@ -69,11 +69,20 @@ def changes(old: Snapshot, new: Snapshot) -> tuple[str, ...]:
     found += _changed_hashes("the rules of the arm", old.rules, new.rules)
     for label in sorted(old.checkouts.keys() | new.checkouts.keys()):
         before, after = old.checkouts.get(label), new.checkouts.get(label)
-        if (before and before.content) != (after and after.content):
+        if _code(before) != _code(after):
             found.append(f"the code in {label}: {checkout_state(before)} -> {checkout_state(after)}")
+    earlier = {cell.label: cell.identities["test"] for cell in old.cells}
+    if renewed := [
+        it.label for it in new.cells if earlier.get(it.label) not in (None, it.identities["test"])
+    ]:
+        found.append(f"any earlier episodes no longer count for {', '.join(renewed)}")
     if not found and old.design != new.design:
-        found.append("the tasks, or what their cells send, changed")
+        found.append("the tasks or their scoring changed")
     return tuple(found)
+
+
+def _code(checkout: Checkout | None) -> tuple[str, str | None] | None:
+    return checkout and (checkout.content, None if checkout.holds_study else checkout.commit)
 
 
 def checkout_state(checkout: Checkout | None) -> str:

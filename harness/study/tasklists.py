@@ -10,6 +10,7 @@ from memtoll.analyzer.importers.cells import as_text
 from memtoll.analyzer.importers.columns import TASK_NAMES
 from memtoll.analyzer.tables import Table, read_table, read_text
 from memtoll.proxy.errors import InputError
+from memtoll.proxy.text import storable
 
 Tasks = dict[str, dict[str, str]]
 
@@ -24,7 +25,7 @@ class TaskList:
 
 
 def listed(ids: Iterable[str | int], where: str) -> TaskList:
-    return TaskList(_distinct([(str(task).strip(), {}) for task in ids], where))
+    return TaskList(_distinct([(storable(str(task).strip()), {}) for task in ids], where))
 
 
 def read_task_list(path: Path) -> TaskList:

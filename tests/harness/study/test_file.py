@@ -1,3 +1,4 @@
+import functools
 import json
 import subprocess
 import tomllib
@@ -82,6 +83,7 @@ def test_the_starter_is_a_valid_study_and_init_never_overwrites(tmp_path):
     assert "exists already" in study_cli("init", tmp_path / "new", status=2).stderr
     assert (tmp_path / "new" / "study.toml").read_text() == "mine"
     assert "Did you mean 'results'?" in study_cli("init", tmp_path, "--template", "result", status=2).stderr
+    assert "--template evomembench?" in study_cli("init", tmp_path, "--checkout", ".", status=2).stderr
 
 
 def test_the_evomembench_template_says_what_is_left_to_set(tmp_path):
@@ -164,11 +166,32 @@ def test_a_lock_from_a_newer_release_or_a_damaged_one_is_refused(study):
     assert "not a sound lock" in study.cli("lock", status=2).stderr
 
 
-def test_the_lock_follows_the_runners_code_and_not_its_commits(study):
-    def git(*arguments):
-        settings = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
-        subprocess.run(["git", "-C", study.path, *settings, *arguments], check=True, capture_output=True)
+def git_in(folder, *arguments):
+    settings = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", "-C", folder, *settings, *arguments], check=True, capture_output=True)
 
+
+def test_any_change_in_a_runners_own_repository_needs_a_reason(study):
+    clone = study.path / "clone"
+    git = functools.partial(git_in, clone)
+    (clone / "part").mkdir(parents=True)
+    for name in ("library.py", "part/main.py"):
+        (clone / name).write_text("one")
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "first")
+    study.change_runner(cwd="clone/part")
+    study.cli("lock")
+    before = identities(study)
+    git("commit", "--allow-empty", "-m", "second")
+    assert "the code in clone/part: commit" in study.cli("run", status=2).stderr
+    assert identities(study) == before
+    (clone / "library.py").write_text("two")
+    assert identities(study) != before
+
+
+def test_in_the_studys_own_repository_the_lock_follows_the_code_and_not_the_commits(study):
+    git = functools.partial(git_in, study.path)
     (study.path / "library.py").write_text("one")
     git("init")
     git("add", ".")

@@ -185,7 +185,7 @@ def test_a_changed_plan_keeps_unchanged_cells_and_its_test_runs_are_counted(stud
     study.run()
     study.change(arms={"none": {}, "notes": {"command": [*COMMAND, "--budget", "9"]}}, tasks=["t0", "t1"])
     assert "lock --reason" in study.cli("run", status=2).stderr
-    assert "no longer count for notes." in study.cli("lock", "--reason", "a longer note").stdout
+    assert "no longer count for notes\n" in study.cli("lock", "--reason", "a longer note").stdout
 
     before = len(upstream.requests)
     report = " ".join(study.cli("run").stdout.split())
