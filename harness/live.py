@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from memtoll.proxy.records import Call
 from memtoll.proxy.running import RunningProxy
+from memtoll.proxy.spend import usd
 from memtoll.proxy.summary import Meter, counted, totals_table
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class LiveTable:
 
         budget, state = proxy.budget, [f"{proxy.in_flight:,} in flight"]
         if budget is not None and budget.limit_usd is not None:
-            state.append(f"${budget.spent_usd:,.4f} of the cap of ${budget.limit_usd:,.6g}")
+            state.append(f"{usd(budget.spent_usd)} of the cap of {usd(budget.limit_usd)}")
         if self._skipped:
             state.append(f"{counted(self._skipped, 'call')} recorded but not yet counted here")
         head, *rows = totals_table(meter.purposes)

@@ -20,7 +20,7 @@ MASK = b"[redacted]"
 _CREDENTIAL_NAME = re.compile(
     r"(key|token|secret|cookie|jwt)\d*(?![a-z])|auth|passw|credential|signature|^(sig|code)$"
 )
-_HARMLESS_NAME = re.compile(r"idempotency|page|rate-?limit")
+_HARMLESS_NAME = re.compile(r"idempotency|cache|page|rate-?limit")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -73,14 +73,16 @@ def _values(name: str, value: str) -> Iterator[str]:
             yield from base64.b64decode(rest).decode().split(":", 1)
 
 
+def _is_unlike_a_word(value: str) -> bool:
+    return value.startswith("sk-") or any(character.isdigit() for character in value)
+
+
 def _could_be_key(value: str) -> bool:
-    has_digit = any(character.isdigit() for character in value)
-    return not value.isdigit() and len(value) >= (5 if has_digit else 8)
+    return not value.isdigit() and len(value) >= (5 if _is_unlike_a_word(value) else 8)
 
 
 def _is_surely_key(value: str) -> bool:
-    telling = value.startswith("sk-") or any(character.isdigit() for character in value)
-    return not value.isdigit() and len(value) >= (12 if telling else 20)
+    return not value.isdigit() and len(value) >= (12 if _is_unlike_a_word(value) else 20)
 
 
 def _spellings(values: set[str]) -> tuple[bytes, ...]:

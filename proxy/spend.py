@@ -9,6 +9,7 @@ Invariants:
 """
 
 import asyncio
+import math
 import threading
 from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import Future
@@ -30,6 +31,12 @@ ASSUMED_OUTPUT_TOKENS = 4096
 FIRST_CALL_MARGIN = 16
 """Until a model has been billed once, nothing shows what its gateway adds: prompts, searches, reasoning."""
 _TOKENS_PER_ATTACHMENT = 2000
+
+
+def usd(amount: float) -> str:
+    """With enough places that a small amount never reads as nothing."""
+    places = 1 - math.floor(math.log10(amount)) if 0 < amount < 0.001 else 4
+    return f"${amount:,.{places}f}"
 
 
 def price_of(call: Call, reading: Reading, prices: Prices) -> Price | None:
@@ -147,7 +154,7 @@ class Budget:
                 402,
                 "spend_cap",
                 "The spend cap is reached. To go on, resume the run with a higher --max-spend.",
-                detail=f"The spend cap is reached: ${self.spent_usd:,.4f} is spent of ${limit:,.6g}, "
+                detail=f"The spend cap is reached: {usd(self.spent_usd)} is spent of {usd(limit)}, "
                 "and the next call would pass it.",
                 halts=True,
             )

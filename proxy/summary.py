@@ -9,7 +9,7 @@ from memtoll.proxy.purposes import UNTAGGED
 from memtoll.proxy.reading import read_call
 from memtoll.proxy.records import Call
 from memtoll.proxy.replay.misses import Miss
-from memtoll.proxy.spend import price_of
+from memtoll.proxy.spend import price_of, usd
 from memtoll.proxy.text import one_line
 
 
@@ -85,7 +85,7 @@ def counted(number: int, one: str, many: str | None = None) -> str:
 
 
 def _spend(totals: Totals) -> str:
-    known = f"${totals.spent_usd:,.4f}"
+    known = usd(totals.spent_usd)
     return known if not totals.unknown_cost else f"{known} + unknown" if totals.spent_usd else "unknown"
 
 

@@ -96,7 +96,8 @@ def presented_tokens(url_items: Iterable[str], headers: Iterable[tuple[str, str]
     return in_url + [value for name, value in headers if name == "token"]
 
 
-def read_tags(url_items: Iterable[str], headers: Iterable[tuple[str, str]]) -> Tags:
+@functools.lru_cache(maxsize=256)  # the calls of one task and purpose repeat their tags
+def read_tags(url_items: tuple[str, ...], headers: tuple[tuple[str, str], ...]) -> Tags:
     """`headers` have lower-case names, less `HEADER_PREFIX`."""
     weak, weak_factors = _read(_url_pairs(url_items))
     found, factors = _read(headers)

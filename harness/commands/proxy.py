@@ -127,6 +127,7 @@ def _conclude(proxy: RunningProxy) -> None:
     if proxy.halt_reason:
         run = shlex.quote(config.replay or proxy.run)
         note(f"Some calls failed. {proxy.halt_reason}")
-        note(f"To go on without paying twice: memtoll proxy --replay {run} --on-miss record")
+        cap = " --max-spend USD" if config.max_spend is not None else ""
+        note(f"To go on without paying twice: memtoll proxy --replay {run} --on-miss record{cap}")
     elif summary.calls and config.replay is None:
         note("Next: `memtoll import FILE --arm ARM` adds outcomes, and `memtoll report` compares the arms.")

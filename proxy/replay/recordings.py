@@ -26,10 +26,8 @@ class Occurrences:
     """What the recording commands' flags said. The rest of `cell` came from the call's own tags."""
     calls: list[Call] = field(default_factory=list)
     used: int = 0
-
-    def pass_over_failures(self, resume: str, before: int) -> None:
-        """A resume got as far as position `before`, so it never saw the older failures up to there."""
-        self.calls[:before] = [call for call in self.calls[:before] if call.run == resume or succeeded(call)]
+    passed: int = 0
+    """How far a resume got through `calls`. It never saw the failures among those."""
 
 
 class Recordings:
@@ -49,24 +47,25 @@ class Recordings:
         self._load()
 
     def _load(self) -> None:
-        holding: dict[str, list[Occurrences]] = {}  # by the id that a copy would name
+        places: dict[tuple[str | None, Cell], tuple[Occurrences, int]] = {}  # by what a copy would name
         for run in self.runs:
             for start, call in calls_of(self.store, run, self.damage):
                 if call.origin in ("upstream", "coupled"):
                     occurrences = self._occurrences(call, Cell.of(start))
-                    if start.resumes:
-                        occurrences.pass_over_failures(run, len(occurrences.calls))
+                    earlier = len(occurrences.calls)
+                    if earlier and occurrences.calls[-1].run != run:
+                        occurrences.passed = earlier
+                    if run != self.runs[-1]:
+                        places[call.source or call.id, occurrences.cell] = occurrences, earlier
                     occurrences.calls.append(answer_only(call))
-                    holding.setdefault(call.source or call.id, []).append(occurrences)
-                elif call.origin == "replay":
-                    for occurrences in holding.get(call.source or "", ()):
-                        ids = [each.source or each.id for each in occurrences.calls]
-                        if occurrences.cell == Cell.of(call) and call.source in ids:
-                            occurrences.pass_over_failures(run, ids.index(call.source))
+                elif call.origin == "replay" and (place := places.get((call.source, Cell.of(call)))):
+                    occurrences, position = place
+                    occurrences.passed = max(occurrences.passed, position)
         order = {run: position for position, run in enumerate(self.runs)}
         for group in self.by_key.values():
             for occurrences in group:
-                calls = filter(succeeded, occurrences.calls) if self._resuming else occurrences.calls
+                passed = len(occurrences.calls) if self._resuming else occurrences.passed
+                calls = [*filter(succeeded, occurrences.calls[:passed]), *occurrences.calls[passed:]]
                 # A client that gave up and asked again went on with the second answer.
                 occurrences.calls = sorted(calls, key=lambda call: (order[call.run], call.client_left))
 

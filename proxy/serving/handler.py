@@ -30,13 +30,17 @@ from memtoll.proxy.serving.outgoing import route_changes
 from memtoll.proxy.serving.recorder import Recorder
 from memtoll.proxy.serving.replaying import MISS_CODE, Replayer
 from memtoll.proxy.serving.routing import Destination, Router
-from memtoll.proxy.serving.stored import stored_headers, with_request
+from memtoll.proxy.serving.stored import stored_request_headers, with_request
 from memtoll.proxy.spend import Budget
 from memtoll.proxy.tagging import Tags, presented_tokens, read_tags, split_target
 from memtoll.proxy.wire import classify
 
 HEALTH_PATH = "/_memtoll/health"
 _JSON = (("content-type", "application/json"),)
+
+
+def _stopping() -> Refusal:
+    return Refusal(503, "stopping", "The proxy is stopping.")
 
 
 class Halt:
@@ -86,7 +90,9 @@ class Handler:
         url_items, target = split_target(request.raw_path)
         path, in_query = split_credentials(target)
         if path.partition("?")[0] == HEALTH_PATH:
-            return Whole(status=503 if self.stopping else 200, body=b'{"status":"ok"}', headers=_JSON)
+            if self.stopping:
+                return refusal_response("other", _stopping())
+            return Whole(body=b'{"status":"ok"}', headers=_JSON)
         api, headers = classify(request.method, path), intake.sort_headers(request)
         try:
             if self._config.token is not None:
@@ -104,7 +110,7 @@ class Handler:
             trial=self._config.trial,
             method=request.method,
             path=secrets.scrub_text(path) if path.startswith("/") else "/",
-            request_headers=stored_headers(headers.stored, secrets),
+            request_headers=stored_request_headers(tuple(headers.stored), secrets),
             status=0,
         )
         incoming = Incoming(request, api, headers, secrets, time.monotonic(), call)
@@ -118,7 +124,7 @@ class Handler:
 
     def _tag(self, incoming: Incoming, url_items: list[str]) -> tuple[Tags, URL | None]:
         try:
-            tags = read_tags(url_items, incoming.headers.tags)
+            tags = read_tags(tuple(url_items), tuple(incoming.headers.tags))
         except InputError as error:
             raise Refusal(400, "bad_tag", f"Malformed tag. {error}") from error
         call = incoming.call
@@ -151,7 +157,7 @@ class Handler:
     def _require_open(self) -> None:
         self._recorder.require_working()
         if self.stopping:
-            raise Refusal(503, "stopping", "The proxy is stopping.")
+            raise _stopping()
 
     async def _answer(
         self, incoming: Incoming, tags: Tags, origin: URL | None, target: str

@@ -1,5 +1,6 @@
 """A call's bytes as they go on the tape: exact, unless a key is among them."""
 
+import functools
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -17,11 +18,15 @@ def _less_encoding(headers: Iterable[Header]) -> tuple[Header, ...]:
 
 
 def stored_headers(headers: Iterable[Header], secrets: Secrets) -> tuple[Header, ...]:
-    kept = tuple((name.lower(), value) for name, value in headers if not is_credential(name))
+    kept = tuple([(name.lower(), value) for name, value in headers if not is_credential(name)])
     joined = "\n".join([value for _, value in kept])
-    if secrets.scrub_text(joined) == joined:
+    if secrets.scrub_text(joined, error=True) == joined:
         return kept
-    return tuple((name, secrets.scrub_text(value)) for name, value in kept)
+    return tuple((name, secrets.scrub_text(value, error=True)) for name, value in kept)
+
+
+stored_request_headers = functools.lru_cache(maxsize=64)(stored_headers)
+"""A client sends the same ones with every call."""
 
 
 def with_request(call: Call, sent: bytes, decoded: bytes, secrets: Secrets) -> Call:

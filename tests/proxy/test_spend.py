@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from memtoll.proxy.prices import Prices
-from memtoll.proxy.spend import Budget
+from memtoll.proxy.spend import Budget, usd
 from tests.support.proxying import assert_never_retried, begin, calls_in, eventually, finish, prompt, send
 from tests.support.upstream import Reply, chat_reply
 
@@ -14,6 +14,10 @@ ASKED = prompt("word " * 100, max_tokens=10)
 
 def statuses(proxy, count, body=ASKED, **tags):
     return [send(proxy, body, **tags).status for _ in range(count)]
+
+
+def test_a_small_amount_never_reads_as_nothing():
+    assert [usd(amount) for amount in (0, 0.0000196, 1234.5)] == ["$0.0000", "$0.000020", "$1,234.5000"]
 
 
 def test_the_cap_refuses_with_402_and_halts(start, upstream, store):

@@ -33,7 +33,10 @@ def test_headers_beat_the_base_url_which_beats_the_flags(start, upstream, store)
     "values", [["budget=16000, k=3"], ["budget=16000", "k=3"], ["budget%3D16000%2Ck%3D3"]]
 )
 def test_factors_may_be_listed_repeated_or_encoded_whole(values):
-    assert read_tags([], [("factor", value) for value in values]).factors == {"budget": "16000", "k": "3"}
+    assert read_tags((), tuple(("factor", value) for value in values)).factors == {
+        "budget": "16000",
+        "k": "3",
+    }
 
 
 @pytest.mark.parametrize(

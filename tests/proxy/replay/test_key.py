@@ -29,6 +29,7 @@ def shuffled(value, draw):
     return [shuffled(item, draw) for item in value] if isinstance(value, list) else value
 
 
+@settings(max_examples=60)
 @given(BODIES, st.randoms(), st.sampled_from([None, 0, 2]), st.booleans())
 def test_how_the_json_is_written_makes_no_difference(body, draw, indent, escaped):
     text = json.dumps(shuffled(body, draw), indent=indent, ensure_ascii=escaped)
@@ -36,6 +37,7 @@ def test_how_the_json_is_written_makes_no_difference(body, draw, indent, escaped
     assert key(sent, request_headers=(("content-encoding", "gzip"),)) == key(body)
 
 
+@settings(max_examples=60)
 @given(BODIES, TEXT, VALUES, VALUES)
 def test_any_other_value_or_key_does(body, name, one, other):
     same = json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)

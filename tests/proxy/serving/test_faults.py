@@ -1,6 +1,5 @@
 import gzip
 import http.client
-import itertools
 import resource
 import shutil
 import subprocess
@@ -128,14 +127,13 @@ def test_a_call_does_not_outlive_its_client_for_ever(start, upstream, store, rel
     assert (call.client_left, call.fault) == (True, "timeout")
 
 
-def test_a_client_that_does_not_read_slows_the_upstream_and_is_then_dropped(start, upstream, store):
-    sent, block = itertools.count(), b":" + b"x" * (1 << 20) + b"\n\n"
-    upstream.script(stream_reply(block for _ in itertools.takewhile(lambda number: number < 48, sent)))
+def test_a_client_that_does_not_read_is_dropped_and_not_buffered_for(start, upstream, store):
+    upstream.script(stream_reply([b":" + b"x" * (1 << 20) + b"\n\n"] * 24))  # more than sockets hold
     with start(timeout_s=1) as proxy:
         connection = begin(proxy, STREAM)
         [call] = eventually(lambda: calls_in(store))
         connection.close()
-    assert call.client_left  # it would have been read whole at once, had it been buffered
+    assert call.client_left  # buffered, the stream would have ended with the client still there
 
 
 @pytest.mark.parametrize("reply", [Reply(b"x" * 5000), Reply(chunks=[b"x" * 900] * 6)])
