@@ -87,7 +87,9 @@ def _usage(api: Api, request: Request, response: Response) -> tuple[Usage | None
     if api == "embeddings" and usage.output_tokens:
         usage = replace(usage, output_tokens=0, input_tokens=usage.input_tokens or usage.output_tokens)
     lacks_input = usage.input_tokens == 0
-    lacks_output = spoke and (usage.output_tokens == 0 or not response.usage_is_final)
+    lacks_output = spoke and not ((usage.output_tokens or usage.states_no_output) and response.usage_is_final)
+    if spoke and not lacks_output and usage.states_no_output:  # the gateway's word stands, but is doubted
+        usage = replace(usage, inconsistent=True)
     if not lacks_input and not lacks_output:
         return usage, "reported" if response.usage_is_final else "estimated"
     if lacks_input:

@@ -1,5 +1,7 @@
 """`memtoll sql`"""
 
+import sys
+
 import click
 
 from memtoll.analyzer.cli import format_option, note, store_option
@@ -30,7 +32,7 @@ def command(query: str, form: str, store: Store) -> None:
         for warning in damage(db):
             note(f"Warning: {warning}")
         try:
-            relation = db.sql(click.get_text_stream("stdin").read() if query == "-" else query)
+            relation = db.sql(sys.stdin.read() if query == "-" else query)
             if relation is not None:
                 print_rows(relation, form)
         except duckdb.Error as error:

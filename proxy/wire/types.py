@@ -59,6 +59,8 @@ class Usage(Struct, frozen=True, kw_only=True):
     cache_write_1h_tokens: int | None = None
     """The part of the writes that is kept for an hour."""
     reasoning_tokens: int | None = None
+    states_no_output: bool = False
+    """The gateway counted the input and said 0 for the output. Any other 0 is a count that was not given."""
     inconsistent: bool = False
     billed_usd: float | None = None
     """The gateway's own figure."""

@@ -173,6 +173,7 @@ def _checked(
     reasoning: int | None,
     suspect: bool,
 ) -> Usage:
+    states_no_output = output == 0 and bool(prompt) and not suspect
     prompt, output = prompt or 0, output or 0
     part_exceeds_whole = (
         (read or 0) + (write or 0) > prompt or (write_1h or 0) > (write or 0) or (reasoning or 0) > output
@@ -184,6 +185,7 @@ def _checked(
         cache_write_tokens=write,
         cache_write_1h_tokens=write_1h,
         reasoning_tokens=reasoning,
+        states_no_output=states_no_output,
         inconsistent=suspect or part_exceeds_whole,
         billed_usd=_billed_usd(usage),
     )

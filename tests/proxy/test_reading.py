@@ -43,6 +43,15 @@ def test_usage_of_zeros_is_estimated():
     assert reading.usage.input_tokens > 0
 
 
+def test_a_stated_output_of_zero_beside_a_reply_is_kept_and_flagged():
+    reading = read_call(call(completion(ESSAY, usage={"prompt_tokens": 77, "completion_tokens": 0})))
+    assert (reading.usage.output_tokens, reading.usage_source, reading.usage.inconsistent) == (
+        0,
+        "reported",
+        True,
+    )
+
+
 def test_only_the_absurd_side_of_a_usage_is_estimated():
     reading = read_call(call(completion(ESSAY, usage={"prompt_tokens": 77, "completion_tokens": -1})))
     assert counts(reading) == (77, count_tokens(ESSAY), "estimated")
