@@ -119,8 +119,8 @@ def _replay(study: Study, store: Store) -> str:
     same = sum(outcome.detail == first[outcome.task].outcome.detail for outcome in outcomes)
     summary = proxy.summary()
     said = (
-        f"Replay of {cell.name.label} with no upstream: {counted(summary.hits, 'call')} served from the tape, "
-        f"{len(summary.misses)} missed, {same} of {len(first)} answers identical."
+        f"Replay of {cell.name.label} with no upstream: {counted(summary.hits, 'call')} served from the "
+        f"tape, {len(summary.misses)} missed, {same} of {len(first)} answers identical."
     )
     if summary.misses or same < len(first):
         raise MemtollError(f"{said} Remove {FOLDER} and run the demo with a new --store.")

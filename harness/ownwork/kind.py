@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _NO_KEY = "no-key"  # the SDK insists on one, and local servers ignore it
+_MADE_UP_PRICES = "The stand-in costs nothing. Any dollars shown for it come from illustrative prices."
 
 
 class OwnWork(Kind[OwnWorkPlan]):
@@ -119,7 +120,8 @@ class OwnWork(Kind[OwnWorkPlan]):
         return parse_rules([*self._own_rules.texts, prompts.RULES, *preset])
 
     def cautions(self) -> Sequence[str]:
-        return [*self.material.notes, *overlaps(self.material)]
+        made_up = [_MADE_UP_PRICES] if self.plan.upstream == STAND_IN else []
+        return [*self.material.notes, *overlaps(self.material), *made_up]
 
     def describe(self, cell: CellName, trial: int, tasks: Sequence[str]) -> str:
         agent = self._program.command()[0] if self._program else self._model.name

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from memtoll.harness.study.plan import Count, Fraction, Name, Plan, Positive, Settings
 from memtoll.proxy.cells import value_order
@@ -27,7 +27,7 @@ class Arm(Settings, frozen=True, kw_only=True):
     recency: Fraction | None = None
     preset: Literal["cautious", "table"] | None = None
     chunk_tokens: Count | None = None
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = field(default_factory=dict)
     """Keyword arguments for the user's own class."""
 
 
@@ -35,7 +35,7 @@ class Helper(Settings, frozen=True, kw_only=True):
     """A model other than the one under test: the builder or the judge."""
 
     model: Name | None = None
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = field(default_factory=dict)
 
 
 class Agent(Settings, frozen=True, kw_only=True):
@@ -64,10 +64,10 @@ class Match(Settings, frozen=True, kw_only=True):
 class Scoring(Match, frozen=True, kw_only=True):
     """How a field is matched, unless `fields` names it."""
 
-    fields: dict[str, Match] = {}
+    fields: dict[str, Match] = field(default_factory=dict)
 
-    def of(self, field: str) -> Match:
-        return self.fields.get(field, self)
+    def of(self, name: str) -> Match:
+        return self.fields.get(name, self)
 
 
 class OwnWorkPlan(Plan, frozen=True, kw_only=True):
@@ -76,7 +76,7 @@ class OwnWorkPlan(Plan, frozen=True, kw_only=True):
     dev: Name | None = None
     instructions: str = ""
     arms: dict[Name, Arm]
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = field(default_factory=dict)
     """Sent with every task call, such as `temperature`."""
     stream: bool = False
     key_env: Name = "OPENAI_API_KEY"
@@ -86,7 +86,7 @@ class OwnWorkPlan(Plan, frozen=True, kw_only=True):
     agent: Agent = Agent()
     rules: tuple[Name, ...] = ()
     """Rules files, for calls that the user's own memory or command makes."""
-    prompts: dict[str, Name] = {}
+    prompts: dict[str, Name] = field(default_factory=dict)
     scoring: Scoring = Scoring()
 
     def __post_init__(self) -> None:

@@ -101,7 +101,13 @@ def read_tasks(path: Path, split: str) -> TaskFile:
         attributes = {column: cell for column in others if (cell := columns.text_of(row.get(column)))}
         query = Query(prompt, when.date().isoformat() if when else None)
         tasks.append(Task(name, query, _keys(parts, by_field, place), attributes))
-    return TaskFile(tuple(tasks), places, tuple(note.replace(table.name, path.name) for note in table.notes))
+    notes = [note.replace(table.name, path.name) for note in table.notes]
+    for column in others:
+        if column_key(column) in (*_PROMPT_COLUMNS, "context"):
+            notes.append(
+                f"The model is shown the column {prompt_column!r} of {path.name}, and not {column!r}."
+            )
+    return TaskFile(tuple(tasks), places, tuple(notes))
 
 
 def _lacks(table: Table, column: str, meaning: str) -> InputError:

@@ -17,7 +17,8 @@ from memtoll.harness.study.files import write_text
 from memtoll.harness.study.kinds import TemplateOptions
 from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.running import start_proxy
-from tests.support.ownwork import calls, run
+from tests.support.ownwork import run
+from tests.support.proxying import calls_in
 
 ROOT = Path(__file__).parents[2]
 BUILDING = {"summary": {"compression"}, "embedding": {"extraction"}, "playbook": {"reflection", "curation"}}
@@ -28,7 +29,7 @@ ARMS = {"none", "full", "bm25", "bm25-recent", *BUILDING}
 def purposes(store, building):
     builds = {start.run for start in store.run_starts() if start.builds}
     found = defaultdict(set)
-    for call in calls(store):
+    for call in calls_in(store):
         if (call.run in builds) == building:
             found[call.arm].add(call.purpose)
     return found
@@ -61,7 +62,7 @@ def test_the_demo_reports_on_every_memory_and_ends_with_a_replay(tmp_path, store
     report = json.loads((tmp_path / "memtoll-demo/study-output/report.json").read_text())
 
     *_, verdict, _, _, html, replay = printed.splitlines()
-    assert verdict.startswith("Verdict: ") and "stand-in" in verdict and "STAND-IN" in printed
+    assert verdict.startswith("Verdict: ") and "stand-in" in verdict and "illustrative prices" in printed
     assert "Why it failed" in Path(html.removeprefix("HTML report: ")).read_text()
     assert replay.endswith(
         "no upstream: 22 calls served from the tape, 0 missed, 22 of 22 answers identical."

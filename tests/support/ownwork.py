@@ -5,7 +5,6 @@ import json
 from memtoll.harness.study.ledger import read_ledger
 from memtoll.harness.study.loading import load_study
 from memtoll.harness.study.running import run_study
-from memtoll.proxy.records import Call
 
 NOTES = {
     "2025-01-10 gate.txt": "The gate code is 4471.",
@@ -43,12 +42,6 @@ def run(file, store, **options):
         }
         for cell in study.snapshot.cells
     }
-
-
-def calls(store):
-    """Every call on the tape."""
-    runs = dict.fromkeys(start.run for start in store.run_starts())
-    return [record for run in runs for record in store.records(run) if isinstance(record, Call)]
 
 
 def scores(outcomes):

@@ -107,6 +107,11 @@ def test_a_bad_task_file_is_refused_with_its_line(write, content, message):
         read_tasks(write("t.csv", content), "test")
 
 
+def test_a_column_that_looks_like_part_of_the_prompt_is_not_left_out_silently(write):
+    (note,) = read_tasks(write("t.csv", "Question,Context,answer\na,b,c\n"), "test").notes
+    assert note == "The model is shown the column 'question' of t.csv, and not 'Context'."
+
+
 def test_tasks_inside_the_history_are_refused(write, tmp_path):
     write("notes/a.txt", "a note")
     with pytest.raises(InputError, match="a memory would read their answers"):

@@ -18,7 +18,8 @@ import pytest
 from memtoll.analyzer.database import connect
 from memtoll.harness.ownwork.prompts import MEMORY_START
 from memtoll.harness.standin.model import embed, reply
-from tests.support.ownwork import NOTES, calls, write_study
+from tests.support.ownwork import NOTES, write_study
+from tests.support.proxying import calls_in
 from tests.support.upstream import Reply, Upstream, stream_reply
 
 pytestmark = [pytest.mark.optin, pytest.mark.timeout(3600)]
@@ -60,7 +61,7 @@ def test_the_demo_on_a_real_model_records_the_tokens_that_the_server_reported(me
     printed = memtoll("demo", *real, "--small", "--max-tokens", 48, *["--stream"] * stream).stdout
 
     assert "stand-in" not in printed and "8 of 8 answers identical" in printed
-    sent = {call.id: reported_usage(call) for call in calls(store) if call.origin == "upstream"}
+    sent = {call.id: reported_usage(call) for call in calls_in(store) if call.origin == "upstream"}
     with connect(store) as db:
         query = (
             "SELECT call_id, input_tokens, output_tokens, usage_source, stream FROM calls WHERE NOT replayed"
@@ -89,7 +90,7 @@ def test_the_mem0_example_builds_recalls_and_is_restored_from_the_tape(tmp_path,
         assert rates(run_scrubbed(python, file, store)) == {"none": 0, "mem0": 1}
         made = {
             (call.purpose, call.task)
-            for call in calls(store)
+            for call in calls_in(store)
             if call.arm == "mem0" and call.purpose != "task"
         }
         assert made == {("extraction", None), ("retrieval", "gate"), ("retrieval", "wifi")}

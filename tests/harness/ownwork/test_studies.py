@@ -13,7 +13,8 @@ from memtoll.harness.ownwork.template import ARMS
 from memtoll.harness.standin.model import reply
 from memtoll.harness.study.loading import load_study
 from memtoll.proxy.errors import InputError
-from tests.support.ownwork import TASKS, calls, run, scores, write_study
+from tests.support.ownwork import TASKS, run, scores, write_study
+from tests.support.proxying import calls_in
 from tests.support.upstream import Reply, Upstream, chat_events, stream_reply
 
 MINE = """
@@ -67,8 +68,8 @@ def test_no_part_of_an_answer_key_reaches_a_model_or_a_memory(tmp_path, store):
     summary, _ = run(file, store)
 
     assert (summary.finished, summary.unfinished) == (8, 0)
-    assert not any(b"SECRET" in call.request for call in calls(store))
-    asked = {call.arm: call.request.decode() for call in calls(store) if call.purpose == "task"}
+    assert not any(b"SECRET" in call.request for call in calls_in(store))
+    asked = {call.arm: call.request.decode() for call in calls_in(store) if call.purpose == "task"}
     assert "2025-01-10 gate" not in asked["none"] and MEMORY_START not in asked["none"]
     assert [asked["full"].count(mark) for mark in (MEMORY_START, MEMORY_END, CUT, "{{memory}}")] == [
         1,
@@ -87,7 +88,7 @@ def test_the_users_class_is_tagged_and_frozen(tmp_path, store):
     assert scores(outcomes["mine"]) == {"gate": 1, "wifi": 1}
     made = [
         (call.purpose, call.task, json.loads(call.request)["model"])
-        for call in calls(store)
+        for call in calls_in(store)
         if call.arm == "mine"
     ]
     assert made[:2] == [("extraction", None, "strong")] * 2
@@ -200,7 +201,7 @@ def test_rescoring_asks_no_task_again_and_treats_every_arm_alike(tmp_path, store
 
     assert scores(outcomes["none"]) == scores(outcomes["full"]) == {"gate": 1, "wifi": None}
     assert "judge gave no" in outcomes["full"]["wifi"].error
-    assert [call.purpose for call in calls(store)] == ["task"] * 4 + ["judge"] * 4
+    assert [call.purpose for call in calls_in(store)] == ["task"] * 4 + ["judge"] * 4
 
 
 def test_a_command_agent_is_recorded_from_an_empty_folder_and_its_key_stays_off_the_tape(
@@ -211,7 +212,8 @@ def test_a_command_agent_is_recorded_from_an_empty_folder_and_its_key_stays_off_
         "import json, os, sys, urllib.request as http\n"
         "assert os.listdir() == []\n"
         "prompt = sys.stdin.read()\n"
-        "body = json.dumps({'model': sys.argv[1], 'messages': [{'role': 'user', 'content': prompt}]}).encode()\n"
+        "messages = [{'role': 'user', 'content': prompt}]\n"
+        "body = json.dumps({'model': sys.argv[1], 'messages': messages}).encode()\n"
         "said = json.load(http.urlopen(os.environ['OPENAI_BASE_URL'] + '/chat/completions', body))\n"
         "if 'memory>' not in prompt: sys.exit('no luck with ' + os.environ['OPENAI_API_KEY'])\n"
         "print(said['choices'][0]['message']['content'])\n"
@@ -225,7 +227,7 @@ def test_a_command_agent_is_recorded_from_an_empty_folder_and_its_key_stays_off_
     assert scores(outcomes["full"]) == {"gate": 1}
     failed = outcomes["none"]["gate"]
     assert failed.score is None and "status 1: no luck with" in failed.error and key not in failed.error
-    assert {(call.task, call.purpose) for call in calls(store)} == {("gate", "task")}
+    assert {(call.task, call.purpose) for call in calls_in(store)} == {("gate", "task")}
     assert upstream.requests[0].json["model"] == "m"
 
 

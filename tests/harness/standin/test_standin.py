@@ -24,7 +24,8 @@ def answer(memory, request):
 
 
 def test_it_answers_from_its_prompt_about_firms_that_no_world_has():
-    memory = "[2024-01-01] Quux Widgets Ltd: they pay within 77 days.\n[2024-06-01] Quux Widgets Ltd: they pay within 3 days."
+    memory = "[2024-01-01] Quux Widgets Ltd: they pay within 77 days.\n"
+    memory += "[2024-06-01] Quux Widgets Ltd: they pay within 3 days."
     assert answer(memory, "Invoice for Quux Widgets Ltd") == {"closing_day": None, "payment_days": 3}
     assert answer(memory, "As of 2024-02-01, for Quux Widgets Ltd")["payment_days"] == 77
     assert answer(memory, "Invoice for Other Widgets Ltd")["payment_days"] is None
