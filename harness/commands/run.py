@@ -172,5 +172,6 @@ def _say_how_to_resume(proxy: RunningProxy, job: _Job) -> None:
     words = ["memtoll", "run", "--store", str(config.store.root), "--replay", config.replay or proxy.run]
     words += ["--on-miss", "record"]
     if config.max_spend is not None:
-        words += ["--max-spend", "HIGHER_USD" if proxy.halt_reason else f"{config.max_spend:g}"]
+        is_reached = "spend cap" in (proxy.halt_reason or "")
+        words += ["--max-spend", "HIGHER_USD" if is_reached else f"{config.max_spend:g}"]
     note(f"To go on without paying twice:\n  {shlex.join([*words, *job.arguments()])}")

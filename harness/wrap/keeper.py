@@ -20,12 +20,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-RELAYED_SIGNALS = (*ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2)
 GRACE_S = 5.0
 """How long a process has between SIGTERM and SIGKILL."""
 _POLL_S = 0.02
 _PR_SET_CHILD_SUBREAPER = 36
 _CANNOT_EXECUTE = 126
+
+
+def signals_to_relay() -> list[signal.Signals]:
+    """`nohup` asks that a hang-up be ignored, by the command too."""
+    relayed = [*ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2]
+    return [each for each in relayed if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN]
 
 
 def _adopt_orphans() -> bool:
@@ -67,9 +72,8 @@ class _Keeper:
         os.set_blocking(wake_writer, False)
         signal.set_wakeup_fd(wake_writer)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        for relayed in RELAYED_SIGNALS:
-            if signal.getsignal(relayed) != signal.SIG_IGN:  # as under nohup, which the command inherits
-                signal.signal(relayed, lambda number, _: self._received.update([number]))
+        for relayed in signals_to_relay():
+            signal.signal(relayed, lambda number, _: self._received.update([number]))
         self._command = subprocess.Popen(command, close_fds=False)
 
     def watch(self, orders: int) -> None:

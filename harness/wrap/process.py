@@ -78,9 +78,7 @@ class KeptProcess:
         """Our signals are the command's to handle. Only the main thread can arrange that."""
         is_main = threading.current_thread() is threading.main_thread()
         earlier = {
-            number: signal.signal(number, self._relay)
-            for number in keeper.RELAYED_SIGNALS
-            if is_main and signal.getsignal(number) != signal.SIG_IGN
+            number: signal.signal(number, self._relay) for number in keeper.signals_to_relay() if is_main
         }
         try:
             yield

@@ -27,6 +27,12 @@ def warnings(proxy: RunningProxy, summary: Summary, wrapped: Wrapped, *, hook: b
         )
     if not summary.purposes:
         return
+    failed = sum(totals.failed for totals in summary.purposes.values())
+    if failed and proxy.config.goes_upstream and not proxy.halt_reason:
+        yield (
+            f"{counted(failed, 'call')} failed, which a runner may hide or score as a failed task. "
+            f"--replay {proxy.config.replay or proxy.run} --on-miss record tries them again."
+        )
 
     rules = proxy.config.rules
     needs_hook = bool(rules.task or any(rule.site for rule in rules.purpose))

@@ -13,6 +13,7 @@ from memtoll.proxy.addresses import http_url, is_loopback, parse_base_url, same_
 from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.rules import Rules
 
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _OPENAI_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 # Where each SDK goes when its variable is unset. These two add the API's version to the path themselves.
 _OTHER_VENDORS = {
@@ -79,7 +80,8 @@ def base_url_variables(
         name: proxy_url if name in _OTHER_VENDORS else f"{proxy_url}/v1"
         for name in _pointed(config, rules, environment)
     }
-    if any(name.lower() in ("http_proxy", "all_proxy") and value for name, value in environment.items()):
+    # Some clients, Claude Code among them, send plain HTTP through HTTPS_PROXY too.
+    if any(name.lower() in _PROXY_VARIABLES and value for name, value in environment.items()):
         exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
         if exempt != "*":
             variables |= dict.fromkeys(

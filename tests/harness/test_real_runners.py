@@ -1,18 +1,18 @@
 """Real, unmodified runners against the scripted model. `docs/runners.md` says how to set them up."""
 
-import csv
 import json
-import os
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from memtoll.analyzer.database import connect
-from tests.support.scripted import CHECKOUT_VARIABLE, IN_EPISODE, ScriptedModel, evomembench_data
-from tests.support.upstream import Upstream
+from tests.support import evomembench
+from tests.support.evomembench import in_episode, location
+from tests.support.scripted import IN_EPISODE, ScriptedModel
+from tests.support.upstream import Upstream, stream_reply
 
 pytestmark = [pytest.mark.optin, pytest.mark.timeout(3600)]
+evo, offline = evomembench.evo, evomembench.offline
 
 CROSS_EPISODE = "Cross-Episode-Execution/Tool-Using/CROSSEP-TOOL"
 # Each memory, the purposes of its own calls, and whether it injects anything within one task.
@@ -41,72 +41,9 @@ datetime.datetime = Later
 """
 
 
-def location(variable):
-    return os.environ.get(variable) or pytest.skip(f"needs {variable}")
-
-
 def query(store, text):
     with connect(store) as db:
         return db.sql(text).fetchall()
-
-
-@pytest.fixture
-def offline(tmp_path):
-    """Variables that turn telemetry off, and that leave any other outside call at a server which refuses it."""
-    with Upstream() as dead_end:
-        yield {
-            **dict.fromkeys(["https_proxy", "HTTPS_PROXY"], dead_end.url),
-            **dict.fromkeys(
-                ["DEEPSEEK_API_KEY", "DASHSCOPE_API_KEY", "OPENAI_API_KEY", "BATCH_MODEL"], "scripted"
-            ),
-            **dict.fromkeys(["MEM0_TELEMETRY", "ANONYMIZED_TELEMETRY"], "False"),
-            **dict.fromkeys(["HF_HUB_OFFLINE", "LITELLM_LOCAL_MODEL_COST_MAP"], "True"),
-            **dict.fromkeys(["BFCL_PROJECT_ROOT", "MEM0_DIR"], str(tmp_path)),
-        }
-
-
-class EvoMemBench:
-    def __init__(self, memtoll, store, folder, env):
-        self.checkout, self.python = Path(location(CHECKOUT_VARIABLE)), location("MEMTOLL_EVOMEMBENCH_PYTHON")
-        self.memtoll, self.store, self.folder, self.env = memtoll, store, folder, env
-
-    def run(self, name, options, arguments, setting=IN_EPISODE, **env):
-        script = "in_episode" if setting == IN_EPISODE else "cross_episode"
-        results = self.folder / name / "per_sample.csv"
-        said = self.memtoll(
-            *("run", "--run", name, "--results", results, *options, "--"),
-            *(self.python, "-m", f"bfcl_eval.scripts.{script}.run_batch_eval", "--mode", "FC", *arguments),
-            *("--output-dir", self.folder, "--run-name", name),
-            cwd=self.checkout / setting,
-            env=self.env | env,
-        ).stderr
-        assert "\nWarning: " not in said
-        with results.open() as file:
-            rows = {row["id"]: row for row in csv.DictReader(file)}
-        assert not any(row["error"] for row in rows.values())
-        return said, rows
-
-    def record(self, name, options, arguments, setting=IN_EPISODE):
-        data = evomembench_data() if setting == IN_EPISODE else self.checkout / setting / "bfcl_eval/data"
-        with ScriptedModel(data, slip=12) as model:
-            options = ["--preset", "evomembench", "--upstream", model.base_url, *options]
-            return self.run(name, options, arguments, setting)[1]
-
-    def replay(self, name, arguments, setting=IN_EPISODE, **env):
-        said, _ = self.run(f"{name}-again", ["--replay", name], arguments, setting, **env)
-        assert " 0 misses, 0 unused recordings" in said
-        assert "No outcome changed" in said
-
-
-@pytest.fixture
-def evo(memtoll, store, tmp_path, offline):
-    runner = EvoMemBench(memtoll, store, tmp_path, offline)
-    yield runner
-    assert subprocess.check_output(["git", "status", "--porcelain"], cwd=runner.checkout) == b""
-
-
-def in_episode(memory, budget=16000):
-    return ["--long-context", "--memory-scope", "sample", "--memory-type", memory, "--context-budget", budget]
 
 
 @pytest.mark.parametrize("budget", [16000, 128000])
@@ -200,3 +137,50 @@ def test_bfcl_is_recorded_imported_and_replayed(memtoll, store, tmp_path, offlin
     assert set(query(store, tokens)) == set(
         query(store, "SELECT task, runner_task_input_tokens FROM episodes")
     )
+
+
+def anthropic_stream(request):
+    usage = {"input_tokens": 100, "output_tokens": 1}
+    message = {
+        "id": "m1",
+        "type": "message",
+        "role": "assistant",
+        "model": "m",
+        "content": [],
+        "usage": usage,
+    }
+    events = [
+        {"type": "message_start", "message": message},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "scripted"}},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 5}},
+        {"type": "message_stop"},
+    ]
+    return stream_reply(
+        [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
+    )
+
+
+def test_claude_code_replays_in_another_folder_and_its_memory_file_counts_as_injected(
+    memtoll, store, tmp_path, offline
+):
+    def ask(folder, *options, zone):
+        folder.mkdir()
+        (folder / "CLAUDE.md").write_text("Amounts are in yen.")
+        # Nothing of the developer's own settings or sign-in, and no traffic but model calls.
+        alone = 'env -i PATH="$PATH" HOME="$1" TZ="$2" https_proxy="$https_proxy" ANTHROPIC_API_KEY=scripted'
+        alone += ' no_proxy="$no_proxy" ANTHROPIC_BASE_URL="$ANTHROPIC_BASE_URL"'
+        alone += " CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"
+        script = f'{alone} "$0" -p hello --tools "" --no-session-persistence'
+        command = ["sh", "-c", script, location("MEMTOLL_CLAUDE"), tmp_path / "home", zone]
+        return memtoll("run", *options, *command, cwd=folder, env=offline, input="")
+
+    (tmp_path / "home").mkdir()
+    with Upstream(anthropic_stream) as upstream:
+        options = ["--preset", "claude-code", "--upstream", upstream.url, "--run", "first"]
+        recorded = ask(tmp_path / "one", *options, zone="Etc/GMT+12")
+    replayed = ask(tmp_path / "two", "--replay", "first", zone="Etc/GMT-14")  # always another date
+
+    assert recorded.stdout == replayed.stdout == "scripted\n"
+    assert query(store, "SELECT purpose, injected_tokens > 0 FROM calls WHERE counted") == [("task", True)]

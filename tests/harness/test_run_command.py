@@ -10,7 +10,7 @@ from memtoll.analyzer.database import connect
 from memtoll.harness.cli import main
 from memtoll.proxy.records import Scoring
 from tests.support import small_runner
-from tests.support.upstream import Upstream
+from tests.support.upstream import Reply, Upstream
 
 # Three tasks with a call each, on the standard library, which starts faster than an SDK.
 BENCH = """
@@ -155,6 +155,11 @@ def test_a_killed_commands_results_are_not_imported(run, store, upstream, no_syn
     said = run("--upstream", upstream.base_url, "--results", "results.csv", "sh", "-c", script, status=137)
     assert "--on-miss record" in said
     assert scorings(store) == []
+
+
+def test_failed_calls_that_the_command_swallowed_are_reported(run, upstream, no_sync):
+    upstream.script(Reply(status=500))
+    assert "1 call failed" in run("--upstream", upstream.base_url, *bench())
 
 
 def test_rules_that_match_nothing_are_reported(run, upstream, no_sync):

@@ -102,6 +102,7 @@ def main():
             solve(one, action, name)
     solve(one, call, "urllib")
     solve(one, in_worker, threading.Thread(target=call, args=["thread"]))
+    os.environ["PYTHONPATH"] = "elsewhere"
     for method in ("fork", "spawn"):
         solve(one, in_worker, multiprocessing.get_context(method).Process(target=call, args=[method]))
     child = [sys.executable, "-c", f"import urllib.request as r; r.urlopen('{HOST}/subprocess', b'')"]

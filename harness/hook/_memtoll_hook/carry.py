@@ -9,10 +9,12 @@ from contextlib import suppress
 from functools import wraps
 
 from . import VARIABLES, Guard
+from .settings import settings
 from .stack import ORIGIN_VARIABLE, Carried, current, inherited
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
 
 _HOOK_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -79,6 +81,16 @@ def patch_threads(threading: Any) -> None:
 
 def patch_processes(process: Any) -> None:
     _carry_into_run(process.BaseProcess)
+    start = process.BaseProcess.start
+
+    # A spawned child needs the hook to unpickle its work, even if the runner has changed PYTHONPATH.
+    @wraps(start)
+    def hooked_start(self: Any) -> None:
+        with Guard("following a process"):
+            os.environ.update(_hook_variables(os.environ))
+        start(self)
+
+    process.BaseProcess.start = hooked_start
 
 
 def patch_thread_executor(thread: Any) -> None:
@@ -114,7 +126,8 @@ def patch_queue(queue: Any) -> None:
     def carrying_put(self: Any, item: Any) -> None:
         put(self, item)
         with Guard("following a queue"):
-            vars(self).setdefault("_memtoll_origins", deque()).append(current())
+            if settings().tasks:
+                vars(self).setdefault("_memtoll_origins", deque()).append(current())
 
     def carrying_get(self: Any) -> Any:
         with Guard("following a queue"):
@@ -138,15 +151,18 @@ def patch_subprocess(subprocess: Any) -> None:
     def carrying_start(self: Any, /, *args: Any, **kwargs: Any) -> None:
         with Guard("following a child process"):
             if len(args) <= env_position:
-                kwargs["env"] = _hooked(os.environ if kwargs.get("env") is None else kwargs["env"])
+                given = os.environ if kwargs.get("env") is None else kwargs["env"]
+                env = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
+                kwargs["env"] = {**env, **_hook_variables(env), ORIGIN_VARIABLE: current().dumps()}
         start(self, *args, **kwargs)
 
     subprocess.Popen.__init__ = carrying_start
 
 
-def _hooked(given: Any) -> dict[str, str]:
-    environment = {**VARIABLES, **{os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}}
+def _hook_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """What starts the hook in a child. One that is given settings of its own keeps them."""
     paths = environment["PYTHONPATH"].split(os.pathsep) if environment.get("PYTHONPATH") else []
-    environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([_HOOK_FOLDER, *paths]))
-    environment[ORIGIN_VARIABLE] = current().dumps()
-    return environment
+    return {
+        **{name: environment.get(name, value) for name, value in VARIABLES.items()},
+        "PYTHONPATH": os.pathsep.join(dict.fromkeys([_HOOK_FOLDER, *paths])),
+    }

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 ORIGIN_VARIABLE = "MEMTOLL_HOOK_ORIGIN"
 _MAX_FRAMES = 120  # more than the site header holds; it bounds a chain of tasks that each start the next
+_MAX_DESCRIBED = 10_000  # agents compile code as they go
 # These lie between the runner's code and the socket, and say nothing about why a call was made.
 _PLUMBING = tuple(
     f"{package}."
@@ -73,7 +74,7 @@ def current() -> Origin:
     with Guard("reading the stack"):
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and not _is_handover(frame, outer):
-            name, task_locals = _describe(frame)
+            name, task_locals, _ = _describe(frame)
             if name:
                 frames.append(name)
             for local in task_locals:
@@ -89,21 +90,22 @@ def _is_handover(frame: FrameType, outer: Origin) -> bool:
     )
 
 
-_described: dict[tuple[CodeType, str], tuple[str | None, list[str]]] = {}
+# By the code's id, since hashing a code object is slow. Each entry holds its code, so the id stays its own.
+_described: dict[tuple[int, str], tuple[str | None, list[str], CodeType]] = {}
 
 
-def _describe(frame: FrameType) -> tuple[str | None, list[str]]:
+def _describe(frame: FrameType) -> tuple[str | None, list[str], CodeType]:
     """The frame's name unless it is plumbing, and the locals in which task rules expect an id."""
     module = str(frame.f_globals.get("__name__")).replace("__mp_main__", "__main__")
-    key = (frame.f_code, module)
-    if key not in _described:
-        function = _qualified_name(frame)
-        task_locals = [local for site, local in settings().tasks if _matches(site, module, function)]
-        _described[key] = (
-            None if f"{module}.".startswith(_PLUMBING) else f"{module}:{function}",
-            task_locals,
-        )
-    return _described[key]
+    key = (id(frame.f_code), module)
+    if known := _described.get(key):
+        return known
+    if len(_described) >= _MAX_DESCRIBED:
+        _described.clear()
+    function = _qualified_name(frame)
+    name = None if f"{module}.".startswith(_PLUMBING) else f"{module}:{function}"
+    task_locals = [local for site, local in settings().tasks if _matches(site, module, function)]
+    return _described.setdefault(key, (name, task_locals, frame.f_code))
 
 
 def _matches(site: str, module: str, function: str) -> bool:

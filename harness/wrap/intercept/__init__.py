@@ -16,6 +16,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import certifi
+
 from memtoll.harness.wrap.hook import HOOK_OFF
 from memtoll.harness.wrap.process import KeptProcess
 from memtoll.proxy.addresses import http_url
@@ -53,8 +55,10 @@ def intercepting(
     home.mkdir(mode=0o700, exist_ok=True)
     hosts = sorted(proxy.captured_hosts)
     settings = {"MEMTOLL_INTERCEPT": json.dumps({"proxy": proxy.url, "prefix": prefix, "hosts": hosts})}
+    mode, login = _onward_proxy(environment)
     command = [find_mitmdump(), "--quiet", "--scripts", str(_ADDON), "--set", f"confdir={home}"]
-    command += ["--listen-host", "127.0.0.1", "--listen-port", "0", *_onward_options(environment)]
+    command += ["--listen-host", "127.0.0.1", "--listen-port", "0", "--mode", mode]
+    own = {"MEMTOLL_INTERCEPT_READY": str(ready), "MEMTOLL_INTERCEPT_LOGIN": login}
     with ExitStack() as held:
         # Two first starts at once would each make a CA.
         with store.lock("intercept"), log.open("wb") as output:
@@ -62,7 +66,7 @@ def intercepting(
                 command,
                 scratch,
                 foreground=False,
-                env={**os.environ, **HOOK_OFF, **settings, "MEMTOLL_INTERCEPT_READY": str(ready)},
+                env={**os.environ, **HOOK_OFF, **settings, **own},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -91,30 +95,30 @@ def _wait_for_port(process: KeptProcess, ready: Path, log: Path) -> int:
     return int(ready.read_text())
 
 
-def _onward_options(environment: Mapping[str, str]) -> list[str]:
-    """Other hosts' traffic still goes through the proxy that the user had."""
+def _onward_proxy(environment: Mapping[str, str]) -> tuple[str, str]:
+    """mitmproxy's mode, and any login. Other hosts' traffic still goes through the user's own proxy."""
     given = environment.get("https_proxy") or environment.get("HTTPS_PROXY") or ""
     if (onward := http_url(given if "://" in given else f"http://{given}")) is None:
-        return []
-    login = ["--upstream-auth", f"{onward.user}:{onward.password or ''}"] if onward.user else []
-    return ["--mode", f"upstream:{onward.scheme}://{onward.host_subcomponent}:{onward.port}", *login]
+        return "regular", ""
+    login = f"{onward.user}:{onward.password or ''}" if onward.user else ""
+    return f"upstream:{onward.scheme}://{onward.host_subcomponent}:{onward.port}", login
 
 
 def _exemptions(environment: Mapping[str, str], hosts: Iterable[str]) -> str:
-    """The user's NO_PROXY, less the entries that would let a captured host go round mitmproxy."""
+    """The user's NO_PROXY and our own address, less what would let a captured host go round mitmproxy."""
     names = [f".{host.partition(':')[0]}" for host in hosts]
     entries = (environment.get("no_proxy") or environment.get("NO_PROXY") or "").replace(",", " ").split()
     return ",".join(
         entry
-        for entry in entries
+        for entry in dict.fromkeys([*entries, "127.0.0.1"])
         if entry != "*"
         and not any(name.endswith("." + entry.lower().strip("*.").partition(":")[0]) for name in names)
     )
 
 
 def _trusting(authority: Path, environment: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    system = ssl.get_default_verify_paths().cafile
-    earlier = {name: environment.get(name) or system for name in _ROOT_VARIABLES}
+    system = ssl.get_default_verify_paths().cafile or certifi.where()
+    earlier: dict[str, str | None] = {name: environment.get(name) or system for name in _ROOT_VARIABLES}
     earlier["NODE_EXTRA_CA_CERTS"] = environment.get("NODE_EXTRA_CA_CERTS")
     variables = {}
     for name, roots in earlier.items():

@@ -25,6 +25,7 @@ def running() -> None:
         allow_hosts=decrypted or ["$^"],  # an empty list would allow every host
         connection_strategy="lazy",
         upstream_cert=False,
+        upstream_auth=os.environ["MEMTOLL_INTERCEPT_LOGIN"] or None,
         onboarding=False,
         http2=False,
     )

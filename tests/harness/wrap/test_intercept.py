@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+import socket
 import ssl
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
 from memtoll.harness.wrap import run_wrapped
@@ -72,8 +74,6 @@ def private_host(tmp_path):
 @pytest.mark.optin
 @needs_mitmproxy
 def test_only_named_hosts_are_decrypted_and_their_streams_arrive_as_sent(store, tmp_path, private_host):
-    import httpx
-
     private, certificate = private_host
     with Upstream() as upstream, Upstream() as original:
         config = ProxyConfig(store, captures={original.host: upstream.base_url})
@@ -138,3 +138,22 @@ def test_hard_coded_hosts_of_the_ark_sdk_and_of_node_are_recorded_with_the_hook_
     assert None in json.loads(calls[1].request).values()
     assert None not in upstream.requests[1].json.values()
     assert office_proxy.requests == []
+
+
+@pytest.mark.optin
+@needs_mitmproxy
+def test_other_hosts_are_still_reached_through_the_users_own_proxy(store, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as office:
+        office.settimeout(60)
+        environment = {"HTTPS_PROXY": f"me:secret@127.0.0.1:{office.getsockname()[1]}"}
+        config = ProxyConfig(store, captures={"model.invalid": None})
+        with start_proxy(config) as proxy, intercepting(proxy, "", environment, tmp_path) as given:
+            port = int(given["https_proxy"].rpartition(":")[2])
+            with socket.create_connection(("127.0.0.1", port)) as client:
+                client.sendall(b"CONNECT other.invalid:443 HTTP/1.1\r\n\r\n")
+                assert b" 200 " in client.recv(1024)
+                client.sendall(b"\x00 not TLS\r\n")
+                with office.accept()[0] as onward:
+                    asked = onward.recv(1024)
+    assert asked.startswith(b"CONNECT other.invalid:443 ")
+    assert b"Basic bWU6c2VjcmV0" in asked

@@ -32,7 +32,7 @@ with KeptProcess(sys.argv[2:], Path(sys.argv[1]), foreground=True) as process, p
         pass
 sys.exit(process.end())
 """
-# It leaves a grandchild in another session. Every process inherits stdout, so its end means that all are gone.
+# It leaves a grandchild in another session. Every process inherits stdout, so it ends when all are gone.
 FAMILY = """
 import os, time
 if os.fork() == 0:
@@ -84,6 +84,8 @@ def proxy(store):
     ("ending", "status"), [(None, 0), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)]
 )
 def test_no_descendant_outlives_the_command_or_memtoll(tmp_path, ending, status):
+    if ending == signal.SIGHUP and signal.getsignal(ending) == signal.SIG_IGN:
+        pytest.skip("running under nohup")
     with start(tmp_path, python(FAMILY)) as process:
         if ending:
             process.send_signal(ending)

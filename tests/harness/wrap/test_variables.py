@@ -59,8 +59,9 @@ def test_another_service_keeps_its_host_and_is_captured_on_the_way(store):
     assert variables(store, environment, rules, upstream=GATEWAY).keys() == {*OPENAI, "JUDGE_URL"}
 
 
-def test_the_users_http_proxy_is_kept_out_of_the_way(store):
-    found = variables(store, {"HTTP_PROXY": "http://office.invalid", "NO_PROXY": ".lan"}, upstream=GATEWAY)
+@pytest.mark.parametrize("name", ["HTTP_PROXY", "https_proxy", "ALL_PROXY"])
+def test_the_users_http_proxy_is_kept_out_of_the_way(store, name):
+    found = variables(store, {name: "http://office.invalid", "NO_PROXY": ".lan"}, upstream=GATEWAY)
     assert found["no_proxy"] == found["NO_PROXY"] == ".lan,127.0.0.1"
 
 
