@@ -134,7 +134,7 @@ def lock(file: Path, reason: str | None, store: "Store") -> None:
 @split_option
 @store_option
 def pilot(file: Path, tasks: int, split: "Split", store: "Store") -> None:
-    """Run a few tasks in every cell, project the cost, and audit the design."""
+    """Try a few tasks: project the cost, and audit the design."""
     from memtoll.analyzer.render.document import Document
     from memtoll.analyzer.render.text import render_text
     from memtoll.harness.study.pilot import pilot_sections
@@ -171,7 +171,7 @@ def run(file: Path, split: "Split", shard: str, dry_run: bool, store: "Store") -
     from memtoll.harness.study.analysis import NoResults
     from memtoll.harness.study.dry_run import describe_run
     from memtoll.harness.study.outputs import publish
-    from memtoll.harness.study.running import is_finished, run_study
+    from memtoll.harness.study.running import INTERRUPTED, is_finished, run_study
     from memtoll.harness.study.schedule import WHOLE, Shard
 
     part, study = Shard.parse(shard), _load(file, store)
@@ -180,6 +180,8 @@ def run(file: Path, split: "Split", shard: str, dry_run: bool, store: "Store") -
         return
     _warn_if_exploratory(study, split)
     summary = run_study(study, store, split, shard=part)
+    if summary.halt_reason == INTERRUPTED:  # nobody is waiting for a report
+        summary.require_finished()
     if part != WHOLE and not is_finished(study, store, split):
         summary.require_finished()
         _say(f"Shard {part} is finished. When all are, and are in one store, run `memtoll study report`.")
@@ -232,7 +234,7 @@ def bundle(file: Path, output: Path, no_bodies: bool, store: "Store") -> None:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @_unused_store_option
 def verify(folder: Path) -> None:
-    """Check a bundle's sums, and recompute its figures and verdicts offline."""
+    """Check a bundle, and recompute its figures and verdicts offline."""
     from memtoll.harness.study.bundling.verifying import verify_bundle
 
     result = verify_bundle(folder)

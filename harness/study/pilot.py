@@ -33,18 +33,15 @@ class Projection:
 def project(costs: Sequence[float], tasks: int, trials: int) -> Projection:
     """The cost of `trials` of each of `tasks`, from one trial each of a random few.
 
-    The interval is Student's, for the episodes that have not been seen.
+    The interval is Student's for the episodes not yet seen, on the log scale because costs are skewed.
     """
     seen, episodes = len(costs), tasks * trials
     total = statistics.fmean(costs) * episodes
     if seen < 2:
         return Projection(total, None)
-    half = (
-        float(stdtrit(seen - 1, 1 - ALPHA / 2))
-        * statistics.stdev(costs)
-        * math.sqrt(episodes**2 / seen - episodes)
-    )
-    return Projection(total, (max(total - half, math.fsum(costs)), total + half))
+    error = statistics.stdev(costs) * math.sqrt(episodes**2 / seen - episodes) / (total or 1)
+    factor = math.exp(float(stdtrit(seen - 1, 1 - ALPHA / 2)) * error)
+    return Projection(total, (max(total / factor, math.fsum(costs)), total * factor))
 
 
 def _projection(study: Study, split: Split, report: Report) -> Projection | None:
@@ -149,6 +146,8 @@ def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Uni
         said.insert(0, "These answers came from a stand-in, not from a language model.")
     power = _power_sentence(len(study.tasks(split)), study.plan.trials)
     return [
-        Section("pilot", "Pilot", (_cells_table(report), Paragraph(" ".join(said)), Paragraph(power))),
+        Section(
+            "pilot", "Cost and power", (_cells_table(report), Paragraph(" ".join(said)), Paragraph(power))
+        ),
         Section("audit", "Audit", tuple(_audit(report))),
     ]

@@ -32,6 +32,7 @@ from memtoll.proxy.store import Store
 A = TypeVar("A")
 R = TypeVar("R")
 
+INTERRUPTED = "The study was interrupted."
 _WATCH_S = 0.05
 
 
@@ -99,12 +100,13 @@ def run_units(
         if not work:
             return RunSummary()
         study.kind.check_ready()
+        episodes = sum(len(it.tasks) for it in work)
         identities = {unit.identity for unit in units}
         coupler = Coupler(store, runs=names(ledger.of(identities))) if study.plan.couple else None
-        cap, budget = _budget(study, store, ledger, shard)
+        budget = _budget(study, store, ledger, shard)
         with study.kind.gateway() as upstream:
             executor = Executor(study, store, ledger, labels, upstream, budget, coupler)
-            with Meter(sum(len(it.tasks) for it in work), cap) as meter, _halting_on_signals(executor):
+            with Meter(episodes, budget.limit_usd) as meter, _halting_on_signals(executor):
                 results = _Session(executor, meter).run(work)
     finished = sum(len(result.kept) for result in results)
     reason = executor.halt_reason and in_plan_terms(executor.halt_reason)
@@ -114,18 +116,19 @@ def run_units(
             if shard == WHOLE
             else " That is this shard's part of `max_spend`."
         )
-    return RunSummary(finished, sum(len(it.tasks) for it in work) - finished, reason, tuple(_flips(results)))
+    return RunSummary(finished, episodes - finished, reason, tuple(_flips(results)))
 
 
-def _budget(study: Study, store: Store, ledger: Ledger, shard: Shard) -> tuple[float | None, Budget]:
+def _budget(study: Study, store: Store, ledger: Ledger, shard: Shard) -> Budget:
     """Shards get equal parts of what other work, such as the pilot, has left of the cap."""
-    cap, prices = study.plan.max_spend, study.prices
-    outside = [run for run in ledger.runs if not run.labels.shard.endswith(f"/{shard.count}")]
-    own = [run for run in ledger.runs if run.labels.shard == str(shard)]
+    cap = study.plan.max_spend
     if shard == WHOLE or cap is None:
-        return cap, Budget(cap, store, names(ledger.runs), prices)
-    share = max(cap - Budget(None, store, names(outside), prices).spent_usd, 0) / shard.count
-    return share, Budget(share, store, names(own), prices)
+        return Budget(cap, store, names(ledger.runs), study.prices)
+    outside = [run for run in ledger.runs if not run.labels.shard.endswith(f"/{shard.count}")]
+    others = [run for run in ledger.runs if run.labels.shard != str(shard)]
+    left, unspent = (cap - Budget(None, store, names(it), study.prices).spent_usd for it in (outside, others))
+    own = (run for run in ledger.runs if run.labels.shard == str(shard))
+    return Budget(max(min(left / shard.count, unspent), 0), store, names(own), study.prices)
 
 
 def _flips(results: Sequence[JobResult]) -> Iterator[Flip]:
@@ -141,7 +144,7 @@ def _halting_on_signals(executor: Executor) -> Iterator[None]:
     """Ctrl-C, or a scheduler's SIGTERM, lets calls in flight finish. A second one ends the process."""
 
     def halt(number: int, frame: object) -> None:
-        executor.halt("The study was interrupted.")
+        executor.halt(INTERRUPTED)
         signal.signal(number, signal.SIG_DFL)
         os.write(2, b"\nStopping: calls in flight may finish first. Interrupt again to leave at once.\n")
 
@@ -208,7 +211,7 @@ class _Session:
                     self._pass_on_notices()
             finally:
                 if waiting:
-                    self._executor.halt("The study was interrupted.")
+                    self._executor.halt(INTERRUPTED)
                     self._executor.watch()
 
     def _update(self) -> None:

@@ -8,9 +8,12 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
+from memtoll.analyzer.database import connect
 from memtoll.harness.cli import main
+from memtoll.harness.study.analysis import analyse
 from memtoll.harness.study.ledger import read_ledger
 from memtoll.harness.study.loading import load_study
+from memtoll.harness.study.lock import lock_in_force
 from memtoll.harness.study.privacy import as_toml
 from memtoll.harness.study.running import run_study
 from memtoll.harness.study.schedule import Shard
@@ -79,6 +82,12 @@ class Folder:
             for cell in load_study(self.file).snapshot.cells
             for episode, found in ledger.scored(cell.identities["test"]).items()
         }
+
+    def figures(self, split="test"):
+        """What `report.json` would hold, without the cost of drawing charts."""
+        study = load_study(self.file)
+        with connect(self.store, prices=study.prices) as db:
+            return analyse(db, study.snapshot, lock_in_force(study), split).as_json()
 
     def output(self, name="verdict.json"):
         return json.loads((self.path / "study-output" / name).read_text())

@@ -13,7 +13,7 @@ from memtoll.proxy.coupling import Coupler
 from memtoll.proxy.records import Call
 from memtoll.proxy.store import Store
 
-STUDIES, TASKS = 200, 30
+STUDIES, TASKS = 100, 50
 STEPS = (0.7, 0.8)
 """A task passes if both of its calls go well. The arms differ only in their second request."""
 

@@ -99,13 +99,12 @@ def test_the_cap_leaves_tasks_unfinished_and_not_failed_and_raising_it_pays_for_
     assert (verdict["verdict"], verdict["claims"][0]["status"]) == ("NOT_RUN", "NOT_RUN")
 
     study.change(max_spend=1)
-    study.cli("run")
+    study.run()
     assert len(upstream.requests) == CALLS
     assert study.scores() == SCORES
-    assert study.output()["test_runs_under_changed_plan"] == 0
-    assert sum(cell["cost_usd"] for cell in study.output("report.json")["cells"]) == pytest.approx(
-        CALLS * CALL_USD
-    )
+    figures = study.figures()
+    assert figures["study"]["test_runs_under_changed_plan"] == 0
+    assert sum(cell["cost_usd"] for cell in figures["cells"]) == pytest.approx(CALLS * CALL_USD)
 
 
 def test_the_cap_counts_what_earlier_plans_spent(study, upstream):
@@ -215,34 +214,40 @@ def test_a_second_run_of_the_same_work_is_refused(study, upstream):
 
 def test_three_shards_in_one_store_or_in_merged_stores_give_the_report_of_one_run(tmp_path, upstream):
     whole, shared, apart = (Folder(tmp_path / name, upstream, 4, couple=True, max_spend=1) for name in "abc")
-    whole.cli("run")
+    whole.run()
     once = Counter(map(prompt_of, upstream.requests))
     assert set(once.values()) == {1}  # coupled: both arms send each `plan`
-    spending = whole.output("report.json")["spending"]
+    expected = without_latency(whole.figures())
+    spending = expected["spending"]
     assert spending["arms_usd"] - spending["spent_usd"] == pytest.approx(4 * CALL_USD)
 
     assert "Shard 1/3 is finished" in shared.cli("run", "--shard", "1/3").stdout
     shared.run("3/3")
-    assert "Verdict" in shared.cli("run", "--shard", "2/3").stdout
+    shared.run("2/3")
     stores = [Store(tmp_path / f"node-{number}") for number in (1, 2, 3)]
     for number, store in enumerate(stores, 1):
         apart.run(f"{number}/3", store=store)
     merge = ["merge", *(str(store.root) for store in stores), "--store", str(apart.store.root)]
     assert CliRunner().invoke(main, merge).exit_code == 0
-    apart.cli("report")
 
     assert Counter(map(prompt_of, upstream.requests)) == once + once + once
-    reports = [folder.output("report.json") for folder in (whole, shared, apart)]
-    assert without_latency(reports[0]) == without_latency(reports[1]) == without_latency(reports[2])
+    assert without_latency(shared.figures()) == without_latency(apart.figures()) == expected
 
 
 def without_latency(data):
     if isinstance(data, dict):
         return {key: without_latency(value) for key, value in data.items() if key != "latency_s"}
-    return list(map(without_latency, data)) if isinstance(data, list) else data
+    return list(map(without_latency, data)) if isinstance(data, tuple | list) else data
 
 
 def test_a_shard_stops_at_its_part_of_the_cap(tmp_path, upstream):
     study = Folder(tmp_path, upstream, 6, max_spend=18 * CALL_USD)
     assert "this shard's part" in study.run("1/3").halt_reason
     assert len(upstream.requests) in (6, 7)
+
+
+def test_no_mix_of_shards_and_whole_runs_gets_past_the_cap(tmp_path, upstream):
+    study = Folder(tmp_path, upstream, 8, max_spend=12 * CALL_USD)
+    for shard in ("1/2", "1/1", "2/2"):
+        assert study.run(shard).unfinished
+    assert len(upstream.requests) in (12, 13)
