@@ -30,7 +30,8 @@ _CALLS = """
                unnest($trial::INTEGER[]) AS trial
     )
     SELECT place, run, purpose, is_memory, model, status, outcome, error, input_tokens, output_tokens,
-           injected_tokens, context_truncated, cost_usd, latency_s, origin, message_ids, reply_id
+           if(is_memory, NULL, injected_tokens) AS injected_tokens,
+           context_truncated, cost_usd, latency_s, origin, message_ids, reply_id
     FROM calls c JOIN wanted w
         ON c.arm = w.arm AND c.factors = w.factors AND c.task = w.task
         AND c.trial IS NOT DISTINCT FROM w.trial
@@ -172,6 +173,7 @@ def _exchanges(
         blocks = SequenceMatcher(None, before, prompt, autojunk=False).get_matching_blocks()
         repeated = {place for _, start, size in blocks for place in range(start, start + size)}
         latest[call["purpose"]] = [*prompt, reply] if reply else prompt
+        marks = Rules() if call["is_memory"] else rules[call["run"]]  # memory's own prompts only quote it
         yield Exchange(
             purpose=call["purpose"],
             is_memory=call["is_memory"],
@@ -179,10 +181,8 @@ def _exchanges(
             failure=_failure(call),
             kept=len(repeated),
             dropped=len(before) - len(repeated),
-            prompt=tuple(
-                _turn(m, rules[call["run"]]) for place, m in enumerate(prompt) if place not in repeated
-            ),
-            reply=_turn(reply, rules[call["run"]]) if reply else None,
+            prompt=tuple(_turn(m, marks) for place, m in enumerate(prompt) if place not in repeated),
+            reply=_turn(reply, marks) if reply else None,
         )
 
 

@@ -13,6 +13,7 @@ _TOLERANCE = 0.01
 
 # The unit is the episode, or the whole run when some of its calls name no task. Runners differ on whether
 # embeddings, and memory for which they have no column, are in their counts: any of those readings agrees.
+# Import takes an errored task's zeros for unknown; where the runner counts other tasks, they were its claim.
 _COMPARISON = """
     WITH made AS (SELECT * FROM audit_calls WHERE counted AND outcome <> 'error'),
     pooled AS (SELECT DISTINCT cell, root, true AS is_pooled FROM made WHERE task IS NULL),
@@ -25,14 +26,21 @@ _COMPARISON = """
         FROM made LEFT JOIN pooled USING (cell, root)
         GROUP BY ALL HAVING bool_and(usage_source = 'reported')
     ),
+    reported AS (
+        SELECT *, coalesce(runner_task_input_tokens, runner_task_output_tokens) IS NOT NULL AS has_counts,
+               CASE WHEN error IS NOT NULL AND NOT has_counts THEN 0 END AS lost
+        FROM audit_episodes
+        QUALIFY has_counts OR (lost IS NOT NULL AND bool_or(has_counts) OVER ())
+    ),
     claimed AS (
         SELECT cell, CASE WHEN is_pooled THEN [root] ELSE [task, trial::TEXT] END AS unit,
                min(task) FILTER (is_pooled IS NULL) AS task, bool_or(error IS NOT NULL) AS errored,
-               sum(runner_task_input_tokens + coalesce(runner_memory_input_tokens, 0)) AS input,
-               sum(runner_task_output_tokens + coalesce(runner_memory_output_tokens, 0)) AS output,
+               sum(coalesce(lost, runner_task_input_tokens + coalesce(runner_memory_input_tokens, 0)))
+                   AS input,
+               sum(coalesce(lost, runner_task_output_tokens + coalesce(runner_memory_output_tokens, 0)))
+                   AS output,
                count(coalesce(runner_memory_input_tokens, runner_memory_output_tokens)) > 0 AS counts_memory
-        FROM audit_episodes LEFT JOIN pooled USING (cell, root)
-        WHERE coalesce(runner_task_input_tokens, runner_task_output_tokens) IS NOT NULL GROUP BY ALL
+        FROM reported LEFT JOIN pooled USING (cell, root) GROUP BY ALL
     ),
     gaps AS (
         SELECT cell, task, errored,

@@ -22,7 +22,7 @@ def show(tmp_path_factory):
     reply = {"choices": [{"index": 0, "message": CALLS_A_TOOL, "finish_reason": "tool_calls"}]}
     calls = [
         {"purpose": "task", "messages": OPENING, "answer": reply},
-        {"purpose": "reflection", "prompt": "Why?", **failure()},
+        {"purpose": "reflection", "prompt": "Why <memory>?", **failure()},
         {"purpose": "task", "messages": TURNS, "reply": "One file."},
     ]
     add(store, "ace k=1", [call | {"task": "list-files"} for call in calls], {"list-files": 1}, rules=MARKERS)
@@ -55,7 +55,7 @@ def test_each_call_shows_what_is_new_with_injected_memory_marked(show):
         "",
         "  Call 2, reflection",
         "    user",
-        "    | Why?",
+        "    | Why <memory>?",
         "    Failed with HTTP 500: no",
         "",
         "  Call 3, task",

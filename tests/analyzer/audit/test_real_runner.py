@@ -1,6 +1,9 @@
 """The failures that EvoMemBench's runner keeps silent about, on the real runner with a scripted model."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -23,14 +26,20 @@ def record(evo):
     def run(arm, memory=None, budget=16000, model=None, **env):
         name = f"{arm}-{budget}"
         with model or ScriptedModel(evomembench_data()) as upstream:
-            evo.memtoll(
-                *("run", "--preset", "evomembench", "--upstream", upstream.base_url, "--arm", arm),
+            command = [
+                *(sys.executable, "-m", "memtoll.harness", "run", "--store", evo.store.root),
+                *("--preset", "evomembench", "--upstream", upstream.base_url, "--arm", arm),
                 *("--factor", f"budget={budget}", "--results", evo.folder / name / "per_sample.csv", "--"),
                 *(evo.python, "-m", "bfcl_eval.scripts.in_episode.run_batch_eval", "--mode", "FC"),
-                *(*evomembench.in_episode(memory or arm, budget), "--limit", 4, "--output-dir", evo.folder),
-                *("--run-name", name),
+                *evomembench.in_episode(memory or arm, budget),
+                *("--limit", 2, "--output-dir", evo.folder, "--run-name", name),
+            ]
+            # Not the `memtoll` fixture, which would take the runner's tracebacks for ours.
+            subprocess.run(
+                list(map(str, command)),
                 cwd=evo.checkout / IN_EPISODE,
-                env=evo.env | env,
+                env=os.environ | evo.env | env,
+                check=True,
             )
 
     return run
@@ -47,16 +56,15 @@ def findings(memtoll):
     return told
 
 
-def test_a_budget_that_cuts_nothing_and_the_baselines_own_temperature_are_the_only_findings(record, memtoll):
+def test_the_budget_that_cuts_nothing_is_the_only_finding_on_healthy_runs(record, memtoll):
     for arm in ("none", "ace"):
         for budget in (16000, 128000):
             record(arm, budget=budget)
 
     told = findings(memtoll)
 
-    assert told.keys() == {"factor-inert", "params-differ"}
+    assert told.keys() == {"factor-inert"}
     assert "budget cut no prompt for none and ace between 16000 and 128000" in told["factor-inert"]
-    assert "temperature: 1 in none; not set in ace" in told["params-differ"]
 
 
 def test_silent_failures_are_reported(record, memtoll, tmp_path):

@@ -22,6 +22,7 @@ def counted(task_input=100, task_output=10, **memory):
 def fill(store):
     lost = Outcome(task="t1", score=0, error="boom", tokens=TokenColumns(task_input=0, task_output=0))
     add(store, "errored", task_calls(), [lost, *counted()[1:]])
+    add(store, "all-errored", task_calls(), [Outcome(task=task, error="boom") for task in TASKS])
     add(store, "uncounted", task_calls() + REFLECTIONS, counted(memory_input=0, memory_output=0))
     add(store, "escaped", task_calls(), counted(memory_input=50, memory_output=5))
     add(store, "untasked-wrong", task_calls(task=None, purpose=None), counted(task_input=50))
@@ -61,3 +62,10 @@ def test_counts_that_agree_on_what_the_runner_measures_pass(check, arm):
 def test_it_needs_both_the_runners_counts_and_reported_usage(check):
     assert "calls with reported usage" in check("estimated").not_run[0]
     assert check("imported").not_run == ["no calls were recorded"]
+
+
+def test_errored_tasks_with_no_counts_disagree_only_if_the_runner_counts_other_tasks(check):
+    assert (
+        "all-errored: the runner counts 0 tokens and the calls hold 440" in check("right", "all-errored").text
+    )
+    assert check("all-errored").not_run
