@@ -67,7 +67,7 @@ def judge(claim: Claim, results: Results) -> ClaimResult:
     needed = [cell for cell in results.cells if cell.arm in (results.plan.baseline, *arms)]
     needed = [cell for cell in needed if cell.factors in levels]
     if waiting := [cell.label for cell in needed if cell.label in results.unfinished]:
-        return replace(result, remark=f"Unfinished: {', '.join(waiting)}.")
+        return replace(result, remark=f"It needs cells that are unfinished ({', '.join(waiting)}).")
     try:
         evidence = tuple(
             _evidence(claim, [CellName(arm, level) for arm in arms for level in levels], results)

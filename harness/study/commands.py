@@ -19,7 +19,7 @@ from memtoll.harness.study.kinds import Job, Kind, TemplateOptions
 from memtoll.harness.study.plan import Name, Plan, Split, as_texts, in_plan_terms
 from memtoll.harness.study.results import pattern_under
 from memtoll.harness.study.runners import SELECTORS, Invocation, Runner, several
-from memtoll.harness.study.starters import starter
+from memtoll.harness.study.starters import evomembench, starter
 from memtoll.harness.study.tasklists import TaskList, Tasks, listed, read_task_list, with_attributes
 from memtoll.harness.wrap import run_wrapped
 from memtoll.harness.wrap.process import require_program
@@ -70,22 +70,7 @@ class Commands(Kind[CommandsPlan]):
     def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
         if template == "starter":
             return starter(template, name=options.name, model=options.model or "my-model")
-        checkout = options.checkout and options.checkout.expanduser().absolute()
-        if checkout and not (checkout / "In-Episode-Execution" / "INEP-EXEC").is_dir():
-            raise InputError(
-                f"{checkout} has no In-Episode-Execution/INEP-EXEC. Give --checkout the top folder of a "
-                "clone of DSAIL-Memory/EvoMemBench."
-            )
-        own_python = checkout and checkout / ".venv" / "bin" / "python"
-        python = options.python or (str(own_python) if own_python and own_python.exists() else "python")
-        return starter(
-            template,
-            name=options.name,
-            checkout=str(checkout) if checkout else None,
-            python=os.path.abspath(os.path.expanduser(python)) if os.sep in python else python,
-            upstream=options.upstream,
-            model=options.model,
-        )
+        return evomembench(options)
 
     def _invocation(self, cell: CellName) -> Invocation:
         return Invocation.of(self._runners[cell.arm], self.plan, cell, f"{self.file}, at arms.{cell.arm}")
@@ -268,7 +253,7 @@ class Commands(Kind[CommandsPlan]):
         )
         if ended.stopped:
             return  # a runner that is told to stop may write its open tasks down as failures
-        if ended.uncaptured or (tasks[0] == job.tasks[0]):
+        if ended.uncaptured or (tasks[0] == job.tasks[0] and ended.exit_status == 0):
             self._warn(warnings(job.proxy, job.proxy.summary(), ended, hook=runner.hook is not False))
         fresh = [path for path, version in _versions(pattern).items() if before.get(path) != version]
         if not fresh:

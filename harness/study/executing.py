@@ -21,11 +21,12 @@ from memtoll.harness.study.loading import Study
 from memtoll.harness.study.schedule import Assignment
 from memtoll.harness.study.vetting import traffic_of, vet
 from memtoll.harness.wrap.variables import with_services
+from memtoll.proxy.addresses import http_url, same_origin
 from memtoll.proxy.cells import new_run_name
 from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.coupling import Coupler
 from memtoll.proxy.errors import MemtollError
-from memtoll.proxy.records import Outcome, RunEnd, Scoring, new_id
+from memtoll.proxy.records import Call, Outcome, RunEnd, Scoring, new_id
 from memtoll.proxy.running import RunningProxy, start_proxy
 from memtoll.proxy.spend import Budget
 from memtoll.proxy.store import Store
@@ -81,9 +82,19 @@ class Executor:
     active: set[Active] = field(default_factory=set)
     notices: list[str] = field(default_factory=list)
     """What its proxies had to tell the user."""
+    _reached: bool = False
 
     def halt(self, reason: str | None) -> None:
         self.halt_reason = self.halt_reason or reason
+
+    def _see(self, call: Call, begun: set[str | None]) -> None:
+        """A gateway that has never answered is down or mistyped, which every other job would find too."""
+        begun.add(call.task)
+        ours, theirs = http_url(self.upstream or ""), http_url(call.upstream or "")
+        if call.origin == "upstream" and ours and theirs and same_origin(ours, theirs):
+            self._reached |= call.fault != "unreachable"
+            if not self._reached:
+                self.halt(f"The gateway at {ours.origin()} cannot be reached. Check it, and `upstream`.")
 
     def watch(self) -> None:
         for work in self.active.copy():
@@ -116,7 +127,7 @@ class Executor:
             self.budget,
             coupler,
             notify=self.notices.append,
-            on_call=lambda call: begun.add(call.task),
+            on_call=lambda call: self._see(call, begun),
         ) as proxy:
             work = Active(proxy, None if timeout is None else time.monotonic() + timeout, begun)
             self.active.add(work)

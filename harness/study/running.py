@@ -99,7 +99,8 @@ def run_units(
             ]
         if not work:
             return RunSummary()
-        study.kind.check_ready()
+        if not rescore_only:
+            study.kind.check_ready()
         episodes = sum(len(it.tasks) for it in work)
         identities = {unit.identity for unit in units}
         coupler = Coupler(store, runs=names(ledger.of(identities))) if study.plan.couple else None

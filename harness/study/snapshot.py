@@ -82,7 +82,9 @@ def changes(old: Snapshot, new: Snapshot) -> tuple[str, ...]:
 
 
 def _code(checkout: Checkout | None) -> tuple[str, str | None] | None:
-    return checkout and (checkout.content, None if checkout.holds_study else checkout.commit)
+    if checkout is None:
+        return None
+    return checkout.content, None if checkout.holds_study else checkout.commit
 
 
 def checkout_state(checkout: Checkout | None) -> str:

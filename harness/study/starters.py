@@ -1,10 +1,12 @@
 """The templates of `study init` that are one file."""
 
 import json
+import os
 import re
 from importlib import resources
 
-from memtoll.harness.study.kinds import UNSET
+from memtoll.harness.study.kinds import UNSET, TemplateOptions
+from memtoll.proxy.errors import InputError
 
 
 def starter(template: str, **values: str | None) -> dict[str, str]:
@@ -14,3 +16,22 @@ def starter(template: str, **values: str | None) -> dict[str, str]:
         r"\$([a-z]+)\b", lambda name: json.dumps(values[name[1]] or UNSET, ensure_ascii=False), text
     )
     return {"study.toml": filled}
+
+
+def evomembench(options: TemplateOptions) -> dict[str, str]:
+    checkout = options.checkout and options.checkout.expanduser().absolute()
+    if checkout and not (checkout / "In-Episode-Execution" / "INEP-EXEC").is_dir():
+        raise InputError(
+            f"{checkout} has no In-Episode-Execution/INEP-EXEC. Give --checkout the top folder of a "
+            "clone of DSAIL-Memory/EvoMemBench."
+        )
+    own_python = checkout and checkout / ".venv" / "bin" / "python"
+    python = options.python or (str(own_python) if own_python and own_python.exists() else "python")
+    return starter(
+        "evomembench",
+        name=options.name,
+        checkout=str(checkout) if checkout else None,
+        python=os.path.abspath(os.path.expanduser(python)) if os.sep in python else python,
+        upstream=options.upstream,
+        model=options.model,
+    )

@@ -127,7 +127,7 @@ def test_a_claim_is_not_run_only_while_a_cell_that_it_needs_is_unfinished(report
     assert judged(report, gain("good"), ["none budget=128k", "bad budget=16k"]).status == "SUPPORTED"
     for cell in ("none budget=16k", "good budget=16k"):
         result = judged(report, gain("good"), [cell])
-        assert (result.status, result.remark) == ("NOT_RUN", f"Unfinished: {cell}.")
+        assert (result.status, result.remark) == ("NOT_RUN", f"It needs cells that are unfinished ({cell}).")
 
 
 def test_one_sequence_of_growing_memory_is_no_proof(report):

@@ -147,6 +147,15 @@ def test_a_failed_cell_says_why_and_does_not_stop_the_rest(study, capsys):
     assert "status 1, saying: this arm is broken" in capsys.readouterr().err
 
 
+def test_a_gateway_that_is_down_stops_the_study_at_once(tmp_path, capsys):
+    with Upstream() as gone:
+        study = Folder(tmp_path, gone)
+    summary = study.run()
+    assert (summary.finished, summary.unfinished) == (0, 6)
+    assert f"{gone.url} cannot be reached" in summary.halt_reason
+    assert capsys.readouterr().err.count("trial 1") == 1
+
+
 def test_a_job_past_its_timeout_is_ended(study, capsys):
     (study.path / "stall.py").write_text("import threading; threading.Event().wait(60)")
     study.change(timeout=0.01)
