@@ -50,9 +50,10 @@ class Episodes:
                 return
             outcome = job.earlier.get(task.id) or Outcome(task=task.id)
             try:
-                if "output" not in outcome.detail:
+                if task.id not in job.earlier:
                     outcome = self._attempt(task.id, task.query, list(task.keys))
-                outcome, failures = self._scored(task, outcome), 0
+                if "output" in outcome.detail:  # an earlier attempt that got no answer stays as it was
+                    outcome, failures = self._scored(task, outcome), 0
             except CallFailed as failure:
                 if job.stop.is_set():
                     return

@@ -34,7 +34,7 @@ def trace(
         return "not-used"
     if _quotes(stored, records):
         # A budget or a memory may show part of a record, and that part may hold the fact.
-        parts = [passage for passage in shown if passage not in stored]
+        parts = list(set(shown).difference(stored))
         return "not-used" if cues and _shows(parts, cues) else "not-retrieved"
     if not cues:
         return "untraceable"

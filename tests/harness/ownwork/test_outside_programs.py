@@ -118,7 +118,7 @@ def anthropic_stream(text):
     )
 
 
-def test_claude_code_answers_with_no_tools_through_the_proxy(tmp_path, store):
+def test_claude_code_answers_with_no_tools_and_resumes_from_the_tape(tmp_path, store):
     agent = f'agent = {{ kind = "claude", command = [{json.dumps(named("MEMTOLL_CLAUDE"))}], timeout = 120 }}'
     quiet = dict.fromkeys(["DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER", "DISABLE_ERROR_REPORTING"], "1")
     asked = []
@@ -133,7 +133,13 @@ def test_claude_code_answers_with_no_tools_through_the_proxy(tmp_path, store):
         return anthropic_stream(reply([content if isinstance(content, str) else content[-1]["text"]]))
 
     with Upstream(answer) as upstream:
-        file = write_study(tmp_path, agent, upstream=upstream.base_url)
+        # A broken scorer stops each cell after its first call, which the second run must not pay for again.
+        (tmp_path / "broken.py").write_text("def score(answer, expected): raise ValueError")
+        file = write_study(tmp_path, f'{agent}\nscoring.match = "broken:score"', upstream=upstream.base_url)
+        with pytest.raises(subprocess.CalledProcessError):
+            run_scrubbed(sys.executable, file, store, ANTHROPIC_API_KEY="dummy-key", **quiet)
+        assert len(asked) == 2
+        write_study(tmp_path, agent, upstream=upstream.base_url)
         report = run_scrubbed(sys.executable, file, store, ANTHROPIC_API_KEY="dummy-key", **quiet)
 
     assert rates(report) == {"none": 0, "full": 1}

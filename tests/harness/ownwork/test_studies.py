@@ -230,6 +230,10 @@ def test_a_command_agent_is_recorded_from_an_empty_folder_and_its_key_stays_off_
     assert {(call.task, call.purpose) for call in calls_in(store)} == {("gate", "task")}
     assert upstream.requests[0].json["model"] == "m"
 
+    write_study(tmp_path, f'{agent}\nscoring.match = "exact"', upstream=upstream.base_url, tasks=TASKS[:1])
+    summary, outcomes = run(tmp_path, store, rescore_only=True)
+    assert (summary.finished, outcomes["none"]["gate"].error, len(calls_in(store))) == (2, failed.error, 2)
+
 
 @pytest.mark.parametrize(
     ("settings", "message"),
