@@ -77,8 +77,8 @@ def test_silent_failures_are_reported(record, memtoll, tmp_path):
         record(arm)
     record("ace", model=ScriptedModel(evomembench_data(), fail_memory=True))
     record("errored", "bm25", model=GivesUp(evomembench_data()))
-    record("none", budget=6000)
-    record("memagent", budget=6000)
+    record("none", budget=8192)
+    record("memagent", budget=8192)
 
     told = findings(memtoll)
 
@@ -87,4 +87,4 @@ def test_silent_failures_are_reported(record, memtoll, tmp_path):
     assert "memagent" not in told["memory-inert"]
     assert "Memory calls failed in ace, and the tasks were scored" in told["memory-errors"]
     assert "errored budget=16000: the runner counts 0 tokens" in told["usage-mismatch"]
-    assert "memagent budget=6000: the runner counts" in told["usage-mismatch"]
+    assert "memagent budget=8192: the runner counts" in told["usage-mismatch"]
