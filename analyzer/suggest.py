@@ -151,7 +151,8 @@ def starter_file(suggestions: Sequence[tuple[Group, PurposeRule]]) -> str:
     for group, rule in suggestions:
         lines += ["", f"# {group.calls:,} call{'s' * (group.calls != 1)}"]
         if group.stack:
-            lines.append(one_line(f"#   from {' < '.join(group.stack[:4])}"))
+            functions = (frame.rpartition(":")[2] for frame in group.stack[:4])
+            lines.append(one_line(f"#   from {' < '.join(functions)}"))
         if group.template:
             lines.append(one_line(f"#   beginning: {group.template.strip()}"))
         values = {key: getattr(rule, key) for key in rule.__struct_fields__}

@@ -141,9 +141,8 @@ def _conclude(proxy: RunningProxy, job: _Job, wrapped: Wrapped, watch: ResultWat
             _import(proxy, job, watch)
         except MemtollError as error:
             note(f"Error: {error}")
-            note(
-                f"The calls are kept. `memtoll import FILE --arm ARM --run {proxy.run}` adds their outcomes."
-            )
+            if summary.calls:
+                note(f"The calls are kept. To add outcomes: memtoll import FILE --arm ARM --run {proxy.run}")
             status = status or error.exit_status
 
     from memtoll.analyzer.database import sync

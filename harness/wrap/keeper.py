@@ -35,7 +35,7 @@ def signals_to_relay() -> list[signal.Signals]:
 
 def _adopt_orphans() -> bool:
     """On Linux, a descendant whose parent ends becomes our child, even one that left the session."""
-    return sys.platform == "linux" and ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    return sys.platform == "linux" and not ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _parents() -> dict[int, int]:

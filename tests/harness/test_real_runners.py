@@ -30,7 +30,7 @@ MEMORIES = {
     "memagent": ({"compression"}, False),
     "memobrain": ({"compression"}, True),
 }
-# A runner's own sitecustomize, which the hook must chain to. It moves the date that prompts are given.
+# A runner's own sitecustomize, which the hook must chain to. mem0's date is in UTC, out of TZ's reach.
 NEXT_YEAR = """
 import datetime
 class Later(datetime.datetime):
@@ -80,14 +80,19 @@ def test_ace_is_recorded_through_mitmproxy_with_the_hook_off(evo, store):
 
 
 @pytest.mark.parametrize("memory", MEMORIES)
-def test_a_memory_is_tagged_and_replays_under_another_date(evo, store, tmp_path, memory):
+def test_a_memory_is_tagged_and_replays_at_another_time(evo, store, tmp_path, memory):
     purposes, injects = MEMORIES[memory]
-    arguments = [*in_episode(memory, 6000 if "compression" in purposes else 16000), "--limit", 3]
+    arguments = [*in_episode(memory), "--limit", 3]
+    if "compression" in purposes:  # a budget that these tasks exceed, but that their tools fit in
+        arguments = [*in_episode(memory, 6000), "--ids", "multi_turn_ours_1,multi_turn_ours_2"]
+    elif memory == "memoryos":  # it makes no call until it holds more turns than one task has
+        arguments += ["--memory-scope", "process", "--num-workers", 1]
     (tmp_path / "later").mkdir()
     (tmp_path / "later/sitecustomize.py").write_text(NEXT_YEAR)
 
     evo.record(memory, ["--arm", memory], arguments)
-    evo.replay(memory, arguments, PYTHONPATH=str(tmp_path / "later"))
+    later = {"PYTHONPATH": str(tmp_path / "later")} if memory == "mem0" else {"TZ": "Etc/GMT-14"}
+    evo.replay(memory, arguments, **later)
 
     calls = query(store, "SELECT purpose, task, injected_tokens, outcome FROM calls WHERE counted")
     assert {purpose for purpose, *_ in calls} == {"task", *purposes}
@@ -102,12 +107,12 @@ def test_a_memory_is_tagged_and_replays_under_another_date(evo, store, tmp_path,
 
 
 def test_a_memory_that_carries_over_between_tasks_replays_in_order(evo, store):
-    arguments = ["--memory-type", "ace", "--limit", 5, "--num-workers", 1]
-    evo.record("ace", ["--arm", "ace"], arguments, CROSS_EPISODE)
-    evo.replay("ace", arguments, CROSS_EPISODE)
+    arguments = ["--memory-type", "mem0", "--limit", 5, "--num-workers", 1]
+    evo.record("mem0", ["--arm", "mem0"], arguments, CROSS_EPISODE)
+    evo.replay("mem0", arguments, CROSS_EPISODE)
 
     assert set(query(store, "SELECT purpose, count(DISTINCT task) FROM calls GROUP BY ALL")) == {
-        (purpose, 5) for purpose in ("task", "reflection", "curation")
+        (purpose, 5) for purpose in ("task", "retrieval", "extraction")
     }
     assert query(
         store, "SELECT count(DISTINCT task) FROM calls WHERE purpose = 'task' AND injected_tokens > 0"

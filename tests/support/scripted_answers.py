@@ -35,10 +35,11 @@ def memory_reply(prompt):
 
 
 def embedding(text, size):
-    """A bag of hashed words, so that texts which share words are near each other."""
+    """A bag of hashed words. As with a real model, even unrelated texts are somewhat alike."""
     vector = [0.0] * size
     for word in text.lower().split() or [""]:
         vector[zlib.crc32(word.encode()) % size] += 1
+    vector[0] += sum(value * value for value in vector) ** 0.5
     length = sum(value * value for value in vector) ** 0.5
     return [round(value / length, 6) for value in vector]
 
