@@ -22,7 +22,7 @@ MEMORIES = {
     "reasoning_bank": ({"retrieval", "extraction", "reflection"}, True),
     "mem0": ({"retrieval", "extraction"}, True),
     "amem": ({"retrieval", "extraction"}, True),
-    "memoryos": ({"retrieval", "extraction"}, True),
+    "memoryos": ({"extraction"}, True),
     "agent_kb": ({"extraction"}, False),
     "agent_workflow": ({"extraction"}, False),
     "skillweaver": ({"extraction"}, False),

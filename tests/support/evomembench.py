@@ -40,6 +40,7 @@ class EvoMemBench:
         results = self.folder / name / "per_sample.csv"
         said = self.memtoll(
             *("run", "--run", name, "--results", results, *options, "--"),
+            *("sh", "-c", '"$@" 2>&1', "sh"),  # so that stderr is memtoll's alone
             *(self.python, "-m", f"bfcl_eval.scripts.{script}.run_batch_eval", "--mode", "FC", *arguments),
             *("--output-dir", self.folder, "--run-name", name),
             cwd=self.checkout / setting,

@@ -63,9 +63,9 @@ class AnswerKey:
 
     def next_call(self, asked, calls_made, tools):
         """The turn's next (name, arguments), or None at its end. `asked` is the user's messages so far."""
-        question = max(
-            (known for known in self._turns if known and known in asked[-1]), key=len, default=None
-        )
+        # Injected memory follows the question, and may quote earlier ones.
+        found = (known for known in self._turns if known and known in asked[-1])
+        question = min(found, key=lambda known: (asked[-1].index(known), -len(known)), default=None)
         if question is None or (self._slip and zlib.crc32(asked[-1].encode()) % self._slip == 0):
             return None
         history = "\n".join(asked[:-1])
