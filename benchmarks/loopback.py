@@ -71,6 +71,7 @@ class Client:
     async def send(self, turn: traffic.Turn) -> Answer:
         head = (
             f"POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1:{self.port}\r\n"
+            "Accept: application/json\r\nAccept-Encoding: gzip, deflate\r\nUser-Agent: benchmark\r\n"
             "Authorization: Bearer sk-benchmark-0123456789abcdef\r\nContent-Type: application/json\r\n"
             f"X-Memtoll-Task: {turn.task}\r\nX-Memtoll-Purpose: task\r\n"
             f"Content-Length: {len(turn.request)}\r\n\r\n"

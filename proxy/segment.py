@@ -22,7 +22,7 @@ from memtoll.proxy.text import storable
 
 # An agent's request mostly repeats its last one. 16 MiB reaches back to it across hundreds of conversations.
 _WINDOW_LOG = 24
-_PARAMETERS = zstandard.ZstdCompressionParameters.from_level(2, window_log=_WINDOW_LOG, hash_log=18)
+_PARAMETERS = zstandard.ZstdCompressionParameters.from_level(1, window_log=_WINDOW_LOG, hash_log=17)
 _FRAME = struct.Struct("<IQ")
 _STREAM_HEADER_BYTES = 6  # the magic number, the frame's descriptor and the window's
 _RLE_BLOCK = 1

@@ -1,5 +1,6 @@
 """`memtoll proxy`."""
 
+import gc
 import os
 import shlex
 import signal
@@ -58,6 +59,7 @@ def command(**options: Any) -> None:
                 raise
             note(f"Port {DEFAULT_PORT} is in use, so this proxy takes another.")
             proxy = running.enter_context(start_proxy(config, on_call=on_call))
+        _calm_the_collector()
         _announce(proxy)
         with live.showing(proxy) if live else nullcontext():
             signals.recv(1)
@@ -83,6 +85,12 @@ def _stop_signals() -> Iterator[socket.socket]:
             signal.set_wakeup_fd(wakeup)
             for each, handler in handlers.items():
                 signal.signal(each, handler)
+
+
+def _calm_the_collector() -> None:
+    """A call makes hundreds of objects and next to no cycles, so Python's default looks far too often."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _announce(proxy: RunningProxy) -> None:

@@ -7,6 +7,7 @@ import urllib.request
 from contextlib import suppress
 
 import aiohttp
+from aiohttp import hdrs
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -15,6 +16,7 @@ from memtoll.proxy.addresses import is_loopback
 # Servers commonly drop an idle socket after five seconds. A call sent just then would be lost.
 _KEEP_ALIVE_S = 4.0
 _MAX_HEADER_BYTES = 64 << 10
+_AUTOMATIC_HEADERS = (hdrs.ACCEPT, hdrs.ACCEPT_ENCODING, hdrs.CONTENT_TYPE, hdrs.USER_AGENT)
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
@@ -26,7 +28,6 @@ class Client:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             auto_decompress=False,
             max_field_size=_MAX_HEADER_BYTES,
         )
@@ -51,6 +52,7 @@ class Client:
             method,
             url,
             headers=headers,
+            skip_auto_headers=[name for name in _AUTOMATIC_HEADERS if name not in headers] or None,
             data=body or None,
             allow_redirects=False,
             proxy=self._proxy_for(url.scheme, url.raw_host or "", url.port),
