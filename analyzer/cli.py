@@ -1,5 +1,6 @@
 """The `analyzer` command, and what it shares with `memtoll`: lazy subcommands, options and error handling."""
 
+import gc
 import importlib
 import os
 import sys
@@ -82,6 +83,9 @@ class LazyGroup(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in self._lazy.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(
+            10_000
+        )  # relaying or reading a call makes hundreds of objects, and next to no cycles
         try:
             return super().invoke(ctx)
         except MemtollError as error:

@@ -1,6 +1,5 @@
 """`memtoll proxy`."""
 
-import gc
 import os
 import shlex
 import signal
@@ -21,7 +20,7 @@ from memtoll.proxy.errors import MemtollError
 from memtoll.proxy.redaction import public_url
 from memtoll.proxy.running import RunningProxy, describe, start_proxy
 from memtoll.proxy.serving.server import PortInUse
-from memtoll.proxy.summary import counted
+from memtoll.proxy.text import counted
 
 DEFAULT_PORT = 8484
 TOKEN_VARIABLE = "MEMTOLL_TOKEN"
@@ -59,7 +58,6 @@ def command(**options: Any) -> None:
                 raise
             note(f"Port {DEFAULT_PORT} is in use, so this proxy takes another.")
             proxy = running.enter_context(start_proxy(config, on_call=on_call))
-        _calm_the_collector()
         _announce(proxy)
         with live.showing(proxy) if live else nullcontext():
             signals.recv(1)
@@ -85,12 +83,6 @@ def _stop_signals() -> Iterator[socket.socket]:
             signal.set_wakeup_fd(wakeup)
             for each, handler in handlers.items():
                 signal.signal(each, handler)
-
-
-def _calm_the_collector() -> None:
-    """A call makes hundreds of objects and next to no cycles, so Python's default looks far too often."""
-    gc.freeze()
-    gc.set_threshold(10_000)
 
 
 def _announce(proxy: RunningProxy) -> None:
