@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from memtoll.proxy.records import Call
 from memtoll.proxy.running import RunningProxy
-from memtoll.proxy.spend import usd
-from memtoll.proxy.summary import Meter, counted, totals_table
+from memtoll.proxy.summary import Meter, totals_table
+from memtoll.proxy.text import counted, usd
 
 if TYPE_CHECKING:
     from rich.text import Text

@@ -79,7 +79,7 @@ class RunningProxy:
         self._recorder = Recorder(config.store, self.tape, self._notify, self._count)
         self._on_call = on_call
         self._calls = 0
-        self._runs = {self.run: None}
+        self._runs: dict[str, None] = {}
         self._unwritten = 0
         self._serving: Future[tuple[asyncio.AbstractEventLoop, Server]] = Future()
 
@@ -93,7 +93,7 @@ class RunningProxy:
         return self._serving.result()[1].in_flight
 
     def summary(self) -> Summary:
-        replayer, runs = self._replayer, tuple(self._runs)
+        replayer, runs = self._replayer, tuple(self._runs) or (self.run,)
         return Summary(
             config=self.config,
             runs=runs,

@@ -9,7 +9,6 @@ Invariants:
 """
 
 import asyncio
-import math
 import threading
 from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import Future
@@ -22,6 +21,7 @@ from memtoll.proxy.reading import Reading, read_call
 from memtoll.proxy.records import Call
 from memtoll.proxy.refusal import Refusal
 from memtoll.proxy.store import Store
+from memtoll.proxy.text import usd
 from memtoll.proxy.tokens import rough_count
 from memtoll.proxy.wire.apis import is_upkeep
 from memtoll.proxy.wire.types import Request, Usage
@@ -30,13 +30,9 @@ ASSUMED_OUTPUT_TOKENS = 4096
 """Reserved for a request that sets no limit."""
 FIRST_CALL_MARGIN = 16
 """Until a model has been billed once, nothing shows what its gateway adds: prompts, searches, reasoning."""
+FIRST_CALL_MIN_USD = 1.0
+"""A short request may stand for a long prompt, which the gateway keeps or fetches."""
 _TOKENS_PER_ATTACHMENT = 2000
-
-
-def usd(amount: float) -> str:
-    """With enough places that a small amount never reads as nothing."""
-    places = 1 - math.floor(math.log10(amount)) if 0 < amount < 0.001 else 4
-    return f"${amount:,.{places}f}"
 
 
 def price_of(call: Call, reading: Reading, prices: Prices) -> Price | None:
@@ -205,7 +201,9 @@ def _most(reservation: Reservation, history: _History | None) -> float:
         min(max(choices, 1), 128) if isinstance(choices, int) else 1
     )
     bound = reservation.price.cost(Usage(input_tokens=prompt, output_tokens=output))
-    return max(bound, history.dearest_usd) if history else bound * FIRST_CALL_MARGIN
+    if history:
+        return max(bound, history.dearest_usd)
+    return max(bound * FIRST_CALL_MARGIN, FIRST_CALL_MIN_USD) if bound else 0.0
 
 
 def _likely(reservation: Reservation, history: _History | None) -> float:

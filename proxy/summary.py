@@ -9,8 +9,10 @@ from memtoll.proxy.purposes import UNTAGGED
 from memtoll.proxy.reading import read_call
 from memtoll.proxy.records import Call
 from memtoll.proxy.replay.misses import Miss
-from memtoll.proxy.spend import price_of, usd
-from memtoll.proxy.text import one_line
+from memtoll.proxy.spend import price_of
+from memtoll.proxy.text import counted, one_line, usd
+
+_MAX_PURPOSE_WIDTH = 24  # so that the figures fit beside it in 80 columns
 
 
 @dataclass
@@ -61,7 +63,7 @@ class Meter:
 class Summary:
     config: ProxyConfig
     runs: tuple[str, ...]
-    """The proxy's own run, then any that calls named."""
+    """Those that got a call; else the proxy's own."""
     calls: int
     hits: int
     misses: tuple[Miss, ...]
@@ -80,10 +82,6 @@ class Summary:
         return meter.purposes
 
 
-def counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 def _spend(totals: Totals) -> str:
     known = usd(totals.spent_usd)
     return known if not totals.unknown_cost else f"{known} + unknown" if totals.spent_usd else "unknown"
@@ -91,14 +89,18 @@ def _spend(totals: Totals) -> str:
 
 def totals_table(purposes: dict[str, Totals]) -> list[str]:
     """Aligned lines, with a note for each kind of figure that is not exact."""
+    from rich.cells import cell_len, set_cell_size  # the proxy starts without it
+
     total = Totals(*map(sum, zip(*(vars(totals).values() for totals in purposes.values()), strict=True)))
     entries = sorted(purposes.items()) + ([("total", total)] if len(purposes) > 1 else [])
     rows = [["purpose", "calls", "failed", "input tokens", "output tokens", "spent"]]
     for name, totals in entries:
         figures = (totals.calls, totals.failed, totals.input_tokens, totals.output_tokens)
-        rows.append([one_line(name), *(f"{figure:,}" for figure in figures), _spend(totals)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        if cell_len(label := one_line(name)) > _MAX_PURPOSE_WIDTH:
+            label = set_cell_size(label, _MAX_PURPOSE_WIDTH - 1) + "…"
+        rows.append([label, *(f"{figure:,}" for figure in figures), _spend(totals)])
+    first, *widths = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
+    lines = ["  ".join([set_cell_size(name, first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
     if total.estimated:
         lines.append(f"Tokens are estimated for {counted(total.estimated, 'call')}.")
     if total.unknown_usage:

@@ -1,5 +1,6 @@
-"""Text from outside, made safe to store and to print."""
+"""Text from outside, made safe to store and to print; and counts and dollars, as people read them."""
 
+import math
 import re
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -18,3 +19,14 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """`printable`, for a name or a table cell."""
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """`1 task`, `2 tasks`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def usd(amount: float) -> str:
+    """Dollars to four places, and never fewer than two figures: a small amount must not read as nothing."""
+    places = 1 - math.floor(math.log10(amount)) if 0 < amount < 0.001 else 4
+    return f"${amount:,.{places}f}"

@@ -1,9 +1,4 @@
-"""The options that `memtoll proxy` and `memtoll run` share.
-
-@click.command()
-@proxy_options
-def command(**options): config = proxy_config(**options)
-"""
+"""The options that `memtoll proxy` and `memtoll run` share, and the `ProxyConfig` that they make."""
 
 import math
 from collections.abc import Callable, Iterable

@@ -23,7 +23,7 @@ from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.lineage import find_lineage
 from memtoll.proxy.redaction import public_url
 from memtoll.proxy.running import RunningProxy, describe, start_proxy
-from memtoll.proxy.summary import counted
+from memtoll.proxy.text import counted
 
 _SIGNALLED = 128
 

@@ -11,8 +11,8 @@ from memtoll.proxy.cells import UNNAMED_ARM, cell_label
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.lineage import calls_of
 from memtoll.proxy.running import RunningProxy
-from memtoll.proxy.summary import counted
 from memtoll.proxy.tagging import Cell
+from memtoll.proxy.text import counted
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from memtoll.harness.wrap import Wrapped
 from memtoll.proxy.purposes import UNTAGGED
 from memtoll.proxy.running import RunningProxy
-from memtoll.proxy.summary import Summary, counted
-from memtoll.proxy.text import one_line
+from memtoll.proxy.summary import Summary
+from memtoll.proxy.text import counted, one_line
 
 _CHANGES_LISTED = 20
 

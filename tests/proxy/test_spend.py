@@ -3,7 +3,8 @@ import threading
 import pytest
 
 from memtoll.proxy.prices import Prices
-from memtoll.proxy.spend import Budget, usd
+from memtoll.proxy.spend import Budget
+from memtoll.proxy.text import usd
 from tests.support.proxying import assert_never_retried, begin, calls_in, eventually, finish, prompt, send
 from tests.support.upstream import Reply, chat_reply
 
@@ -38,6 +39,18 @@ def test_many_concurrent_calls_overshoot_by_less_than_one_call(start, upstream, 
         found = [finish(connection).status for connection in [begin(proxy, asked) for _ in range(40)]]
     assert set(found) == {200, 402} and found.count(200) == len(upstream.requests)
     assert 3.1 - CALL_USD < len(upstream.requests) * CALL_USD < 3.1 + CALL_USD
+
+
+def test_short_requests_that_are_billed_as_long_ones_do_not_all_get_in_at_first(start, upstream, release):
+    usage = (99_960, 10)  # $0.25
+    upstream.answer = lambda request: release.wait(60) and chat_reply(usage=usage)
+    asked = prompt("go on", max_tokens=10)
+    with start(max_spend=1, prices=Prices.from_options("2.5,10", None)) as proxy:
+        connections = [begin(proxy, asked) for _ in range(12)]
+        eventually(lambda: proxy.in_flight == 12)
+        release.set()
+        assert [finish(connection).status for connection in connections].count(200) == 4
+    assert proxy.budget.spent_usd == 1
 
 
 def test_pessimistic_reservations_make_calls_wait_but_refuse_none(start):
