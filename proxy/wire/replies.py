@@ -55,8 +55,7 @@ def parse_response(
     found = _split(body, content_type or "")
     if len(found.documents) > _MAX_EVENTS:
         found = _TOO_LONG
-    dialect = _dialect(found.documents)
-    draft = _gather(dialect or DIALECTS.get(api), found.documents)
+    dialect, draft = _read(api, found.documents)
     outcome = _outcome(api, status, found, draft, dialect, fault)
     if outcome == "error" and draft.error is None:
         said = pick(found.documents[0], "message", "detail") if found.documents and status >= 300 else None
@@ -143,6 +142,18 @@ def _dialect(documents: list[Object]) -> Dialect | None:
             if dialect.recognises(document):
                 return dialect
     return None
+
+
+def _read(api: Api, documents: list[Object]) -> tuple[Dialect | None, Draft]:
+    """By the body's shape. Simple servers leave out the keys that name it, and then the path decides."""
+    dialect, expected = _dialect(documents), DIALECTS.get(api)
+    if expected and (dialect is None or dialect.api == "generic"):
+        draft = _gather(expected, documents)
+        if (draft.text or draft.calls) and (draft.usage or dialect is None):
+            return expected, draft
+        if dialect is None:
+            return None, draft
+    return dialect, _gather(dialect, documents)
 
 
 def _gather(dialect: Dialect | None, documents: list[Object]) -> Draft:

@@ -239,3 +239,14 @@ def test_a_flood_of_tiny_events_is_refused(flood):
     response = read(flood)
     assert response.outcome == "error"
     assert "over 500,000 events" in response.error
+
+
+@pytest.mark.parametrize("usage", [{"input_tokens": 9, "output_tokens": 4}, None])
+@pytest.mark.parametrize(("api", "naming_key"), [("anthropic", "type"), ("responses", "object")])
+def test_an_answer_that_does_not_name_its_shape_is_read_by_its_path(api, naming_key, usage):
+    body = answer(api, "hello") | {"usage": usage}
+    del body[naming_key]
+    response = read(body, api)
+    assert (response.outcome, response.shape, response.reply.text) == ("ok", api, "hello")
+    assert response.reply.tool_calls == (ToolCall("c1", "weather", '{"city":"Kyoto"}'),)
+    assert counts(response) == (9, 4) if usage else response.usage is None
