@@ -173,7 +173,9 @@ class Exchange:
         if self._gate is None or not self._gate.takes_events or self._gate.ended:
             return False
         reply = parse_response(self._api, self.status, self.header("content-type"), self.body)
-        return reply.outcome == "truncated" and reply.shape != "other"
+        # Events that memtoll does not know may well be whole, but a model's answer has at least one.
+        never_began = self._api != "other" and b"data:" not in self._received
+        return reply.outcome == "truncated" and (reply.shape != "other" or never_began)
 
     async def _open(self, gate: Gate) -> None:
         self._gate = gate

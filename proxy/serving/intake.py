@@ -31,7 +31,7 @@ _STORED = re.compile(
     r"|x-stainless-(retry-count|lang|package-version)|x-(client-)?request-id|traceparent"
 )
 _DOT_SEGMENT = re.compile(r"(?:/|%2f|\\|%5c)(?:\.|%2e){1,2}(?:$|[/;\\]|%2f|%5c)", re.IGNORECASE)
-_skim = msgspec.json.Decoder(dict[str, Raw]).decode
+_skim = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
 
 
 class Headers(Struct):
@@ -121,7 +121,8 @@ def top_level(body: bytes) -> dict[str, Raw] | None:
     """A JSON object's keys, with their values unparsed. This costs no more than a search of the bytes."""
     try:
         try:
-            return _skim(body)
+            found = _skim(body)
+            return found if isinstance(found, dict) else None
         except msgspec.ValidationError:
             return None
         except (msgspec.DecodeError, UnicodeDecodeError):  # such as a lone surrogate, which gateways accept

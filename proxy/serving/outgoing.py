@@ -1,6 +1,7 @@
 """The request as the upstream gets it: unchanged, unless a route or the need for usage says otherwise."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ USAGE_OPTION = "stream_options"
 _NULL, _TRUE = Raw(b"null"), Raw(b"true")
 _KEY_HEADERS: dict[Api, str] = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 _MAX_REMEMBERED = 1024
+_OTHER_CAUSE = re.compile(rb'"param"\s*:\s*"\w|context_length_exceeded|model_not_found|content_filter')
 
 
 class Outgoing(Struct, frozen=True):
@@ -75,10 +77,11 @@ class UsageAsker:
 
     def may_be_rejection(self, gateway: tuple[str, bytes], status: int, body: bytes) -> bool:
         """Some gateways name the option. Others only say that the request is bad."""
-        named = b"stream_options" in body or b"include_usage" in body
         if self._accepts.get(gateway):
             return False
-        return status in (400, 422) or (named and status >= 400 and status != 429)
+        if b"stream_options" in body or b"include_usage" in body:
+            return status >= 400 and status != 429
+        return status in (400, 422) and not _OTHER_CAUSE.search(body)
 
     def learn(self, gateway: tuple[str, bytes], *, accepts: bool) -> None:
         if len(self._accepts) >= _MAX_REMEMBERED:

@@ -14,6 +14,7 @@ from memtoll.proxy.records import Call, RunStart
 from memtoll.proxy.refusal import Refusal
 from memtoll.proxy.store import Store
 from memtoll.proxy.tape import Tape
+from memtoll.proxy.text import counted
 
 _LONGEST_PAUSE_S = 30.0
 
@@ -87,5 +88,7 @@ class Recorder:
                         tape.append(call)
                 self._notify(f"Calls that the tape did not take are safe. Run: memtoll merge {rescue.root}")
             except (MemtollError, OSError):
-                self._notify(f"{len(self._backlog)} calls could not be written anywhere, and are lost.")
+                self._notify(
+                    f"Lost {counted(len(self._backlog), 'call')} that could not be written anywhere."
+                )
         return len(self._backlog)

@@ -34,9 +34,9 @@ class Replayer:
             self._notify(str(miss))
         elif position == EXPLAINED_MISSES:
             self._notify("Further replay misses are counted, but not shown.")
+        see = " memtoll's own output shows the nearest recording." if miss.difference else ""
         return Refusal(
             404,
             MISS_CODE,
-            f"Replay miss: {miss.explanation} memtoll's own output shows the nearest recording. "
-            "To send new calls upstream, add --on-miss record.",
+            f"Replay miss: {miss.explanation}{see} To send new calls upstream, add --on-miss record.",
         )

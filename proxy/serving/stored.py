@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from memtoll.proxy.records import Call
 from memtoll.proxy.redaction import Secrets, is_credential
 from memtoll.proxy.serving.intake import Header
-from memtoll.proxy.wire import decode_body
+from memtoll.proxy.wire import classify, decode_body, parse_response
 
 _ENCODING = "content-encoding"
 
@@ -50,9 +50,13 @@ def without_keys(call: Call, secrets: Secrets, limit: int) -> Call:
         body = call.response
     if secrets.scrub(body, error=True) == body:
         return call
+    # An error may also come with HTTP 200: as the whole body, or as one event of a stream.
+    error = (
+        error or parse_response(classify(call.method, call.path), call.status, None, body).outcome == "error"
+    )
     start, end = call.withheld or (0, 0)
     before, withheld, after = (
-        _scrub_answer(part, secrets, error) for part in (body[:start], body[start:end], body[end:])
+        secrets.scrub(part, error=error) for part in (body[:start], body[start:end], body[end:])
     )
     if before + withheld + after == body:
         return call
@@ -62,9 +66,3 @@ def without_keys(call: Call, secrets: Secrets, limit: int) -> Call:
         response_headers=_less_encoding(call.response_headers),
         withheld=call.withheld and (len(before), len(before) + len(withheld)),
     )
-
-
-def _scrub_answer(body: bytes, secrets: Secrets, error: bool) -> bytes:
-    """An error may also come with HTTP 200: as the whole body, or as one event of a stream."""
-    lines = body.splitlines(keepends=True)
-    return b"".join(secrets.scrub(line, error=error or b'"error":' in line) for line in lines)

@@ -87,6 +87,14 @@ def test_half_a_stream_raises_in_the_anthropic_sdk(proxy, upstream):
         list(client.messages.create(**STREAM, max_tokens=5))
 
 
+@pytest.mark.parametrize("events", [[], [b": processing\n\n"]])
+def test_a_stream_that_ends_before_its_first_event_raises_in_the_sdk(proxy, upstream, events):
+    upstream.script(stream_reply(events))
+    client = openai.OpenAI(base_url=proxy.base_url, api_key="x")
+    with client, pytest.raises(openai.APIError, match="broke off"):
+        list(client.chat.completions.create(**STREAM))
+
+
 def test_a_break_after_the_last_event_is_no_fault(proxy, upstream, store):
     upstream.script(stream_reply([TEXT, FINISH, DONE], cut=True))
     assert send(proxy, STREAM).body == TEXT + FINISH + DONE

@@ -10,6 +10,7 @@ import pytest
 from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.reading import read_call
+from tests.support import dialects
 from tests.support.proxying import (
     CHAT,
     KEY,
@@ -109,6 +110,22 @@ def test_a_dummy_key_corrupts_nothing(proxy, upstream, store, key):
     assert b"Bearer" not in everything_in(store)
 
 
+def test_a_dummy_key_is_not_masked_in_an_answer_whose_error_is_null(proxy, upstream, store):
+    upstream.script(Reply(dialects.answer("responses", "Ask me anything.") | {"error": None}))
+    received = send(proxy, path="/v1/responses", headers={"Authorization": "Bearer anything"})
+    assert calls_in(store)[0].response == received.body
+
+
+@pytest.mark.parametrize(
+    "said",
+    [b'{\n"error": {\n"message": "bad key hunter22"\n}\n}', b"event: error\ndata: bad key hunter22\n\n"],
+)
+def test_a_short_key_is_masked_in_an_error_that_comes_with_200(proxy, upstream, store, notices, said):
+    upstream.script(Reply(said))
+    assert send(proxy, headers={"Authorization": "Bearer hunter22"}).body == said
+    assert_no_key(store, notices, "hunter22")
+
+
 def test_a_request_that_http_cannot_parse_is_not_logged(proxy, capfd, caplog):
     with socket.create_connection(("127.0.0.1", proxy.port)) as client:
         client.sendall(f"GET /v1 HTTP/1.1\r\nHost: a\r\nAuthorization : {KEY}\x00\r\n\r\n".encode())
@@ -176,9 +193,10 @@ def test_a_web_page_cannot_spend_the_gateways_key(start, upstream, monkeypatch, 
         (iter([b"x" * 40_000] * 2), {}, "request_too_large"),
         (gzip.compress(b" " * (8 << 20)), {"Content-Encoding": "gzip"}, "request_too_large"),
         (b'{"a":' + b"[" * 30_000 + b"]" * 30_000 + b"}", {}, "json_too_deep"),
+        (b"[" * 30_000 + b"]" * 30_000, {}, "json_too_deep"),
         (b"", {"Upgrade": "websocket"}, "websocket"),
     ],
-    ids=["declared", "chunked", "decoded", "deep", "websocket"],
+    ids=["declared", "chunked", "decoded", "deep", "deep array", "websocket"],
 )
 def test_a_request_past_a_limit_is_refused_and_recorded(start, upstream, store, body, headers, code):
     with start(max_body_bytes=1 << 16) as proxy:

@@ -124,6 +124,12 @@ def test_a_gateway_that_rejects_the_option_is_asked_once(proxy, upstream, store,
     ] * 2
 
 
+@pytest.mark.parametrize("cause", [{"param": "temperature"}, {"code": "context_length_exceeded"}])
+def test_a_request_that_is_turned_down_for_another_cause_is_sent_once(proxy, upstream, cause):
+    upstream.script(Reply({"error": {"message": "no", **cause}}, 400))
+    assert (send(proxy, STREAM).status, len(upstream.requests)) == (400, 1)
+
+
 def test_other_errors_are_not_taken_for_a_rejection_of_the_option(proxy, upstream):
     upstream.script(Reply(status=429), "accepted", Reply({"error": {"message": "too long"}}, 400))
     assert [send(proxy, STREAM).status for _ in range(3)] == [429, 200, 400]
