@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import tempfile
 import threading
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from memtoll.harness.ownwork.invoicing.world import LANGUAGES
 from memtoll.harness.ownwork.template import ARMS, BUDGETS, study_files
 from memtoll.harness.study.files import write_text
 from memtoll.harness.study.fingerprints import digest
-from memtoll.harness.study.kinds import Job, TemplateOptions
+from memtoll.harness.study.kinds import Job, TemplateOptions, Work
 from memtoll.harness.study.ledger import read_ledger
 from memtoll.harness.study.loading import Study, load_study
 from memtoll.harness.study.lock import lock_study
@@ -82,7 +83,7 @@ def command(
     study = load_study(options.folder)
     lock_study(study, store)
     note(f"Running {options.folder / study.file.name} on {model or 'a rule-based stand-in for a model'}.")
-    run_study(study, store).require_finished()
+    run_study(study, store, quiet=True).require_finished()
     published = publish(study, store)
     replayed = _replay(study, store)
 
@@ -94,6 +95,8 @@ def command(
         click.echo(printable(f"  {claim.status}: {claim.name}"))
     click.echo(printable(f"HTML report: {published.html}"))
     click.echo(replayed)
+    if any(start.labels.get("study") != study.plan.name for start in store.run_starts()):
+        note("\nThe store holds other runs too. `memtoll report` takes in all, unless given --arm or --run.")
     elsewhere = "" if store == Store.at() else f" --store {shlex.quote(os.path.relpath(store.root))}"
     note(f"\nNext, read the failures with `memtoll study review {options.folder}{elsewhere}`.")
 
@@ -103,18 +106,13 @@ def _replay(study: Study, store: Store) -> str:
     cell = [cell for cell in study.snapshot.cells if cell.arm == _REPLAYED_ARM][-1]
     recorded = read_ledger(store, study.plan.name).scored(cell.identities["test"])
     first = {task: scored for (task, trial), scored in recorded.items() if trial == 1}
-    run = next(iter(first.values())).run
-    with start_proxy(ProxyConfig(store, replay=run.root)) as proxy:
-        job = Job(
-            proxy=proxy,
-            stop=threading.Event(),
-            folder=study.output,
-            cell=cell.name,
-            trial=1,
-            split="test",
-            tasks=tuple(first),
-            memory=study.output / "memories" / run.labels.memory,
-        )
+    config = ProxyConfig(store, replay=next(iter(first.values())).run.root)
+    with start_proxy(config) as proxy, tempfile.TemporaryDirectory(prefix="memtoll-") as scratch:
+        # The store may have been filled from another folder, and this memory takes no call to make again.
+        work = Work(proxy=proxy, stop=threading.Event(), folder=Path(scratch))
+        if build := study.kind.build_of(cell.name):
+            study.kind.build(build, work)
+        job = Job(**vars(work), cell=cell.name, trial=1, split="test", tasks=tuple(first), memory=work.folder)
         outcomes = list(study.kind.execute(job))
     same = sum(outcome.detail == first[outcome.task].outcome.detail for outcome in outcomes)
     summary = proxy.summary()

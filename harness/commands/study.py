@@ -9,7 +9,7 @@ import click
 
 from memtoll.analyzer.cli import group_store_option, note, store_option
 from memtoll.harness.study.options import file_argument, split_option
-from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.text import one_line, printable
 
 if TYPE_CHECKING:
@@ -52,21 +52,25 @@ def _say(text: str) -> None:
     click.echo(printable(text))
 
 
-def _load(file: Path, store: "Store") -> "Study":
-    from memtoll.harness.study.ledger import labelled_starts
+def _load(file: Path, store: "Store", *, to_spend: bool = False) -> "Study":
+    from memtoll.harness.study.ledger import store_elsewhere
     from memtoll.harness.study.loading import load_study
-    from memtoll.proxy.store import Store
 
     study = load_study(file)
     for caution in study.snapshot.cautions:
         note(f"Warning: {caution}")
-    beside = Store(study.file.parent / ".memtoll")
-    if not labelled_starts(store, study.plan.name) and labelled_starts(beside, study.plan.name):
-        note(
-            f"Warning: {store.root} has no runs of this study, but {beside.root} has. "
-            "To use those, give --store."
-        )
+    if study.output.is_dir() and (other := store_elsewhere(store, study.file, study.plan.name)):
+        found = f"{store.root} has no runs of this study, but {other.root} has."
+        if to_spend and not study.snapshot.imported and not _store_was_named():
+            raise InputError(f"{found} Give --store: that one to go on, or another to pay for it all again.")
+        note(f"Warning: {found} To use those, give --store.")
     return study
+
+
+def _store_was_named() -> bool:
+    context = click.get_current_context()
+    given = context.get_parameter_source("store") == click.core.ParameterSource.COMMANDLINE
+    return given or "store" in context.meta or bool(os.environ.get("MEMTOLL_STORE"))
 
 
 def _show(published: "Published", form: str = "text") -> None:
@@ -141,7 +145,7 @@ def pilot(file: Path, tasks: int, split: "Split", store: "Store") -> None:
     from memtoll.harness.study.running import run_units
     from memtoll.harness.study.schedule import pilot_run
 
-    study = _load(file, store)
+    study = _load(file, store, to_spend=True)
     if study.snapshot.imported:
         _say(
             "The results exist already, so there is nothing to pilot. `memtoll study run` gives the verdict."
@@ -174,7 +178,7 @@ def run(file: Path, split: "Split", shard: str, dry_run: bool, store: "Store") -
     from memtoll.harness.study.running import INTERRUPTED, is_finished, run_study
     from memtoll.harness.study.schedule import WHOLE, Shard
 
-    part, study = Shard.parse(shard), _load(file, store)
+    part, study = Shard.parse(shard), _load(file, store, to_spend=not dry_run)
     if dry_run:
         _say("\n".join(describe_run(study, store, split, part)))
         return
@@ -222,10 +226,11 @@ def bundle(file: Path, output: Path, no_bodies: bool, store: "Store") -> None:
     """Pack the plan, the data, the reports and a receipt for others."""
     from memtoll.harness.study.bundling.writing import write_bundle
 
-    verdict = write_bundle(_load(file, store), store, output, bodies=not no_bodies).verdict
+    study = _load(file, store)
+    verdict = write_bundle(study, store, output, bodies=not no_bodies).verdict
     if verdict.unfinished:
         note("Warning: the study is unfinished, and its bundle says so.")
-    if not no_bodies:
+    if not no_bodies and not study.snapshot.imported:
         note("The bundle holds every prompt and response. --no-bodies leaves them out.")
     _say(f"Wrote {output}. Verdict: {verdict.verdict or 'none'}. `memtoll study verify` checks it.")
 

@@ -110,9 +110,8 @@ class Gateway:
             chunks = self.client.chat.completions.create(
                 stream=True, stream_options={"include_usage": True}, **request
             )
+            # The proxy ends a stream that broke off with an error event, which the SDK raises.
             choices = [chunk.choices[0] for chunk in chunks if chunk.choices]
-            if not any(choice.finish_reason for choice in choices):
-                raise CallFailed(f"The {purpose} call's stream broke off before its end.")
             return "".join(choice.delta.content or "" for choice in choices if choice.delta)
 
     def embed(

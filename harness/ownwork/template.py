@@ -13,6 +13,7 @@ from memtoll.harness.ownwork.material import read_material
 from memtoll.harness.ownwork.settings import STAND_IN
 from memtoll.harness.standin.server import EMBEDDING_MODEL, MODEL
 from memtoll.harness.study.kinds import TemplateOptions
+from memtoll.harness.study.toml_text import toml_value
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.prices import Prices
 
@@ -30,12 +31,6 @@ ARMS: dict[str, dict[str, Any]] = {
     "table": {"memory": "experience", "preset": "table"},
     "playbook": {"memory": "playbook"},
 }
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
@@ -68,7 +63,7 @@ def study_files(options: TemplateOptions, **settings: Any) -> dict[str, str]:
     environment = jinja2.Environment(
         trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["toml"] = _toml
+    environment.filters["toml"] = toml_value
     source = (resources.files(__package__) / "study.toml.j2").read_text(encoding="utf-8")
     return {
         "study.toml": environment.from_string(source).render(values | settings),

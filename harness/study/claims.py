@@ -35,6 +35,11 @@ from memtoll.harness.study.verdict import ClaimResult, Evidence, Status
 
 E = TypeVar("E", bound=Effect)
 
+NEEDS_TASK_COSTS = (
+    "A cost has an interval only when two or more tasks have their own. A runner's calls name their task by "
+    "the header X-Memtoll-Task, by a rule, or by {task} in its command."
+)
+
 _WEAKEST_FIRST: tuple[Status, ...] = ("NOT_SUPPORTED", "DIRECTION_ONLY", "SUPPORTED")
 # 9 tasks of 50 must count as a gain of 0.18, however the two were rounded.
 _ROUNDING = 1e-9
@@ -80,6 +85,8 @@ def judge(claim: Claim, results: Results) -> ClaimResult:
     status = pick((figure.status for figure in evidence), key=_WEAKEST_FIRST.index)
     if status == "SUPPORTED" and (doubt := _doubt(claim, evidence, results)):
         return replace(result, status="DIRECTION_ONLY", evidence=evidence, remark=doubt)
+    if status == "DIRECTION_ONLY" and any(it.measure == "cost-ratio" and not it.interval for it in evidence):
+        return replace(result, status=status, evidence=evidence, remark=NEEDS_TASK_COSTS)
     return replace(result, status=status, evidence=evidence)
 
 

@@ -185,6 +185,10 @@ class Commands(Kind[CommandsPlan]):
                         f"The arm {cell.arm} needs the environment variable {name}. Set it first."
                     )
 
+    def _has_own_routes(self, arm: str) -> bool:
+        rules = self._rules[arm]
+        return bool(self.captures(arm) or rules.route or rules.capture_variables)
+
     @contextmanager
     def gateway(self) -> Iterator[str | None]:
         found = {
@@ -193,6 +197,8 @@ class Commands(Kind[CommandsPlan]):
         usual = found.pop() if len(found) == 1 else None
         if usual:
             note(f"The plan names no upstream, so calls go where {usual[0]} points.")
+        elif not self.plan.upstream and not any(map(self._has_own_routes, self.arms())):
+            raise InputError(f"{self.file} names no `upstream`. Give your gateway's base URL there.")
         yield usual[1] if usual else self.plan.upstream
 
     def execute(self, job: Job) -> Iterator[Outcome]:

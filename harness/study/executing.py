@@ -146,7 +146,7 @@ class Executor:
         finished = [run for run in attempts if run.ended_well]
         resumes = (finished or attempts)[0].root if attempts else None
         name = new_run_name(f"build-{build.arm}", {})
-        memory = Memory(resumes or name, self.study.output / "memories" / (resumes or name))
+        memory = Memory(resumes or name, self.study.memories / (resumes or name))
         seal = memory.folder.with_name(f"{memory.folder.name}.sha256")
         if seal.exists() and memory.folder.is_dir():
             if finished and seal.read_text().strip() == path_digest(memory.folder):

@@ -5,13 +5,16 @@ Every run of a study carries `Labels`. Their names and meanings are part of the 
 
 import json
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, Self
 
 import msgspec
 from msgspec import Struct
 
 from memtoll.harness.study.plan import Split
+from memtoll.proxy.errors import MemtollError
 from memtoll.proxy.records import Call, Outcome, RunEnd, RunStart, Scoring
 from memtoll.proxy.store import Store
 from memtoll.proxy.wire import classify
@@ -96,6 +99,17 @@ def labelled_starts(store: Store, study: str) -> dict[str, tuple[RunStart, Label
     """The study's runs by name, from the first record of each segment."""
     found = ((start, Labels.from_tape(start.labels)) for start in store.run_starts())
     return {start.run: (start, labels) for start, labels in found if labels and labels.study == study}
+
+
+def store_elsewhere(store: Store, file: Path, study: str) -> Store | None:
+    """If `store` has none of the study's runs, the default store at or above its `file` that has."""
+    if labelled_starts(store, study):
+        return None
+    for folder in file.resolve().parents:
+        with suppress(OSError, MemtollError):  # somebody else's
+            if labelled_starts(other := Store(folder / ".memtoll"), study):
+                return other
+    return None
 
 
 def read_ledger(store: Store, study: str) -> Ledger:

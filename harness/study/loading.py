@@ -43,6 +43,10 @@ class Study:
         return _output_of(self.file)
 
     @property
+    def memories(self) -> Path:
+        return self.output / "memories"
+
+    @property
     def lock_file(self) -> Path:
         return _lock_of(self.file)
 

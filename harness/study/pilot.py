@@ -14,6 +14,7 @@ from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.stats import ALPHA, Interval
 from memtoll.analyzer.stats.power import detectable_gain
 from memtoll.harness.study.analysis import report_on
+from memtoll.harness.study.claims import NEEDS_TASK_COSTS
 from memtoll.harness.study.ledger import names, read_ledger
 from memtoll.harness.study.loading import Study
 from memtoll.harness.study.plan import Split
@@ -34,6 +35,8 @@ def project(costs: Sequence[float], tasks: int, trials: int) -> Projection:
     """The cost of `trials` of each of `tasks`, from one trial each of a random few.
 
     The interval is Student's for the episodes not yet seen, on the log scale because costs are skewed.
+    A few tasks say nothing of rare dear ones: on average one in `seen + 1` of the others costs more than any
+    seen. So the upper end lets that share cost twice as much.
     """
     seen, episodes = len(costs), tasks * trials
     total = statistics.fmean(costs) * episodes
@@ -41,7 +44,8 @@ def project(costs: Sequence[float], tasks: int, trials: int) -> Projection:
         return Projection(total, None)
     error = statistics.stdev(costs) * math.sqrt(episodes**2 / seen - episodes) / (total or 1)
     factor = math.exp(float(stdtrit(seen - 1, 1 - ALPHA / 2)) * error)
-    return Projection(total, (max(total / factor, math.fsum(costs)), total * factor))
+    dearer = total * (1 - seen / tasks) / (seen + 1)
+    return Projection(total, (max(total / factor, math.fsum(costs)), total * factor + dearer))
 
 
 def _projection(study: Study, split: Split, report: Report) -> Projection | None:
@@ -79,7 +83,7 @@ def _cost_sentences(study: Study, split: Split, report: Report, projection: Proj
     said = [
         f"The pilot has spent {numbers.usd(report.spending.spent_usd)}. The full study of {episodes:,} "
         f"episodes is projected to cost {numbers.usd(projection.usd)}"
-        + (f" (95% interval {bounds})." if bounds else "; an interval needs the cost of two or more tasks.")
+        + (f" (95% interval {bounds})." if bounds else f". {NEEDS_TASK_COSTS}")
     ]
     if (cap := study.plan.max_spend) is not None:
         highest = projection.interval[1] if projection.interval else projection.usd

@@ -1,6 +1,5 @@
 """Taking keys and local paths out of what a lock or a bundle shows."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -117,22 +116,3 @@ class Censor:
         return {
             key: value if key in _NAMES else self.data(value, key) for key, value in self._settings.items()
         }
-
-
-def as_toml(settings: Mapping[str, Any]) -> str:
-    """TOML that reads back as `settings`."""
-    return "".join(f"{_key(key)} = {_inline(value)}\n" for key, value in settings.items())
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _inline(key)
-
-
-def _inline(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_key(key)} = {_inline(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_inline, value)) + "]"
-    if isinstance(value, str | bool):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return str(value)

@@ -64,11 +64,18 @@ class RunSummary:
 
 
 def run_study(
-    study: Study, store: Store, split: Split = "test", *, shard: Shard = WHOLE, rescore_only: bool = False
+    study: Study,
+    store: Store,
+    split: Split = "test",
+    *,
+    shard: Shard = WHOLE,
+    rescore_only: bool = False,
+    quiet: bool = False,
 ) -> RunSummary:
-    """Do what is left. `rescore_only` takes only the episodes that another scorer has scored."""
+    """Do what is left. `rescore_only` takes only the episodes that another scorer has scored, and `quiet`
+    gives no line to a job that went well."""
     units = schedule.full_run(study, split, shard)
-    return run_units(study, store, units, split, "run", shard, rescore_only=rescore_only)
+    return run_units(study, store, units, split, "run", shard, rescore_only=rescore_only, quiet=quiet)
 
 
 def is_finished(study: Study, store: Store, split: Split) -> bool:
@@ -86,6 +93,7 @@ def run_units(
     shard: Shard = WHOLE,
     *,
     rescore_only: bool = False,
+    quiet: bool = False,
 ) -> RunSummary:
     labels = run_labels(study, split, stage, str(shard))
     if study.snapshot.imported:
@@ -108,7 +116,7 @@ def run_units(
         with study.kind.gateway() as upstream:
             executor = Executor(study, store, ledger, labels, upstream, budget, coupler)
             with Meter(episodes, budget.limit_usd) as meter, _halting_on_signals(executor):
-                results = _Session(executor, meter).run(work)
+                results = _Session(executor, meter, quiet).run(work)
     finished = sum(len(result.kept) for result in results)
     reason = executor.halt_reason and in_plan_terms(executor.halt_reason)
     if reason and reason.startswith("The spend cap"):
@@ -160,32 +168,37 @@ def _halting_on_signals(executor: Executor) -> Iterator[None]:
 
 
 class _Session:
-    def __init__(self, executor: Executor, meter: Meter) -> None:
-        self._executor, self._meter = executor, meter
+    def __init__(self, executor: Executor, meter: Meter, quiet: bool) -> None:
+        self._executor, self._meter, self._quiet = executor, meter, quiet
         self._results: list[JobResult] = []
         self._noticed: set[str] = set()
 
     def run(self, work: Sequence[Assignment]) -> list[JobResult]:
-        memories: dict[Build | None, Memory | None] = {None: None}
-        builds = list(dict.fromkeys(it.unit.build for it in work if it.unit.build))
-        for build, memory in self._each(builds, self._executor.memory):
-            if isinstance(memory, Memory):
-                memories[build] = memory
-                self._say(f"{build.arm}: its memory is in {memory.folder}")
-            else:
-                self._say(f"{build.arm}: its memory was not built: {memory}")
+        memories = self._memories(work)
         ready = [it for it in work if it.unit.build in memories]
         for assignment, done in self._each(ready, lambda it: self._executor.job(it, memories[it.unit.build])):
             result = done if isinstance(done, JobResult) else JobResult(assignment, problem=done)
             self._results.append(result)
-            count = numbers.counted(len(assignment.tasks), "task")
-            state = (
-                f"{len(result.kept)} of {count} finished: {result.problem}"
-                if result.problem
-                else f"{count} done"
-            )
-            self._say(f"{assignment.unit.label}: {state}")
+            label, count = assignment.unit.label, numbers.counted(len(assignment.tasks), "task")
+            if result.problem:
+                self._say(f"{label}: {len(result.kept)} of {count} finished: {result.problem}")
+            elif not self._quiet:
+                self._say(f"{label}: {count} done")
         return self._results
+
+    def _memories(self, work: Sequence[Assignment]) -> dict[Build | None, Memory | None]:
+        """Each build that succeeded, and None for the cells that need none."""
+        built: dict[Build | None, Memory | None] = {}
+        builds = list(dict.fromkeys(it.unit.build for it in work if it.unit.build))
+        for build, memory in self._each(builds, self._executor.memory):
+            if isinstance(memory, Memory):
+                built[build] = memory
+            else:
+                self._say(f"{build.arm}: its memory was not built: {memory}")
+        if built and not self._quiet:
+            count = numbers.counted(len(built), "memory", "memories")
+            self._say(f"{count} ready, to read in {os.path.relpath(self._executor.study.memories)}")
+        return built | {None: None}
 
     def _each(self, items: Sequence[A], action: Callable[[A], R]) -> Iterator[tuple[A, R | str]]:
         """Each item that was started, with its result or what went wrong, as they finish."""

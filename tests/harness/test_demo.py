@@ -19,6 +19,7 @@ from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.running import start_proxy
 from tests.support.ownwork import run
 from tests.support.proxying import calls_in
+from tests.support.tapes import record
 
 ROOT = Path(__file__).parents[2]
 BUILDING = {"summary": {"compression"}, "embedding": {"extraction"}, "playbook": {"reflection", "curation"}}
@@ -86,6 +87,16 @@ def test_the_demo_reports_on_every_memory_and_ends_with_a_replay(tmp_path, store
     plain = [field for it in outcomes["bm25 budget=4000"].values() for field in it.detail["fields"].values()]
     (row,) = (row for row in reasons(report)[0]["rows"] if row[0] == "bm25 budget=4000")
     assert int(row[5]) == sum(field["reason"] == "stale" for field in plain) > 0
+
+
+def test_a_second_demo_repeats_no_call_though_it_is_run_from_another_folder(tmp_path, store, monkeypatch):
+    record(store, "mine", [{"prompt": "my own work"}], arm="none")
+    for name in ("one", "two"):
+        (tmp_path / name).mkdir()
+        result = memtoll_in(tmp_path / name, monkeypatch, "demo", "--small", "--store", store.root)
+        assert result.stdout.endswith("8 of 8 answers identical.\n")
+        assert "holds other runs" in result.stderr and "tasks done" not in result.stderr
+        assert sum(call.origin == "upstream" for call in calls_in(store)) == 1 + 25
 
 
 def reasons(report):

@@ -14,9 +14,9 @@ from memtoll.harness.study.analysis import analyse
 from memtoll.harness.study.ledger import read_ledger
 from memtoll.harness.study.loading import load_study
 from memtoll.harness.study.lock import lock_in_force
-from memtoll.harness.study.privacy import as_toml
 from memtoll.harness.study.running import run_study
 from memtoll.harness.study.schedule import Shard
+from memtoll.harness.study.toml_text import as_toml
 from memtoll.proxy.store import Store
 from tests.support.upstream import chat_reply
 

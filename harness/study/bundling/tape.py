@@ -7,7 +7,8 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from memtoll.harness.study.ledger import labelled_starts
-from memtoll.harness.study.privacy import WITHHELD, Censor, as_toml
+from memtoll.harness.study.privacy import WITHHELD, Censor
+from memtoll.harness.study.toml_text import as_toml
 from memtoll.proxy.records import (
     FORMAT,
     Call,

@@ -159,6 +159,9 @@ class _Verifier:
 
     def _check_tape(self, rows: DuckDBPyConnection, manifest: layout.Manifest, same_code: bool) -> None:
         against = f"{layout.ROWS}, against the tape"
+        if not (self.folder / layout.TAPE).is_dir():
+            self._add(layout.TAPE, ["it is missing. Only `bundle --no-bodies` makes a bundle without one"])
+            return
         with self._reading(layout.TAPE):
             store = Store(self.folder.with_name("store"))
             store.create()

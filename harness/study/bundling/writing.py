@@ -23,9 +23,10 @@ from memtoll.harness.study.fingerprints import file_digest
 from memtoll.harness.study.loading import Study
 from memtoll.harness.study.lock import Lock, lock_in_force
 from memtoll.harness.study.outputs import write_reports
-from memtoll.harness.study.privacy import CENSORED, Censor, as_toml
+from memtoll.harness.study.privacy import CENSORED, Censor
 from memtoll.harness.study.references import attributes_named
 from memtoll.harness.study.schedule import WHOLE
+from memtoll.harness.study.toml_text import as_toml
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.records import new_id
 from memtoll.proxy.store import Store

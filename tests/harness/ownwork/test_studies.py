@@ -135,6 +135,13 @@ def test_a_memory_is_built_once_for_all_budgets_and_restored_from_the_tape_if_lo
     assert sum(prompt_of(request).startswith("Summarise") for request in upstream.requests) == 1
 
 
+def test_a_whole_stream_needs_no_finish_reason(tmp_path, store):
+    text, *_, done = chat_events("4471")
+    with Upstream(lambda request: stream_reply([text, done])) as upstream:
+        _, outcomes = run(write_study(tmp_path, "stream = true", upstream=upstream.base_url), store)
+    assert scores(outcomes["full"]) == {"gate": 1, "wifi": 0}
+
+
 @pytest.mark.parametrize(
     ("stream", "failure"),
     [

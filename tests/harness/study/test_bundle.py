@@ -72,6 +72,13 @@ def differing(bundle):
     return {problem.split()[0].strip(":,") for problem in verify_bundle(bundle).problems}
 
 
+def test_a_bundle_whose_tape_was_taken_out_does_not_verify(bundle):
+    shutil.rmtree(bundle / "tape")
+    regenerate_sums(bundle)
+    (problem,) = verify_bundle(bundle).problems
+    assert problem.startswith("tape: it is missing")
+
+
 def test_a_bundle_verifies_and_is_left_as_it_was(bundle):
     before = {path: path.stat().st_mtime_ns for path in bundle.rglob("*")}
     printed = study_cli("verify", bundle).stdout

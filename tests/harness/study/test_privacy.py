@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memtoll.harness.study.privacy import Censor, as_toml
+from memtoll.harness.study.privacy import Censor
+from memtoll.harness.study.toml_text import as_toml
 
 
 @pytest.mark.parametrize(

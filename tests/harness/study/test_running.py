@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import threading
@@ -13,7 +14,7 @@ from memtoll.harness.study.schedule import WHOLE, Shard
 from memtoll.proxy.errors import MemtollError
 from memtoll.proxy.store import Store
 from tests.conftest import SCRIPTS
-from tests.support.studies import CALL_USD, COMMAND, Folder, answer, prompt_of
+from tests.support.studies import CALL_USD, COMMAND, Folder, answer, prompt_of, study_cli
 from tests.support.upstream import Reply, Upstream
 
 CALLS = 3 * (2 + 3)
@@ -49,6 +50,36 @@ def test_a_locked_study_goes_through_pilot_and_run_to_its_verdict_and_pays_once(
     assert [cell["calls"] for cell in study.output("report.json")["cells"]] == [16, 24]
     assert "SUPPORTED" in (tmp_path / "study-output" / "report.html").read_text()
     assert study.run().finished == 0
+
+
+def test_a_runner_that_names_no_task_is_told_why_its_cost_has_no_interval(study):
+    study.change_runner(command=[*COMMAND, "--untagged"])
+    study.change(claims=[{"kind": "cost-within", "arm": "notes", "ratio": 9, "margin": 0.9}])
+    assert "X-Memtoll-Task" in study.cli("pilot").stdout
+    (claim,) = study.figures()["study"]["claims"]
+    assert claim["status"] == "DIRECTION_ONLY" and "X-Memtoll-Task" in claim["remark"]
+
+
+def test_a_study_is_not_paid_for_again_because_it_was_run_from_another_folder(
+    tmp_path, upstream, monkeypatch
+):
+    study = Folder(tmp_path / "mine", upstream)
+    study.run(store=Store(tmp_path / ".memtoll"))
+    monkeypatch.delenv("MEMTOLL_STORE", raising=False)
+    monkeypatch.chdir(study.path)
+    for command in ("pilot", "run"):
+        assert f"but {tmp_path / '.memtoll'} has" in study_cli(command, status=2).stderr
+    assert len(upstream.requests) == CALLS
+    study_cli("run", "--store", ".memtoll", "--shard", "1/3")
+    assert len(upstream.requests) == CALLS + CALLS / 3
+
+
+def test_a_study_with_no_upstream_is_refused_once_and_starts_no_job(study, monkeypatch):
+    for name in [name for name in os.environ if name.endswith(("_BASE_URL", "_API_BASE"))]:
+        monkeypatch.delenv(name)
+    study.change(upstream=None)
+    assert study.cli("run", status=2).stderr.count("names no `upstream`") == 1
+    assert not (study.path / "study-output").exists()
 
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(study, upstream):
