@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Mapping
@@ -86,6 +87,8 @@ class LazyGroup(click.Group):
         gc.set_threshold(
             10_000
         )  # relaying or reading a call makes hundreds of objects, and next to no cycles
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell must not be fatal
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except MemtollError as error:
