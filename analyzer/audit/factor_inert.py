@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import NO_CALLS, Step, Subject
+from memtoll.analyzer.audit.subject import Step, Subject
 from memtoll.analyzer.render.sections import series
 from memtoll.proxy.cells import value_order
 
@@ -19,6 +19,7 @@ _ALIKE = 2 / 3  # a largest prompt below this share of the other cell's has been
 
 _PROMPTS = """
     SELECT cell, count(*) FILTER (is_task), max(input_tokens) FILTER (is_task),
+           max(request_bytes) FILTER (is_task),
            sum(context_truncated::INTEGER) FILTER (is_task), count(*) FILTER (purpose = 'compression'),
            bit_xor(DISTINCT hash(request_model, params)) FILTER (is_task)
     FROM audit_calls WHERE counted GROUP BY cell
@@ -40,6 +41,7 @@ _SAME_REQUESTS = """
 class _Prompts:
     calls: int
     largest: int | None
+    largest_bytes: int
     truncated: int | None
     """None: no rule names a truncation marker."""
     compressions: int
@@ -56,8 +58,7 @@ class _Prompts:
 def check(subject: Subject) -> Iterator[Finding | NotRun]:
     steps = [step for step in subject.steps if subject.recorded >= {step.low, step.high}]
     if not steps:
-        reason = "no arm has task calls recorded at two values of a factor" if subject.recorded else NO_CALLS
-        yield NotRun(CODE, reason)
+        yield subject.lacks(CODE, "no arm has task calls recorded at two values of a factor")
         return
     prompts = {cell: _Prompts(*figures) for cell, *figures in subject.rows(_PROMPTS)}
     same = set(subject.rows(_SAME_REQUESTS, low=[s.low for s in steps], high=[s.high for s in steps]))
@@ -91,7 +92,7 @@ def _cut_nothing(budget: float | None, low: _Prompts, high: _Prompts) -> bool:
         return False
     if low.truncated or low.compressions or low.settings != high.settings:
         return False
-    if low.largest < _ALIKE * high.largest:
+    if low.largest < _ALIKE * high.largest or low.largest_bytes < _ALIKE * high.largest_bytes:
         return False
     if high.largest <= budget:
         return True

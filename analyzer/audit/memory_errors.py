@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.audit.subject import Subject
 from memtoll.analyzer.render.numbers import counted
 from memtoll.analyzer.render.sections import series
 
@@ -48,11 +48,8 @@ _BUILD_FAILURES = """
 
 
 def check(subject: Subject) -> Iterator[Finding | NotRun]:
-    if not subject.recorded:
-        yield NotRun(CODE, NO_CALLS)
-        return
-    if not subject.rows("SELECT 1 FROM audit_episodes WHERE has_outcome LIMIT 1"):
-        yield NotRun(CODE, "no outcomes were recorded")
+    if not (subject.has_calls and subject.rows("SELECT 1 FROM audit_episodes WHERE has_outcome LIMIT 1")):
+        yield subject.lacks(CODE, "no outcomes were recorded")
         return
     baselines = {baseline for baseline, _ in subject.pairs}
     memory, untagged, worst = [], [], 0.0

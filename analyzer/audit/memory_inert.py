@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
-from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.audit.subject import Subject
 from memtoll.analyzer.render.numbers import counted
 
 CODE = "memory-inert"
@@ -89,7 +89,7 @@ class _Overlap:
 def check(subject: Subject) -> Iterator[Finding | NotRun]:
     pairs = [(baseline, arm) for baseline, arm in subject.pairs if arm in subject.recorded]
     if not pairs:
-        yield NotRun(CODE, "no arm with a baseline has task calls recorded" if subject.recorded else NO_CALLS)
+        yield subject.lacks(CODE, "no arm with a baseline has task calls recorded")
         return
     if unchecked := [arm for _, arm in subject.pairs if arm not in subject.recorded]:
         yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}")

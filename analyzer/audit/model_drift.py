@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
-from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.audit.subject import Subject
 from memtoll.analyzer.render.numbers import counted
 
 CODE = "model-drift"
@@ -26,7 +26,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
         if fingerprint:
             fingerprints[model, fingerprint][cell] += calls
     if not models:
-        yield NotRun(CODE, "no task call was answered by a named model" if subject.recorded else NO_CALLS)
+        yield subject.lacks(CODE, "no task call was answered by a named model")
         return
     # Along any other factor than a budget, another model may be the very point.
     compared = [

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.audit.subject import Subject
 from memtoll.analyzer.render.sections import series
 
 CODE = "params-differ"
@@ -27,8 +27,7 @@ Settings = list[tuple[dict[str, str], int]]
 def check(subject: Subject) -> Iterator[Finding | NotRun]:
     pairs = [pair for pair in subject.pairs if subject.recorded.issuperset(pair)]
     if not pairs:
-        reason = "no comparison has task calls recorded on both sides" if subject.recorded else NO_CALLS
-        yield NotRun(CODE, reason)
+        yield subject.lacks(CODE, "no comparison has task calls recorded on both sides")
         return
     if unchecked := [pair[1] for pair in subject.pairs if pair not in pairs]:
         yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}, or for the baseline")
@@ -64,7 +63,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
                 f"{after} in {subject.named(a for _, a in found)}"
                 for (name, before, after), found in sorted(lines.items())
             ),
-            "Give every arm the same model and settings (a route's `pin` does so without editing the "
+            "Give every arm the same model and settings (a route's pin does so without editing the "
             "runner), or declare the setting as a factor.",
         )
 

@@ -21,12 +21,10 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.audit.finding import Scope
+from memtoll.analyzer.audit.finding import NotRun, Scope
 from memtoll.analyzer.render.sections import series
 from memtoll.analyzer.sync.rows import canonical
 from memtoll.proxy.cells import cell_label, value_order
-
-NO_CALLS = "no calls were recorded"
 
 _BUDGET_NAME = re.compile(r"budget|context|ctx|window|(input|prompt|history)[-_ ]?(tokens|limit|len)", re.I)
 _LEAST_BUDGET = 100  # a smaller number counts turns or records, not tokens
@@ -42,7 +40,7 @@ _TABLES = {
                hash(response_id) AS response_key, response_id IS NOT NULL AS has_response_id, reply_id,
                coalesce(prompt_hash, request_hash) AS prompt,
                input_tokens, output_tokens, usage_source, usage_inconsistent, billable, cost_unknown,
-               injected_tokens, context_truncated,
+               injected_tokens, context_truncated, request_bytes,
                counted AND NOT is_embedding AND purpose = CASE
                    WHEN bool_or(counted AND purpose = 'task') OVER (PARTITION BY cell) THEN 'task'
                    ELSE 'untagged' END AS is_task
@@ -71,6 +69,11 @@ class Subject:
     scope: Scope
     recorded: frozenset[int]
     """The cells that have task calls."""
+    has_calls: bool
+
+    def lacks(self, code: str, reason: str) -> NotRun:
+        """Why a check that reads calls cannot run. Having none at all is the plainest reason."""
+        return NotRun(code, reason if self.has_calls else "no calls were recorded")
 
     def rows(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
         return self.db.execute(query, parameters).fetchall()
@@ -126,8 +129,8 @@ def examine(db: DuckDBPyConnection, scope: Scope) -> Iterator[Subject]:
     try:
         for name, query in _TABLES.items():
             db.execute(f"CREATE TEMP TABLE {name} AS {query}", cells if name == "audit_cells" else None)
-        recorded = db.execute("SELECT DISTINCT cell FROM audit_calls WHERE is_task").fetchall()
-        yield Subject(db, scope, frozenset(cell for (cell,) in recorded))
+        called = db.execute("SELECT DISTINCT cell, is_task FROM audit_calls").fetchall()
+        yield Subject(db, scope, frozenset(cell for cell, is_task in called if is_task), bool(called))
     finally:
         for name in _TABLES:
             db.execute(f"DROP TABLE IF EXISTS temp.{name}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import NO_CALLS, Subject
+from memtoll.analyzer.audit.subject import Subject
 from memtoll.analyzer.render.numbers import counted
 from memtoll.analyzer.render.sections import series
 
@@ -65,7 +65,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
     rows = subject.rows(_COMPARISON, tolerance=_TOLERANCE)
     if not rows:
         reason = "no episode has both a runner's own token counts and calls with reported usage"
-        yield NotRun(CODE, reason if subject.recorded else NO_CALLS)
+        yield subject.lacks(CODE, reason)
         return
     over: dict[int, str] = {}
     under: dict[int, str] = {}

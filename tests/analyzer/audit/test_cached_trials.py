@@ -7,6 +7,14 @@ def with_ids(name, **fields):
     return [call | {"answer": {"id": f"{name}-{n}"}} for n, call in enumerate(task_calls(**fields))]
 
 
+def drawn(ids):
+    """One task's calls to a server that has few ids to choose from."""
+    return [
+        {"task": "t1", "purpose": "task", "prompt": str(n), "model": "dice", "answer": {"id": id}}
+        for n, id in enumerate(ids)
+    ]
+
+
 def fill(store):
     def twice(arm, first, second):
         add(store, arm, first, run=f"{arm}-1")
@@ -19,6 +27,7 @@ def fill(store):
     twice("coupled", with_ids("d"), with_ids("d", origin="coupled", source="x"))
     constant = task_calls(model="fixed", answer={"id": "chatcmpl-1"})
     twice("constant", constant, constant)
+    twice("dice", drawn("abbccdd"), drawn("aeeffgg"))
     originals = add(store, "replayed", with_ids("e"))
     copies = [c | {"origin": "replay", "source": o.id} for c, o in zip(with_ids("e"), originals, strict=True)]
     add(store, "replayed", copies, run="again", replay_of="replayed")
@@ -51,3 +60,10 @@ def test_memtolls_own_copies_are_no_cache(check):
 
 def test_a_server_with_one_id_for_everything_is_no_evidence(check):
     assert check("constant").not_run == ["the server does not give each response an id of its own"]
+
+
+def test_trials_that_share_a_doubtful_id_are_a_warning_unless_chance_explains_it(check):
+    [finding] = check("constant").findings
+    assert finding.severity == "warning"
+    assert finding.evidence == ("constant: 4 of 8 responses repeat another trial's, in 4 tasks",)
+    assert not check("dice").findings

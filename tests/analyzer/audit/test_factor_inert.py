@@ -17,6 +17,7 @@ def fill(store):
     pair("cut", task_calls(tasks=["t1"], prompt="[CUT]") + task_calls()[1:], task_calls(), rules=MARKERS)
     pair("unmarked", task_calls("a", usage=(15900, 1)), task_calls("b", usage=(20000, 1)), rules=MARKERS)
     pair("characters", task_calls("a", usage=(4000, 1)), task_calls("b", usage=(12000, 1)))
+    pair("flat-usage", task_calls(), task_calls(" and its history" * 20))
     pair("thinking", task_calls(body={"max_tokens": 16}), task_calls(body={"max_tokens": 128}))
     for value in ("1", "5"):
         add(store, f"plain k={value}", task_calls())
@@ -59,7 +60,7 @@ def test_a_factor_is_live_when_either_side_of_a_comparison_responds(check):
 
 
 def test_a_budget_that_acts_without_a_marker_is_live(check):
-    for arm in ("unmarked", "characters", "thinking"):
+    for arm in ("unmarked", "characters", "flat-usage", "thinking"):
         assert check(*both(arm)).passed, arm
 
 

@@ -21,6 +21,7 @@ def fill(store):
     errors = [Outcome(task=task, score=0, error="memory is down") for task in TASKS]
     add(store, "owned-up", task_calls() + reflections(**failure()), errors)
     add(store, "task-failed", task_calls(**failure()) + reflections())
+    add(store, "memory-only", reflections(**failure()))
     add(store, "unscored", task_calls() + reflections(**failure()), {})
     record(
         store,
@@ -57,6 +58,10 @@ def test_a_rare_failure_or_one_that_may_not_be_memorys_is_a_warning(check, arm):
 @pytest.mark.parametrize("arm", ["retried", "owned-up", "task-failed"])
 def test_a_retry_that_worked_an_errored_task_and_a_failed_task_call_are_not_hidden_failures(check, arm):
     assert check("none", arm).passed
+
+
+def test_it_needs_no_task_calls(check):
+    assert check("memory-only").severities == ["serious"]
 
 
 def test_it_cannot_run_before_tasks_are_scored(check):
