@@ -9,6 +9,9 @@ if TYPE_CHECKING:
 
 Format = Literal["text", "json", "markdown", "html"]
 
+_MOST_CELLS_IN_FULL = 8
+"""In a terminal."""
+
 
 def render(report: "Report", format: Format = "text", db: "DuckDBPyConnection | None" = None) -> str:
     """`db` supplies the transcripts of the HTML page. A form's libraries load only when it is used."""
@@ -24,4 +27,6 @@ def render(report: "Report", format: Format = "text", db: "DuckDBPyConnection | 
     from memtoll.analyzer.render.markdown import render_markdown
     from memtoll.analyzer.render.text import render_text
 
-    return {"text": render_text, "markdown": render_markdown}[format](compose(report))
+    if format == "markdown":
+        return render_markdown(compose(report))
+    return render_text(compose(report, brief=len(report.cells) > _MOST_CELLS_IN_FULL))

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from memtoll.analyzer.render.document import Document
+from memtoll.analyzer.render.document import Document, split_commands
 from memtoll.analyzer.report.blocks import Block, Bullets, Item, Paragraph
 from memtoll.proxy.text import one_line
 
-_COMMAND = re.compile(r"(`(?:memtoll |--)[\w ,=./-]*`)")
 _MARKUP = re.compile(
     r"""[\\`*\[\]|~$#@]
     | (?<![^\W_])_ | _(?![^\W_])  # an underscore inside a word is harmless
@@ -26,7 +25,8 @@ def render_markdown(document: Document) -> str:
 
 
 def _escape(text: str) -> str:
-    pieces = _COMMAND.split(one_line(text).strip())
+    pieces = split_commands(one_line(text).strip())
+    pieces[1::2] = [f"`{command}`" for command in pieces[1::2]]
     pieces[::2] = [
         _MARKUP.sub(r"\\\g<0>", piece).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         for piece in pieces[::2]

@@ -1,6 +1,7 @@
 """How the report writes numbers, in every form."""
 
-import math
+from memtoll.proxy import text
+from memtoll.proxy.text import counted as counted
 
 UNKNOWN = "unknown"
 ABSENT = "-"
@@ -13,11 +14,6 @@ def count(value: float | None, *, at_least: bool = False) -> str:
 
 def about(number: int) -> str:
     return f"about {round(number, 2 - len(str(number))):,}"
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    """`1 task`, `2 tasks`."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def percent(fraction: float | None) -> str:
@@ -52,12 +48,11 @@ def p_clause(p: float) -> str:
 
 
 def usd(amount: float | None, *, at_least: bool = False) -> str:
-    """Dollars to four places; cents alone from $100, and never fewer than two figures."""
+    """With cents alone from $100."""
     if amount is None:
         return UNKNOWN
     size = abs(amount)
-    places = 2 if size >= 100 else 1 - math.floor(math.log10(size)) if 0 < size < 0.001 else 4
-    return f"{'≥' * at_least}{'-' * (amount < 0)}${size:,.{places}f}"
+    return "≥" * at_least + "-" * (amount < 0) + (f"${size:,.2f}" if size >= 100 else text.usd(size))
 
 
 def rate(usd_per_million: float | None) -> str:

@@ -86,6 +86,8 @@ def _pad(text: str, width: int, right: bool) -> str:
 def _table(table: Table) -> Iterator[str]:
     """Titles wrap first, then words. If that is not enough, the first column is repeated for the rest."""
     sizes = [_sizes(column, [row[index] for row in table.rows]) for index, column in enumerate(table.columns)]
+    if _span([size.least for size in sizes]) > WIDTH:  # squeezing the names would not save a part
+        sizes[0] = sizes[0]._replace(least=min(sizes[0].whole_entries, _WIDEST_FIGURE))
     parts = [[0]]
     for index in range(1, len(sizes)):
         if _span([sizes[i].least for i in (*parts[-1], index)]) > WIDTH:

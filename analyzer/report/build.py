@@ -71,7 +71,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         contrasts=contrast_gains(evidence, scored_pairs),
         levels=rank_levels(selection.cells, comparisons),
         strata=stratify(evidence, scored_pairs, by),
-        arms=pool_arms(evidence),
+        arms=pool_arms(evidence, scored_pairs),
         builds=load_builds(db, cells, comparisons, options.uses),
         task_costs=load_task_costs(db, selection.cells) if options.per_task else (),
         prices=load_prices(db, cells, traffic),

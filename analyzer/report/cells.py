@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.costs import share, totals
-from memtoll.analyzer.report.evidence import Evidence
+from memtoll.analyzer.report.evidence import Evidence, Pair
 from memtoll.analyzer.report.grid import Grid
 from memtoll.analyzer.report.model import ArmTotals, Cell, TaskResult
 from memtoll.analyzer.stats import Floats, Interval
@@ -64,6 +64,7 @@ def _cell(evidence: Evidence, index: int) -> Cell:
         pass_hat_k={str(k): chance for k, chance in all_pass.items()},
         errored_episodes=int(grid.errors[index].sum()),
         missing_episodes=int(grid.episodes[index].sum() - trials.sum()),
+        costed_episodes=costs.costed_episodes,
         cost_source=costs.source,
         cost_per_task_usd=cost_per_task,
         cost_per_success_usd=share(cost_per_task, all_pass.get(1)),
@@ -108,9 +109,19 @@ def _task_results(grid: Grid, index: int) -> tuple[TaskResult, ...]:
     )
 
 
-def pool_arms(evidence: Evidence) -> tuple[ArmTotals, ...]:
+def pool_arms(evidence: Evidence, pairs: Sequence[Pair]) -> tuple[ArmTotals, ...]:
     pooled = []
     for arm in dict.fromkeys(cell.arm for cell in evidence.cells):
         costs = [costs for cell, costs in zip(evidence.cells, evidence.costs, strict=True) if cell.arm == arm]
-        pooled.append(ArmTotals(arm=arm, cells=len(costs), **asdict(totals(costs))))
+        own = [pair for pair in pairs if evidence.cells[pair[1]].arm == arm]
+        pooled.append(
+            ArmTotals(
+                arm=arm,
+                cells=len(costs),
+                cost_ratio=evidence.ratio(own, "cost_usd"),
+                input_ratio=evidence.ratio(own, "input_tokens"),
+                output_ratio=evidence.ratio(own, "output_tokens"),
+                **asdict(totals(costs)),
+            )
+        )
     return tuple(pooled)

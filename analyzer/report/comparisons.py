@@ -9,18 +9,14 @@ from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.attributes import Values
 from memtoll.analyzer.report.cells import mean
-from memtoll.analyzer.report.evidence import Evidence, Measure
-from memtoll.analyzer.report.grid import Chosen, Flags, natural_order
+from memtoll.analyzer.report.evidence import Evidence, Pair
+from memtoll.analyzer.report.grid import Chosen, natural_order
 from memtoll.analyzer.report.model import Comparison, Effect, Outlook, Stratum, Verdict
 from memtoll.analyzer.stats import ALPHA, power
 from memtoll.analyzer.stats.intervals import adjusted_mean
 from memtoll.analyzer.stats.multiple import holm
 from memtoll.analyzer.stats.paired import by_unit
-from memtoll.analyzer.stats.ratio import Ratio, ratio_of_totals
 from memtoll.proxy.cells import value_order
-
-Pair = tuple[int, int]
-"""The baseline's cell and the arm's."""
 
 _DIFFICULTY = ("easy", "medium", "hard")
 
@@ -50,10 +46,6 @@ def _verdict(effect: Effect, p: float | None, margin: float | None) -> Verdict:
     ):
         return "equivalent"
     return "inconclusive"
-
-
-def _paired(evidence: Evidence, pair: Pair) -> Flags:
-    return evidence.grid.scored(pair[0]) & evidence.grid.scored(pair[1])
 
 
 def _is_binary(evidence: Evidence, pair: Pair, tasks: Chosen) -> bool:
@@ -86,19 +78,10 @@ def _effect(evidence: Evidence, pair: Pair, tasks: Chosen) -> Effect:
 
 def _comparison(evidence: Evidence, pair: Pair) -> Comparison:
     grid, (base, arm) = evidence.grid, pair
-    paired = _paired(evidence, pair)
+    paired = evidence.paired(pair)
     effect = _effect(evidence, pair, paired)
-    # Calls that name no task cannot be narrowed to the paired tasks, nor left out one task at a time.
-    loose = [cell for cell in pair if evidence.costs[cell].loose_per_episode]
-    comparable = all((paired == (grid.episodes[cell] > 0)).all() for cell in loose)
-
-    def ratio(measure: Measure) -> Ratio | None:
-        before, after = (evidence.per_episode(cell, measure, paired) for cell in pair)
-        found = ratio_of_totals(after, before, evidence.clusters_of(paired)) if comparable else None
-        return Ratio(found.ratio) if found and loose else found
-
-    before, after = (evidence.per_episode(cell, "cost_usd", paired) for cell in pair)
-    extra = mean(after - before) if comparable else None
+    before, after = evidence.paired_amounts(pair, "cost_usd")
+    extra = mean(after - before)
     extra = None if extra is None else round(extra, 14)
     surely_gains = not grid.graded and effect.interval is not None and effect.interval[0] > 0
     return Comparison(
@@ -110,9 +93,9 @@ def _comparison(evidence: Evidence, pair: Pair) -> Comparison:
         harmed_tasks=grid.names(paired & grid.passed(base) & ~grid.passed(arm)),
         only_in_baseline=grid.names(grid.scored(base) & ~paired),
         only_in_arm=grid.names(grid.scored(arm) & ~paired),
-        cost_ratio=ratio("cost_usd"),
-        input_ratio=ratio("input_tokens"),
-        output_ratio=ratio("output_tokens"),
+        cost_ratio=evidence.ratio([pair], "cost_usd"),
+        input_ratio=evidence.ratio([pair], "input_tokens"),
+        output_ratio=evidence.ratio([pair], "output_tokens"),
         extra_cost_per_task_usd=extra,
         cost_per_extra_success_usd=(
             extra / effect.gain if surely_gains and effect.gain and extra is not None else None
@@ -123,7 +106,7 @@ def _comparison(evidence: Evidence, pair: Pair) -> Comparison:
 def _outlook(evidence: Evidence, pair: Pair, effect: Effect, alpha: float) -> Outlook | None:
     if effect.p is None or effect.gain is None:
         return None
-    paired, seen = _paired(evidence, pair), abs(effect.gain)
+    paired, seen = evidence.paired(pair), abs(effect.gain)
     if effect.units == effect.tasks and _is_binary(evidence, pair, paired):
         against = min(effect.rescued, effect.harmed) / effect.tasks
         detectable = power.detectable_gain(effect.tasks, against, alpha)
@@ -145,7 +128,7 @@ def stratify(evidence: Evidence, pairs: Sequence[Pair], by: Mapping[str, Values]
             members[values.get(task)].append(index)
         groups = [(value, np.array(members[value])) for value in sorted(members, key=_stratum_order)]
         for pair in pairs:
-            paired = _paired(evidence, pair)
+            paired = evidence.paired(pair)
             strata += [
                 Stratum(**asdict(_effect(evidence, pair, tasks)), attribute=attribute, value=value)
                 for value, group in groups

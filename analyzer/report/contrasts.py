@@ -6,8 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from memtoll.analyzer.report.comparisons import Pair
-from memtoll.analyzer.report.evidence import Evidence
+from memtoll.analyzer.report.evidence import Evidence, Pair
 from memtoll.analyzer.report.model import Comparison, Contrast, Level
 from memtoll.analyzer.report.options import CellName
 from memtoll.analyzer.stats.paired import mean_difference

@@ -55,6 +55,7 @@ class CellCosts(Struct, frozen=True, kw_only=True):
     prompt: Prompt | None
     cache_read_tokens: int | None
     latency_s: float | None
+    costed_episodes: int
     uncosted_episodes: int
     """Scored, but with neither calls nor token columns."""
     loose_per_episode: Loose | None
@@ -121,6 +122,7 @@ def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counte
         prompt=None if parts["history_tokens"] is None else convert(parts | {"counter": counter}, Prompt),
         cache_read_tokens=total(row["cache_read_tokens"] for row in rows),
         latency_s=total(row["latency_s"] for row in rows) if recorded else episodes.get("latency_s"),
+        costed_episodes=episodes.get("costed", 0),
         uncosted_episodes=episodes.get("uncosted", 0),
         loose_per_episode=loose,
     )

@@ -119,6 +119,10 @@ class ArmTotals(Totals, frozen=True):
 
     arm: str
     cells: int
+    cost_ratio: Ratio | None = None
+    input_ratio: Ratio | None = None
+    output_ratio: Ratio | None = None
+    """To the baseline, over all of the arm's comparisons."""
 
 
 class _CellTotals(Totals, frozen=True):
@@ -145,6 +149,8 @@ class Cell(_CellTotals, frozen=True, kw_only=True):
     errored_episodes: int
     missing_episodes: int
     """Episodes with calls, an error or a row, but no score."""
+    costed_episodes: int = 0
+    """The episodes that the totals cover, scored or not, with any held-out trials."""
     cost_source: Literal["calls", "runner"] | None = None
     cost_per_task_usd: float | None = None
     """Per episode, that is for one trial of one task."""

@@ -75,10 +75,10 @@ def _chart(name: str, section: str, title: str, caption: str, bars: Bars, priced
         caption += f" The first {_MOST_BARS} of {len(bars)} cells are shown."
     bars = bars[:_MOST_BARS]
     unit = "US dollars" if priced else "Tokens"
-    if all(cell.episodes for cell, _ in bars):
+    if all(cell.costed_episodes for cell, _ in bars):
         unit += " per task"
         bars = [
-            (cell, {part: amount / (cell.episodes + cell.missing_episodes) for part, amount in parts.items()})
+            (cell, {part: amount / cell.costed_episodes for part, amount in parts.items()})
             for cell, parts in bars
         ]
     return Chart(name, section, title, caption, functools.partial(_stacked, bars, unit, priced))

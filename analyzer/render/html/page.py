@@ -14,13 +14,12 @@ from importlib import resources
 import jinja2
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.render import numbers
-from memtoll.analyzer.render.document import compose
+from memtoll.analyzer.render.document import compose, split_commands
 from memtoll.analyzer.render.html import embedded, svg
 from memtoll.analyzer.render.html.charts import charts_of
 from memtoll.analyzer.render.html.grid import SYMBOLS, grid_of
 from memtoll.analyzer.report.model import Report
-from memtoll.proxy.text import printable
+from memtoll.proxy.text import counted, printable
 
 MOST_TABLE_ROWS = 500
 
@@ -67,5 +66,6 @@ def render_html(report: Report, db: DuckDBPyConnection | None = None) -> str:
         style=_asset("report.css") + svg.DARK_STYLE,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        counted=numbers.counted,
+        counted=counted,
+        split_commands=split_commands,
     )

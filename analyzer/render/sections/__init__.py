@@ -17,18 +17,18 @@ def section(key: str, title: str, *blocks: Block | None) -> Section:
 
 
 def table(rows: Sequence[Mapping[str, Entry]], words: Iterable[str] = (), caption: str = "") -> Table | None:
-    """Each row maps the same titles to entries; a column with none is left out.
+    """Each row maps titles to entries. The first has every title; a column with no entry is left out.
 
     The first column and those in `words` hold text, and the others figures.
     """
     if not rows:
         return None
     first, *others = rows[0]
-    titles = [first, *(title for title in others if any(row[title] for row in rows))]
+    titles = [first, *(title for title in others if any(row.get(title) for row in rows))]
     textual = {first, *words}
     return Table(
         tuple(Column(title, numeric=title not in textual) for title in titles),
-        tuple(tuple(row[title] or ABSENT for title in titles) for row in rows),
+        tuple(tuple(row.get(title) or ABSENT for title in titles) for row in rows),
         caption,
     )
 

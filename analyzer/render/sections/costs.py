@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from memtoll.analyzer.render.numbers import count, counted, percent, seconds, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, series, table
 from memtoll.analyzer.report.blocks import Section, Table
-from memtoll.analyzer.report.model import Cell, Comparison, PurposeCost, Report, Totals
+from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, PurposeCost, Report, Totals
 from memtoll.proxy.purposes import TASK
 
 
@@ -23,7 +23,7 @@ def _amounts(cost: PurposeCost | Cell, priced: bool) -> dict[str, Entry]:
     }
 
 
-def cost(report: Report) -> Section:
+def cost(report: Report, brief: bool) -> Section:
     cells, priced = report.cells, _priced(report)
     if not any(cell.purposes for cell in cells):
         return section("cost", "Cost")
@@ -45,7 +45,9 @@ def cost(report: Report) -> Section:
         {"Cell": cell.label, "Purpose": purpose.purpose, **_amounts(purpose, priced)}
         for cell in cells
         for purpose in cell.purposes
+        if not brief or len(cell.purposes) > 1 or purpose.purpose != TASK
     ]
+    left_out = len({row["Cell"] for row in by_purpose}) < sum(bool(cell.purposes) for cell in cells)
     from_runner = [cell.label for cell in cells if cell.cost_source == "runner"]
     return section(
         "cost",
@@ -59,7 +61,7 @@ def cost(report: Report) -> Section:
         ),
         paragraph(*_unknowns(cells, priced)),
         _unit_costs(report),
-        table(by_purpose, ["Purpose"], "By purpose")
+        table(by_purpose, ["Purpose"], "By purpose" + ", where not all is the task's" * left_out)
         if any(row["Purpose"] != TASK for row in by_purpose)
         else None,
     )
@@ -88,12 +90,10 @@ def _unknown_items(cell: Cell, number: int) -> str:
     return counted(number, "call or episode", "calls or episodes")
 
 
-def _against_baseline(c: Comparison | None) -> dict[str, Entry]:
-    per_extra = c.cost_per_extra_success_usd if c else None
-    dollars, inputs, outputs = (c.cost_ratio, c.input_ratio, c.output_ratio) if c else (None, None, None)
+def _ratios(of: Comparison | ArmTotals | None) -> dict[str, Entry]:
+    dollars, inputs, outputs = (of.cost_ratio, of.input_ratio, of.output_ratio) if of else (None, None, None)
     spread = dollars.interval if dollars else None
     return {
-        "Per extra success": per_extra is not None and usd(per_extra),
         "Cost ratio": dollars is not None and f"{dollars.ratio:.2f}",
         "95% interval": spread and f"{spread[0]:.2f} to {spread[1]:.2f}",
         "Input ratio": inputs is not None and f"{inputs.ratio:.2f}",
@@ -101,19 +101,31 @@ def _against_baseline(c: Comparison | None) -> dict[str, Entry]:
     }
 
 
+def _pooled(arm: ArmTotals, cells: int) -> str:
+    return f"{arm.arm}, {cells:,} cells pooled"
+
+
 def _unit_costs(report: Report) -> Table | None:
     compared = {comparison.label: comparison for comparison in report.comparisons}
-    rows: list[dict[str, Entry]] = []
-    for cell in report.cells:
-        row: dict[str, Entry] = {
-            "Per task": cell.cost_per_task_usd is not None and usd(cell.cost_per_task_usd),
-            "Per success": cell.cost_per_success_usd is not None and usd(cell.cost_per_success_usd),
-            **_against_baseline(compared.get(cell.label)),
-        }
-        if any(row.values()):
-            rows.append({"Cell": cell.label, **row})
+    rows: dict[str, dict[str, Entry]] = {}
+    for arm in report.arms:
+        for cell in (cell for cell in report.cells if cell.arm == arm.arm):
+            c = compared.get(cell.label)
+            dollars = {
+                "Per task": cell.cost_per_task_usd,
+                "Per success": cell.cost_per_success_usd,
+                "Per extra success": c.cost_per_extra_success_usd if c else None,
+            }
+            rows[cell.label] = {title: n is not None and usd(n) for title, n in dollars.items()}
+            rows[cell.label] |= _ratios(c)
+        own = [c for c in report.comparisons if c.arm == arm.arm]
+        if any(_ratios(c) != _ratios(arm) for c in own):
+            rows[_pooled(arm, len(own))] = _ratios(arm)
     ratios = "; a ratio is the arm over the baseline, on the paired tasks" if compared else ""
-    return table(rows, caption=f"For one attempt at a task{ratios}")
+    return table(
+        [{"Cell": label, **row} for label, row in rows.items() if any(row.values())],
+        caption=f"For one attempt at a task{ratios}",
+    )
 
 
 def _share(fraction: float | None, amount: float | None) -> Entry:
@@ -126,8 +138,8 @@ def toll(report: Report) -> Section:
     labelled: list[tuple[str, Totals]] = []
     for arm in arms:
         labelled += [(cell.label, cell) for cell in report.cells if cell.arm == arm.arm]
-        if arm.cells > 1:
-            labelled.append((f"{arm.arm}, {arm.cells} cells pooled", arm))
+        if any(cell.memory_share != arm.memory_share for cell in report.cells if cell.arm == arm.arm):
+            labelled.append((_pooled(arm, arm.cells), arm))
     rows = [
         {
             "Cell": label,

@@ -1,6 +1,6 @@
 """Each cell's success, and its gain over the baseline."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from memtoll.analyzer.render.numbers import (
     about,
@@ -13,8 +13,10 @@ from memtoll.analyzer.render.numbers import (
     points_range,
 )
 from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, series, table
-from memtoll.analyzer.report.blocks import Item, Section, Table
+from memtoll.analyzer.report.blocks import Bullets, Item, Section, Table
 from memtoll.analyzer.report.model import Cell, Comparison, Effect, Report
+
+_FEW_NAMES = 3
 
 
 def success(report: Report) -> Section:
@@ -50,7 +52,9 @@ def success(report: Report) -> Section:
             f"A trial passes at {settings.pass_mark:g}.",
             most > 1
             and "Trials are averaged within each task, and a task passes when at least half of its trials "
-            "do. pass^k is the chance that k trials of a task all pass.",
+            "do. pass^k is the chance that k trials of a task all pass"
+            + ", among the tasks that have so many" * any(cell.min_trials < cell.trials for cell in cells)
+            + ".",
             any(cell.errored_episodes or cell.missing_episodes for cell in cells)
             and "An errored episode keeps its score, if it has one. One with no score is missing, and is "
             "neither a pass nor a failure.",
@@ -80,7 +84,7 @@ def effect_columns(effect: Effect) -> dict[str, Entry]:
     }
 
 
-def gains(report: Report) -> Section:
+def gains(report: Report, brief: bool) -> Section:
     comparisons, title = report.comparisons, f"Gain over {report.baseline}"
     if not comparisons:
         return section("comparisons", title)
@@ -117,7 +121,7 @@ def gains(report: Report) -> Section:
             bool(unscored) and f"Not compared, as one side has no scores: {series(unscored)}.",
         ),
         _outlook(comparisons, adjusted),
-        bullets(Item(c.label, lines) for c in comparisons if (lines := _task_lists(c))),
+        _task_table(comparisons) if brief else _task_bullets(comparisons),
     )
 
 
@@ -146,11 +150,27 @@ def _outlook(comparisons: Sequence[Comparison], adjusted: int) -> Table | None:
     return table(rows, caption=f"What the inconclusive results can show, with 80% power{allowing}")
 
 
-def _task_lists(c: Comparison) -> tuple[str, ...]:
-    lists: Mapping[str, Sequence[str]] = {
+def _task_lists(c: Comparison) -> dict[str, Sequence[str]]:
+    return {
         "harmed": c.harmed_tasks,
         "rescued": c.rescued_tasks,
         "left out, scored only in the baseline": c.only_in_baseline,
         "left out, scored only in the arm": c.only_in_arm,
     }
-    return tuple(f"{name}: {series(tasks)}" for name, tasks in lists.items() if tasks)
+
+
+def _task_bullets(comparisons: Sequence[Comparison]) -> Bullets | None:
+    items = (
+        Item(c.label, tuple(f"{name}: {series(tasks)}" for name, tasks in _task_lists(c).items() if tasks))
+        for c in comparisons
+    )
+    return bullets(item for item in items if item.details)
+
+
+def _task_table(comparisons: Sequence[Comparison]) -> Table | None:
+    rows = [
+        {"Cell": c.label, **{name.capitalize(): series(tasks, _FEW_NAMES) for name, tasks in lists.items()}}
+        for c in comparisons
+        if any((lists := _task_lists(c)).values())
+    ]
+    return table(rows, words=rows[0] if rows else ())

@@ -1,14 +1,17 @@
 """How the gain varies: along a factor, and between groups of tasks."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from memtoll.analyzer.render.numbers import count, counted, p_clause, p_value, percent, points, points_range
-from memtoll.analyzer.render.sections import aside, section, series, settings_label, table
+from memtoll.analyzer.render.sections import Entry, aside, section, series, settings_label, table
 from memtoll.analyzer.render.sections.outcomes import effect_columns
 from memtoll.analyzer.report.blocks import Section, Table
-from memtoll.analyzer.report.model import Contrast, Report
+from memtoll.analyzer.report.model import Contrast, Report, Stratum
 from memtoll.analyzer.stats import ALPHA
 from memtoll.proxy.cells import cell_label
+
+_MOST_VALUES_ACROSS = 8
 
 
 def _subject(contrast: Contrast) -> str:
@@ -112,28 +115,35 @@ def _levels(report: Report) -> Table | None:
                 "At": settings_label(level.factors),
                 "Best gain": points(level.best_gain),
                 "Best arm": best,
-                "Estimate below the baseline": below or "none",
+                "Estimate below the baseline": below or "no arm",
             }
         )
     return table(rows, words=["Best arm", "Estimate below the baseline"])
 
 
-def strata(report: Report) -> Section:
+def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> Table | None:
+    """A row for each stratum; or, to be brief, a row for each cell and a column for each value."""
+    named = [("(not given)" if stratum.value is None else stratum.value, stratum) for stratum in found]
+    values = dict.fromkeys(value for value, _ in named)
+    if not brief or len(values) > _MOST_VALUES_ACROSS or "Cell" in values:
+        rows = [
+            {"Cell": s.label, f"By {attribute}": value, "Baseline": percent(s.baseline_rate)}
+            | effect_columns(s)
+            for value, s in named
+        ]
+        return table(rows, words=[f"By {attribute}"])
+    across: dict[str, dict[str, Entry]] = {s.label: {"Cell": s.label, **values} for s in found}
+    for value, s in named:
+        across[s.label][value] = f"{points(s.gain)} ({s.tasks:,})"
+    return table(
+        list(across.values()), caption=f"By {attribute}: the gain in points (and the number of tasks)"
+    )
+
+
+def strata(report: Report, brief: bool) -> Section:
     attributes = list(dict.fromkeys(stratum.attribute for stratum in report.strata))
     tables = [
-        table(
-            [
-                {
-                    "Cell": stratum.label,
-                    f"By {attribute}": "(not given)" if stratum.value is None else stratum.value,
-                    "Baseline": percent(stratum.baseline_rate),
-                    **effect_columns(stratum),
-                }
-                for stratum in report.strata
-                if stratum.attribute == attribute
-            ],
-            words=[f"By {attribute}"],
-        )
+        _strata_table(attribute, [s for s in report.strata if s.attribute == attribute], brief)
         for attribute in attributes
     ]
     held_out = report.settings.tier_trials

@@ -44,7 +44,7 @@ def made(tmp_path_factory):
             record(store, arm + value, calls, arm=arm, factors={FACTOR: value}, rules=MARKERS)
             score(store, arm + value, arm, {t: int(t != failed) for t in TASKS}, factors={FACTOR: value})
     with connect(store, prices=Prices.from_options("1,2", None)) as db:
-        report = build_report(db, ReportOptions(title=MARKUP, notes=(MARKUP,)))
+        report = build_report(db, ReportOptions(title=MARKUP, notes=(f"{MARKUP} Run `memtoll check`.",)))
         (folder / "report.html").write_text(render_html(report, db), encoding="utf-8")
         yield SimpleNamespace(db=db, report=report, path=folder / "report.html")
 
@@ -68,6 +68,11 @@ def test_the_answer_comes_first_and_every_section_and_chart_follows(page, made):
         "prompt-parts",
     ]
     assert page.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
+
+
+def test_commands_are_set_as_code_without_their_backticks(page):
+    expect(page.locator(".banners code")).to_have_text("memtoll check")
+    assert "`" not in page.locator("main").inner_text()
 
 
 def test_markup_in_names_and_prompts_stays_text_in_the_page_the_charts_and_the_transcripts(page):

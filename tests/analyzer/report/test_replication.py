@@ -3,7 +3,8 @@
 import pytest
 from pytest import approx
 
-from memtoll.analyzer.importing import import_outcomes, read_results
+from memtoll.analyzer.importers import read_results
+from memtoll.analyzer.importing import import_outcomes
 from memtoll.proxy.store import Store
 from tests.support.reports import analyzer, flat, report_json
 
@@ -49,6 +50,11 @@ def test_every_published_figure_is_computed_from_the_rows(replication):
     assert (ace["change"], ace["baseline_change"], ace["arm_change"]) == (-0.12, 0.06, -0.06)
     shares = report["arms"][1]["memory_share"]
     assert (shares["input"], shares["cost"]) == approx((0.315, 0.455), abs=5e-4)
+
+
+def test_aces_output_over_both_budgets_is_7_36_times_the_baselines(replication):
+    text = flat(analyzer(replication, "report", *OPTIONS).stdout)
+    assert "ace, 2 cells pooled - - - 2.27 2.13 to 2.42 1.82 7.36" in text
 
 
 def test_the_bootstrap_is_within_two_points_of_the_published_one(replication):
