@@ -58,9 +58,8 @@ def export(
         rows = {}
         for table in dict.fromkeys(tables):
             query = portable_query(db, table, narrowed=narrowed)
-            rows[write(db, table, query, Path(draft))] = db.sql(f"SELECT count(*) FROM ({query})").fetchall()[
-                0
-            ][0]
+            [(count,)] = db.sql(f"SELECT count(*) FROM ({query})").fetchall()
+            rows[write(db, table, query, Path(draft))] = count
         (folder / _MARKER).touch()
         # Nothing of an earlier export stays, or its rows would pass for part of this one.
         for earlier in filter(Path.exists, ours):

@@ -65,13 +65,9 @@ def _print_csv(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
 
 def _print_table(names: list[str], rows: list[tuple[Any, ...]]) -> None:
     def cell(value: Any) -> str:
-        return (
-            "NULL"
-            if value is None
-            else f"{value:.10g}"
-            if isinstance(value, float)
-            else one_line(_text(value))
-        )
+        if value is None:
+            return "NULL"
+        return f"{value:.10g}" if isinstance(value, float) else one_line(_text(value))
 
     lines = [[cell(value) for value in row] for row in [names, *rows]]
     widths = [max(cell_len(line[place]) for line in lines) for place in range(len(names))]

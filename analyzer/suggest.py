@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.proxy.purposes import JUDGE, MEMORY_PURPOSES, TASK
 from memtoll.proxy.rules import PurposeRule
-from memtoll.proxy.text import one_line
+from memtoll.proxy.text import counted, one_line
 
 _WORD = re.compile(r"\s*\S+")
 _NUMBER = re.compile(r"\d+")
@@ -149,7 +149,7 @@ def starter_file(suggestions: Sequence[tuple[Group, PurposeRule]]) -> str:
         f"# Purposes: {TASK}, {JUDGE}, and for memory {', '.join(MEMORY_PURPOSES)}.",
     ]
     for group, rule in suggestions:
-        lines += ["", f"# {group.calls:,} call{'s' * (group.calls != 1)}"]
+        lines += ["", f"# {counted(group.calls, 'call')}"]
         if group.stack:
             functions = (frame.rpartition(":")[2] for frame in group.stack[:4])
             lines.append(one_line(f"#   from {' < '.join(functions)}"))

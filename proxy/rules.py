@@ -171,14 +171,18 @@ class Rules(_File, frozen=True, kw_only=True):
         return purpose in MEMORY_PURPOSES or purpose in self.memory_purposes
 
     def injected_spans(self, text: str) -> list[tuple[int, int]]:
-        """Where injected memory lies in one message's text: ordered ranges that do not overlap."""
+        """Where injected memory lies in one message's text: ordered ranges that do not overlap.
+
+        Markers with nothing between them are no memory.
+        """
         found: list[tuple[int, int]] = []
         for rule in self.injected:
             start = text.find(rule.start)
             while start >= 0:
                 close = text.find(rule.end, start + len(rule.start)) if rule.end else -1
                 end = close + len(rule.end) if rule.end and close >= 0 else len(text)
-                found.append((start, end))
+                if text[start + len(rule.start) : close if close >= 0 else end].strip():
+                    found.append((start, end))
                 start = text.find(rule.start, end)
         spans: list[tuple[int, int]] = []
         for start, end in sorted(found):

@@ -16,8 +16,8 @@ def command(rebuild: bool, store: Store) -> None:
 
     Exits with status 1 if anything is damaged.
     """
-    from memtoll.analyzer.check import check_store
     from memtoll.analyzer.database import require_tape, sync
+    from memtoll.analyzer.upkeep.check import check_store
 
     require_tape(store)
     if rebuild and not sync(store, rebuild=True):

@@ -9,7 +9,7 @@ from memtoll.analyzer.database import connect, damage
 from memtoll.analyzer.export import TABLES, export
 from memtoll.proxy.prices import Prices
 from memtoll.proxy.store import Store
-from memtoll.proxy.text import one_line
+from memtoll.proxy.text import counted, one_line
 
 
 @click.command("export")
@@ -49,4 +49,4 @@ def command(
             note(f"Warning: {warning}")
         written = export(db, folder.expanduser(), form, tables or TABLES, narrowed=bool(runs))
     for path, rows in written.items():
-        click.echo(f"{one_line(str(path))}: {rows:,} row{'s' * (rows != 1)}")
+        click.echo(f"{one_line(str(path))}: {counted(rows, 'row')}")

@@ -18,8 +18,8 @@ def command(runs: tuple[str, ...], yes: bool, store: Store) -> None:
     It refuses while the run is being recorded, or while a run that is not named too uses its responses or its
     memory. A merge does not bring the run back. Reports, exports and bundles are not touched.
     """
-    from memtoll.analyzer.forget import forget, removable
-    from memtoll.analyzer.histories import histories
+    from memtoll.analyzer.importing.histories import histories
+    from memtoll.analyzer.upkeep.forget import forget, removable
 
     removable(store, runs)
     if not yes:

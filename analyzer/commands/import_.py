@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import click
 
 from memtoll.analyzer.cli import note, store_option
-from memtoll.analyzer.importing import Results, import_outcomes, read_results
+from memtoll.analyzer.importers import Results, read_results
+from memtoll.analyzer.importing import import_outcomes
 from memtoll.proxy.cells import cell_label, parse_factors
 from memtoll.proxy.store import Store
-from memtoll.proxy.text import one_line
+from memtoll.proxy.text import counted, one_line
 
 
 @click.command("import")
@@ -54,9 +55,9 @@ def command(
         )
         note("If they are another trial, give --trial; if they are for a recorded run, give --run.")
         return
-    count = len(results.outcomes)
+    count = counted(len(results.outcomes), "outcome")
     where = f"{'the new run' if imported.is_new_run else 'the run'} {imported.run}"
-    click.echo(one_line(f"Imported {count} outcome{'s' * (count != 1)} for {cell} into {where}."))
+    click.echo(one_line(f"Imported {count} for {cell} into {where}."))
     for label, text in _summary(results):
         click.echo(f"  {label:<11} {one_line(text)}")
     for message in (*results.notes, *imported.notes):
@@ -78,8 +79,8 @@ def _summary(results: Results) -> Iterator[tuple[str, str]]:
     if errors := sum(outcome.error is not None for outcome in outcomes):
         parts.append(f"{errors} with an error")
     yield "scores", ", ".join(parts)
-    if counted := sum(outcome.tokens is not None for outcome in outcomes):
-        yield "tokens", f"the runner's own counts, for {counted} of {len(outcomes)}"
+    if with_tokens := sum(outcome.tokens is not None for outcome in outcomes):
+        yield "tokens", f"the runner's own counts, for {with_tokens} of {len(outcomes)}"
     if metrics := sorted({name for outcome in outcomes for name in outcome.metrics}):
         yield "metrics", ", ".join(metrics)
     if attributes := sorted({name for outcome in outcomes for name in outcome.attributes}):

@@ -4,7 +4,7 @@ import click
 
 from memtoll.analyzer.cli import note, store_option
 from memtoll.proxy.store import Store
-from memtoll.proxy.text import one_line
+from memtoll.proxy.text import counted, one_line
 
 
 @click.command("merge")
@@ -20,7 +20,7 @@ def command(folders: tuple[str, ...], store: Store) -> None:
     Example:
       memtoll merge shard-1 shard-2 shard-3 --store all
     """
-    from memtoll.analyzer.merge import merge, repeated_imports, source_store
+    from memtoll.analyzer.upkeep.merge import merge, repeated_imports, source_store
 
     results, removed = merge(store, [source_store(folder) for folder in folders])
     for folder, merged in zip(folders, results, strict=True):
@@ -30,7 +30,7 @@ def command(folders: tuple[str, ...], store: Store) -> None:
             "already here": merged.known_runs,
             "forgotten": merged.forgotten_runs,
         }
-        parts = [f"{count} run{'s' * (count != 1)} {state}" for state, count in counts.items() if count]
+        parts = [f"{counted(count, 'run')} {state}" for state, count in counts.items() if count]
         click.echo(one_line(f"{folder}: {', '.join(parts) or 'no runs'}"))
         for message in merged.notes:
             note(f"Note: {one_line(message)}")

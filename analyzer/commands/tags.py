@@ -13,7 +13,7 @@ from memtoll.proxy.rules import load_rules
 from memtoll.proxy.store import Store
 from memtoll.proxy.strict import did_you_mean
 from memtoll.proxy.tape import add_to_run
-from memtoll.proxy.text import one_line
+from memtoll.proxy.text import counted, one_line
 
 _runs_option = click.option(
     "--run", "runs", metavar="NAME", multiple=True, help="Only this run. Repeatable.  [default: every run]"
@@ -82,7 +82,7 @@ def apply_command(
             "SELECT purpose, count(*) FROM calls WHERE is_model_call AND origin IN ('upstream', 'coupled') "
             "GROUP BY purpose ORDER BY count(*) DESC, purpose"
         ).fetchall()
-    click.echo(f"Applied the rules to {len(chosen)} run{'s' * (len(chosen) != 1)}. Calls by purpose:")
+    click.echo(f"Applied the rules to {counted(len(chosen), 'run')}. Calls by purpose:")
     for purpose, calls in counts:
         click.echo(f"  {one_line(purpose):<12} {calls:>8,}")
     if files and load_rules(files).task:

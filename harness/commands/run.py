@@ -14,7 +14,7 @@ from memtoll.harness.commands.options import proxy_config, proxy_options
 from memtoll.harness.wrap import Wrapped, run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump
 from memtoll.harness.wrap.process import require_program
-from memtoll.harness.wrap.results import ResultWatch
+from memtoll.harness.wrap.results import ResultWatch, scored_as
 from memtoll.harness.wrap.summary import changed_outcomes, warnings
 from memtoll.harness.wrap.variables import default_upstream, with_services
 from memtoll.proxy.addresses import parse_base_url
@@ -23,6 +23,7 @@ from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.lineage import find_lineage
 from memtoll.proxy.redaction import public_url
 from memtoll.proxy.running import RunningProxy, describe, start_proxy
+from memtoll.proxy.tagging import Cell
 from memtoll.proxy.text import counted
 
 _SIGNALLED = 128
@@ -106,7 +107,19 @@ def _for_recording(config: ProxyConfig, job: _Job) -> ProxyConfig:
         raise InputError(
             "--intercept decrypts only the hosts that you name. Add --capture HOST, or a preset."
         )
+    if config.run is not None and _has_recorded(config):
+        note(
+            f"The run {config.run} exists, and is added to: a task that it repeats stays one trial, and "
+            "costs both attempts. For another trial, give --run another name. To pay only for what is "
+            f"missing, use --replay {config.run} --on-miss record."
+        )
     return with_services(config, os.environ)
+
+
+def _has_recorded(config: ProxyConfig) -> bool:
+    """Whether the run has been started before for the same cell and trial."""
+    starts = (start for start in config.store.run_starts() if start.run == config.run)
+    return any(start.replay_of is None and Cell.of(start) == Cell.of(config) for start in starts)
 
 
 def _resumed_since(config: ProxyConfig) -> float | None:
@@ -135,14 +148,15 @@ def _conclude(proxy: RunningProxy, job: _Job, wrapped: Wrapped, watch: ResultWat
         status = 1
     elif was_signalled:
         _not_imported(job, "the command was interrupted")
-        _say_how_to_resume(proxy, job)
+        if summary.calls:
+            _say_how_to_resume(proxy, job)
     elif job.results:
         try:
             _import(proxy, job, watch)
         except MemtollError as error:
             note(f"Error: {error}")
             if summary.calls:
-                note(f"The calls are kept. To add outcomes: memtoll import FILE --arm ARM --run {proxy.run}")
+                _say_how_to_import(proxy)
             status = status or error.exit_status
 
     from memtoll.analyzer.database import sync
@@ -162,6 +176,14 @@ def _import(proxy: RunningProxy, job: _Job, watch: ResultWatch) -> None:
 def _not_imported(job: _Job, reason: str) -> None:
     if job.results:
         note(f"The results were not imported: {reason}.")
+
+
+def _say_how_to_import(proxy: RunningProxy) -> None:
+    run, cell = scored_as(proxy)
+    words = ["memtoll", "import", "FILE", "--store", str(proxy.config.store.root), "--run", run]
+    words += ["--arm", cell.arm or "ARM"]
+    words += [word for name, value in cell.factors for word in ("--factor", f"{name}={value}")]
+    note(f"The calls are kept. To add outcomes:\n  {shlex.join(words)}")
 
 
 def _say_how_to_resume(proxy: RunningProxy, job: _Job) -> None:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from memtoll.analyzer.importers import result_files
-from memtoll.analyzer.importing import import_outcomes, read_results
+from memtoll.analyzer.importers import read_results, result_files
+from memtoll.analyzer.importing import import_outcomes
 from memtoll.proxy.cells import UNNAMED_ARM, cell_label
 from memtoll.proxy.errors import InputError
-from memtoll.proxy.lineage import calls_of
 from memtoll.proxy.running import RunningProxy
 from memtoll.proxy.tagging import Cell
 from memtoll.proxy.text import counted
@@ -20,10 +19,13 @@ def _stamp(path: Path) -> tuple[int, int, int]:
     return stat.st_ino, stat.st_size, stat.st_ctime_ns
 
 
-def _cell(proxy: RunningProxy) -> Cell:
-    """The flags' cell; but where every call's own tags name one cell, that one."""
-    cells = {Cell.of(call) for _, call in calls_of(proxy.config.store, proxy.run) if call.method == "POST"}
-    return cells.pop() if len(cells) == 1 else Cell.of(proxy.config)
+def scored_as(proxy: RunningProxy) -> tuple[str, Cell]:
+    """The proxy's run and the flags' cell; but where every call's own tags name one run or cell, that one."""
+    calls = {(call.run, Cell.of(call)) for call in proxy.summary().read_calls() if call.method == "POST"}
+    runs, cells = {run for run, _ in calls}, {cell for _, cell in calls}
+    return runs.pop() if len(runs) == 1 else proxy.run, cells.pop() if len(cells) == 1 else Cell.of(
+        proxy.config
+    )
 
 
 class ResultWatch:
@@ -48,7 +50,7 @@ class ResultWatch:
                 f"{stale[0]} is from before this run: the command did not write it. Check --results."
             )
         results = read_results([path for path in paths if path not in stale], *columns)
-        cell = _cell(proxy)
+        run, cell = scored_as(proxy)
         arm, factors = cell.arm or UNNAMED_ARM, dict(cell.factors)
         imported = import_outcomes(
             proxy.config.store,
@@ -56,7 +58,7 @@ class ResultWatch:
             arm=arm,
             factors=factors,
             trial=cell.trial,
-            run=proxy.run,
+            run=run,
             source=results.source,
         )
         scores = [outcome.score for outcome in results.outcomes if outcome.score is not None]

@@ -4,8 +4,9 @@ import pytest
 from click.testing import CliRunner
 
 from memtoll.analyzer.cli import main
-from memtoll.analyzer.database import connect
+from memtoll.analyzer.database import connect, sync
 from memtoll.analyzer.importing import import_outcomes
+from memtoll.analyzer.importing.shortlist import shortlist
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.records import Outcome
 from tests.support.tapes import record
@@ -109,6 +110,38 @@ def test_a_clean_replay_is_scored_again_as_the_same_trial(store):
     assert add(store, SECOND).run == "clean"
     assert "replace no scoring" in add(store, FIRST, run="missed").notes[0]
     assert episodes(store) == [("ace", "a", 1, 0, True), ("ace", "b", 1, 0, True)]
+
+
+def test_the_results_of_a_replay_with_misses_are_neither_a_scoring_nor_a_trial(store):
+    record(store, "r", CALLS, arm="ace")
+    add(store)
+    record(store, "missed", [COPIES[0], {"origin": "miss"}], arm="ace", replay_of="r")
+    assert not add(store).changed
+    void = add(store, SECOND)
+    assert void.run == "missed" and "replace no scoring" in void.notes[0]
+    assert not add(store, SECOND).changed
+    assert episodes(store) == [("ace", "a", 1, 1, True), ("ace", "b", 1, 0, True)]
+    assert add(store, {"c": 1}).is_new_run and add(store, SECOND, trial=2).is_new_run
+
+
+def test_an_import_leaves_unread_the_runs_that_the_database_knows_to_be_of_other_cells(store):
+    record(store, "other", CALLS, arm="none")
+    record(store, "smaller", CALLS, arm="ace", factors={"k": "1"})
+    record(store, "mine", [CALLS[0] | {"arm": "ace", "factors": {"k": "2"}}], arm="none")
+    record(store, "again", [], arm="none", replay_of="mine")
+    record(store, "grows", CALLS, arm="none")
+    record(store, "plain", CALLS)
+    assert len(shortlist(store, "ace", {"k": "2"})) == 6
+    sync(store)
+    record(store, "grows", CALLS, arm="none")
+    assert shortlist(store, "ace", {"k": "2"}) == {"mine", "again", "grows", "plain"}
+    assert add(store, factors={"k": "2"}).run == "mine"
+
+
+def test_results_imported_before_their_recording_are_pointed_out(store):
+    early = add(store)
+    record(store, "r", CALLS, arm="ace")
+    assert f"{early.run} holds the same outcomes" in add(store).notes[0]
 
 
 @pytest.mark.parametrize("rest", [{"b": 0}, FIRST], ids=["another part", "the whole"])

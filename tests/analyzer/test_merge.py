@@ -6,9 +6,9 @@ from click.testing import CliRunner
 
 from memtoll.analyzer.cli import main
 from memtoll.analyzer.database import connect
-from memtoll.analyzer.forget import forget
 from memtoll.analyzer.importing import import_outcomes
-from memtoll.analyzer.merge import merge
+from memtoll.analyzer.upkeep.forget import forget
+from memtoll.analyzer.upkeep.merge import merge
 from memtoll.proxy.errors import MemtollError
 from memtoll.proxy.records import Call, Outcome, RunStart
 from memtoll.proxy.store import SegmentReader, Store

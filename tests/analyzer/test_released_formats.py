@@ -6,8 +6,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from memtoll.analyzer.check import check_store
 from memtoll.analyzer.database import connect
+from memtoll.analyzer.upkeep.check import check_store
 from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.running import start_proxy
 from memtoll.proxy.tags import headers

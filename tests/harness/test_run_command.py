@@ -151,10 +151,37 @@ def test_results_from_before_the_run_are_not_imported(run, store, tmp_path, upst
 
 
 def test_a_killed_commands_results_are_not_imported(run, store, upstream, no_sync):
-    script = "printf 'id,success\\na,0' > results.csv; kill -KILL $$"
-    said = run("--upstream", upstream.base_url, "--results", "results.csv", "sh", "-c", script, status=137)
+    options = ["--upstream", upstream.base_url, "--results", "results.csv"]
+    said = run(*options, "sh", "-c", '"$@"; kill -KILL $$', "sh", *bench()[1:], status=137)
     assert "--on-miss record" in said
     assert scorings(store) == []
+
+
+def test_a_killed_command_that_made_no_calls_has_nothing_to_resume(run, upstream, no_sync):
+    assert "--on-miss" not in run("--upstream", upstream.base_url, "sh", "-c", "kill -KILL $$", status=137)
+
+
+def test_results_go_to_the_run_and_cell_that_the_calls_name(run, store, upstream, no_sync):
+    script = 'OPENAI_BASE_URL="${OPENAI_BASE_URL%/v1}/t/run=named,arm=$0/v1" "$@"'
+    for arm in ("a", "b"):
+        run(
+            "--upstream", upstream.base_url, "--results", "results.csv", "sh", "-c", script, arm, *bench()[1:]
+        )
+    assert [(scoring.run, scoring.arm) for scoring in scorings(store)] == [("named", "a"), ("named", "b")]
+
+
+def test_the_printed_command_adds_the_results_that_were_not_found(run, store, upstream, no_sync):
+    options = ["--upstream", upstream.base_url, "--run", "r", "--arm", "a", "--factor", "k=1 2"]
+    said = run(*options, "--results", "absent.csv", *bench(), status=2)
+    words = shlex.split(said.partition("To add outcomes:\n")[2].replace("FILE", "results.csv"))
+    assert CliRunner().invoke(main, words[1:]).exit_code == 0
+    assert [(scoring.run, scoring.factors) for scoring in scorings(store)] == [("r", {"k": "1 2"})]
+
+
+def test_running_a_trial_again_under_its_name_is_pointed_out(run, upstream, no_sync):
+    options = ["--upstream", upstream.base_url, "--run", "r"]
+    said = [run(*options, *more, "true") for more in ([], ["--trial", "2"], [])]
+    assert ["stays one trial" in text for text in said] == [False, False, True]
 
 
 def test_failed_calls_that_the_command_swallowed_are_reported(run, upstream, no_sync):

@@ -45,6 +45,11 @@ def test_injected_text_runs_to_its_end_marker_or_the_end_of_the_message():
     assert [text[start:end] for start, end in rules.injected_spans(text)] == ["<m>x</m>", "Notes: <m>y</m> z"]
 
 
+def test_markers_with_nothing_between_them_are_no_injected_text():
+    rules = parse_rules(['[[injected]]\nstart = "<m>"\nend = "</m>"\n[[injected]]\nstart = "Notes:"'])
+    assert rules.injected_spans("<m>\n</m> <m>x</m> Notes:\n") == [(9, 17)]
+
+
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
@@ -84,6 +89,8 @@ def test_every_preset_loads_and_a_wrong_name_gets_a_suggestion():
         ("mem0.memory.main:Memory.add b:Mem0Memory.update", "extraction"),
         ("k:KB._summarize_trajectory k:KB.drain_usage", "extraction"),
         ("bfcl_eval.memory.memagent:MemAgentMemory.compress", "compression"),
+        ("agent:AgentWrapper._handle_memagent_agent i:_memorize_context_chunks", "compression"),
+        ("methods.graph_rag:GraphRAG.process_documents m:process_single_query", "extraction"),
         ("m:grade_question m:process_item", "judge"),
         ("p:Provider.provide_memory m:process_item", "retrieval"),
         ("mem0.memory.main:Memory.search m:process_single_query", "retrieval"),
@@ -94,3 +101,10 @@ def test_every_preset_loads_and_a_wrong_name_gets_a_suggestion():
 def test_the_evomembench_preset_tells_its_calls_apart(frames, purpose):
     rules = load_rules(presets=["evomembench"])
     assert rules.purpose_of(tuple(frames.split()), "/v1/chat/completions", request()) == purpose
+
+
+def test_memagents_answer_is_a_task_call_with_injected_text():
+    rules, prompt = load_rules(presets=["evomembench"]), "Answer.\n\nRelevant memory:\nIt rained."
+    site = "agent:AgentWrapper._chat_complete", "agent:AgentWrapper._handle_memagent_agent"
+    assert rules.purpose_of(site, "/v1/chat/completions", request(prompt)) == "task"
+    assert rules.injected_spans(prompt) == [(len("Answer."), len(prompt))]

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from memtoll.analyzer.importing import import_outcomes, read_results
+from memtoll.analyzer.importers import read_results
+from memtoll.analyzer.importing import import_outcomes
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.records import Outcome, TokenColumns
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from memtoll.analyzer.importing import read_results
+from memtoll.analyzer.importers import read_results
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.records import Outcome, TokenColumns
 

@@ -12,27 +12,26 @@ from types import MappingProxyType
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.attaching import (
+from memtoll.analyzer.importers.cells import LARGEST_TRIAL
+from memtoll.analyzer.importing.attaching import (
     Incoming,
     Lineage,
     check_named,
     earlier_import,
+    failed_replay,
     is_superseded,
     lineages,
     waiting_runs,
 )
-from memtoll.analyzer.histories import History, histories
-from memtoll.analyzer.holdings import EDIT_LOCK
-from memtoll.analyzer.importers import Results, read_results
-from memtoll.analyzer.importers.cells import LARGEST_TRIAL
+from memtoll.analyzer.importing.histories import History, histories
+from memtoll.analyzer.importing.shortlist import resembles, shortlist
+from memtoll.analyzer.upkeep.holdings import EDIT_LOCK
 from memtoll.proxy.cells import cell_label, new_run_name
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.records import Outcome, RunStart, Scoring
 from memtoll.proxy.store import Store
 from memtoll.proxy.tape import Tape
 from memtoll.proxy.text import storable
-
-__all__ = ["Imported", "Results", "import_outcomes", "read_results"]
 
 _NONE: Mapping[str, str] = MappingProxyType({})
 
@@ -56,36 +55,29 @@ def import_outcomes(
     trial: int | None = None,
     run: str | None = None,
     source: str = "",
-    labels: Mapping[str, str] = _NONE,
 ) -> Imported:
-    """Attach outcomes to `run`, else to the cell's one unscored run, else to a run of their own.
-
-    `labels` go on a new run, and only runs that have them are looked at for an earlier import.
-    """
+    """Attach outcomes to `run`, else to the cell's one unscored run, else to a run of their own."""
     if not arm.strip() or (run is not None and not run.strip()):
         raise InputError("The arm and the run cannot be blank. Give a name, as in --arm baseline.")
     factors = {storable(name): storable(value) for name, value in factors.items()}
     incoming = Incoming(storable(arm), factors, _numbered(list(outcomes), trial))
     run = run and storable(run)
-    _plan(store, incoming, run, labels)  # refuse before the store or its lock is made
+    _plan(store, incoming, run)  # refuse before the store or its lock is made
     store.create()
     with store.lock(EDIT_LOCK):
-        imported, target = _plan(store, incoming, run, labels)
+        imported, target = _plan(store, incoming, run)
         if imported.changed:
-            own = RunStart(
-                run=imported.run, arm=incoming.arm, factors=factors, trial=trial, labels=dict(labels)
+            own = RunStart(run=imported.run, arm=incoming.arm, factors=factors, trial=trial)
+            scoring = Scoring(
+                run=imported.run,
+                arm=incoming.arm,
+                factors=factors,
+                outcomes=tuple(incoming.outcomes),
+                source=source,
+                digest=incoming.digest,
             )
             with Tape(store, target.start if target else own) as tape:
-                tape.append(
-                    Scoring(
-                        run=imported.run,
-                        arm=incoming.arm,
-                        factors=factors,
-                        outcomes=tuple(incoming.outcomes),
-                        source=source,
-                        digest=incoming.digest,
-                    )
-                )
+                tape.append(scoring)
     return imported
 
 
@@ -103,13 +95,11 @@ def _numbered(outcomes: list[Outcome], trial: int | None) -> list[Outcome]:
     return [replace(outcome, trial=trial) for outcome in outcomes]
 
 
-def _plan(
-    store: Store, incoming: Incoming, run: str | None, labels: Mapping[str, str]
-) -> tuple[Imported, History | None]:
+def _plan(store: Store, incoming: Incoming, run: str | None) -> tuple[Imported, History | None]:
     """What the import will come to, and the existing run that it goes to."""
     if run is not None and (named := histories(store, [run]).get(run)):
         return _plan_named(store, incoming, named), named
-    runs = [each for each in histories(store).values() if labels.items() <= each.start.labels.items()]
+    runs = histories(store, shortlist(store, incoming.arm, incoming.factors)).values()
     known = lineages(runs)
     waiting = waiting_runs(known, incoming) if run is None else []
     if earlier := earlier_import(known, incoming):
@@ -123,15 +113,16 @@ def _plan(
         )
     if waiting:
         target = waiting[0]
-        return Imported(
-            target.run, True, notes=tuple(_on_attaching(target, known[target.root], incoming))
-        ), target
+        notes = (*_on_attaching(target, known[target.root], incoming), *_on_twins(runs, incoming))
+        return Imported(target.run, True, notes=notes), target
+    if run is None and (failed := failed_replay(known, incoming)):
+        return _plan_named(store, incoming, failed), failed
     name = run or new_run_name(incoming.arm, incoming.factors)
     return Imported(name, True, is_new_run=True, notes=tuple(_on_standing_alone(known, incoming))), None
 
 
 def _plan_named(store: Store, incoming: Incoming, named: History) -> Imported:
-    """This reads one lineage and not the whole tape, since a study comes here for every cell."""
+    """This reads one lineage, and the runs that imports made."""
     starts = store.run_starts()
     members = {start.run for start in starts if named.root in (start.run, start.replay_of)}
     lineage = list(histories(store, members).values())
@@ -144,17 +135,22 @@ def _plan_named(store: Store, incoming: Incoming, named: History) -> Imported:
     imports = {
         start.run for start in starts if start.upstream is None and start.arm == incoming.arm
     } - members
-    twins = [
-        f"The run {other.run} holds the same outcomes. If they are one trial, not two, forget that run."
-        for other in histories(store, imports).values()
-        if not other.calls and any(s.digest == incoming.digest for s in other.scorings_of(incoming.cell))
-    ]
+    twins = _on_twins(histories(store, imports).values(), incoming)
     return Imported(named.run, True, notes=(*_on_attaching(named, lineage, incoming), *twins))
+
+
+def _on_twins(runs: Iterable[History], incoming: Incoming) -> Iterator[str]:
+    for other in runs:
+        if not other.calls and any(s.digest == incoming.digest for s in other.scorings_of(incoming.cell)):
+            yield f"The run {other.run} holds the same outcomes. If they are one trial, forget that run."
 
 
 def _on_attaching(target: History, lineage: Lineage, incoming: Incoming) -> Iterator[str]:
     if target.has_misses:
-        yield f"The replay {target.run} had misses, so these outcomes are kept but replace no scoring."
+        yield (
+            f"The replay {target.run} had misses, so these outcomes are kept but replace no scoring. If they "
+            f"did not come from it, give --run {target.root} for a correction, or --trial for another trial."
+        )
         return
     if target.calls and not target.scorings and all(arm is None for arm, _ in target.calls):
         yield f"The run {target.run} was recorded with no arm. Its calls now count as {incoming.label}."
@@ -186,15 +182,10 @@ def _on_standing_alone(known: Mapping[str, Lineage], incoming: Incoming) -> Iter
         for lineage in known.values()
         if not any(run.scorings for run in lineage)
         for arm, factors in lineage[0].calls
-        if arm is None or (arm == incoming.arm and not _differ_in_value(dict(factors), incoming.factors))
+        if resembles(arm, dict(factors), incoming.arm, incoming.factors)
     ]
     if unscored:
         yield (
             f"These outcomes were not attached to {', '.join(unscored[:5])}. If they are for a recorded run, "
             "forget the new run and import with --run and that run's own arm and factors."
         )
-
-
-def _differ_in_value(ours: Mapping[str, str], theirs: Mapping[str, str]) -> bool:
-    """Cells of one sweep differ in a factor's value; a factor that only one side has may be a slip."""
-    return any(theirs.get(name, value) != value for name, value in ours.items())

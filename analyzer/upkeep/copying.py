@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.holdings import private_file
+from memtoll.analyzer.upkeep.holdings import private_file
 from memtoll.proxy.records import FORMAT, RunStart, SegmentEnd, SegmentStart
 from memtoll.proxy.segment import SegmentEncoder
 from memtoll.proxy.store import CLOSED_SUFFIX, OPEN_SUFFIX, Segment, SegmentReader, Store

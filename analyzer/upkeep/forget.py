@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator
 
 from memtoll.analyzer.database import sync
-from memtoll.analyzer.holdings import EDIT_LOCK, Holding, Tombstone, erect, holdings
+from memtoll.analyzer.upkeep.holdings import EDIT_LOCK, Holding, Tombstone, erect, holdings
 from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.records import Call
 from memtoll.proxy.store import SegmentReader, Store, run_key

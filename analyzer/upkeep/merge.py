@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from memtoll.analyzer.copying import copy_segment, identity, improves
-from memtoll.analyzer.forget import erase, require_unused
-from memtoll.analyzer.histories import Cell, cell_of, histories
-from memtoll.analyzer.holdings import EDIT_LOCK, Holding, Tombstone, erect, holdings, tombstones
+from memtoll.analyzer.importing.histories import Cell, cell_of, histories
+from memtoll.analyzer.upkeep.copying import copy_segment, identity, improves
+from memtoll.analyzer.upkeep.forget import erase, require_unused
+from memtoll.analyzer.upkeep.holdings import EDIT_LOCK, Holding, Tombstone, erect, holdings, tombstones
 from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.store import Store, run_key
 
@@ -58,9 +58,8 @@ def repeated_imports(store: Store) -> list[list[str]]:
     for history in histories(store, unrecorded).values():
         for scoring in history.scorings:
             if scoring.digest and not history.calls and scoring.outcomes[0].trial is None:
-                groups.setdefault((cell_of(scoring.arm, scoring.factors), scoring.digest), {})[
-                    history.run
-                ] = None
+                content = cell_of(scoring.arm, scoring.factors), scoring.digest
+                groups.setdefault(content, {})[history.run] = None
     return [list(runs) for runs in groups.values() if len(runs) > 1]
 
 

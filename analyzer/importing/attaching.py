@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 import xxhash
 
-from memtoll.analyzer.histories import Attempt, Cell, History, cell_of
+from memtoll.analyzer.importing.histories import Attempt, Cell, History, cell_of
 from memtoll.proxy.cells import cell_label
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.records import Outcome, Scoring
@@ -157,6 +157,25 @@ def _completes(lineage: Lineage, incoming: Incoming) -> bool:
         else:
             fills |= attempt in recorded and (outcome.task, None) not in scores
     return fills
+
+
+def failed_replay(store: Mapping[str, Lineage], incoming: Incoming) -> History | None:
+    """A replay with misses that these outcomes most likely came from, so that they must not pass for a trial.
+
+    It is newer than every scoring of the cell, its lineage has scored these tasks, and it holds no others.
+    """
+    scored_at = max((s.at for each in store.values() for s in _scorings(each, incoming.cell)), default=0)
+    tasks = {outcome.task for outcome in incoming.outcomes}
+    failed = [
+        last
+        for lineage in store.values()
+        if (last := lineage[-1]).has_misses
+        and last.start.at > scored_at
+        and incoming.trials <= {trial for _, trial in _recorded(lineage, incoming)}
+        and any(o.task in tasks for s in _scorings(lineage, incoming.cell) for o in s.outcomes)
+        and all(scoring.digest == incoming.digest for scoring in last.scorings_of(incoming.cell))
+    ]
+    return max(failed, key=lambda run: run.start.at, default=None)
 
 
 def earlier_import(store: Mapping[str, Lineage], incoming: Incoming) -> Scoring | None:
