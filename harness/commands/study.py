@@ -22,6 +22,7 @@ _OWN_WORK = {
     "rescore": "Score an own-work study's outputs again, with no new task call.",
     "review": "Show an own-work study's outputs that are worth reading.",
 }
+_NO_VERDICT = "none, since the plan makes no claim"
 _OWN_FILE = click.Path(exists=True, path_type=Path)
 _unused_store_option = click.option("--store", hidden=True, expose_value=False)  # every command takes it
 
@@ -82,7 +83,7 @@ def _show(published: "Published", form: str = "text") -> None:
         click.echo((published.folder / files[form]).read_bytes(), nl=False)
     else:
         click.echo(render(published.report), nl=False)
-        _say(f"\nVerdict: {published.verdict.verdict or 'none, since the plan makes no claim'}")
+        _say(f"\nVerdict: {published.verdict.verdict or _NO_VERDICT}")
     note(f"The report is {published.html}, with its Markdown, its JSON and {outputs.VERDICT} beside it.")
 
 
@@ -258,4 +259,4 @@ def verify(folder: Path) -> None:
         _say("Note: The answers came from a stand-in, not from a language model.")
     for claim in verdict.claims:
         click.echo(f"{claim.status:<15} {one_line(claim.statement)}")
-    _say(f"Verdict: {verdict.verdict or 'none, since the plan makes no claim'}")
+    _say(f"Verdict: {verdict.verdict or _NO_VERDICT}")

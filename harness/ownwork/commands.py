@@ -61,7 +61,7 @@ def rescore(file: Path, split: Split, store: Store) -> None:
     """
     study, _ = _own_work(file, split)
     _outcomes(study, store, split)
-    summary = run_study(study, store, split, rescore_only=True)
+    summary = run_study(study, store, split, rescore_only=True, quiet=True)
     if not summary.finished and not summary.unfinished:
         click.echo("Every output is already scored by the scorer as it stands.")
         return

@@ -97,9 +97,8 @@ class Scorer:
             score = function(
                 answer, task.keys[field].expected, **{k: v for k, v in extras.items() if k in wanted}
             )
-        score = (
-            score.item() if hasattr(score, "item") and getattr(score, "ndim", None) == 0 else score
-        )  # NumPy's
+        if getattr(score, "ndim", None) == 0:  # NumPy's
+            score = score.item()
         if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
             raise MemtollError(
                 f"{code.reference} returned {repr(score)[:60]} on the task {task.id!r}. "

@@ -1,4 +1,4 @@
-"""The keys that every `study.toml` has. `docs/studies.md` is their reference.
+"""The keys that every `study.toml` has. `docs/study-file.md` is their reference.
 
 Each kind of study subclasses `Plan` to add its own keys, so the whole file is checked in one pass.
 """

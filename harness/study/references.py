@@ -18,8 +18,6 @@ from memtoll.proxy.cells import value_order
 from memtoll.proxy.errors import InputError
 from memtoll.proxy.strict import did_you_mean
 
-Tasks = Mapping[str, Mapping[str, str]]
-
 
 def groups_of(claim: Claim) -> list[tuple[str, str]]:
     """The attributes and values that a claim is about."""
@@ -51,7 +49,9 @@ def levels_at(plan: Plan, at: Mapping[str, Value]) -> list[dict[str, str]]:
     return [level for level in plan.levels() if as_texts(at).items() <= level.items()]
 
 
-def check_references(plan: Plan, arms: Sequence[str], tasks: Tasks, *, complete: bool) -> None:
+def check_references(
+    plan: Plan, arms: Sequence[str], tasks: Mapping[str, Mapping[str, str]], *, complete: bool
+) -> None:
     """`complete`: no result file can bring more attributes than `tasks` has."""
     _require("baseline", "arm", plan.baseline, arms)
     others = [arm for arm in arms if arm != plan.baseline]

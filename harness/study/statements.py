@@ -69,5 +69,5 @@ def evidence_line(figure: Evidence) -> str:
         [figure.cell.label, *filter(None, [figure.group]), numbers.counted(figure.tasks, "task")]
     )
     interval = f" (95% interval {bounds})" if figure.interval else ""
-    p = "" if figure.p is None else f", p = {numbers.p_value(figure.p)}".replace("= <", "< ")
+    p = "" if figure.p is None else f", {numbers.p_clause(figure.p)}"
     return f"{where}: {value}{interval}{p}"
