@@ -22,6 +22,7 @@ from memtoll.proxy.config import ProxyConfig
 from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.lineage import find_lineage
 from memtoll.proxy.redaction import public_url
+from memtoll.proxy.rules import parse_rules
 from memtoll.proxy.running import RunningProxy, describe, start_proxy
 from memtoll.proxy.tagging import Cell
 from memtoll.proxy.text import counted
@@ -81,6 +82,8 @@ def command(**options: Any) -> None:
         find_mitmdump()
     if config.replay is None:
         config = _for_recording(config, job)
+    elif job.hook:
+        _require_task_rules(config, config.replay)
     watch = ResultWatch(job.results, _resumed_since(config))
 
     try:
@@ -120,6 +123,16 @@ def _has_recorded(config: ProxyConfig) -> bool:
     """Whether the run has been started before for the same cell and trial."""
     starts = (start for start in config.store.run_starts() if start.run == config.run)
     return any(start.replay_of is None and Cell.of(start) == Cell.of(config) for start in starts)
+
+
+def _require_task_rules(config: ProxyConfig, run: str) -> None:
+    """The task is part of a call's key. Without it every call would miss, and a resume would pay again."""
+    recorded = parse_rules(find_lineage(config, run).starts[0].rules)
+    if recorded.task and config.rules.texts and not config.rules.task:
+        raise InputError(
+            f"The run {run!r} was recorded with [[task]] rules, and the rules given now would replace them. "
+            "Repeat the recording's own --rules or --preset beside the new ones."
+        )
 
 
 def _resumed_since(config: ProxyConfig) -> float | None:

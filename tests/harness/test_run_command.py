@@ -133,6 +133,14 @@ def test_the_cap_stops_the_command_and_the_printed_command_resumes_it(run, store
     assert len(upstream.requests) == 3
 
 
+def test_a_resume_whose_rules_would_lose_the_task_ids_is_refused_before_it_pays(run, upstream, no_sync):
+    run("--upstream", upstream.base_url, "--rules", "tasks.toml", "--run", "r", *bench())
+    resume = ["--replay", "r", "--on-miss", "record", "--preset", "claude-code"]
+    assert "Repeat the recording's own" in run(*resume, *bench(), status=2)
+    assert "3 hits, 0 new calls" in run(*resume, "--rules", "tasks.toml", *bench())
+    assert len(upstream.requests) == 3
+
+
 def test_results_are_imported_whatever_the_commands_own_status(run, store, upstream, monkeypatch, no_sync):
     monkeypatch.setenv("STATUS", "4")
     run("--upstream", upstream.base_url, "--results", "*.csv", *bench(), status=4)
