@@ -38,7 +38,8 @@ class _Held(Exception):
 
 
 def require_tape(store: Store) -> None:
-    if not store.segments():
+    """A store that forgot its last run may still be asked, if only to see that the run has gone."""
+    if not store.segments() and not store.forgotten():
         raise InputError(
             f"The store {store.root} holds nothing yet. Record calls with `memtoll proxy` or `memtoll run`, "
             "add outcomes with `memtoll import`, or name another store with --store."

@@ -75,3 +75,11 @@ def test_check_finds_a_database_that_disagrees_and_rebuild_mends_it(analyzer, st
         db.execute("DELETE FROM tape_calls")
     assert "--rebuild" in analyzer("check", status=1).stdout
     assert "Sound calls: 1. Outcomes: 1." in analyzer("check", "--rebuild").stdout
+
+
+def test_a_store_that_forgot_its_only_run_shows_that_it_has_gone(analyzer):
+    analyzer("forget", "r", "--yes")
+    query = "SELECT (SELECT count(*) FROM calls) + (SELECT count(*) FROM messages) AS n"
+    assert json.loads(analyzer("sql", query, "--format", "json").stdout) == [{"n": 0}]
+    assert "Sound calls: 0" in analyzer("check").stdout
+    assert "memtoll import" in analyzer("report", status=2).stderr
