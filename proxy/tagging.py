@@ -9,7 +9,7 @@ import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
@@ -78,6 +78,12 @@ def check_cell(arm: str | None, factors: Mapping[str, str], trial: int | None) -
         check_tag(f"factor {name[:40]!r}", value)
     if trial is not None and not 1 <= trial <= MAX_TRIAL:
         raise InputError(f"The trial is {trial}. Trials count from 1, up to {MAX_TRIAL:,}.")
+
+
+def url_prefix(tags: Mapping[str, str]) -> str:
+    """What goes between the proxy's address and `/v1` to tag every call sent there."""
+    items = ",".join(f"{name}={quote(value, safe='')}" for name, value in tags.items())
+    return f"{URL_PREFIX}{items}" if items else ""
 
 
 def split_target(target: str) -> tuple[list[str], str]:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 from memtoll.proxy import tags
 from memtoll.proxy.errors import MemtollError
-from memtoll.proxy.tagging import URL_PREFIX
+from memtoll.proxy.tagging import url_prefix
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -94,8 +93,8 @@ class Gateway:
 
     def base_url(self, purpose: str, task: str | None) -> str:
         """For a client that is not ours: an address that tags whatever is sent to it."""
-        of_task = f",task={quote(task, safe='')}" if task else ""
-        return f"{self.proxy_url}{URL_PREFIX}purpose={quote(purpose, safe='')}{of_task}/v1"
+        prefix = url_prefix({"purpose": purpose, "task": task} if task else {"purpose": purpose})
+        return f"{self.proxy_url}{prefix}/v1"
 
     def chat(self, model: Model, prompt: str, purpose: str, task: str | None = None) -> str:
         request: dict[str, Any] = {

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from memtoll.analyzer.cli import note
 from memtoll.analyzer.importers import read_results, result_files
@@ -28,7 +27,7 @@ from memtoll.harness.wrap.variables import default_upstream
 from memtoll.proxy.errors import InputError, MemtollError
 from memtoll.proxy.records import Outcome
 from memtoll.proxy.rules import Rules, load_rules
-from memtoll.proxy.tagging import URL_PREFIX
+from memtoll.proxy.tagging import url_prefix
 
 _LOG_TAIL_BYTES = 400
 
@@ -229,7 +228,6 @@ class Commands(Kind[CommandsPlan]):
         runner, out, log = invocation.runner, folder / "out", folder / "log.txt"
         out.mkdir(parents=True)
         (folder / "tasks.txt").write_text("".join(f"{task}\n" for task in tasks), encoding="utf-8")
-        prefix = f"{URL_PREFIX}task={quote(tags['task'], safe='')}" if tags else ""
         values = {
             **tags,
             "tasks": ",".join(tasks),
@@ -237,7 +235,7 @@ class Commands(Kind[CommandsPlan]):
             "trial": str(job.trial),
             "out": str(out),
             "here": str(self.file.parent),
-            "base_url": f"{job.proxy.url}{prefix}/v1",
+            "base_url": f"{job.proxy.url}{url_prefix(tags)}/v1",
         }
         written = runner.results or ""
         if written.startswith("{out}/"):

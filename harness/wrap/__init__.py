@@ -10,7 +10,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from memtoll.harness.wrap.hook import HOOK_OFF, hook_environment, read_journal
 from memtoll.harness.wrap.intercept import intercepting
@@ -20,7 +19,7 @@ from memtoll.proxy.errors import TapeError
 from memtoll.proxy.records import RunEnd
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.running import RunningProxy
-from memtoll.proxy.tagging import URL_PREFIX
+from memtoll.proxy.tagging import url_prefix
 
 _POLL_S = 0.05
 
@@ -39,11 +38,6 @@ class Wrapped:
     hooked: bool
     """Whether the hook patched an HTTP client in any process."""
     hook_faults: tuple[str, ...]
-
-
-def _prefix(tags: Mapping[str, str]) -> str:
-    items = ",".join(f"{name}={quote(value, safe='')}" for name, value in tags.items())
-    return f"{URL_PREFIX}{items}" if items else ""
 
 
 def _streams(files: ExitStack, stdin: Path | None, stdout: Path | None, log: Path | None) -> dict[str, Any]:
@@ -82,7 +76,7 @@ def run_wrapped(
     """
     environment = {**os.environ, **(env or {})}
     require_program(command, cwd, environment)
-    prefix = _prefix(tags or {})
+    prefix = url_prefix(tags or {})
     with ExitStack() as held:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="memtoll-")))
         journal = scratch / "journal"
