@@ -90,12 +90,13 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(study, upstream):
     assert not upstream.requests
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_study_stopped_halfway_resumes_and_repeats_no_completed_call(study, upstream, stop):
+@pytest.mark.parametrize(("stop", "at_call"), [(signal.SIGKILL, 11), (signal.SIGINT, 4)])
+def test_a_study_stopped_halfway_resumes_and_repeats_no_completed_call(study, upstream, stop, at_call):
+    """Ctrl-C comes in the first job: a quick last job could end the study before it is told to stop."""
     reached, released = threading.Event(), threading.Event()
 
     def stalling(request):
-        if len(upstream.requests) == 11:
+        if len(upstream.requests) == at_call:
             reached.set()
             released.wait(60)
         return answer(request)
