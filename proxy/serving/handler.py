@@ -85,6 +85,7 @@ class Handler:
         self._held = router.credentials + ((("token", config.token),) if config.token else ())
         self.forwarder = Forwarder(config, notify, halt)
         self.stopping = False
+        self._ended: list[tuple[Call, asyncio.Future[Refusal | None]]] = []
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         url_items, target = split_target(request.raw_path)
@@ -193,8 +194,25 @@ class Handler:
                     reservation.call = call
                 if draw:
                     draw.call = call
-                refusal = self._record(call)
+                refusal = await self._record_in_turn(call)
         return await exchange.finish(refusal)
+
+    def _record_in_turn(self, call: Call) -> asyncio.Future[Refusal | None]:
+        """Calls that end together are written in a row, which keeps the compressor warm in the cache."""
+        loop = asyncio.get_running_loop()
+        if not self._ended:
+            loop.call_soon(self._record_ended)
+        self._ended.append((call, written := loop.create_future()))
+        return written
+
+    def _record_ended(self) -> None:
+        ended, self._ended = self._ended, []
+        for call, written in ended:
+            with suppress(asyncio.InvalidStateError):  # its handler was cancelled, but the call was paid for
+                try:
+                    written.set_result(self._record(call))
+                except Exception as error:  # a fault in one record must not strand the others
+                    written.set_exception(error)
 
     def _record(self, call: Call) -> Refusal | None:
         try:
