@@ -7,53 +7,61 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from itertools import pairwise
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from benchmarks import loopback, processes, traffic
 from benchmarks.figures import Figure
 from memtoll.proxy.records import Call
 from memtoll.proxy.store import Store
 
-_ROUNDS = 5
-_REQUESTS = 9600
+_ROUNDS = 15
+_REQUESTS = 3200
 
 
 def _recorded(store: Path, run: str) -> int:
     return sum(isinstance(record, Call) for record in Store.at(store).records(run))
 
 
+async def _race(contenders: dict[str, tuple[processes.Server, int]]) -> dict[str, list[float]]:
+    """Requests a second, in short rounds by turns, so that a drift in the machine's speed touches all."""
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    for number in range(_ROUNDS + 1):
+        for name, (server, requests) in contenders.items():
+            rates[name].append(await loopback.throughput(server.port, requests, f"round-{number}"))
+    return {name: each[1:] for name, each in rates.items()}  # the first round warms up
+
+
+def _ratio(what: str, ours: list[float], theirs: list[float], target: float) -> Figure:
+    ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
+    low, middle, high = quantiles(ratios)
+    basis = f"{median(ours):,.0f} and {median(theirs):,.0f} a second; quartiles {low:.3g} and {high:.3g}"
+    return Figure(what, middle, basis, target)
+
+
 async def throughput(scratch: Path) -> AsyncIterator[Figure]:
-    """Rounds alternate between the contenders, so that a change in the machine's speed touches all alike."""
-    rates: dict[str, list[float]] = {"bare": [], "record": [], "replay": []}
     store = scratch / "store"
-    async with loopback.serve() as upstream:
-        for number in range(_ROUNDS):
-            run = f"round-{number}"
-            for name, server in (
-                ("bare", processes.bare_relay(upstream.port)),
-                ("record", processes.recorder(upstream.port, store, run)),
-                ("replay", processes.replayer(store, run)),
-            ):
-                with server as running:
-                    await loopback.throughput(running.port, 320, "warm-up")
-                    rates[name].append(await loopback.throughput(running.port, _REQUESTS, run))
-            assert _recorded(store, run) == _REQUESTS + 320
-        bare, record, replay = (median(each) for each in rates.values())
-        yield Figure(
-            "Throughput against a bare relay", record / bare, f"{record:,.0f} and {bare:,.0f} a second", 0.6
-        )
-        yield Figure("Replay against recording", replay / record, f"{replay:,.0f} a second", 1)
-        for name, program, peer, requests, target in (
-            ("`mitmdump -w`", processes.MITMDUMP, processes.mitmdump, 3200, 4),
-            ("LiteLLM", processes.LITELLM, processes.litellm, 640, 50),
+    async with loopback.serve() as upstream, AsyncExitStack() as stack:
+        start = stack.enter_context
+        contenders = {
+            "a bare relay": (start(processes.bare_relay(upstream.port)), _REQUESTS),
+            "record": (start(processes.recorder(upstream.port, store)), _REQUESTS),
+        }
+        for name, program, peer, requests in (
+            ("`mitmdump -w`", processes.MITMDUMP, processes.mitmdump, 640),
+            ("LiteLLM", processes.LITELLM, processes.litellm, 96),
         ):
-            if not program.exists():
+            if program.exists():
+                contenders[name] = start(peer(upstream.port, scratch)), requests
+            else:
                 print(f"{name} is left out: `make bench` installs it.", file=sys.stderr)
-                continue
-            with peer(upstream.port, scratch) as running:
-                await loopback.throughput(running.port, 64, "warm-up")
-                rate = await loopback.throughput(running.port, requests, "peer")
-            yield Figure(f"Throughput against {name}", record / rate, f"{rate:,.0f} a second", target)
+        rates = await _race(contenders)
+        assert _recorded(store, "bench") == (_ROUNDS + 1) * _REQUESTS
+        for name, target in (("a bare relay", 0.6), ("`mitmdump -w`", 4), ("LiteLLM", 50)):
+            if name in rates:
+                yield _ratio(f"Throughput against {name}", rates["record"], rates[name], target)
+        replaying = start(processes.replayer(store, "bench")), _REQUESTS
+        rates = await _race({"replay": replaying, "record": contenders["record"]})
+        yield _ratio("Replay against recording", rates["replay"], rates["record"], 1)
 
 
 async def latency(scratch: Path) -> AsyncIterator[Figure]:

@@ -179,6 +179,9 @@ class Handler:
 
     async def _pay(self, incoming: Incoming, destination: Destination) -> web.StreamResponse:
         asked, budget = incoming.call, self._budget
+        if not (budget or self._coupler):  # the ordinary call has nothing to wait for
+            exchange, call = await self.forwarder.forward(incoming, destination)
+            return await exchange.finish(await self._record_in_turn(call))
         async with self._coupler.draw(asked) if self._coupler else nullcontext() as draw:
             if draw and draw.call:
                 return self._copy(incoming, draw.call, "coupled")
