@@ -1,0 +1,61 @@
+"""The manual against the product."""
+
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+from memtoll import sql
+from memtoll.harness.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+def commands(group=main, words=("memtoll",)):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
+            yield from commands(command, (*words, name))
+        else:
+            yield " ".join((*words, name)), command
+
+
+FLAGS = {
+    name: {
+        flag for option in command.params for flag in option.secondary_opts or option.opts if flag[:2] == "--"
+    }
+    for name, command in commands()
+}
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_every_view_and_flag_is_documented():
+    assert [view for view in sql.view_names() if f"sql/views/{view}.sql" not in MANUAL] == []
+    assert [(name, flag) for name, flags in FLAGS.items() for flag in flags if flag not in MANUAL] == []
+
+
+def test_every_flag_in_an_example_exists():
+    for name, flags in FLAGS.items():
+        for example in re.findall(rf"{name}\b([^`#\n]*)", MANUAL.replace("\\\n", " ")):
+            used = set(re.findall(r" (--[a-z-]+)", example.partition(" -- ")[0]))
+            assert used <= flags | {"--help"}, name + example
