@@ -11,7 +11,7 @@ demo: $(READY)
 	$(BIN)/memtoll demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --maxprocesses 8
 
 lint: $(READY)
 	$(BIN)/ruff check .

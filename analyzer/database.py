@@ -116,7 +116,7 @@ def _files(path: Path) -> tuple[Path, Path]:
 
 
 def _open(path: Path, *, read_only: bool) -> DuckDBPyConnection:
-    # Every column takes at least part of a block, so DuckDB's 256 KiB would make a small store mostly padding.
+    # With DuckDB's usual blocks of 256 KiB, a small store would be mostly padding.
     config: dict[str, Any] = {} if read_only or path.exists() else {"default_block_size": 32768}
     try:
         db = duckdb.connect(path, read_only=read_only, config=config)
