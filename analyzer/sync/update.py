@@ -21,6 +21,7 @@ from memtoll.proxy.purposes import UNTAGGED
 from memtoll.proxy.reading import read_call
 from memtoll.proxy.records import Call, Retag, RunEnd, RunStart, Scoring
 from memtoll.proxy.rules import parse_rules
+from memtoll.proxy.spend import price_of
 from memtoll.proxy.store import SegmentReader, Store
 from memtoll.proxy.tokens import counter_name
 
@@ -81,8 +82,7 @@ class _CallReader:
         row.update(zip(parts._fields, parts, strict=True))
         if reading.response.reply:
             self._batch.keep_message(reading.response.reply)
-        sold = (reading.model, request.model, call.upstream, call.at, reading.response.service_tier)
-        if usage and (price := self._prices.find(*sold)):
+        if usage and (price := price_of(call, reading, self._prices)):
             row["price_id"] = self._batch.keep_price(price)
         return row
 
