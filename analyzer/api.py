@@ -10,16 +10,16 @@ import duckdb
 import polars as pl
 
 from memtoll.analyzer.audit import Finding
-from memtoll.analyzer.database import connect, damage, require_tape
-from memtoll.analyzer.export import portable_query
+from memtoll.analyzer.db.connect import connect, damage, require_tape
+from memtoll.analyzer.db.export import portable_query
 from memtoll.analyzer.report.attributes import read_side_table
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model import Cell, Comparison, Contrast, Report
 from memtoll.analyzer.report.options import IntervalMethod, ReportOptions
-from memtoll.proxy.errors import InputError, MemtollError
-from memtoll.proxy.prices import Prices
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.store import Store
-from memtoll.proxy.strict import did_you_mean
 from memtoll.sql import view_names
 
 __all__ = ["Analysis", "Cell", "Comparison", "Contrast", "Finding", "InputError", "MemtollError", "Report"]

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from memtoll.proxy.errors import MemtollError
-from memtoll.proxy.text import printable
+from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.text import printable
 
 # A command's module is imported only when it runs, so `--help` and the proxy start without DuckDB.
 Commands = Mapping[str, tuple[str, str]]

@@ -11,8 +11,8 @@ from statistics import median, quantiles
 
 from benchmarks import loopback, processes, traffic
 from benchmarks.figures import Figure
-from memtoll.proxy.records import Call
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.records import Call
 
 _ROUNDS = 15
 _REQUESTS = 3200

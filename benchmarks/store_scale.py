@@ -10,10 +10,11 @@ import msgspec
 
 from benchmarks import processes, traffic
 from benchmarks.figures import Figure
-from memtoll.proxy.records import Call, Outcome, RunStart, Scoring
-from memtoll.proxy.store import SegmentReader, Store
-from memtoll.proxy.tape import Tape
-from memtoll.proxy.tokens import counter_name
+from memtoll.proxy.accounting.tokens import counter_name
+from memtoll.proxy.store import Store
+from memtoll.proxy.store.folder import SegmentReader
+from memtoll.proxy.store.records import Call, Outcome, RunStart, Scoring
+from memtoll.proxy.store.writer import Tape
 
 _JSON = (("content-type", "application/json"),)
 _RULES = 'truncation_markers = ["[TRUNCATED"]\n[[injected]]\nstart = "Remembered:"'

@@ -22,9 +22,9 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.audit.finding import NotRun, Scope
-from memtoll.analyzer.render.sections import series
-from memtoll.analyzer.sync.rows import canonical
-from memtoll.proxy.cells import cell_label, value_order
+from memtoll.analyzer.db.sync.rows import canonical
+from memtoll.analyzer.document.numbers import series
+from memtoll.proxy.common.cell import cell_label, value_order
 
 _BUDGET_NAME = re.compile(r"budget|context|ctx|window|(input|prompt|history)[-_ ]?(tokens|limit|len)", re.I)
 _LEAST_BUDGET = 100  # a smaller number counts turns or records, not tokens

@@ -3,9 +3,9 @@
 import click
 
 from memtoll.analyzer.cli import store_option
-from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.text import printable
 from memtoll.proxy.store import Store
-from memtoll.proxy.text import printable
 
 
 @click.command("check")
@@ -16,8 +16,8 @@ def command(rebuild: bool, store: Store) -> None:
 
     Exits with status 1 if anything is damaged.
     """
-    from memtoll.analyzer.database import require_tape, sync
-    from memtoll.analyzer.upkeep.check import check_store
+    from memtoll.analyzer.db.connect import require_tape, sync
+    from memtoll.analyzer.db.maintenance.check import check_store
 
     require_tape(store)
     if rebuild and not sync(store, rebuild=True):

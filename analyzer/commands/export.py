@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from memtoll.analyzer.cli import note, store_option
-from memtoll.analyzer.database import connect, damage
-from memtoll.analyzer.export import TABLES, export
-from memtoll.proxy.prices import Prices
+from memtoll.analyzer.db.connect import connect, damage
+from memtoll.analyzer.db.export import TABLES, export
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.store import Store
-from memtoll.proxy.text import counted, one_line
 
 
 @click.command("export")

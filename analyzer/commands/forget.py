@@ -3,9 +3,9 @@
 import click
 
 from memtoll.analyzer.cli import note, store_option
-from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.text import one_line
 from memtoll.proxy.store import Store
-from memtoll.proxy.text import one_line
 
 
 @click.command("forget")
@@ -18,8 +18,8 @@ def command(runs: tuple[str, ...], yes: bool, store: Store) -> None:
     It refuses while the run is being recorded, or while a run that is not named too uses its responses or its
     memory. A merge does not bring the run back. Reports, exports and bundles are not touched.
     """
-    from memtoll.analyzer.importing.histories import histories
-    from memtoll.analyzer.upkeep.forget import forget, removable
+    from memtoll.analyzer.db.maintenance.forget import forget, removable
+    from memtoll.proxy.store.histories import histories
 
     removable(store, runs)
     if not yes:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import click
 
 from memtoll.analyzer.cli import note, store_option
-from memtoll.analyzer.importers import Results, read_results
-from memtoll.analyzer.importing import import_outcomes
-from memtoll.proxy.cells import cell_label, parse_factors
+from memtoll.analyzer.results.importer import import_outcomes
+from memtoll.analyzer.results.read import Results, read_results
+from memtoll.proxy.common.cell import cell_label, parse_factors
+from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.store import Store
-from memtoll.proxy.text import counted, one_line
 
 
 @click.command("import")

@@ -5,8 +5,8 @@ import json
 import click
 
 from memtoll.analyzer.cli import store_option
-from memtoll.analyzer.render.numbers import counted
-from memtoll.proxy.errors import InputError
+from memtoll.analyzer.document.numbers import counted
+from memtoll.proxy.common.errors import InputError
 
 _USUAL_GAINS = (0.05, 0.10, 0.20, 0.30)
 _USUAL_HARMS = (0.0, 0.05, 0.10)

@@ -10,8 +10,8 @@ import click
 from memtoll.analyzer.cli import note, store_option
 from memtoll.analyzer.render import Format, render
 from memtoll.analyzer.report.options import IntervalMethod, ReportOptions
-from memtoll.proxy.cells import parse_factors
-from memtoll.proxy.errors import MemtollError
+from memtoll.proxy.common.cell import parse_factors
+from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.store import Store
 
 if TYPE_CHECKING:
@@ -146,10 +146,10 @@ def command(
     Each cell is compared with the baseline at the same factor values, task by task. Without --baseline, an
     arm with a name such as none, baseline or control is taken, or else the only arm without memory.
     """
-    from memtoll.analyzer.database import connect
+    from memtoll.analyzer.db.connect import connect
     from memtoll.analyzer.report.attributes import read_side_table
     from memtoll.analyzer.report.build import build_report
-    from memtoll.proxy.prices import Prices
+    from memtoll.proxy.accounting.user_prices import Prices
 
     side_tables = tuple(read_side_table(path, attributes_key) for path in attributes)
     for table in side_tables:

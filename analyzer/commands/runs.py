@@ -17,8 +17,8 @@ ORDER BY runs.started_at, run
 @store_option
 def command(form: str, store: Store) -> None:
     """List what the store holds: one line for each run, oldest first. Times are UTC."""
-    from memtoll.analyzer.database import connect, damage
-    from memtoll.analyzer.listing import print_rows
+    from memtoll.analyzer.db.connect import connect, damage
+    from memtoll.analyzer.document.listing import print_rows
 
     with connect(store) as db:
         print_rows(db.sql(_RUNS), form)

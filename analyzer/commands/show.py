@@ -7,14 +7,14 @@ import click
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.cli import store_option
-from memtoll.analyzer.database import connect
-from memtoll.analyzer.render.numbers import counted
-from memtoll.analyzer.transcripts import Episode, Exchange, Turn, episodes_of, transcripts
-from memtoll.proxy.cells import parse_factors, value_order
-from memtoll.proxy.errors import InputError
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.db.transcripts import Episode, Exchange, Turn, episodes_of, transcripts
+from memtoll.analyzer.document.numbers import counted
+from memtoll.proxy.common.cell import parse_factors, value_order
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.text import one_line, printable, storable
 from memtoll.proxy.store import Store
-from memtoll.proxy.strict import did_you_mean
-from memtoll.proxy.text import one_line, printable, storable
 
 _LONGEST_PIECE = 1200
 

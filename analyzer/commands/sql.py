@@ -5,7 +5,7 @@ import sys
 import click
 
 from memtoll.analyzer.cli import format_option, note, store_option
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store import Store
 
 
@@ -24,8 +24,8 @@ def command(query: str, form: str, store: Store) -> None:
     """
     import duckdb
 
-    from memtoll.analyzer.database import connect, damage
-    from memtoll.analyzer.listing import print_rows
+    from memtoll.analyzer.db.connect import connect, damage
+    from memtoll.analyzer.document.listing import print_rows
     from memtoll.sql import view_names
 
     with connect(store) as db:

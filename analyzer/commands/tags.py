@@ -5,15 +5,15 @@ from pathlib import Path
 import click
 
 from memtoll.analyzer.cli import group_store_option, note, store_option
-from memtoll.analyzer.database import connect, require_tape
-from memtoll.analyzer.suggest import starter_file, suggest, tagged_frames, untagged_groups
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.records import Retag
-from memtoll.proxy.rules import load_rules
+from memtoll.analyzer.db.connect import connect, require_tape
+from memtoll.analyzer.db.suggest import starter_file, suggest, tagged_frames, untagged_groups
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.text import counted, one_line
+from memtoll.proxy.rules.load import load_rules
 from memtoll.proxy.store import Store
-from memtoll.proxy.strict import did_you_mean
-from memtoll.proxy.tape import add_to_run
-from memtoll.proxy.text import counted, one_line
+from memtoll.proxy.store.records import Retag
+from memtoll.proxy.store.writer import add_to_run
 
 _runs_option = click.option(
     "--run", "runs", metavar="NAME", multiple=True, help="Only this run. Repeatable.  [default: every run]"

@@ -3,9 +3,9 @@
 import click
 
 from memtoll.analyzer.cli import note, store_option
+from memtoll.proxy.accounting.vocabulary import VOCABULARIES, install
+from memtoll.proxy.common.text import one_line
 from memtoll.proxy.store import Store
-from memtoll.proxy.text import one_line
-from memtoll.proxy.vocabulary import VOCABULARIES, install
 
 
 @click.command("vocabulary")

@@ -23,7 +23,7 @@ def render(report: "Report", format: Format = "text", db: "DuckDBPyConnection | 
         from memtoll.analyzer.render.html import render_html
 
         return render_html(report, db)
-    from memtoll.analyzer.render.document import compose
+    from memtoll.analyzer.render.compose import compose
     from memtoll.analyzer.render.markdown import render_markdown
     from memtoll.analyzer.render.text import render_text
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.render.sections import series
-from memtoll.analyzer.report.blocks import Section, Table
+from memtoll.analyzer.document.blocks import Section, Table
+from memtoll.analyzer.document.numbers import series
 from memtoll.analyzer.report.model import Cell
 
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from memtoll.analyzer.render.document import Document, split_commands
-from memtoll.analyzer.report.blocks import Block, Bullets, Item, Paragraph
-from memtoll.proxy.text import one_line
+from memtoll.analyzer.document.blocks import Block, Bullets, Item, Paragraph
+from memtoll.analyzer.render.compose import Document, split_commands
+from memtoll.proxy.common.text import one_line
 
 _MARKUP = re.compile(
     r"""[\\`*\[\]|~$#@]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from memtoll.analyzer.render.document import Document
-from memtoll.analyzer.report.blocks import Block, Bullets, Column, Item, Paragraph, Table
-from memtoll.proxy.text import one_line
+from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Table
+from memtoll.analyzer.render.compose import Document
+from memtoll.proxy.common.text import one_line
 
 WIDTH = 100
 _GAP = "  "

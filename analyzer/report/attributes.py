@@ -9,11 +9,11 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.report.grid import Grid, find_name, json_pointer
 from memtoll.analyzer.report.options import TIER, ReportOptions, SideTable
-from memtoll.analyzer.report.selection import Selection, listing
+from memtoll.analyzer.report.pairing import Selection, listing
 from memtoll.analyzer.tables import column_key, read_table
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.strict import did_you_mean
-from memtoll.proxy.text import storable
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.text import storable
 
 Values = dict[str, str]
 """An attribute's value for each task that has one."""

@@ -13,11 +13,11 @@ from memtoll.analyzer.report.cells import describe_cells, pool_arms
 from memtoll.analyzer.report.comparisons import compare, stratify
 from memtoll.analyzer.report.contrasts import contrast_gains, rank_levels
 from memtoll.analyzer.report.costs import load_costs, load_task_costs
-from memtoll.analyzer.report.evidence import Evidence
+from memtoll.analyzer.report.data import Evidence
 from memtoll.analyzer.report.grid import load_grid
 from memtoll.analyzer.report.model import Report, Settings, TaskResult
 from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
-from memtoll.analyzer.report.selection import select
+from memtoll.analyzer.report.pairing import select
 from memtoll.analyzer.report.spending import load_builds, load_prices, load_traffic
 
 

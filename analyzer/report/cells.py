@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.costs import share, totals
-from memtoll.analyzer.report.evidence import Evidence, Pair
+from memtoll.analyzer.report.data import Evidence, Pair
 from memtoll.analyzer.report.grid import Grid
 from memtoll.analyzer.report.model import ArmTotals, Cell, TaskResult
 from memtoll.analyzer.stats import Floats, Interval

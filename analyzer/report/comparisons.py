@@ -9,14 +9,14 @@ from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.attributes import Values
 from memtoll.analyzer.report.cells import mean
-from memtoll.analyzer.report.evidence import Evidence, Pair
+from memtoll.analyzer.report.data import Evidence, Pair
 from memtoll.analyzer.report.grid import Chosen, natural_order
 from memtoll.analyzer.report.model import Comparison, Effect, Outlook, Stratum, Verdict
 from memtoll.analyzer.stats import ALPHA, power
 from memtoll.analyzer.stats.intervals import adjusted_mean
 from memtoll.analyzer.stats.multiple import holm
 from memtoll.analyzer.stats.paired import by_unit
-from memtoll.proxy.cells import value_order
+from memtoll.proxy.common.cell import value_order
 
 _DIFFICULTY = ("easy", "medium", "hard")
 

@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from memtoll.analyzer.report.evidence import Evidence, Pair
+from memtoll.analyzer.report.data import Evidence, Pair
 from memtoll.analyzer.report.model import Comparison, Contrast, Level
-from memtoll.analyzer.report.options import CellName
 from memtoll.analyzer.stats.paired import mean_difference
+from memtoll.proxy.common.cell import CellName
 
 
 def contrast_gains(evidence: Evidence, pairs: Sequence[Pair]) -> tuple[Contrast, ...]:

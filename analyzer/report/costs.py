@@ -11,8 +11,8 @@ from msgspec import Struct, convert
 
 from memtoll.analyzer.report.grid import natural_order
 from memtoll.analyzer.report.model import Prompt, PurposeCost, Shares, TaskCost, Totals
-from memtoll.analyzer.report.options import CellName
-from memtoll.proxy.purposes import TASK
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.rules.purposes import TASK
 
 Number = TypeVar("Number", int, float)
 

@@ -9,12 +9,13 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
-from memtoll.analyzer.report.options import SCORE, CellName, ReportOptions
-from memtoll.analyzer.report.selection import listing
+from memtoll.analyzer.report.options import SCORE, ReportOptions
+from memtoll.analyzer.report.pairing import listing
 from memtoll.analyzer.stats import Floats, Integers
 from memtoll.analyzer.tables import column_key
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.strict import did_you_mean
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
 
 Flags = NDArray[np.bool_]
 Chosen = Flags | Integers

@@ -11,13 +11,12 @@ from typing import Literal
 from msgspec import Struct, field
 
 from memtoll.analyzer.audit.finding import Finding, NotRun
-from memtoll.analyzer.report.blocks import Section
-from memtoll.analyzer.report.ledger import ModelPrice, Spending
-from memtoll.analyzer.report.options import CellName, IntervalMethod
+from memtoll.analyzer.document.blocks import Section
+from memtoll.analyzer.report.options import IntervalMethod
 from memtoll.analyzer.stats import Interval
 from memtoll.analyzer.stats.paired import Method
 from memtoll.analyzer.stats.ratio import Ratio
-from memtoll.proxy.cells import cell_label
+from memtoll.proxy.common.cell import CellName, cell_label
 
 VERSION = 1
 
@@ -268,6 +267,48 @@ class Build(OfCell, frozen=True, kw_only=True):
     cost_per_use_usd: float | None
     break_even_uses: int | None
     """The uses after which the arm has cost less than the baseline. None: it saves nothing per task."""
+
+
+class ModelPrice(Struct, frozen=True, kw_only=True):
+    """USD per million tokens. The rates are None for a model with no price."""
+
+    model: str | None
+    for_runner: bool
+    """The price of a runner's own token columns, which name no model."""
+    price: str | None
+    source: str | None
+    from_tokens: int | None
+    """Where a price has tiers, the least input to which this one applies."""
+    input: float | None
+    output: float | None
+    cache_read: float | None
+    cache_write: float | None
+    per_call_usd: float | None
+
+
+class Spending(Struct, frozen=True, kw_only=True):
+    """What went upstream, beside what the arms cost: arms + build + judge + abandoned - coupled = spent."""
+
+    arms_calls: int = 0
+    arms_usd: float | None = None
+    """From recorded calls alone. Dollars are None where there are no calls, or none has a price."""
+    build_calls: int = 0
+    build_usd: float | None = None
+    """A memory that several cells use is counted once."""
+    judge_calls: int = 0
+    judge_usd: float | None = None
+    abandoned_calls: int = 0
+    abandoned_usd: float | None = None
+    coupled_calls: int = 0
+    coupled_usd: float | None = None
+    """In the arms' cost, but never sent."""
+    replayed_calls: int = 0
+    spent_calls: int = 0
+    spent_usd: float | None = None
+    unknown_cost: int = 0
+    billed_calls: int = 0
+    billed_usd: float | None = None
+    """The gateway's own figure, for the calls that carried one."""
 
 
 class Settings(Struct, frozen=True, kw_only=True):

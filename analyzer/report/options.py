@@ -5,24 +5,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from memtoll.analyzer.report.blocks import Section
-from memtoll.proxy.cells import cell_label
-from memtoll.proxy.errors import InputError
+from memtoll.analyzer.document.blocks import Section
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.errors import InputError
 
 SCORE = "score"
 TIER = "tier"
 """The attribute that holds the tiers set by `tier_trials`."""
 
 IntervalMethod = Literal["default", "bootstrap"]
-
-
-class CellName(Struct, frozen=True):
-    arm: str
-    factors: dict[str, str] = {}
-
-    @property
-    def label(self) -> str:
-        return cell_label(self.arm, self.factors)
 
 
 class SideTable(Struct, frozen=True):

@@ -7,8 +7,7 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct, convert
 
 from memtoll.analyzer.report.costs import exact_sum, fetch
-from memtoll.analyzer.report.ledger import ModelPrice, Spending
-from memtoll.analyzer.report.model import Build, Cell, Comparison
+from memtoll.analyzer.report.model import Build, Cell, Comparison, ModelPrice, Spending
 
 
 class Traffic(Struct, frozen=True):

@@ -11,7 +11,7 @@ from memtoll.analyzer.tables.documents import json_table, looks_like_json
 from memtoll.analyzer.tables.table import Table, column_key
 from memtoll.analyzer.tables.text import decode, read_bytes, read_text, unfenced
 from memtoll.analyzer.tables.values import spreadsheet_safe
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 
 __all__ = ["Table", "column_key", "read_table", "read_text", "spreadsheet_safe"]
 

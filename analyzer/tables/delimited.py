@@ -9,7 +9,7 @@ from itertools import islice
 
 from memtoll.analyzer.tables.grid import HEADER_SEARCH_ROWS, Line, find_header, grid_table
 from memtoll.analyzer.tables.table import Table
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 
 _SEPARATORS = "\t;,|"  # in a tie the first wins: a file of semicolons may well hold decimal commas
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)  # Excel's first line

@@ -8,7 +8,7 @@ from typing import Any
 
 from memtoll.analyzer.tables.table import Table, column_key
 from memtoll.analyzer.tables.values import verdict
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 
 KEY_COLUMN = "id"
 VALUE_COLUMN = "value"

@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from memtoll.analyzer.tables.table import Table, column_key
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 
 HEADER_SEARCH_ROWS = 50
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark begins it

@@ -12,7 +12,7 @@ import openpyxl
 
 from memtoll.analyzer.tables.grid import Line, find_header, grid_table
 from memtoll.analyzer.tables.table import Table
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 
 
 def workbook_table(name: str, data: bytes, expect: Set[str]) -> Table:

@@ -10,24 +10,24 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.document.numbers import counted
 from memtoll.analyzer.render import render
-from memtoll.analyzer.render.numbers import counted
-from memtoll.harness.ownwork.invoicing.world import LANGUAGES
-from memtoll.harness.ownwork.template import ARMS, BUDGETS, study_files
-from memtoll.harness.study.files import write_text
-from memtoll.harness.study.fingerprints import digest
-from memtoll.harness.study.kinds import Job, TemplateOptions, Work
-from memtoll.harness.study.ledger import read_ledger
-from memtoll.harness.study.loading import Study, load_study
-from memtoll.harness.study.lock import lock_study
-from memtoll.harness.study.outputs import publish
-from memtoll.harness.study.running import run_study
-from memtoll.proxy.addresses import parse_base_url
-from memtoll.proxy.config import ProxyConfig
-from memtoll.proxy.errors import MemtollError
-from memtoll.proxy.running import start_proxy
+from memtoll.harness.ownwork.demo.template import ARMS, BUDGETS, study_files
+from memtoll.harness.ownwork.demo.world import LANGUAGES
+from memtoll.harness.study.plan.fingerprints import digest
+from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.kind import Job, TemplateOptions, Work
+from memtoll.harness.study.plan.load import Study, load_study
+from memtoll.harness.study.plan.lock import lock_study
+from memtoll.harness.study.run.coordinator import run_study
+from memtoll.harness.study.verdict.publish import publish
+from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.files import write_text
+from memtoll.proxy.common.text import printable
+from memtoll.proxy.common.urls import parse_base_url
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.start import start_proxy
 from memtoll.proxy.store import Store
-from memtoll.proxy.text import printable
 
 FOLDER = Path("memtoll-demo")
 _SMALL_ARMS = ("none", "full", "summary")

@@ -13,14 +13,14 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note
-from memtoll.harness.commands.options import proxy_config, proxy_options
-from memtoll.harness.live import LiveTable
-from memtoll.proxy.addresses import parse_base_url
-from memtoll.proxy.errors import MemtollError
-from memtoll.proxy.redaction import public_url
-from memtoll.proxy.running import RunningProxy, describe, start_proxy
-from memtoll.proxy.serving.server import PortInUse
-from memtoll.proxy.text import counted
+from memtoll.harness.commands.live_table import LiveTable
+from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
+from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.secrets import public_url
+from memtoll.proxy.common.text import counted
+from memtoll.proxy.common.urls import parse_base_url
+from memtoll.proxy.server.http.listener import PortInUse
+from memtoll.proxy.server.start import RunningProxy, describe, start_proxy
 
 DEFAULT_PORT = 8484
 TOKEN_VARIABLE = "MEMTOLL_TOKEN"
@@ -117,7 +117,7 @@ def _conclude(proxy: RunningProxy) -> None:
             f"{counted(summary.unwritten, 'call')} did not reach {config.store.tape}. See above."
         )
     try:
-        from memtoll.analyzer.database import sync
+        from memtoll.analyzer.db.connect import sync
 
         sync(config.store)
         click.echo(describe(summary))

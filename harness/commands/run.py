@@ -10,22 +10,22 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note
-from memtoll.harness.commands.options import proxy_config, proxy_options
+from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
 from memtoll.harness.wrap import Wrapped, run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump
 from memtoll.harness.wrap.process import require_program
 from memtoll.harness.wrap.results import ResultWatch, scored_as
 from memtoll.harness.wrap.summary import changed_outcomes, warnings
 from memtoll.harness.wrap.variables import default_upstream, with_services
-from memtoll.proxy.addresses import parse_base_url
-from memtoll.proxy.config import ProxyConfig
-from memtoll.proxy.errors import InputError, MemtollError
-from memtoll.proxy.lineage import find_lineage
-from memtoll.proxy.redaction import public_url
-from memtoll.proxy.rules import parse_rules
-from memtoll.proxy.running import RunningProxy, describe, start_proxy
-from memtoll.proxy.tagging import Cell
-from memtoll.proxy.text import counted
+from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.common.secrets import public_url
+from memtoll.proxy.common.text import counted
+from memtoll.proxy.common.urls import parse_base_url
+from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.replay.settings import find_lineage
+from memtoll.proxy.server.start import RunningProxy, describe, start_proxy
+from memtoll.proxy.server.tag_parser import Cell
 
 _SIGNALLED = 128
 
@@ -172,7 +172,7 @@ def _conclude(proxy: RunningProxy, job: _Job, wrapped: Wrapped, watch: ResultWat
                 _say_how_to_import(proxy)
             status = status or error.exit_status
 
-    from memtoll.analyzer.database import sync
+    from memtoll.analyzer.db.connect import sync
 
     sync(proxy.config.store)
     return status

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from memtoll.proxy.tokens import count_tokens
+from memtoll.proxy.accounting.tokens import count_tokens
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,17 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
+from memtoll.harness.ownwork.agents.gateway import CallFailed
 from memtoll.harness.ownwork.budget import fit
-from memtoll.harness.ownwork.evidence import trace
-from memtoll.harness.ownwork.gateway import CallFailed
-from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.inputs.history import Record
+from memtoll.harness.ownwork.inputs.tasks import Query, Task
 from memtoll.harness.ownwork.prompts import task_prompt
-from memtoll.harness.ownwork.scoring import Scorer
-from memtoll.harness.ownwork.tasks import Query, Task
-from memtoll.harness.study.kinds import Job
-from memtoll.proxy.errors import MemtollError
-from memtoll.proxy.records import Outcome
-from memtoll.proxy.text import storable
+from memtoll.harness.ownwork.scoring.evidence import trace
+from memtoll.harness.ownwork.scoring.scorer import Scorer
+from memtoll.harness.study.plan.kind import Job
+from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.text import storable
+from memtoll.proxy.store.records import Outcome
 
 # A wrong key or a dead gateway fails every task alike, and there is no point in trying them all.
 _FAILURES_IN_A_ROW = 3

@@ -6,30 +6,31 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memtoll.analyzer.report.blocks import Section
-from memtoll.analyzer.report.options import CellName
+from memtoll.analyzer.document.blocks import Section
 from memtoll.harness import standin
 from memtoll.harness.ownwork import memories, prompts
-from memtoll.harness.ownwork.agents import CLAUDE_PRESET, Program
+from memtoll.harness.ownwork.agents.gateway import Gateway, Model, connect
+from memtoll.harness.ownwork.agents.program import CLAUDE_PRESET, Program
+from memtoll.harness.ownwork.demo.template import study_files
 from memtoll.harness.ownwork.episodes import Episodes
-from memtoll.harness.ownwork.gateway import Gateway, Model, connect
-from memtoll.harness.ownwork.material import overlaps, read_material
+from memtoll.harness.ownwork.inputs.material import overlaps, read_material
+from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context
-from memtoll.harness.ownwork.reasons import reasons_section
-from memtoll.harness.ownwork.scoring import JUDGE, Scorer, check_scoring, user_functions
+from memtoll.harness.ownwork.scoring.reasons import reasons_section
+from memtoll.harness.ownwork.scoring.scorer import JUDGE, Scorer, check_scoring, user_functions
 from memtoll.harness.ownwork.settings import BUDGET, STAND_IN, Helper, OwnWorkPlan, budget_tokens
-from memtoll.harness.ownwork.tasks import Query
-from memtoll.harness.ownwork.template import study_files
 from memtoll.harness.ownwork.usercode import UserCode
-from memtoll.harness.study.fingerprints import digest, path_digest, stated
-from memtoll.harness.study.kinds import Build, Job, Kind, TemplateOptions, Work
-from memtoll.harness.study.plan import Split
+from memtoll.harness.study.plan.fingerprints import digest, path_digest, stated
+from memtoll.harness.study.plan.kind import Build, Job, Kind, TemplateOptions, Work
+from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.wrap.process import require_program
-from memtoll.proxy import purposes
-from memtoll.proxy.addresses import http_url, is_loopback
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.records import Outcome
-from memtoll.proxy.rules import Rules, load_rules, parse_rules, preset_text
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.urls import http_url, is_loopback
+from memtoll.proxy.rules import Rules, purposes
+from memtoll.proxy.rules.load import load_rules, preset_text
+from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.store.records import Outcome
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from memtoll.harness.study.plan import Count, Fraction, Name, Plan, Positive, Settings
-from memtoll.proxy.cells import value_order
+from memtoll.harness.study.plan.schema import Count, Fraction, Name, Plan, Positive, Settings
+from memtoll.proxy.common.cell import value_order
 
 STAND_IN = "stand-in"
 """As `upstream`: serve the stand-in model for as long as the study runs."""

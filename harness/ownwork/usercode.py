@@ -11,9 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from memtoll.harness.study.fingerprints import digest, path_digest
-from memtoll.proxy.errors import InputError, MemtollError
-from memtoll.proxy.strict import did_you_mean
+from memtoll.harness.study.plan.fingerprints import digest, path_digest
+from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.common.settings import did_you_mean
 
 _IMPORTING = threading.RLock()
 

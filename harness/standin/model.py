@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from memtoll.harness.ownwork.words import mentions, terms
 from memtoll.harness.standin.reading import (
     KNOWN_TERMS,
     Line,
@@ -17,6 +16,7 @@ from memtoll.harness.standin.reading import (
     read_lines,
     standing_terms,
 )
+from memtoll.proxy.common.words import mentions, terms
 
 _DIMENSIONS = 256
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from memtoll.harness.standin.model import embed, reply
-from memtoll.proxy.tokens import count_tokens
+from memtoll.proxy.accounting.tokens import count_tokens
 
 MODEL = "stand-in"
 EMBEDDING_MODEL = "stand-in-embedding"

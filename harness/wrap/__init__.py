@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memtoll.harness.wrap.hook import HOOK_OFF, hook_environment, read_journal
+from memtoll.harness.wrap.hook_env import HOOK_OFF, hook_environment, read_journal
 from memtoll.harness.wrap.intercept import intercepting
 from memtoll.harness.wrap.process import KeptProcess, require_program
 from memtoll.harness.wrap.variables import base_url_variables
-from memtoll.proxy.errors import TapeError
-from memtoll.proxy.records import RunEnd
+from memtoll.proxy.common.errors import TapeError
 from memtoll.proxy.rules import Rules
-from memtoll.proxy.running import RunningProxy
-from memtoll.proxy.tagging import url_prefix
+from memtoll.proxy.server.start import RunningProxy
+from memtoll.proxy.server.tag_parser import url_prefix
+from memtoll.proxy.store.records import RunEnd
 
 _POLL_S = 0.05
 

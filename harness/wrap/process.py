@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from memtoll.harness.wrap import keeper
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 
 
 def require_program(command: Sequence[str], cwd: str | Path | None, environment: Mapping[str, str]) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from memtoll.analyzer.importers import read_results, result_files
-from memtoll.analyzer.importing import import_outcomes
-from memtoll.proxy.cells import UNNAMED_ARM, cell_label
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.running import RunningProxy
-from memtoll.proxy.tagging import Cell
-from memtoll.proxy.text import counted
+from memtoll.analyzer.results.importer import import_outcomes
+from memtoll.analyzer.results.read import read_results, result_files
+from memtoll.proxy.common.cell import UNNAMED_ARM, cell_label
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import counted
+from memtoll.proxy.server.start import RunningProxy
+from memtoll.proxy.server.tag_parser import Cell
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from memtoll.harness.wrap import Wrapped
-from memtoll.proxy.purposes import UNTAGGED
-from memtoll.proxy.running import RunningProxy
-from memtoll.proxy.summary import Summary
-from memtoll.proxy.text import counted, one_line
+from memtoll.proxy.common.text import counted, one_line
+from memtoll.proxy.rules.purposes import UNTAGGED
+from memtoll.proxy.server.start import RunningProxy
+from memtoll.proxy.server.summary import Summary
 
 _CHANGES_LISTED = 20
 
@@ -52,7 +52,7 @@ def warnings(proxy: RunningProxy, summary: Summary, wrapped: Wrapped, *, hook: b
 
 def changed_outcomes(proxy: RunningProxy) -> list[str]:
     """The tasks that a replay or a resume scored differently."""
-    from memtoll.analyzer.database import connect
+    from memtoll.analyzer.db.connect import connect
 
     with connect(proxy.config.store) as db:
         changes = db.sql(

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from yarl import URL
 
-from memtoll.proxy.addresses import http_url, is_loopback, parse_base_url, same_origin
-from memtoll.proxy.config import ProxyConfig
+from memtoll.proxy.common.urls import http_url, is_loopback, parse_base_url, same_origin
 from memtoll.proxy.rules import Rules
+from memtoll.proxy.server.config import ProxyConfig
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _OPENAI_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")

@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote
 
-from memtoll.proxy.text import storable
-from memtoll.proxy.wire import anthropic, chat, completions, embeddings, gemini, generic, responses
-from memtoll.proxy.wire.dialect import Dialect
+from memtoll.proxy.common.text import storable
+from memtoll.proxy.wire.dialects import anthropic, chat, completions, embeddings, gemini, generic, responses
+from memtoll.proxy.wire.dialects.dialect import Dialect
 from memtoll.proxy.wire.types import Api
 
 DIALECTS: dict[Api, Dialect] = {

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from memtoll.proxy.wire.apis import DIALECTS
-from memtoll.proxy.wire.dialect import Dialect, Draft
+from memtoll.proxy.wire.dialects.dialect import Dialect, Draft
 from memtoll.proxy.wire.messages import message, tool_call
 from memtoll.proxy.wire.sse import Event, is_done, split_events
 from memtoll.proxy.wire.types import Api, Message, Outcome, Response

@@ -15,7 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from memtoll.proxy.wire.apis import DIALECTS, model_in_path
 from memtoll.proxy.wire.cache import Cache
-from memtoll.proxy.wire.dialect import Reader
+from memtoll.proxy.wire.dialects.dialect import Reader
 from memtoll.proxy.wire.messages import with_calls
 from memtoll.proxy.wire.types import Api, Message, Request
 from memtoll.proxy.wire.usage import as_count

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from memtoll.proxy.text import storable
+from memtoll.proxy.common.text import storable
 
 Object = dict[str, Any]
 

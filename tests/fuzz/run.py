@@ -16,7 +16,7 @@ with atheris.instrument_imports(include=["memtoll"]):
     from tests.fuzz.targets import TARGETS
 
 _ODD = [None, True, -1, 0, 1, 7, 10**30, 1.5, float("nan"), "", "12", "\ud83d", [], {}, [[1]], {"a": {}}]
-_SOURCE = "".join(path.read_text() for path in sorted(Path(wire.__file__).parent.glob("*.py")))
+_SOURCE = "".join(path.read_text() for path in sorted(Path(wire.__file__).parent.rglob("*.py")))
 _WORDS = sorted(set(re.findall(r'"([\w.]+)"', _SOURCE)))
 
 

@@ -11,10 +11,10 @@ import msgspec
 import xxhash
 import zstandard
 
-from memtoll.proxy import segment
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.reading import read_call
-from memtoll.proxy.records import FORMAT, Outcome, RunStart, Scoring, SegmentEnd, SegmentStart
+from memtoll.proxy.accounting.call import read_call
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.store import segment
+from memtoll.proxy.store.records import FORMAT, Outcome, RunStart, Scoring, SegmentEnd, SegmentStart
 from memtoll.proxy.wire import EventSplitter, is_terminal, is_usage_only
 from memtoll.proxy.wire.sse import split_events
 from tests.support.dialects import PATHS, REQUESTS, answer, answer_events, call, sse

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from memtoll.proxy.config import ProxyConfig
-from memtoll.proxy.rules import parse_rules
-from memtoll.proxy.running import start_proxy
+from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.start import start_proxy
 from tests.support.upstream import Upstream
 
 

@@ -8,9 +8,9 @@ import openai
 import pytest
 
 from memtoll.proxy import tags
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.reading import read_call
-from memtoll.proxy.tagging import read_tags
+from memtoll.proxy.accounting.call import read_call
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.server.tag_parser import read_tags
 from tests.support.proxying import CHAT, assert_never_retried, calls_in, prompt, send
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import httpx
 import pytest
 
-from memtoll.analyzer.database import connect
-from memtoll.analyzer.upkeep.check import check_store
-from memtoll.proxy.config import ProxyConfig
-from memtoll.proxy.running import start_proxy
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.db.maintenance.check import check_store
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.start import start_proxy
 from memtoll.proxy.tags import headers
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "store-1"

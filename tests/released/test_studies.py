@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from memtoll.proxy.records import Call, Scoring
-from memtoll.proxy.store import SegmentReader, Store
+from memtoll.proxy.store import Store
+from memtoll.proxy.store.folder import SegmentReader
+from memtoll.proxy.store.records import Call, Scoring
 from tests.support.studies import study_cli
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from memtoll.analyzer.database import connect
-from memtoll.proxy.prices import Prices
-from memtoll.proxy.records import Outcome, RunStart, TokenColumns
-from memtoll.proxy.tape import Tape
+from memtoll.analyzer.db.connect import connect
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.store.records import Outcome, RunStart, TokenColumns
+from memtoll.proxy.store.writer import Tape
 from tests.support.tapes import chat_call, record, score
 
 A_DOLLAR_A_CALL = Prices.from_options("10000,0", None)  # a call has 100 input tokens

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from memtoll.analyzer.audit import Finding, NotRun, Scope
-from memtoll.analyzer.audit.checks import CHECKS
+from memtoll.analyzer.audit.run import CHECKS
 from memtoll.analyzer.audit.subject import examine
-from memtoll.analyzer.database import connect
+from memtoll.analyzer.db.connect import connect
 from memtoll.proxy.store import Store
 from tests.support.tapes import record, score
 

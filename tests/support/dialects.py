@@ -2,7 +2,7 @@
 
 import json
 
-from memtoll.proxy.records import Call
+from memtoll.proxy.store.records import Call
 
 PATHS = {
     "chat": "/v1/chat/completions",

@@ -16,9 +16,10 @@ from memtoll import sql
 from memtoll.analyzer import Report
 from memtoll.analyzer.cli import main as analyzer
 from memtoll.harness.cli import main as memtoll
-from memtoll.harness.study.kinds import kind_named
-from memtoll.harness.study.verdict import Verdict
-from memtoll.proxy.rules import Rules, preset_names
+from memtoll.harness.study.plan.kind import kind_named
+from memtoll.harness.study.verdict.model import Verdict
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.rules.load import preset_names
 
 PUBLIC_MODULES = [
     "memtoll.proxy.tags",

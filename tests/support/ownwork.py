@@ -2,9 +2,9 @@
 
 import json
 
-from memtoll.harness.study.ledger import read_ledger
-from memtoll.harness.study.loading import load_study
-from memtoll.harness.study.running import run_study
+from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.load import load_study
+from memtoll.harness.study.run.coordinator import run_study
 
 NOTES = {
     "2025-01-10 gate.txt": "The gate code is 4471.",

@@ -9,8 +9,8 @@ from email.message import Message
 
 import zstandard
 
-from memtoll.proxy.records import Call
-from memtoll.proxy.store import SegmentReader
+from memtoll.proxy.store.folder import SegmentReader
+from memtoll.proxy.store.records import Call
 
 CHAT = "/v1/chat/completions"
 KEY = "sk-planted-4f9c1e7a2b8d6035"

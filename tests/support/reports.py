@@ -5,7 +5,7 @@ import json
 from click.testing import CliRunner
 
 from memtoll.analyzer.cli import main
-from memtoll.proxy.records import Outcome
+from memtoll.proxy.store.records import Outcome
 from tests.support.tapes import score
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from memtoll.analyzer.database import connect
+from memtoll.analyzer.db.connect import connect
 from memtoll.harness.cli import main
-from memtoll.harness.study.analysis import analyse
-from memtoll.harness.study.ledger import read_ledger
-from memtoll.harness.study.loading import load_study
-from memtoll.harness.study.lock import lock_in_force
-from memtoll.harness.study.running import run_study
-from memtoll.harness.study.schedule import Shard
-from memtoll.harness.study.toml_text import as_toml
+from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.load import load_study
+from memtoll.harness.study.plan.lock import lock_in_force
+from memtoll.harness.study.plan.toml_text import as_toml
+from memtoll.harness.study.run.coordinator import run_study
+from memtoll.harness.study.run.schedule import Shard
+from memtoll.harness.study.verdict.analysis import analyse
 from memtoll.proxy.store import Store
 from tests.support.upstream import chat_reply
 

@@ -2,8 +2,9 @@
 
 import json
 
-from memtoll.proxy.records import Call, Outcome, RunStart, Scoring, new_id
-from memtoll.proxy.tape import Tape, add_to_run
+from memtoll.proxy.common.ids import new_id
+from memtoll.proxy.store.records import Call, Outcome, RunStart, Scoring
+from memtoll.proxy.store.writer import Tape, add_to_run
 
 JSON = (("content-type", "application/json"),)
 

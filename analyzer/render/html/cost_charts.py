@@ -4,11 +4,11 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from memtoll.analyzer.render import numbers
+from memtoll.analyzer.document import numbers
 from memtoll.analyzer.render.html import svg
 from memtoll.analyzer.render.html.svg import Chart, Spec, haloed, keyed, label, layer, number
 from memtoll.analyzer.report.model import Cell, Report
-from memtoll.proxy.purposes import TASK
+from memtoll.proxy.rules.purposes import TASK
 
 _MOST_BARS = 32
 _OTHER = "other purposes"

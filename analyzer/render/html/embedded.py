@@ -10,8 +10,8 @@ import msgspec
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
+from memtoll.analyzer.db.transcripts import Episode, Exchange, Turn, episodes_of, transcripts
 from memtoll.analyzer.render.html.grid import Grid, State
-from memtoll.analyzer.transcripts import Episode, Exchange, Turn, episodes_of, transcripts
 
 MOST_BYTES = 2_000_000
 MOST_CALLS = 80

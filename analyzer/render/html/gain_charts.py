@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from memtoll.analyzer.render import numbers
+from memtoll.analyzer.document import numbers
 from memtoll.analyzer.render.html import svg
 from memtoll.analyzer.render.html.svg import Chart, Spec, given, haloed, keyed, label, layer, number
 from memtoll.analyzer.report.model import Comparison, Report
-from memtoll.proxy.cells import cell_label, value_order
+from memtoll.proxy.common.cell import cell_label, value_order
 
 _MOST_ROWS = 32
 _MOST_PANELS = 4

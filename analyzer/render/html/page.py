@@ -14,12 +14,12 @@ from importlib import resources
 import jinja2
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.render.document import compose, split_commands
+from memtoll.analyzer.render.compose import compose, split_commands
 from memtoll.analyzer.render.html import embedded, svg
 from memtoll.analyzer.render.html.charts import charts_of
 from memtoll.analyzer.render.html.grid import SYMBOLS, grid_of
 from memtoll.analyzer.report.model import Report
-from memtoll.proxy.text import counted, printable
+from memtoll.proxy.common.text import counted, printable
 
 MOST_TABLE_ROWS = 500
 

@@ -16,7 +16,7 @@ from typing import Any
 import vl_convert
 from markupsafe import Markup, escape
 
-from memtoll.proxy.text import one_line
+from memtoll.proxy.common.text import one_line
 
 Spec = dict[str, Any]
 

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from memtoll.analyzer.render.numbers import ABSENT
-from memtoll.analyzer.report.blocks import Block, Bullets, Column, Item, Paragraph, Section, Table
-
-MOST_NAMES = 10
+from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Section, Table
+from memtoll.analyzer.document.numbers import ABSENT
 
 Entry = str | Literal[False] | None
 """None and False do not apply, so `condition and text` is an entry."""
@@ -45,14 +43,6 @@ def aside(*sentences: Entry) -> Paragraph | None:
 
 def bullets(items: Iterable[Item]) -> Bullets | None:
     return Bullets(listed) if (listed := tuple(items)) else None
-
-
-def series(names: Iterable[str], most: int = MOST_NAMES) -> str:
-    """`a, b and c`, or `a, b and 7 more`."""
-    parts = list(names)
-    if len(parts) > most:
-        parts[most:] = [f"{len(parts) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def settings_label(factors: Mapping[str, str]) -> str:

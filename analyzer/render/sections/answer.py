@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from memtoll.analyzer.render.numbers import (
+from memtoll.analyzer.document.blocks import Item, Section
+from memtoll.analyzer.document.numbers import (
     count,
     counted,
     p_clause,
@@ -11,12 +12,12 @@ from memtoll.analyzer.render.numbers import (
     percent_range,
     points,
     points_range,
+    series,
     usd,
 )
-from memtoll.analyzer.render.sections import Entry, bullets, paragraph, section, series
+from memtoll.analyzer.render.sections import Entry, bullets, paragraph, section
 from memtoll.analyzer.render.sections.outcomes import interval_overstates
 from memtoll.analyzer.render.sections.variation import largest_change
-from memtoll.analyzer.report.blocks import Item, Section
 from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, Report, Verdict
 
 _MOST_LINES = 4

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from memtoll.analyzer.render.numbers import count, counted, percent, seconds, usd
-from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, series, table
-from memtoll.analyzer.report.blocks import Section, Table
+from memtoll.analyzer.document.blocks import Section, Table
+from memtoll.analyzer.document.numbers import count, counted, percent, seconds, series, usd
+from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, PurposeCost, Report, Totals
-from memtoll.proxy.purposes import TASK
+from memtoll.proxy.rules.purposes import TASK
 
 
 def _priced(report: Report) -> bool:

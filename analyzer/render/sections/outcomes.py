@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from memtoll.analyzer.render.numbers import (
+from memtoll.analyzer.document.blocks import Bullets, Item, Section, Table
+from memtoll.analyzer.document.numbers import (
     about,
     count,
     counted,
@@ -11,9 +12,9 @@ from memtoll.analyzer.render.numbers import (
     percent_range,
     points,
     points_range,
+    series,
 )
-from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, series, table
-from memtoll.analyzer.report.blocks import Bullets, Item, Section, Table
+from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, table
 from memtoll.analyzer.report.model import Cell, Comparison, Effect, Report
 
 _FEW_NAMES = 3

@@ -1,10 +1,9 @@
 """Building memory, what was spent, and the prices behind the dollars."""
 
-from memtoll.analyzer.render.numbers import count, counted, rate, usd
+from memtoll.analyzer.document.blocks import Section, Table
+from memtoll.analyzer.document.numbers import count, counted, rate, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
-from memtoll.analyzer.report.blocks import Section, Table
-from memtoll.analyzer.report.ledger import ModelPrice, Spending
-from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model import ModelPrice, Report, Spending
 
 
 def build(report: Report) -> Section:

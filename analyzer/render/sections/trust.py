@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from memtoll.analyzer.document.blocks import Item, Section
 from memtoll.analyzer.render.sections import Entry, aside, bullets, section
-from memtoll.analyzer.report.blocks import Item, Section
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.stats.intervals import RESAMPLES
 

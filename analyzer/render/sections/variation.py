@@ -3,13 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from memtoll.analyzer.render.numbers import count, counted, p_clause, p_value, percent, points, points_range
-from memtoll.analyzer.render.sections import Entry, aside, section, series, settings_label, table
+from memtoll.analyzer.document.blocks import Section, Table
+from memtoll.analyzer.document.numbers import (
+    count,
+    counted,
+    p_clause,
+    p_value,
+    percent,
+    points,
+    points_range,
+    series,
+)
+from memtoll.analyzer.render.sections import Entry, aside, section, settings_label, table
 from memtoll.analyzer.render.sections.outcomes import effect_columns
-from memtoll.analyzer.report.blocks import Section, Table
 from memtoll.analyzer.report.model import Contrast, Report, Stratum
 from memtoll.analyzer.stats import ALPHA
-from memtoll.proxy.cells import cell_label
+from memtoll.proxy.common.cell import cell_label
 
 _MOST_VALUES_ACROSS = 8
 

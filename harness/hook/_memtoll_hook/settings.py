@@ -1,4 +1,4 @@
-"""What memtoll tells the hook. `harness/wrap/hook.py` writes it."""
+"""What memtoll tells the hook. `harness/wrap/hook_env.py` writes it."""
 
 from __future__ import annotations
 

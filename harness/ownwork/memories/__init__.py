@@ -12,19 +12,19 @@ from typing import Any
 
 import msgspec
 
-from memtoll.harness.ownwork.gateway import explained
-from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.agents.gateway import explained
+from memtoll.harness.ownwork.inputs.history import Record
+from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context, Memory
 from memtoll.harness.ownwork.memories.playbook import Playbook
 from memtoll.harness.ownwork.memories.verbatim import Bm25, Embedding, Full
 from memtoll.harness.ownwork.memories.written import Experience, Summary
 from memtoll.harness.ownwork.settings import Arm
-from memtoll.harness.ownwork.tasks import Query
 from memtoll.harness.ownwork.usercode import UserCode
-from memtoll.harness.study.fingerprints import stated
-from memtoll.proxy.errors import InputError, MemtollError
-from memtoll.proxy.strict import did_you_mean
-from memtoll.proxy.text import storable
+from memtoll.harness.study.plan.fingerprints import stated
+from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.text import storable
 
 NONE = "none"
 EMBEDDING = "embedding"

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from memtoll.harness.ownwork.gateway import Gateway, Model
-from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.agents.gateway import Gateway, Model
+from memtoll.harness.ownwork.inputs.history import Record
+from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.prompts import defuse, fill
-from memtoll.harness.ownwork.tasks import Query
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 
 BUILDING = "extraction"
 RECALLING = "retrieval"

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memtoll.harness.ownwork.answers import find_object, without_reasoning
-from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.inputs.history import Record
+from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context
-from memtoll.harness.ownwork.tasks import Query
+from memtoll.harness.ownwork.scoring.answers import find_object, without_reasoning
 
 EDITS_FILE = "edits.jsonl"
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from rank_bm25 import BM25Plus
 
-from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.inputs.history import Record
+from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context
-from memtoll.harness.ownwork.tasks import Query
-from memtoll.harness.ownwork.words import terms
+from memtoll.proxy.common.words import terms
 
 _CANDIDATES_PER_PLACE = 3
 _PIECE_CHARACTERS = 2000  # embedding models take little at once, so a long record is embedded in pieces

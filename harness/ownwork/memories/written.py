@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from memtoll.harness.ownwork.answers import without_reasoning
-from memtoll.harness.ownwork.history import Record
+from memtoll.harness.ownwork.inputs.history import Record
+from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context
-from memtoll.harness.ownwork.tasks import Query
-from memtoll.proxy.errors import MemtollError
-from memtoll.proxy.tokens import count_tokens
+from memtoll.harness.ownwork.scoring.answers import without_reasoning
+from memtoll.proxy.accounting.tokens import count_tokens
+from memtoll.proxy.common.errors import MemtollError
 
 CHUNK_TOKENS = 8000
 

@@ -10,9 +10,9 @@ from importlib import resources
 from pathlib import Path
 
 from memtoll.analyzer.tables import read_text
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.strict import did_you_mean
-from memtoll.proxy.text import storable
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.text import storable
 
 MEMORY_START = "<recalled-memory>"
 MEMORY_END = "</recalled-memory>"

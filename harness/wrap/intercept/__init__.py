@@ -18,11 +18,11 @@ from pathlib import Path
 
 import certifi
 
-from memtoll.harness.wrap.hook import HOOK_OFF
+from memtoll.harness.wrap.hook_env import HOOK_OFF
 from memtoll.harness.wrap.process import KeptProcess
-from memtoll.proxy.addresses import http_url
-from memtoll.proxy.errors import InputError, MemtollError
-from memtoll.proxy.running import RunningProxy
+from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.common.urls import http_url
+from memtoll.proxy.server.start import RunningProxy
 
 _ADDON = Path(__file__).with_name("addon.py")
 _NODE_PRELOAD = Path(__file__).with_name("preload.js")

@@ -1,11 +1,11 @@
 import shutil
 
 from memtoll.analyzer.audit import audit
-from memtoll.analyzer.audit.checks import CHECKS
-from memtoll.analyzer.database import connect, open_rows, save_rows
-from memtoll.proxy.records import RunStart
+from memtoll.analyzer.audit.run import CHECKS
+from memtoll.analyzer.db.connect import connect, open_rows, save_rows
 from memtoll.proxy.store import Store
-from memtoll.proxy.tape import Tape
+from memtoll.proxy.store.records import RunStart
+from memtoll.proxy.store.writer import Tape
 from tests.support.audits import MARKERS, Verdict, add, failure, scope_of, task_calls
 from tests.support.tapes import chat_call
 

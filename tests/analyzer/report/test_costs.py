@@ -2,13 +2,13 @@ import msgspec
 import pytest
 from pytest import approx
 
-from memtoll.analyzer.database import connect
+from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions
-from memtoll.proxy.prices import Prices
-from memtoll.proxy.records import TokenColumns
+from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.records import TokenColumns
 from tests.support.reports import flat, labelled, passes
 from tests.support.tapes import record, score
 

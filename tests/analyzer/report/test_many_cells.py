@@ -3,12 +3,12 @@
 import pytest
 from pytest import approx
 
-from memtoll.analyzer.database import connect
+from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions
-from memtoll.proxy.records import TokenColumns
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.records import TokenColumns
 from tests.support.reports import add, flat, passes
 
 

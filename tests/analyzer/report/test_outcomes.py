@@ -1,14 +1,15 @@
 import pytest
 from pytest import approx
 
-from memtoll.analyzer.database import connect
+from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
 from memtoll.analyzer.report.attributes import read_side_table
 from memtoll.analyzer.report.build import build_report
-from memtoll.analyzer.report.options import CellName, ReportOptions, SideTable
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.records import Outcome
+from memtoll.analyzer.report.options import ReportOptions, SideTable
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.records import Outcome
 from tests.support.reports import add, flat, labelled, passes
 
 

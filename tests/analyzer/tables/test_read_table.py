@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memtoll.analyzer.tables import read_table, read_text, spreadsheet_safe
-from memtoll.proxy.errors import InputError
+from memtoll.proxy.common.errors import InputError
 
 EXPECT = ("task", "score")
 PLAIN = "task,score,note\n007,1,a b\nt2,0,c\n"

@@ -8,11 +8,11 @@ import pytest
 from click.testing import CliRunner
 
 from memtoll.harness.cli import main
+from memtoll.harness.ownwork.demo.template import ARMS
 from memtoll.harness.ownwork.prompts import CUT, MEMORY_END, MEMORY_START
-from memtoll.harness.ownwork.template import ARMS
 from memtoll.harness.standin.model import reply
-from memtoll.harness.study.loading import load_study
-from memtoll.proxy.errors import InputError
+from memtoll.harness.study.plan.load import load_study
+from memtoll.proxy.common.errors import InputError
 from tests.support.ownwork import TASKS, run, scores, write_study
 from tests.support.proxying import calls_in
 from tests.support.upstream import Reply, Upstream, chat_events, stream_reply

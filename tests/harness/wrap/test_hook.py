@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 import pytest
 
-from memtoll.harness.wrap.hook import HOOK_FOLDER, hook_environment, read_journal
-from memtoll.proxy.rules import PurposeRule, parse_rules
+from memtoll.harness.wrap.hook_env import HOOK_FOLDER, hook_environment, read_journal
+from memtoll.proxy.rules.model import PurposeRule, parse_rules
 from memtoll.proxy.wire.types import Request
 from tests.support import hooked_program
 from tests.support.upstream import Upstream

@@ -14,11 +14,12 @@ import pytest
 
 from memtoll.harness.wrap import run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump, intercepting
-from memtoll.proxy.config import ProxyConfig
-from memtoll.proxy.errors import InputError, MemtollError
-from memtoll.proxy.lineage import calls_of
-from memtoll.proxy.rules import Rules, parse_rules
-from memtoll.proxy.running import start_proxy
+from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.start import start_proxy
+from memtoll.proxy.store.lineage import calls_of
 from tests.support import small_runner
 from tests.support.upstream import Upstream, chat_events, stream_reply
 

@@ -14,11 +14,11 @@ import pytest
 
 from memtoll.harness.wrap import run_wrapped
 from memtoll.harness.wrap.process import require_program
-from memtoll.proxy.config import ProxyConfig
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.records import Call, RunEnd
+from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.rules import Rules
-from memtoll.proxy.running import start_proxy
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.start import start_proxy
+from memtoll.proxy.store.records import Call, RunEnd
 from tests.support.upstream import Upstream
 
 # As much of memtoll as handles the command, so that it can be signalled and killed at little cost.

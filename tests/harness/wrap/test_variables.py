@@ -1,9 +1,10 @@
 import pytest
 
 from memtoll.harness.wrap.variables import base_url_variables, default_upstream, with_services
-from memtoll.proxy.config import ProxyConfig
-from memtoll.proxy.errors import InputError
-from memtoll.proxy.rules import Rules, load_rules
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.rules.load import load_rules
+from memtoll.proxy.server.config import ProxyConfig
 
 PROXY = "http://127.0.0.1:1"
 GATEWAY = "https://gateway.invalid/v1"

@@ -1,0 +1,91 @@
+"""`baseline-strata`: tiers that follow from the very outcomes that they are used to split.
+
+Where the baseline passed everything, an arm can only lose, and the reverse. Such tiers are recognised by
+sorting the baseline's scores, of tasks or of whole clusters, without any overlap.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from statistics import fmean
+
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
+from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.document.numbers import series
+
+CODE = "baseline-strata"
+
+_BY_CHANCE = 0.05
+
+# Tiers may have been set from the mean of the trials (trial is NULL), or from any one of them.
+_SCORES = """
+    SELECT cell, trial, list(task ORDER BY task), list(score ORDER BY task)
+    FROM (
+        SELECT cell, trial, task, avg(score) AS score FROM audit_episodes
+        WHERE score IS NOT NULL AND list_contains($cells::INTEGER[], cell)
+        GROUP BY GROUPING SETS ((cell, task), (cell, task, trial))
+    )
+    GROUP BY ALL ORDER BY cell, trial NULLS FIRST
+"""
+
+
+def check(subject: Subject) -> Iterator[Finding | NotRun]:
+    if not subject.scope.tiers:
+        yield NotRun(CODE, "the tasks are not split by an attribute")
+        return
+    rows = subject.rows(_SCORES, cells=sorted({baseline for baseline, _ in subject.pairs}))
+    if not rows:
+        yield NotRun(CODE, "there is no baseline with scores")
+        return
+    groupings = [{}, subject.scope.clusters] if subject.scope.clusters else [{}]
+    for attribute, tiers in sorted(subject.scope.tiers.items()):
+        lines: dict[int, str] = {}
+        for cell, trial, tasks, scores in rows:
+            for clusters in groupings:
+                by_tier = _scores_by_tier(dict(zip(tasks, scores, strict=True)), tiers, clusters)
+                if cell not in lines and _sorts_perfectly(list(by_tier.values())):
+                    source = subject.label(cell) + (f", trial {trial}" if trial else "")
+                    unit = "clusters" if clusters else "tasks"
+                    spans = (
+                        f"{_span(found)} on all {len(found):,} {unit} in {tier}"
+                        for tier, found in by_tier.items()
+                    )
+                    lines[cell] = f"{source}: scores {series(spans)}"
+        if lines:
+            yield Finding(
+                CODE,
+                "serious",
+                f"The values of {attribute} follow from the baseline's own outcomes. Chance alone then makes "
+                "memory seem to hurt where the baseline passed and to help where it failed.",
+                evidence(lines.values()),
+                "Set tiers from held-out trials: run the baseline at least twice and report with "
+                "`--tier-trials 1 --by tier`. Another model's outcomes also serve.",
+            )
+
+
+def _scores_by_tier(
+    scores: Mapping[str, float], tiers: Mapping[str, str], clusters: Mapping[str, str]
+) -> dict[str, list[float]]:
+    """Each tier's sorted unit scores, lowest tier first."""
+    units: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for task, score in scores.items():
+        if task in tiers:
+            units[tiers[task], clusters.get(task, task)].append(score)
+    by_tier: dict[str, list[float]] = defaultdict(list)
+    for (tier, _), found in units.items():
+        by_tier[tier].append(round(fmean(found), 9))
+    return {tier: sorted(found) for tier, found in sorted(by_tier.items(), key=lambda t: (min(t[1]), t[0]))}
+
+
+def _sorts_perfectly(tiers: list[list[float]]) -> bool:
+    """No two tiers overlap, and tiers of these sizes dealt at random would seldom manage that."""
+    if len(tiers) < 2 or any(low[-1] >= high[0] for low, high in pairwise(tiers)):
+        return False
+    sizes = [len(tier) for tier in tiers]
+    orderly = math.lgamma(len(sizes) + 1) + sum(math.lgamma(size + 1) for size in sizes)
+    return orderly - math.lgamma(sum(sizes) + 1) < math.log(_BY_CHANCE)
+
+
+def _span(scores: list[float]) -> str:
+    return f"{scores[0]:.3g}" if scores[0] == scores[-1] else f"{scores[0]:.3g} to {scores[-1]:.3g}"

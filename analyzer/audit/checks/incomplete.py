@@ -1,0 +1,187 @@
+"""`incomplete`: calls or tasks that the figures cover only in part. Each kind of gap is its own finding."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
+from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.document.numbers import counted, series
+
+CODE = "incomplete"
+
+_SERIOUS_SHARE = 0.5  # of a cell's episodes, errored
+
+
+@dataclass(frozen=True)
+class _Gap:
+    condition: str
+    message: str
+    advice: str
+    name: str = "NULL"
+    """An expression whose values are listed as evidence."""
+
+
+_CALL_GAPS = (
+    _Gap(
+        "purpose = 'untagged'",
+        "{} had no purpose, so memory's share of the cost may be too low.",
+        "Tag them with a header, a preset or rules. `memtoll tags` suggests rules for recorded runs.",
+    ),
+    _Gap(
+        "cost_unknown AND input_tokens IS NOT NULL",
+        "{} had no price, and the dollars leave them out.",
+        "Give `--price IN,OUT` or `--prices FILE`.",
+        "model",
+    ),
+    _Gap(
+        "usage_source = 'estimated'",
+        "{} reported no usage, so their tokens and dollars are estimates.",
+        "Use a gateway that reports usage, or quote these costs as estimates.",
+        "model",
+    ),
+    _Gap(
+        "usage_source = 'unknown' AND billable",
+        "{} had no usage that could be read or estimated, and the tokens and dollars leave them out.",
+        "Compare the totals with the gateway's bill.",
+        "model",
+    ),
+    _Gap(
+        "usage_inconsistent",
+        "{} reported usage whose parts do not add up.",
+        "Compare the totals with the gateway's bill.",
+        "model",
+    ),
+)
+_ERRORED = _Gap(
+    "error IS NOT NULL",
+    "{} ended in an error.",
+    "Read the errors with `memtoll show TASK`. If they are not the agent's fault, run these tasks again.",
+    "task",
+)
+_UNSCORED = _Gap(
+    "score IS NULL AND error IS NULL",
+    "{} had no score, and the success rates leave them out.",
+    "Finish the run, or add its results with `memtoll import`.",
+    "task",
+)
+
+_UNPAIRED = """
+    WITH scored AS (SELECT DISTINCT cell, task FROM audit_episodes WHERE score IS NOT NULL),
+    pairs AS (SELECT unnest($baseline::INTEGER[]) AS baseline, unnest($arm::INTEGER[]) AS arm),
+    sides AS (
+        SELECT baseline, arm, task, min(cell) AS cell
+        FROM (SELECT *, unnest([baseline, arm]) AS cell FROM pairs) JOIN scored USING (cell)
+        GROUP BY ALL HAVING count(*) = 1
+    )
+    SELECT cell, if(cell = arm, baseline, arm), list(task ORDER BY task)
+    FROM sides GROUP BY baseline, arm, cell ORDER BY arm, baseline, cell
+"""
+_RUNS = """
+    SELECT cell, uncaptured::MAP(TEXT, BIGINT), unmatched_rules, kind = 'replay' AND misses > 0
+    FROM audit_runs
+    JOIN (SELECT cell, root FROM audit_calls UNION SELECT cell, root FROM audit_episodes) USING (root)
+    ORDER BY cell
+"""
+
+
+def check(subject: Subject) -> Iterator[Finding | NotRun]:
+    yield from _runs(subject)
+    for gap in (_ERRORED, _UNSCORED):
+        yield from _gap(subject, gap, "audit_episodes", "episode")
+    yield from _unpaired(subject)
+    for gap in _CALL_GAPS:
+        yield from _gap(subject, gap, "audit_calls WHERE counted", "call")
+    yield from _open_segments(subject)
+
+
+def _gap(subject: Subject, gap: _Gap, source: str, noun: str) -> Iterator[Finding]:
+    rows = subject.rows(f"""
+        SELECT cell, count(*), count(*) FILTER ({gap.condition}) AS affected,
+               list_sort(list(DISTINCT {gap.name}) FILTER ({gap.condition} AND {gap.name} IS NOT NULL))
+        FROM {source} GROUP BY cell HAVING affected > 0 ORDER BY cell
+    """)
+    if rows:
+        mostly = gap is _ERRORED and any(affected >= _SERIOUS_SHARE * total for _, total, affected, _ in rows)
+        yield Finding(
+            CODE,
+            "serious" if mostly else "warning",
+            gap.message.format(counted(sum(affected for _, _, affected, _ in rows), noun)),
+            evidence(
+                f"{subject.label(cell)}: {affected:,} of {counted(total, noun)}"
+                + (f" ({series(names)})" if names else "")
+                for cell, total, affected, names in rows
+            ),
+            gap.advice,
+        )
+
+
+def _unpaired(subject: Subject) -> Iterator[Finding]:
+    pairs = subject.pairs
+    if rows := subject.rows(_UNPAIRED, baseline=[b for b, _ in pairs], arm=[a for _, a in pairs]):
+        unpaired = {task for _, _, tasks in rows for task in tasks}
+        yield Finding(
+            CODE,
+            "warning",
+            f"{counted(len(unpaired), 'task')} had a score on one side of a comparison only, "
+            "and the gains leave unpaired tasks out.",
+            evidence(
+                f"in {subject.label(cell)} but not {subject.label(other)}: {series(tasks)}"
+                for cell, other, tasks in rows
+            ),
+            "Run the same tasks in every cell, under the same ids.",
+        )
+
+
+def _runs(subject: Subject) -> Iterator[Finding]:
+    escaped: Counter[tuple[int, str]] = Counter()
+    unmatched, missed = set(), set()
+    for cell, uncaptured, unmatched_rules, misses in subject.rows(_RUNS):
+        escaped.update({(cell, place): calls for place, calls in uncaptured.items()})
+        if unmatched_rules:
+            unmatched.add(cell)
+        if misses:
+            missed.add(cell)
+    if escaped:
+        yield Finding(
+            CODE,
+            "serious",
+            f"Uncaptured model calls of {subject.named(cell for cell, _ in escaped)} went round the proxy, "
+            "and are in no figure.",
+            evidence(
+                f"{subject.label(cell)}: {counted(calls, 'call')} to {place}"
+                for (cell, place), calls in sorted(escaped.items())
+            ),
+            "Run again with `--capture HOST` for each host.",
+        )
+    if unmatched:
+        yield Finding(
+            CODE,
+            "warning",
+            f"The purpose rules matched no call of {subject.named(unmatched)}.",
+            advice="The runner may differ from the one that the rules were written for. "
+            "`memtoll tags` suggests new ones.",
+        )
+    if missed:
+        yield Finding(
+            CODE,
+            "note",
+            f"A replay of {subject.named(missed)} had misses, so its scores were not used.",
+            advice="Add [[volatile]] rules for what changes between runs, or replay with `--on-miss record`.",
+        )
+
+
+def _open_segments(subject: Subject) -> Iterator[Finding]:
+    problems: dict[str, tuple[Severity, str, str]] = {
+        "interrupted": (
+            "warning",
+            "A recording was interrupted. Calls in flight at that moment may have been paid for, "
+            "and are not on the tape.",
+            "`memtoll check` names the runs. Resume any that did not finish.",
+        ),
+        "recording": ("note", "A run is still being recorded.", "Report again when it ends."),
+    }
+    states = {state for (state,) in subject.rows("SELECT DISTINCT state FROM segments")}
+    for state, (severity, message, advice) in problems.items():
+        if state in states:
+            yield Finding(CODE, severity, message, advice=advice)

@@ -1,0 +1,90 @@
+"""`memory-errors`: memory calls failed for good, while their tasks were scored as normal."""
+
+from collections.abc import Iterator
+
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
+from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.document.numbers import counted, series
+
+CODE = "memory-errors"
+
+_SERIOUS_SHARE = 0.05
+
+# A request is all the attempts at one prompt in one episode. It has failed if the last of them did.
+_FAILURES = """
+    WITH requests AS (
+        SELECT cell, root, task, trial, purpose, is_memory,
+               arg_max(outcome <> 'ok', (started_at, outcome = 'ok')) AS failed,
+               arg_max(CASE WHEN status >= 400 THEN 'HTTP ' || status ELSE 'a broken response' END,
+                       (started_at, status)) AS cause
+        FROM audit_calls WHERE is_memory OR purpose = 'untagged'
+        GROUP BY cell, root, task, trial, purpose, is_memory, prompt
+    ),
+    normal AS (SELECT cell, task, trial FROM audit_episodes WHERE score IS NOT NULL AND error IS NULL),
+    judged AS (
+        SELECT r.*, failed AND CASE WHEN r.task IS NULL THEN r.cell IN (SELECT cell FROM normal)
+                                    ELSE normal.cell IS NOT NULL END AS hidden
+        FROM requests r LEFT JOIN normal USING (cell, task, trial)
+    )
+    SELECT is_memory, cell, count(*), count(*) FILTER (hidden), count(DISTINCT task) FILTER (hidden),
+           list_sort(list(DISTINCT purpose) FILTER (hidden)), list_sort(list(DISTINCT cause) FILTER (hidden))
+    FROM judged GROUP BY ALL HAVING bool_or(hidden) ORDER BY cell
+"""
+_BUILD_FAILURES = """
+    WITH requests AS (
+        SELECT root, arg_max(outcome <> 'ok', (started_at, outcome = 'ok')) AS failed
+        FROM calls WHERE builds AND is_model_call AND origin NOT IN ('replay', 'miss')
+        GROUP BY root, prompt_hash
+    ),
+    users AS (
+        SELECT DISTINCT cell, built.root
+        FROM (SELECT cell, unnest(uses) AS run FROM audit_runs JOIN audit_cells USING (arm, factors))
+        JOIN audit_runs built USING (run)
+    )
+    SELECT cell, count(*), count(*) FILTER (failed)
+    FROM users JOIN requests USING (root) GROUP BY cell ORDER BY cell
+"""
+
+
+def check(subject: Subject) -> Iterator[Finding | NotRun]:
+    if not (subject.has_calls and subject.rows("SELECT 1 FROM audit_episodes WHERE has_outcome LIMIT 1")):
+        yield subject.lacks(CODE, "no outcomes were recorded")
+        return
+    baselines = {baseline for baseline, _ in subject.pairs}
+    memory, untagged, worst = [], [], 0.0
+    for is_memory, cell, requests, failed, tasks, purposes, causes in subject.rows(_FAILURES):
+        line = (
+            f"{subject.label(cell)}: {failed:,} of {counted(requests, 'request')} failed "
+            f"({series(purposes)}; {series(causes)})"
+            + (f", in {counted(tasks, 'scored task')}" if tasks else "")
+        )
+        if is_memory:
+            memory.append((cell, line))
+            worst = max(worst, failed / requests)
+        elif cell not in baselines:
+            untagged.append((cell, line))
+    was_built = subject.rows("SELECT 1 FROM audit_runs WHERE kind = 'build'")
+    for cell, requests, failed in subject.rows(_BUILD_FAILURES) if was_built else ():
+        if failed:
+            line = f"{failed:,} of {counted(requests, 'request')} failed while its memory was built"
+            memory.append((cell, f"{subject.label(cell)}: {line}"))
+            worst = max(worst, failed / requests)
+    if memory:
+        yield Finding(
+            CODE,
+            "serious" if worst >= _SERIOUS_SHARE else "warning",
+            f"Memory calls failed in {subject.named(cell for cell, _ in memory)}, "
+            "and the tasks were scored as if memory had worked.",
+            evidence(line for _, line in memory),
+            'Read the errors with `memtoll sql "SELECT DISTINCT error FROM calls WHERE is_memory"`, '
+            "mend the cause and run these cells again.",
+        )
+    if untagged:
+        yield Finding(
+            CODE,
+            "warning",
+            f"Untagged calls failed in {subject.named(cell for cell, _ in untagged)} while the tasks were "
+            "scored as normal. They may be memory's.",
+            evidence(line for _, line in untagged),
+            "Give them a purpose (`memtoll tags` suggests rules), then report again.",
+        )

@@ -1,0 +1,139 @@
+"""`memory-inert`: an arm's memory never reached a task prompt."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
+from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.document.numbers import counted
+
+CODE = "memory-inert"
+
+_SHORTENED = 0.8  # below this share of the baseline's mean prompt, the arm has compressed its history
+
+_CELLS = """
+    SELECT cell, count(*) FILTER (is_task), avg(input_tokens) FILTER (is_task),
+           sum(injected_tokens) FILTER (is_task), count(*) FILTER (is_memory),
+           count(*) FILTER (purpose = 'compression' AND outcome = 'ok'), bool_or(purpose = 'task')
+    FROM audit_calls WHERE counted GROUP BY cell
+"""
+# Tasks that only one side ran are left out. Where either side names no tasks, its prompts are one pool.
+_OVERLAP = """
+    WITH sent AS (
+        SELECT cell, task, prompt,
+               started_at = min(started_at) OVER (PARTITION BY cell, task, trial) AS opens
+        FROM (SELECT * REPLACE (CASE WHEN $by_task THEN task END AS task) FROM audit_calls)
+        WHERE is_task AND cell IN ($baseline, $arm)
+    ),
+    shared AS (
+        SELECT * FROM sent
+        QUALIFY min(cell) OVER (PARTITION BY task) <> max(cell) OVER (PARTITION BY task)
+    ),
+    prompts AS (
+        SELECT bool_or(cell = $baseline) AS in_baseline, bool_or(cell = $arm) AS in_arm,
+               bool_or(cell = $arm AND opens) AS opens
+        FROM shared GROUP BY task, prompt
+    )
+    SELECT count(*) FILTER (in_baseline AND in_arm), count(*) FILTER (NOT in_baseline),
+           count(*) FILTER (NOT in_arm), count(*) FILTER (opens AND NOT in_baseline)
+    FROM prompts
+"""
+
+_PROBLEMS: dict[str, tuple[Severity, str, str]] = {
+    "same": (
+        "serious",
+        "The task prompts of {} are exactly the baseline's, so no memory was tested.",
+        "Look for a missing dependency, an empty store or a memory scope that ends before it is read.",
+    ),
+    "empty": (
+        "serious",
+        "No memory was injected into any task prompt of {}, so no memory was tested.",
+        "Look for a missing dependency, an empty store or a memory scope that ends before it is read.",
+    ),
+    "unmarked": (
+        "warning",
+        "No injected memory was found in the task prompts of {}, although they differ from the baseline's.",
+        "Read one with `memtoll show TASK`. If memory is there, add its marker as an [[injected]] rule.",
+    ),
+    "repeated": (
+        "warning",
+        "Every prompt of the baseline was sent unchanged by {}, so memory may never have reached a task.",
+        "Tag the other calls (`memtoll tags` suggests rules): if they are memory's own, memory was inert.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Cell:
+    calls: int
+    mean_prompt: float | None
+    injected: int | None
+    """None: no rule says how to find injected memory."""
+    memory_calls: int
+    compressions: int
+    tagged: bool
+
+
+@dataclass(frozen=True)
+class _Overlap:
+    """Counts of distinct task prompts."""
+
+    both: int = 0
+    only_arm: int = 0
+    only_baseline: int = 0
+    new_openings: int = 0
+    """First prompts of an episode that the baseline never sent. The model's answers cannot explain these."""
+
+
+def check(subject: Subject) -> Iterator[Finding | NotRun]:
+    pairs = [(baseline, arm) for baseline, arm in subject.pairs if arm in subject.recorded]
+    if not pairs:
+        yield subject.lacks(CODE, "no arm with a baseline has task calls recorded")
+        return
+    if unchecked := [arm for _, arm in subject.pairs if arm not in subject.recorded]:
+        yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}")
+    cells = {cell: _Cell(*figures) for cell, *figures in subject.rows(_CELLS)}
+    pooled = {
+        cell
+        for (cell,) in subject.rows("SELECT DISTINCT cell FROM audit_calls WHERE is_task AND task IS NULL")
+    }
+    found: dict[str, dict[int, str]] = defaultdict(dict)
+    for baseline, arm in pairs:
+        if cells[arm].injected:
+            continue
+        by_task = pooled.isdisjoint((baseline, arm))
+        overlap = _Overlap(*subject.rows(_OVERLAP, baseline=baseline, arm=arm, by_task=by_task)[0])
+        if problem := _diagnose(cells[arm], cells.get(baseline), overlap):
+            found[problem][arm] = f"{subject.label(arm)}: {_describe(cells[arm], overlap)}"
+    for problem, (severity, message, advice) in _PROBLEMS.items():
+        if lines := found.get(problem):
+            yield Finding(
+                CODE, severity, message.format(subject.named(lines)), evidence(lines.values()), advice
+            )
+    if unknown := found.get("unknown"):
+        yield NotRun(CODE, f"no [[injected]] rule says how to find memory in {subject.named(unknown)}")
+
+
+def _diagnose(arm: _Cell, baseline: _Cell | None, overlap: _Overlap) -> str | None:
+    """For an arm in which no injected memory was found."""
+    if overlap.both and not overlap.only_arm:
+        return "same"
+    if arm.compressions or (
+        baseline and arm.mean_prompt and arm.mean_prompt < _SHORTENED * (baseline.mean_prompt or 0)
+    ):
+        return None
+    if arm.injected == 0:
+        return "unmarked" if overlap.new_openings and arm.tagged else "empty"
+    if not arm.tagged and overlap.both and not overlap.only_baseline:
+        return "repeated"
+    return None if overlap.new_openings else "unknown"
+
+
+def _describe(arm: _Cell, overlap: _Overlap) -> str:
+    facts = [f"0 tokens injected in {counted(arm.calls, 'task call')}"] if arm.injected == 0 else []
+    if distinct := overlap.both + overlap.only_arm:
+        facts.append(f"{overlap.both:,} of {counted(distinct, 'distinct prompt')} also sent by the baseline")
+    if arm.memory_calls:
+        facts.append(f"{counted(arm.memory_calls, 'memory call')} made all the same")
+    return "; ".join(facts)

@@ -1,0 +1,57 @@
+"""The table of checks, and running them.
+
+Invariants:
+- A check reads no prompt or response text, so a bundle without bodies gets the same findings.
+- Wording and order depend on the data alone: no run names, ids or times.
+- A check that lacks its data says so. It never passes for want of evidence.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import get_args
+
+from duckdb import DuckDBPyConnection
+
+from memtoll.analyzer.audit.checks import (
+    baseline_strata,
+    cached_trials,
+    factor_inert,
+    incomplete,
+    memory_errors,
+    memory_inert,
+    model_drift,
+    params_differ,
+    tape_damaged,
+    usage_mismatch,
+)
+from memtoll.analyzer.audit.finding import Audit, Finding, NotRun, Scope, Severity
+from memtoll.analyzer.audit.subject import Subject, examine
+
+Check = Callable[[Subject], Iterator[Finding | NotRun]]
+
+CHECKS: dict[str, Check] = {
+    module.CODE: module.check
+    for module in (
+        tape_damaged,
+        params_differ,
+        factor_inert,
+        memory_inert,
+        memory_errors,
+        usage_mismatch,
+        model_drift,
+        cached_trials,
+        baseline_strata,
+        incomplete,
+    )
+}
+
+
+def audit(db: DuckDBPyConnection, scope: Scope) -> Audit:
+    with examine(db, scope) as subject:
+        results = [result for check in CHECKS.values() for result in check(subject)]
+    findings = [result for result in results if isinstance(result, Finding)]
+    spoke = {result.code for result in results}
+    return Audit(
+        findings=tuple(sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))),
+        not_run=tuple(result for result in results if isinstance(result, NotRun)),
+        passed=tuple(code for code in CHECKS if code not in spoke),
+    )

@@ -1,0 +1,1 @@
+"""Checking a store, merging stores and forgetting runs."""

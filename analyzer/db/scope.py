@@ -1,0 +1,122 @@
+"""Part of a store: some of its runs, at other prices, or saved without the prompts."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from memtoll import sql
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+
+_SELECTED = "run IN (SELECT run FROM step_selected_runs)"
+# Error messages may quote a prompt, and a scorer keeps the model's words in `detail`.
+_NO_TEXT = '{"output": null, "recalled": null}'
+_ROWS_WITHOUT_TEXT = {
+    "derivation": "SELECT * FROM derivation",
+    "price_tiers": "SELECT * FROM price_tiers WHERE price_id IN (SELECT price_id FROM step_priced_calls"
+    f" WHERE {_SELECTED})",
+    "tape_segments": f"SELECT * FROM tape_segments WHERE run IS NULL OR {_SELECTED}",
+    "tape_runs": f"SELECT * FROM tape_runs WHERE {_SELECTED}",
+    "tape_run_ends": f"SELECT * FROM tape_run_ends WHERE {_SELECTED}",
+    "tape_calls": f"SELECT * REPLACE (NULL::VARCHAR AS error) FROM tape_calls WHERE {_SELECTED}",
+    "tape_outcomes": f"SELECT * REPLACE (json_merge_patch(detail, '{_NO_TEXT}') AS detail)"
+    f" FROM tape_outcomes WHERE {_SELECTED}",
+}
+
+
+def narrow(
+    db: DuckDBPyConnection,
+    runs: Iterable[str] | None,
+    prices: Prices | None,
+    tasks: Iterable[str] | None = None,
+) -> None:
+    """Shadow stored objects with temporary ones, which the views then read in their place."""
+    narrowed = runs is not None and _select_runs(db, set(runs))
+    if tasks is not None:
+        _select_tasks(db, list(tasks))
+    if narrowed or tasks is not None:
+        for step in sql.steps(temporary=True):
+            db.execute(step)
+    if prices is not None:
+        _reprice(db, prices)
+
+
+def _select_runs(db: DuckDBPyConnection, names: set[str]) -> bool:
+    """Whether that leaves any run out."""
+    known = db.sql("SELECT run, root, uses FROM step_runs").fetchall()
+    root_of = {run: root for run, root, _ in known}
+    for name in sorted(names - root_of.keys()):
+        raise InputError(f"There is no run {name!r}.{did_you_mean(name, root_of)} `memtoll runs` lists them.")
+    roots = {root_of[name] for name in names}
+    roots |= {root_of.get(build) for _, root, uses in known if root in roots for build in uses}
+    selected = [run for run, root in root_of.items() if root in roots]
+    db.execute(
+        "CREATE OR REPLACE TEMP TABLE step_selected_runs AS SELECT unnest(?::VARCHAR[]) AS run", [selected]
+    )
+    return len(selected) < len(known)
+
+
+def _select_tasks(db: DuckDBPyConnection, tasks: list[str]) -> None:
+    """Calls with no task, and those that built a memory, stay."""
+    db.execute("CREATE OR REPLACE TEMP TABLE selected_tasks AS SELECT unnest(?::VARCHAR[]) AS task", [tasks])
+    ((catalog,),) = db.sql("SELECT current_database()").fetchall()
+    for table in ("tape_calls", "tape_outcomes"):
+        db.execute(
+            f"""CREATE OR REPLACE TEMP VIEW {table} AS FROM "{catalog}".main.{table}
+            WHERE task IS NULL OR task IN (FROM selected_tasks)
+            OR run IN (SELECT run FROM tape_runs WHERE builds)"""
+        )
+
+
+def _reprice(db: DuckDBPyConnection, prices: Prices) -> None:
+    from memtoll.analyzer.db.sync.batch import insert
+    from memtoll.analyzer.db.sync.rows import price_id, price_rows
+
+    models = db.sql("SELECT model, request_model FROM tape_calls UNION SELECT NULL, NULL").fetchall()
+    found = {names: price for names in models if (price := prices.own(*names))}
+    if not found:
+        return
+    overrides = [
+        {"model": model, "request_model": requested, "price_id": price_id(price)}
+        for (model, requested), price in found.items()
+    ]
+    db.execute("CREATE TEMP TABLE price_overrides AS FROM price_overrides")
+    insert(db, "price_overrides", overrides)
+    db.execute("CREATE TEMP TABLE price_tiers AS FROM price_tiers ANTI JOIN price_overrides USING (price_id)")
+    insert(db, "price_tiers", [row for price in set(found.values()) for row in price_rows(price)])
+
+
+def save_rows(db: DuckDBPyConnection, folder: Path) -> None:
+    """Write the selected runs' rows as Parquet, with no text of a prompt or a response."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for table, query in _ROWS_WITHOUT_TEXT.items():
+        db.sql(query).write_parquet(str(folder / f"{table}.parquet"), compression="zstd")
+
+
+@contextmanager
+def open_rows(
+    folder: Path, runs: Iterable[str] | None = None, prices: Prices | None = None
+) -> Iterator[DuckDBPyConnection]:
+    """Every view, over what `save_rows` wrote. A column added to a table since then needs a default."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with duckdb.connect(config={"temp_directory": ""}) as db:
+        db.execute("SET enable_progress_bar = false")
+        for statement in sql.statements():
+            db.execute(statement)
+        for table in _ROWS_WITHOUT_TEXT:
+            file = folder / f"{table}.parquet"
+            try:  # not DuckDB's reader, for which `*` and `[` in a folder's name are wildcards
+                db.register("saved", pq.ParquetFile(file).read())
+                db.execute(f"INSERT INTO {table} BY NAME FROM saved")
+            except (duckdb.Error, pa.ArrowException, OSError) as error:
+                raise InputError(f"Cannot read the rows in {file}: {error}") from error
+        for step in sql.steps():
+            db.execute(step)
+        narrow(db, runs, prices)
+        yield db

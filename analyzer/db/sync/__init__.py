@@ -1,0 +1,1 @@
+"""Tape to DuckDB. `memtoll.analyzer.db.connect` is the way in."""

@@ -1,0 +1,82 @@
+"""What a prompt is made of: instructions, tool definitions, history, tool results and injected memory."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from memtoll.proxy.accounting.tokens import count_tokens
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.wire.types import Message
+
+_PART_OF_ROLE = {"system": 0, "tools": 1, "user": 2, "assistant": 2, "tool": 3}
+_INJECTED = 4
+# Conversations in progress repeat their messages; those of finished ones can go.
+_REMEMBERED_MESSAGES = 200_000
+
+
+class Parts(NamedTuple):
+    instruction_tokens: int | None = None
+    tool_definition_tokens: int | None = None
+    history_tokens: int | None = None
+    tool_result_tokens: int | None = None
+    injected_tokens: int | None = None
+    context_truncated: bool | None = None
+
+
+class _Share(NamedTuple):
+    part: int
+    own_tokens: int
+    injected_tokens: int
+    truncated: bool
+
+
+class PromptSplitter:
+    """Splits prompts under one set of rules, looking at each distinct message once."""
+
+    def __init__(self, rules: Rules, tokens_of: Callable[[Message], int]) -> None:
+        self._rules = rules
+        self._tokens_of = tokens_of
+        self._shares: dict[int, _Share] = {}
+
+    def split(self, messages: Sequence[Message], input_tokens: int | None) -> Parts:
+        """The parts, scaled to sum to `input_tokens`. What the rules cannot detect is None."""
+        counts = [0] * 5
+        truncated = False
+        for message in messages:
+            part, own, injected, cut = self._shares.get(message.id) or self._share(message)
+            counts[part] += own
+            counts[_INJECTED] += injected
+            truncated |= cut
+        was_cut = truncated if self._rules.truncation_markers and messages else None
+        if input_tokens is None or not any(counts):
+            return Parts(context_truncated=was_cut)
+        instructions, tools, history, results, injected = _scaled(counts, input_tokens)
+        return Parts(
+            instructions, tools, history, results, injected if self._rules.injected else None, was_cut
+        )
+
+    def _share(self, message: Message) -> _Share:
+        tokens = self._tokens_of(message)
+        # What the model wrote, or a tool's description, may quote a marker without being memory.
+        text = "" if message.role in ("assistant", "tools") else message.text
+        spans = self._rules.injected_spans(text)
+        injected = min(tokens, sum(count_tokens(text[start:end]) for start, end in spans))
+        cut = any(marker in message.text for marker in self._rules.truncation_markers)
+        if len(self._shares) >= _REMEMBERED_MESSAGES:
+            self._shares.clear()
+        share = self._shares[message.id] = _Share(
+            _PART_OF_ROLE[message.role], tokens - injected, injected, cut
+        )
+        return share
+
+
+def _scaled(counts: list[int], total: int) -> list[int]:
+    """Rounding the running sum, not each part, makes the parts add up exactly."""
+    whole = sum(counts)
+    scaled = []
+    running = given = 0
+    for count in counts:
+        running += count
+        reached = (2 * running * total + whole) // (2 * whole)
+        scaled.append(reached - given)
+        given = reached
+    return scaled

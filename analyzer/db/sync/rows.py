@@ -1,0 +1,194 @@
+"""Tape records as rows of the tables in `sql/tables/`. A key that a row leaves out is NULL."""
+
+import json
+import math
+from array import array
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from memtoll.proxy.accounting.call import Reading
+from memtoll.proxy.accounting.user_prices import Price
+from memtoll.proxy.common.text import storable
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring, TokenColumns
+from memtoll.proxy.wire.types import Message
+
+Row = dict[str, Any]
+
+_MOST_TOKENS = 2**63 - 1
+_STAND_IN = ("x-memtoll-stand-in", "1")
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def canonical(value: Any) -> str:
+    """JSON that is the same text for the same value, so that SQL can compare it."""
+    try:
+        return _encode(value).decode()
+    except UnicodeEncodeError:
+        return storable(json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False))
+
+
+def _timestamp(seconds: float) -> int:
+    return round(seconds * 1e6)
+
+
+def run_row(start: RunStart, rules: Rules) -> Row:
+    return {
+        "run": start.run,
+        "started_at": _timestamp(start.at),
+        "arm": start.arm,
+        "factors": canonical(start.factors),
+        "trial": start.trial,
+        "upstream": start.upstream,
+        "replay_of": start.replay_of,
+        "resumes": start.resumes,
+        "builds": start.builds,
+        "uses": start.uses,
+        "labels": canonical(start.labels),
+        "version": start.version,
+        "rules": rules.texts,
+        "has_purpose_rules": bool(rules.purpose),
+        "has_injection_rules": bool(rules.injected),
+        "has_truncation_rules": bool(rules.truncation_markers),
+    }
+
+
+def run_end_row(end: RunEnd) -> Row:
+    return {
+        "run": end.run,
+        "ended_at": _timestamp(end.at),
+        "exit_status": end.exit_status,
+        "uncaptured": canonical(end.uncaptured),
+    }
+
+
+def retag_row(retag: Retag) -> Row:
+    return {"retag_id": retag.id, "run": retag.run, "given_at": _timestamp(retag.at), "rules": retag.rules}
+
+
+def outcome_rows(scoring: Scoring) -> Iterator[Row]:
+    shared = {
+        "scoring_id": scoring.id,
+        "run": scoring.run,
+        "scored_at": _timestamp(scoring.at),
+        "source": scoring.source,
+        "digest": scoring.digest,
+        "arm": scoring.arm,
+        "factors": canonical(scoring.factors),
+    }
+    for outcome in scoring.outcomes:
+        tokens = outcome.tokens or TokenColumns()
+        yield shared | {
+            "task": outcome.task,
+            "trial": outcome.trial,
+            "score": outcome.score if outcome.score is not None and math.isfinite(outcome.score) else None,
+            "error": outcome.error,
+            "metrics": canonical(outcome.metrics),
+            "attributes": canonical(outcome.attributes),
+            "detail": canonical(outcome.detail),
+            "runner_task_input_tokens": tokens.task_input,
+            "runner_task_output_tokens": tokens.task_output,
+            "runner_memory_input_tokens": tokens.memory_input,
+            "runner_memory_output_tokens": tokens.memory_output,
+            "runner_embedding_tokens": tokens.embedding,
+            "runner_latency_s": outcome.latency_s,
+        }
+
+
+def call_row(call: Call, reading: Reading) -> Row:
+    """All of a call's row but what depends on rules and prices."""
+    request, response, usage = reading.request, reading.response, reading.usage
+    message_ids = [message.id for message in request.messages]
+    params = canonical(request.params)
+    prompt_hash = xxh3_64_intdigest(array("Q", message_ids).tobytes()) if message_ids else None
+    identity = _encode((request.model, params, prompt_hash)) if message_ids else call.request
+    row = {
+        "call_id": call.id,
+        "run": call.run,
+        "started_at": _timestamp(call.at),
+        "tag_key": xxh3_64_intdigest(_encode((call.run, call.arm, call.factors, call.task, call.trial))),
+        "arm": call.arm,
+        "factors": canonical(call.factors),
+        "task": call.task,
+        "trial": call.trial,
+        "site": "\n".join(call.site) or None,
+        "api": reading.api,
+        "method": call.method,
+        "path": call.path,
+        "host": call.host,
+        "upstream": call.upstream,
+        "request_model": request.model,
+        "model": reading.model,
+        "params": params,
+        "changes": canonical(call.changes),
+        "stream": request.stream,
+        "request_bytes": len(call.request),
+        "request_hash": xxh3_64_intdigest(identity),
+        "prompt_hash": prompt_hash,
+        "message_ids": message_ids,
+        "status": call.status,
+        "outcome": response.outcome,
+        "fault": call.fault,
+        "error": response.error,
+        "finish_reason": response.finish_reason,
+        "client_left": call.client_left,
+        "response_id": response.id,
+        "fingerprint": response.fingerprint,
+        "response_bytes": len(call.response),
+        "reply_id": response.reply.id if response.reply else None,
+        "stand_in": _STAND_IN in call.response_headers,
+        "first_byte_s": call.first_byte_s,
+        "latency_s": call.latency_s,
+        "origin": call.origin,
+        "source_call_id": call.source,
+        "billable": reading.billable,
+        "usage_source": reading.usage_source,
+        "usage_inconsistent": bool(usage and usage.inconsistent),
+    }
+    if usage:
+        row["input_tokens"] = usage.input_tokens
+        row["output_tokens"] = usage.output_tokens
+        row["cache_read_tokens"] = usage.cache_read_tokens
+        row["cache_write_tokens"] = usage.cache_write_tokens
+        row["cache_write_1h_tokens"] = usage.cache_write_1h_tokens
+        row["reasoning_tokens"] = usage.reasoning_tokens
+        row["billed_usd"] = usage.billed_usd
+    return row
+
+
+def message_row(message: Message, tokens: int) -> Row:
+    return {
+        "message_id": message.id,
+        "role": message.role,
+        "text": message.text,
+        "tool_calls": canonical(message.tool_calls),
+        "attachments": message.attachments,
+        "tokens": tokens,
+    }
+
+
+def price_id(price: Price) -> int:
+    return xxh3_64_intdigest(_encode(price))
+
+
+def price_rows(price: Price) -> list[Row]:
+    ceilings = [tier.above_tokens for tier in price.tiers[1:]] + [_MOST_TOKENS]
+    return [
+        {
+            "price_id": price_id(price),
+            "price": price.label,
+            "price_source": price.source,
+            "from_tokens": tier.above_tokens + 1 if number else 0,
+            "to_tokens": ceilings[number],
+            "input_usd_per_mtok": tier.input,
+            "output_usd_per_mtok": tier.output,
+            "cache_read_usd_per_mtok": tier.cache_read,
+            "cache_write_usd_per_mtok": tier.cache_write,
+            "cache_write_1h_usd_per_mtok": tier.cache_write_1h,
+            "per_call_usd": tier.per_call,
+        }
+        for number, tier in enumerate(price.tiers)
+    ]

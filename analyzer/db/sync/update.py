@@ -1,0 +1,141 @@
+"""Reading segments into a database.
+
+Invariant: a segment's rows and the note of how far it was read commit together, so a sync can be killed at
+any point and the next one neither loses nor repeats a record.
+"""
+
+import functools
+from itertools import islice
+
+from duckdb import DuckDBPyConnection
+from rich.console import Console
+from rich.progress import track
+
+from memtoll import sql
+from memtoll.analyzer.db.sync import rows
+from memtoll.analyzer.db.sync.batch import Batch
+from memtoll.analyzer.db.sync.plan import Retags, Work, fingerprint, plan
+from memtoll.analyzer.db.sync.prompts import PromptSplitter
+from memtoll.proxy.accounting.call import price_of, read_call
+from memtoll.proxy.accounting.tokens import counter_name
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.rules.purposes import UNTAGGED
+from memtoll.proxy.store import Store
+from memtoll.proxy.store.folder import SegmentReader
+from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring
+
+_SEGMENT_TABLES = ("tape_runs", "tape_run_ends", "tape_retags", "tape_calls", "tape_outcomes")
+_BATCH_ROWS = 30_000
+_PROGRESS_FROM_BYTES = 1 << 20  # of tape, which is some thousands of calls
+
+
+def create_schema(db: DuckDBPyConnection) -> None:
+    db.begin()
+    for statement in sql.statements():
+        db.execute(statement)
+    db.execute("INSERT INTO derivation VALUES (?, ?, true)", [fingerprint(), counter_name()])
+    db.commit()
+
+
+def update(db: DuckDBPyConnection, store: Store, work: list[Work]) -> None:
+    # Once any count is rough, all are made again when there is a vocabulary.
+    db.execute("UPDATE derivation SET steps_are_current = false, token_counter = ?", [counter_name()])
+    while _read_meets_new_rules(db, work):
+        work = plan(db, store) or []
+    db.begin()
+    for step in sql.steps():
+        db.execute(step)
+    db.execute("UPDATE derivation SET steps_are_current = true")
+    db.commit()
+
+
+def _read_meets_new_rules(db: DuckDBPyConnection, work: list[Work]) -> bool:
+    """Read the segments. If one held rules given after the fact, the runs concerned must be read again."""
+    loader = _Loader(db)
+    console = Console(stderr=True)
+    quiet = not console.is_terminal or sum(item.segment.size for item in work) < _PROGRESS_FROM_BYTES
+    for item in track(work, "Reading the tape", console=console, transient=True, disable=quiet):
+        loader.load(item)
+    loader.batch.commit()
+    return loader.met_new_rules
+
+
+class _CallReader:
+    """Makes rows of calls under one run's rules and prices."""
+
+    def __init__(self, batch: Batch, rules: tuple[str, ...], prices: str | None) -> None:
+        self.rules = parse_rules(rules)
+        self._batch = batch
+        self._prices = Prices.loads(prices)
+        self._splitter = PromptSplitter(self.rules, batch.keep_message)
+
+    def row(self, call: Call) -> rows.Row:
+        reading = read_call(call)
+        request, usage = reading.request, reading.usage
+        row = rows.call_row(call, reading)
+        purpose = call.purpose or self.rules.purpose_of(call.site, call.path, request)
+        row["purpose"] = purpose or UNTAGGED
+        row["purpose_source"] = "tag" if call.purpose else "rule" if purpose else None
+        row["is_memory"] = self.rules.is_memory(row["purpose"])
+        parts = self._splitter.split(request.messages, usage.input_tokens if usage else None)
+        row.update(zip(parts._fields, parts, strict=True))
+        if reading.response.reply:
+            self._batch.keep_message(reading.response.reply)
+        if usage and (price := price_of(call, reading, self._prices)):
+            row["price_id"] = self._batch.keep_price(price)
+        return row
+
+
+class _Loader:
+    def __init__(self, db: DuckDBPyConnection) -> None:
+        self.batch = Batch(db)
+        self.met_new_rules = False
+        self._retags = Retags(db)
+        self._stored_retags = {row[0] for row in db.sql("SELECT retag_id FROM tape_retags").fetchall()}
+        self._call_reader = functools.lru_cache(maxsize=8)(functools.partial(_CallReader, self.batch))
+
+    def load(self, work: Work) -> None:
+        if not self._load(work):  # it holds fewer sound records than it did
+            self._load(Work(work.segment, known=True))
+        if len(self.batch) >= _BATCH_ROWS:
+            self.batch.commit()
+
+    def _load(self, work: Work) -> bool:
+        segment = work.segment
+        reader = SegmentReader(segment)
+        records = iter(reader)
+        start = next(records, None)
+        count = (start is not None) + sum(1 for _ in islice(records, max(work.skip - 1, 0)))
+        if count < work.skip:
+            return False
+        if work.known:
+            for table in ("tape_segments", *(() if work.skip else _SEGMENT_TABLES)):
+                self.batch.delete(table, segment.name)
+
+        def add(table: str, row: rows.Row) -> None:
+            row["segment"] = segment.name
+            self.batch.add(table, row)
+
+        summary: rows.Row = {"size_bytes": segment.size, "modified_ns": segment.modified_ns}
+        if isinstance(start, RunStart):
+            later = self._retags.for_run(start.run, start.replay_of)
+            calls = self._call_reader((later.texts if later else ()) + start.rules, start.prices)
+            summary |= {"run": start.run, "root": start.replay_of, "retag_id": later and later.retag_id}
+            if not work.skip:
+                add("tape_runs", rows.run_row(start, calls.rules))
+            for record in records:
+                count += 1
+                match record:
+                    case Call():
+                        add("tape_calls", calls.row(record))
+                    case Scoring():
+                        for row in rows.outcome_rows(record):
+                            add("tape_outcomes", row)
+                    case RunEnd():
+                        add("tape_run_ends", rows.run_end_row(record))
+                    case Retag():
+                        add("tape_retags", rows.retag_row(record))
+                        self.met_new_rules |= record.id not in self._stored_retags
+        add("tape_segments", summary | {"records": count, "state": reader.state, "problem": reader.problem})
+        return True

@@ -1,0 +1,221 @@
+"""An episode's calls as a conversation, for `memtoll show` and the HTML report.
+
+An agent sends its whole history with every call, so each call keeps only the messages that are new since the
+last call with the same purpose.
+"""
+
+import functools
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+from msgspec import Struct
+
+from memtoll.analyzer.db.sync.rows import canonical
+from memtoll.analyzer.document import numbers
+from memtoll.proxy.common.cell import cell_label
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.rules.model import parse_rules
+
+_BATCH = 32  # episodes whose text is held at once
+_LEAST_CUT = 100  # characters; the note of a shorter cut would save nothing
+
+_CALLS = """
+    WITH wanted AS (
+        SELECT unnest($place::INTEGER[]) AS place, unnest($arm::TEXT[]) AS arm,
+               unnest($factors::TEXT[]) AS factors, unnest($task::TEXT[]) AS task,
+               unnest($trial::INTEGER[]) AS trial
+    )
+    SELECT place, run, purpose, is_memory, model, status, outcome, error, input_tokens, output_tokens,
+           if(is_memory, NULL, injected_tokens) AS injected_tokens,
+           context_truncated, cost_usd, latency_s, origin, message_ids, reply_id
+    FROM calls c JOIN wanted w
+        ON c.arm = w.arm AND c.factors = w.factors AND c.task = w.task
+        AND c.trial IS NOT DISTINCT FROM w.trial
+    WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')
+    ORDER BY place, started_at, call_id
+"""
+_MESSAGES = """
+    SELECT message_id, role, text, tool_calls, attachments
+    FROM messages SEMI JOIN (SELECT unnest($ids::UBIGINT[]) AS message_id) USING (message_id)
+"""
+_EPISODES = """
+    WITH wanted AS (SELECT unnest($tasks::TEXT[]) AS task),
+    called AS (
+        SELECT DISTINCT arm, factors, task, trial FROM calls SEMI JOIN wanted USING (task) WHERE counted
+    ),
+    scored AS (SELECT arm, factors, task, trial, score, error FROM episodes SEMI JOIN wanted USING (task))
+    SELECT arm, factors, task, trial, score, error, called.task IS NOT NULL
+    FROM scored FULL JOIN called USING (arm, factors, task, trial) ORDER BY ALL
+"""
+
+
+class Episode(Struct, frozen=True):
+    arm: str
+    factors: dict[str, str]
+    task: str
+    trial: int | None
+    """None for calls that could belong to any of several trials."""
+    score: float | None
+    error: str | None
+    recorded: bool
+    """Calls are tagged with it."""
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.arm, self.factors)
+
+    @property
+    def summary(self) -> str:
+        trial = "trial unknown" if self.trial is None else f"trial {self.trial}"
+        score = "no score" if self.score is None else f"score {self.score:g}"
+        return ", ".join([trial, score, *([f"error: {self.error}"] if self.error else [])])
+
+
+class Piece(Struct, frozen=True):
+    text: str
+    injected: bool = False
+
+    def clipped(self, longest: int) -> "Piece":
+        """Without its middle, if it is longer than that."""
+        if (extra := len(self.text) - longest) < _LEAST_CUT:
+            return self
+        head = 2 * longest // 3
+        text = f"{self.text[:head]}\n[… {extra:,} characters left out …]\n{self.text[head + extra :]}"
+        return Piece(text, self.injected)
+
+
+class Turn(Struct, frozen=True):
+    """One message. Its tool calls follow its text, written as `name(arguments)`."""
+
+    role: str
+    pieces: tuple[Piece, ...]
+
+
+class Exchange(Struct, frozen=True, kw_only=True):
+    """One call."""
+
+    purpose: str
+    is_memory: bool
+    facts: tuple[str, ...]
+    """Its model, tokens, cost and so on, in words."""
+    failure: str | None
+    kept: int
+    dropped: int
+    """Of the previous call's messages and reply, how many this prompt still has, and how many it lost."""
+    prompt: tuple[Turn, ...]
+    reply: Turn | None
+
+    @property
+    def carried(self) -> str:
+        """A note on the messages that are not shown, if there are any."""
+        notes = [f"{numbers.counted(self.kept, 'earlier message')} sent again"] if self.kept else []
+        return ", ".join(notes + [f"{self.dropped:,} dropped"] * bool(self.kept and self.dropped))
+
+
+class _Message(Struct, frozen=True):
+    role: str
+    text: str
+    extras: tuple[str, ...]
+
+
+def episodes_of(db: DuckDBPyConnection, tasks: Sequence[str]) -> list[Episode]:
+    rows = db.execute(_EPISODES, {"tasks": list(tasks)}).fetchall()
+    return [Episode(arm, json.loads(factors), *rest) for arm, factors, *rest in rows]
+
+
+def transcripts(
+    db: DuckDBPyConnection, episodes: Sequence[Episode], *, whole: bool = False
+) -> Iterator[list[Exchange]]:
+    """Each episode's calls in turn; text is read only as it is asked for. `whole` keeps repeated messages."""
+    wanted = {
+        "place": list(range(len(episodes))),
+        "arm": [episode.arm for episode in episodes],
+        "factors": [canonical(episode.factors) for episode in episodes],
+        "task": [episode.task for episode in episodes],
+        "trial": [episode.trial for episode in episodes],
+    }
+    calls = db.sql(_CALLS, params=wanted).pl()
+    rules = {run: _rules(tuple(texts)) for run, texts in db.execute("SELECT run, rules FROM runs").fetchall()}
+    for first in range(0, len(episodes), _BATCH):
+        places = range(first, min(first + _BATCH, len(episodes)))
+        batch = calls.filter(calls["place"].is_between(places[0], places[-1])).to_dicts()
+        ids = {id for call in batch for id in (*call["message_ids"], call["reply_id"])} - {None}
+        messages = {id: _message(*row) for id, *row in db.execute(_MESSAGES, {"ids": list(ids)}).fetchall()}
+        by_place = {place: list(own) for place, own in itertools.groupby(batch, lambda call: call["place"])}
+        for place in places:
+            yield list(_exchanges(by_place.get(place, []), messages, rules, whole))
+
+
+@functools.lru_cache(maxsize=32)
+def _rules(texts: tuple[str, ...]) -> Rules:
+    return parse_rules(texts)
+
+
+def _message(role: str, text: str, tool_calls: str, attachments: int) -> _Message:
+    extras = [f"{call['name']}({call['arguments']})" for call in json.loads(tool_calls)]
+    if attachments:
+        extras.append(f"[{numbers.counted(attachments, 'attachment')}]")
+    return _Message(role, text, tuple(extras))
+
+
+def _exchanges(
+    calls: list[dict[str, Any]], messages: Mapping[int, _Message], rules: Mapping[str, Rules], whole: bool
+) -> Iterator[Exchange]:
+    latest: dict[str, list[_Message]] = defaultdict(list)
+    for call in calls:
+        prompt = [messages[id] for id in call["message_ids"] if id in messages]
+        reply = messages.get(call["reply_id"])
+        before = [] if whole else latest[call["purpose"]]
+        blocks = SequenceMatcher(None, before, prompt, autojunk=False).get_matching_blocks()
+        repeated = {place for _, start, size in blocks for place in range(start, start + size)}
+        latest[call["purpose"]] = [*prompt, reply] if reply else prompt
+        marks = Rules() if call["is_memory"] else rules[call["run"]]  # memory's own prompts only quote it
+        yield Exchange(
+            purpose=call["purpose"],
+            is_memory=call["is_memory"],
+            facts=tuple(_facts(call)),
+            failure=_failure(call),
+            kept=len(repeated),
+            dropped=len(before) - len(repeated),
+            prompt=tuple(_turn(m, marks) for place, m in enumerate(prompt) if place not in repeated),
+            reply=_turn(reply, marks) if reply else None,
+        )
+
+
+def _turn(message: _Message, rules: Rules) -> Turn:
+    pieces, end = [], 0
+    may_quote = message.role in ("assistant", "tools")  # as in the token counts, these are never memory
+    for start, stop in [] if may_quote else rules.injected_spans(message.text):
+        pieces += [Piece(message.text[end:start]), Piece(message.text[start:stop], injected=True)]
+        end = stop
+    lines = [message.text[end:]] * bool(message.text) + list(message.extras)
+    return Turn(message.role, tuple(piece for piece in [*pieces, Piece("\n".join(lines))] if piece.text))
+
+
+def _facts(call: dict[str, Any]) -> Iterator[str]:
+    if call["model"]:
+        yield call["model"]
+    if call["input_tokens"] is not None:
+        injected = f" ({call['injected_tokens']:,} injected)" if call["injected_tokens"] else ""
+        yield f"{call['input_tokens']:,} in{injected}, {numbers.count(call['output_tokens'])} out"
+    if call["cost_usd"]:
+        yield numbers.usd(call["cost_usd"])
+    yield f"{numbers.seconds(call['latency_s'])} s"
+    if call["context_truncated"]:
+        yield "context truncated"
+    if call["origin"] == "coupled":
+        yield "coupled copy"
+
+
+def _failure(call: dict[str, Any]) -> str | None:
+    if call["outcome"] == "ok":
+        return None
+    what = (
+        "The response broke off" if call["outcome"] == "truncated" else f"Failed with HTTP {call['status']}"
+    )
+    return f"{what}: {call['error']}" if call["error"] else what

@@ -1,0 +1,1 @@
+"""The pieces that output is made of: paragraphs, tables, and numbers as people read them."""

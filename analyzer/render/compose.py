@@ -1,0 +1,71 @@
+"""The report's words and tables, in reading order and in no particular form."""
+
+import re
+
+from msgspec import Struct
+
+from memtoll.analyzer.document.blocks import Item, Section
+from memtoll.analyzer.render.folding import fold_arms
+from memtoll.analyzer.render.sections import (
+    answer,
+    aside,
+    costs,
+    outcomes,
+    section,
+    spending,
+    trust,
+    variation,
+)
+from memtoll.analyzer.report.model import Report
+
+_TITLE = "Does memory help, and what does it cost?"
+_STAND_IN = (
+    "Answers in this report came from a stand-in, not from a language model. "
+    "The figures say nothing about any real model."
+)
+_SHORTENED = (
+    "With so many cells, the listings above are shortened. The HTML, Markdown and JSON reports have more."
+)
+_COMMAND = re.compile(r"""`((?:memtoll |--)[\w ,=./"-]*)`""")
+
+
+class Document(Struct, frozen=True):
+    title: str
+    banners: tuple[Item, ...]
+    """What a reader must know before any figure."""
+    sections: tuple[Section, ...]
+    """Only those with something to say."""
+
+
+def compose(report: Report, *, brief: bool = False) -> Document:
+    """`brief` shortens the listings that grow with the number of cells."""
+    banners = (
+        *([Item(_STAND_IN, label="Stand-in model")] if report.stand_in else []),
+        *(Item(f.message, label="Damaged tape") for f in report.findings if f.code == trust.TAPE_DAMAGED),
+        *(Item(note, label="Note") for note in report.notes),
+    )
+    sections: tuple[Section, ...] = (
+        answer.answer(report),
+        *(added for added in report.sections if added.leading),
+        outcomes.success(report),
+        outcomes.gains(report, brief),
+        variation.contrasts(report),
+        variation.strata(report, brief),
+        costs.cost(report, brief),
+        costs.toll(report),
+        costs.prompts(report),
+        spending.build(report),
+        costs.task_costs(report),
+        spending.spending(report),
+        *(added for added in report.sections if not added.leading),
+        trust.audit(report),
+        trust.method(report),
+    )
+    if brief:
+        sections = (*fold_arms(sections, report.cells), section("brief", "More", aside(_SHORTENED)))
+    return Document(report.title or _TITLE, banners, tuple(part for part in sections if part.blocks))
+
+
+def split_commands(text: str) -> list[str]:
+    """A sentence's prose and its commands in turn. A command comes without its backticks."""
+    return _COMMAND.split(text)

@@ -1,0 +1,129 @@
+"""Which cells a report covers, which arm is the baseline, and what is compared with what."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from duckdb import DuckDBPyConnection
+from msgspec import Struct
+
+from memtoll.analyzer.report.model import BaselineChoice
+from memtoll.analyzer.report.options import ReportOptions
+from memtoll.proxy.common.cell import CellName, value_order
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+
+_CONVENTIONAL = ("baseline", "none", "nomemory", "nomem", "withoutmemory", "control", "a0", "vanilla", "base")
+"""In order of preference, without case or punctuation."""
+
+
+class Selection(Struct, frozen=True):
+    """Elsewhere a cell is its index in `cells`; the temporary table `report_cells` has it as `cell`."""
+
+    cells: tuple[CellName, ...]
+    baseline: str | None
+    choice: BaselineChoice | None
+    pairs: tuple[tuple[int, int], ...]
+    """(the baseline's cell, the arm's cell)"""
+    uncompared: tuple[CellName, ...]
+
+
+def factor_order(factors: Mapping[str, str]) -> list[tuple[str, tuple[int, float, str]]]:
+    return [(name, value_order(value)) for name, value in sorted(factors.items())]
+
+
+def listing(names: Iterable[str], most: int = 20) -> str:
+    """Names for an error message."""
+    names = sorted(set(names), key=value_order)
+    return ", ".join(map(repr, names[:most])) + (", …" if len(names) > most else "")
+
+
+def select(db: DuckDBPyConnection, options: ReportOptions) -> Selection:
+    rows = db.sql("""
+        SELECT arm, factors, input_tokens IS NOT NULL,
+            coalesce(memory_input_tokens, 0) + coalesce(injected_tokens, 0) > 0
+            OR (arm, factors) IN (SELECT (arm, factors) FROM build_costs)
+        FROM cells
+    """).fetchall()
+    if not rows and not options.partial:
+        raise _nothing_to_report(db)
+    stored = [(CellName(arm, json.loads(factors)), factors) for arm, factors, _, _ in rows]
+    arms = {cell.arm for cell, _ in stored}
+    for arm in filter(None, (options.baseline, *options.arms)):
+        if arm not in arms and not options.partial:
+            raise InputError(
+                f"No arm is called {arm!r}.{did_you_mean(arm, arms)} Choose from: {listing(arms)}."
+            )
+    without_memory = {row[0] for row in rows if row[2]} - {row[0] for row in rows if row[3]}
+    with_memory = {row[0] for row in rows if row[3]}
+    baseline, choice = _baseline(options, arms, with_memory, without_memory)
+
+    _check_factors([cell for cell, _ in stored], options.factors)
+    kept = [(cell, text) for cell, text in stored if _wanted(cell, baseline, options)]
+    if rows and not kept:
+        raise InputError("No cell fits all of those arms and factors. `memtoll runs` lists what there is.")
+    kept.sort(key=lambda row: (row[0].arm != baseline, value_order(row[0].arm), factor_order(row[0].factors)))
+    cells = tuple(cell for cell, _ in kept)
+    db.execute(
+        """CREATE OR REPLACE TEMP TABLE report_cells AS
+        SELECT unnest($1::INT[]) AS cell, unnest($2::TEXT[]) AS arm, unnest($3::JSON[]) AS factors""",
+        [list(range(len(kept))), [cell.arm for cell in cells], [text for _, text in kept]],
+    )
+
+    bases = [cell for cell in cells if cell.arm == baseline]
+    partners = {i: _partner(cell, bases) for i, cell in enumerate(cells) if baseline and cell.arm != baseline}
+    pairs = tuple((base, arm) for arm, base in partners.items() if base is not None)
+    uncompared = tuple(cells[arm] for arm, base in partners.items() if base is None)
+    return Selection(cells, baseline, choice, pairs, uncompared)
+
+
+def _nothing_to_report(db: DuckDBPyConnection) -> InputError:
+    if db.sql("SELECT 1 FROM segments WHERE state = 'damaged'").fetchall():
+        return InputError("The tape is damaged, and no call or outcome is readable. Run `memtoll check`.")
+    return InputError(
+        "The store holds no task calls and no outcomes. Record a run with `memtoll run` or `memtoll proxy`, "
+        "add results with `memtoll import`, or name another store with --store."
+    )
+
+
+def _baseline(
+    options: ReportOptions, arms: Collection[str], with_memory: set[str], without_memory: set[str]
+) -> tuple[str | None, BaselineChoice | None]:
+    if options.baseline:
+        return options.baseline, "given"
+    for name in _CONVENTIONAL:
+        if named := [arm for arm in arms if re.sub(r"[\W_]", "", arm.casefold()) == name]:
+            return min(named), "name"
+    if with_memory and len(without_memory) == 1 and len(with_memory) == len(arms) - 1:
+        return min(without_memory), "no-memory"
+    return None, None
+
+
+def _check_factors(cells: Sequence[CellName], wanted: Mapping[str, Sequence[str]]) -> None:
+    names = {name for cell in cells for name in cell.factors}
+    for name, values in wanted.items():
+        if name not in names:
+            choices = f"Choose from: {listing(names)}." if names else "Leave out --factor."
+            raise InputError(f"No cell has the factor {name!r}.{did_you_mean(name, names)} {choices}")
+        held = {cell.factors[name] for cell in cells if name in cell.factors}
+        for value in values:
+            if value not in held:
+                raise InputError(f"No cell has {name}={value}. Choose from: {listing(held)}.")
+
+
+def _wanted(cell: CellName, baseline: str | None, options: ReportOptions) -> bool:
+    if options.arms and cell.arm not in (baseline, *options.arms):
+        return False
+    return all(value in options.factors.get(name, (value,)) for name, value in cell.factors.items())
+
+
+def _partner(cell: CellName, bases: Sequence[CellName]) -> int | None:
+    """The baseline cell that agrees on the factors that both have. The baseline's cells come first."""
+    agreeing = [
+        index
+        for index, base in enumerate(bases)
+        if all(cell.factors.get(name, value) == value for name, value in base.factors.items())
+    ]
+    if within := [index for index in agreeing if bases[index].factors.keys() <= cell.factors.keys()]:
+        return max(within, key=lambda index: len(bases[index].factors))
+    return agreeing[0] if len(agreeing) == 1 else None

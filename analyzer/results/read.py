@@ -1,0 +1,130 @@
+"""Result files, read as outcomes. A new runner's format is one `Format` in `FORMATS`."""
+
+import glob
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from memtoll.analyzer.results.columns import Choices, Layout, find_layout, flattened
+from memtoll.analyzer.results.formats import bfcl, evomembench
+from memtoll.analyzer.results.formats.format import Format
+from memtoll.analyzer.results.rows import read_outcomes, without_totals
+from memtoll.analyzer.results.values import as_text
+from memtoll.analyzer.tables import Table, read_table
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.text import storable
+from memtoll.proxy.store.records import Outcome
+
+FORMATS: tuple[Format, ...] = (*evomembench.FORMATS, *bfcl.FORMATS)
+_PLAIN = "table"
+
+Pattern = str | Path
+
+
+@dataclass(frozen=True)
+class Results:
+    outcomes: tuple[Outcome, ...]
+    source: str
+    """The file's name, without its folder."""
+    format: str
+    columns: dict[str, str]
+    """Where the task, the score and any trial were found."""
+    notes: tuple[str, ...]
+    """What was skipped or guessed, for the user."""
+
+
+def read_results(
+    pattern: Pattern | Sequence[Pattern],
+    task_column: str | None = None,
+    score_column: str | None = None,
+    trial_column: str | None = None,
+) -> Results:
+    """The outcomes in a file, or in all the files that globs match, which together are one run."""
+    patterns = [pattern] if isinstance(pattern, str | Path) else pattern
+    paths = list({path.resolve(): path for each in patterns for path in result_files(each)}.values())
+    choices = Choices(task_column, score_column, trial_column)
+    found: dict[tuple[str, int | None], tuple[Outcome, Table, int]] = {}
+    formats: dict[str, str] = {}
+    notes: list[str] = []
+    for path in paths:
+        table, known = _read(path, paths, choices)
+        if table.name in formats:
+            continue
+        formats[table.name] = known.name if known else _PLAIN
+        layout = find_layout(table, known, choices)
+        table = without_totals(table, layout)
+        outcomes, remarks = read_outcomes(table, layout)
+        notes += [*table.notes, *remarks, *_caveats(known, layout)]
+        for index, outcome in enumerate(outcomes):
+            _, first, first_index = found.setdefault((outcome.task, outcome.trial), (outcome, table, index))
+            if first is not table or first_index != index:
+                raise _duplicate(outcome, first, first_index, table, index, layout)
+    columns = {"task": layout.task, "score": layout.score, "trial": layout.trial}
+    return Results(
+        outcomes=tuple(outcome for outcome, _, _ in found.values()),
+        source=storable(paths[0].name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""),
+        format=", ".join(dict.fromkeys(formats.values())),
+        columns={role: column for role, column in columns.items() if column},
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def result_files(pattern: Pattern) -> list[Path]:
+    """The file with this name, else the files that it matches as a glob."""
+    path = Path(os.path.expanduser(pattern))
+    if os.path.isdir(path):
+        raise InputError(
+            f"{path} is a folder. Name a file in it, or several with a glob such as '{path}/*.json'."
+        )
+    if os.path.exists(path):
+        return [path]
+    if matches := sorted(filter(os.path.isfile, glob.glob(str(path), recursive=True))):
+        return list(map(Path, matches))
+    if glob.escape(str(path)) != str(path):
+        raise InputError(f"No file matches {path}. Check the pattern.")
+    neighbours = os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else []
+    raise InputError(f"There is no file {path}.{did_you_mean(path.name, neighbours) or ' Check the path.'}")
+
+
+def _read(path: Path, paths: Sequence[Path], choices: Choices) -> tuple[Table, Format | None]:
+    signatures = (name for known in FORMATS for name in (known.task, *known.scores))
+    table = read_table(path, hints=[*choices.expected(), *signatures])
+    known = next((known for known in FORMATS if known.fits(table)), None)
+    if known and known.prepare:
+        table = known.prepare(table, paths)
+    if not table.rows:
+        raise InputError(
+            f"{table.name} has no rows of results. Check that the program which wrote it finished."
+        )
+    return flattened(table), known
+
+
+def _caveats(known: Format | None, layout: Layout) -> list[str]:
+    if known:
+        return [known.caveat] if known.caveat else []
+    task, memory = (layout.tokens.get(name) for name in ("task_input", "memory_input"))
+    if task and memory and "task" not in task[0].lower():
+        return [
+            f"{memory[0]!r} is counted on top of {task[0]!r}. If it is already inside, subtract it first."
+        ]
+    return []
+
+
+def _duplicate(
+    outcome: Outcome, first: Table, first_index: int, table: Table, index: int, layout: Layout
+) -> InputError:
+    what = f"The task {outcome.task!r}" + (f" (trial {outcome.trial})" if outcome.trial else "")
+    places = f"{first.where(first_index)} and {table.places[index] if first is table else table.where(index)}"
+    if first is not table:
+        advice = "Import each trial or cell with a command of its own."
+    else:
+        earlier, later = table.rows[first_index], table.rows[index]
+        differing = [repr(c) for c in layout.kept if as_text(earlier.get(c)) != as_text(later.get(c))]
+        advice = (
+            (f"The rows differ in {', '.join(differing[:5])}. " if differing else "")
+            + "If they are trials, name the column that tells them apart with --trial-column; if they are of "
+            "different arms, give each arm a file; else remove one."
+        )
+    return InputError(f"{what} has duplicate rows: {places}. {advice}")

@@ -1,0 +1,127 @@
+"""From a table whose columns are known, an outcome for each row."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import xxhash
+
+from memtoll.analyzer.results.columns import VERDICT_NAMES, Layout
+from memtoll.analyzer.results.values import Cells, as_text
+from memtoll.analyzer.tables import Table, column_key
+from memtoll.analyzer.tables.values import MARKS, is_missing, number, verdict
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import storable
+from memtoll.proxy.store.records import Outcome, TokenColumns
+
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|overall:?|gesamt|summe|合計|平均", re.IGNORECASE)
+_MAYBE_TOTAL = re.compile(r"(sum|mean|average|avg|all):?", re.IGNORECASE)  # also the names of coding tasks
+_LABEL_NAME = re.compile(
+    r"(.*_)?(id|category|group|tier|level|difficulty|cluster|type|split|seed|date)|column_\d+"
+)
+_BODY_NAME = re.compile(r"(.*_)?(prompt|question|input|output|response|completion|answer|prediction)")
+_ATTRIBUTE_CHARACTERS = 200
+
+
+def without_totals(table: Table, layout: Layout) -> Table:
+    """The table less any rows at its foot that sum up the others."""
+
+    def is_total(row: dict[str, Any]) -> bool:
+        label = as_text(row.get(layout.task)) or next(filter(None, map(as_text, row.values())), "")
+        score = row.get(layout.score)
+        is_plain = verdict(score) is not None or as_text(score) in ("0", "1")
+        return bool(_TOTAL.fullmatch(label) or (_MAYBE_TOTAL.fullmatch(label) and not is_plain))
+
+    end = len(table.rows)
+    while end > 1 and is_total(table.rows[end - 1]):
+        end -= 1
+    if end == len(table.rows):
+        return table
+    notes = [
+        f"{table.where(index)} is a row of totals, and was skipped." for index in range(end, len(table.rows))
+    ]
+    return table.keeping(range(end)).noting(notes)
+
+
+@dataclass
+class _Extras:
+    """The kept columns, by what each turned out to be."""
+
+    metrics: dict[str, list[float | None]] = field(default_factory=dict)
+    attributes: dict[str, list[str]] = field(default_factory=dict)
+    bodies: dict[str, list[str]] = field(default_factory=dict)
+    """Prompts, answers and the like, which are not copied to the store."""
+    notes: list[str] = field(default_factory=list)
+
+
+def read_outcomes(table: Table, layout: Layout) -> tuple[list[Outcome], list[str]]:
+    """The outcomes, and notes for the user."""
+    cells = Cells(table, layout.task)
+    blank = [None] * len(table.rows)
+    tasks, scores = cells.tasks(), cells.scores(layout.score)
+    if column_key(layout.score) in VERDICT_NAMES:
+        for index, score in enumerate(scores):
+            if score is not None and not 0 <= score <= 1:
+                problem = "is neither a pass (1) nor a failure (0). Mend it, or call a graded column 'score'."
+                raise cells.complaint(index, layout.score, problem)
+    trials, trial_note = cells.trials(layout.trial) if layout.trial else (blank, None)
+    errors = cells.errors(layout.error) if layout.error else blank
+    latencies = (
+        cells.numbers(layout.latency, "is not a number of seconds. Mend it.") if layout.latency else blank
+    )
+    counts = {name: list(map(cells.counts, columns)) for name, columns in layout.tokens.items()}
+    extras = _extras(cells, layout.kept)
+    outcomes = []
+    for row, task in enumerate(tasks):
+        tokens = {
+            name: sum(known)
+            for name, columns in counts.items()
+            if (known := [count for column in columns if (count := column[row]) is not None])
+        }
+        # A runner that loses a task loses its counters too, and writes zeros for what was really spent.
+        lost = errors[row] is not None and not any(tokens.values())
+        bodies = sorted((name, texts[row]) for name, texts in extras.bodies.items() if texts[row])
+        outcomes.append(
+            Outcome(
+                task=task,
+                trial=trials[row],
+                score=scores[row],
+                error=errors[row],
+                metrics={
+                    name: v for name, values in extras.metrics.items() if (v := values[row]) is not None
+                },
+                attributes={name: texts[row] for name, texts in extras.attributes.items() if texts[row]},
+                tokens=TokenColumns(**tokens) if tokens and not lost else None,
+                latency_s=None if lost and not latencies[row] else latencies[row],
+                # Two trials may differ in nothing but their answers.
+                detail={"text_hash": xxhash.xxh3_64_hexdigest(repr(bodies).encode())} if bodies else {},
+            )
+        )
+    return outcomes, [*filter(None, [trial_note]), *extras.notes]
+
+
+def _extras(cells: Cells, kept: Mapping[str, str]) -> _Extras:
+    extras = _Extras()
+    for column, name in kept.items():
+        name, raw = storable(name), cells.raw(column)
+        texts = list(map(as_text, raw))
+        present = [cell for cell in raw if not is_missing(cell)]
+        is_long = any(len(text) > _ATTRIBUTE_CHARACTERS for text in texts)
+        if is_long or _BODY_NAME.fullmatch(name) or any(isinstance(cell, list | dict) for cell in present):
+            extras.bodies[name] = texts
+            continue
+        is_label = _LABEL_NAME.fullmatch(name) or any(re.match(r"0\d", text) for text in texts)
+        if present and not is_label and 2 * sum(map(_is_figure, present)) >= len(present):
+            try:
+                extras.metrics[name] = cells.numbers(column, "is not a number.", verdicts=True)
+                continue
+            except InputError as error:
+                extras.notes.append(f"{error} Until then the column is kept as text, not as a metric.")
+        extras.attributes[name] = texts
+    return extras
+
+
+def _is_figure(cell: Any) -> bool:
+    is_boolean = isinstance(cell, bool) or (isinstance(cell, str) and cell.lower() in ("true", "false"))
+    return is_boolean or any(number(cell, mark) is not None for mark in MARKS)

@@ -1,0 +1,136 @@
+"""Reading one column of a result file. A cell that cannot be read is named with its line, value and fix."""
+
+import json
+import re
+import unicodedata
+from functools import cached_property
+from typing import Any
+
+from memtoll.analyzer.tables import Table
+from memtoll.analyzer.tables.values import MARKS, DecimalMark, decimal_mark, is_missing, number, verdict
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import storable
+
+_LARGEST_COUNT = 1 << 40  # far above any real count, and far below what a 64-bit sum of them can hold
+LARGEST_TRIAL = 1 << 30
+_ERROR_CHARACTERS = 2000
+
+
+def as_text(cell: Any) -> str:
+    if cell is None:
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, sort_keys=True)
+    return unicodedata.normalize("NFC", storable(text)).strip()
+
+
+def _readings(cell: Any, *, verdicts: bool, whole: bool) -> dict[DecimalMark, float]:
+    """The cell's value under each decimal mark that can read it."""
+    if verdicts and (passed := verdict(cell)) is not None:
+        return dict.fromkeys(MARKS, passed)
+    return {
+        mark: value
+        for mark in MARKS
+        if (value := number(cell, mark)) is not None
+        and (not whole or (value.is_integer() and 0 <= value <= _LARGEST_COUNT))
+    }
+
+
+def _usual_mark(cell: str, whole: bool) -> DecimalMark | None:
+    """With nothing else to go by, `1,000` tokens and a score of `1.250` are plain, and the reverse is not."""
+    return "." if ("," in cell) == whole else None
+
+
+class Cells:
+    """Each method gives one value for each row, None where the cell is empty."""
+
+    def __init__(self, table: Table, task_column: str) -> None:
+        self._table = table
+        self._task_column = task_column
+
+    def raw(self, column: str) -> list[Any]:
+        return [row.get(column) for row in self._table.rows]
+
+    def complaint(self, index: int, column: str, problem: str) -> InputError:
+        value = as_text(self._table.rows[index].get(column))
+        shown = repr(value if len(value) <= 60 else f"{value[:57]}...")
+        return InputError(f"{self._table.where(index)}: {shown} in column {column!r} {problem}")
+
+    def tasks(self) -> list[str]:
+        tasks = []
+        for index, cell in enumerate(self.raw(self._task_column)):
+            if isinstance(cell, list | dict) or not (task := as_text(cell)):
+                raise InputError(
+                    f"{self._table.where(index)} has no task id in column {self._task_column!r}. "
+                    "Fill it in, or remove the row if it is not a task."
+                )
+            tasks.append(task)
+        return tasks
+
+    @cached_property
+    def _file_mark(self) -> DecimalMark | None:
+        rows = self._table.rows
+        return decimal_mark(cell for row in rows for name, cell in row.items() if name != self._task_column)
+
+    def numbers(
+        self, column: str, advice: str, *, verdicts: bool = False, whole: bool = False
+    ) -> list[float | None]:
+        """`1,234` is read as its column shows, else as the file shows. A count has no fraction."""
+        cells = self.raw(column)
+        readings = [_readings(cell, verdicts=verdicts, whole=whole) for cell in cells]
+        shown = {mark for each in readings if len(each) == 1 for mark in each}
+        values: list[float | None] = []
+        for index, (cell, each) in enumerate(zip(cells, readings, strict=True)):
+            if len(set(each.values())) > 1:
+                mark = (next(iter(shown)) if len(shown) == 1 else self._file_mark) or _usual_mark(cell, whole)
+                if mark is None:
+                    low, high = sorted(each.values())
+                    raise self.complaint(
+                        index, column, f"could be {low:g} or {high:g}. Write it as one of those."
+                    )
+                values.append(each[mark])
+            elif each or is_missing(cell):
+                values.append(next(iter(each.values()), None))
+            else:
+                raise self.complaint(index, column, advice)
+        return values
+
+    def scores(self, column: str) -> list[float | None]:
+        advice = (
+            "is not a score. Write 1 or 0, true or false, pass or fail, or a number; leave it empty if "
+            "there is none. If the scores are in another column, name it with --score-column."
+        )
+        return self.numbers(column, advice, verdicts=True)
+
+    def counts(self, column: str) -> list[int | None]:
+        advice = "is not a count of tokens. Write a whole number, or leave it empty if it is unknown."
+        return [None if value is None else int(value) for value in self.numbers(column, advice, whole=True)]
+
+    def trials(self, column: str) -> tuple[list[int], str | None]:
+        """Trials counted from 1, and a note if the file counts them another way."""
+        labels = list(map(as_text, self.raw(column)))
+        if "" in labels:
+            raise InputError(f"{self._table.where(labels.index(''))} has no trial in {column!r}. Fill it in.")
+        values = [number(label, ".") for label in labels]
+        whole = [int(v) for v in values if v is not None and v.is_integer() and 0 <= v < LARGEST_TRIAL]
+        if len(whole) < len(labels):
+            order = sorted(set(labels), key=lambda label: (len(label), label))
+            numbered = {label: trial for trial, label in enumerate(order, 1)}
+            named = ", ".join(f"{label!r} is {trial}" for label, trial in list(numbered.items())[:5])
+            return [numbered[label] for label in labels], f"Trials are numbered from {column!r}: {named}."
+        if 0 in whole:
+            return [
+                trial + 1 for trial in whole
+            ], f"{column!r} counts from 0, so each trial is one higher here."
+        return whole, None
+
+    def errors(self, column: str) -> list[str | None]:
+        def error(cell: Any) -> str | None:
+            text = as_text(cell)
+            is_none = (
+                not cell or is_missing(cell) or re.fullmatch(r"0(\.0*)?|false|no|ok", text, re.IGNORECASE)
+            )
+            return None if is_none else text[:_ERROR_CHARACTERS]
+
+        return list(map(error, self.raw(column)))

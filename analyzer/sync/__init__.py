@@ -1,1 +1,0 @@
-"""Tape to DuckDB. `memtoll.analyzer.database` is the way in."""

@@ -1,1 +1,0 @@
-"""Looking after a store as a whole: joining stores, removing runs, and verifying what is there."""

@@ -1,0 +1,101 @@
+"""`memtoll study rescore` and `memtoll study review`."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.document.numbers import counted
+from memtoll.harness.commands.study.options import file_argument, split_option
+from memtoll.harness.ownwork.kind import OwnWork
+from memtoll.harness.ownwork.scoring.review import KINDS, described, readings
+from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.load import Study, load_study
+from memtoll.harness.study.plan.schema import Split
+from memtoll.harness.study.run.coordinator import Flip, run_study
+from memtoll.harness.study.verdict.analysis import NoResults
+from memtoll.harness.study.verdict.publish import publish
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.text import one_line
+from memtoll.proxy.store import Store
+from memtoll.proxy.store.records import Outcome
+
+
+def _own_work(file: Path, split: Split) -> tuple[Study, OwnWork]:
+    study = load_study(file)
+    if not isinstance(study.kind, OwnWork):
+        raise InputError(
+            f"{study.file} is of the kind {study.plan.kind!r}, whose outputs memtoll does not score. "
+            'This command is for kind = "own-work".'
+        )
+    study.tasks(split)
+    return study, study.kind
+
+
+def _outcomes(study: Study, store: Store, split: Split) -> list[list[Outcome]]:
+    """For each cell of the plan, its newest outcomes."""
+    ledger = read_ledger(store, study.plan.name)
+    scored = (ledger.scored(cell.identities[split]).values() for cell in study.snapshot.cells)
+    outcomes = [[episode.outcome for episode in episodes] for episodes in scored]
+    if not any(outcomes):
+        raise NoResults(study.plan.name, split)
+    return outcomes
+
+
+def _flip(flip: Flip) -> str:
+    words = {None: "missing", 0.0: "fail", 1.0: "pass"}
+    before, after = (words.get(it.score) or f"{it.score:g}" for it in (flip.before, flip.after))
+    return one_line(f"{flip.cell.label}  {flip.after.task}  trial {flip.trial}  {before} -> {after}")
+
+
+@click.command()
+@file_argument
+@split_option
+@store_option
+def rescore(file: Path, split: Split, store: Store) -> None:
+    """Score every arm's saved outputs again, after a change to [scoring] or to the expected answers.
+
+    No task is asked again; only a judge makes calls. A locked study needs `lock --reason` first.
+    """
+    study, _ = _own_work(file, split)
+    _outcomes(study, store, split)
+    summary = run_study(study, store, split, rescore_only=True, quiet=True)
+    if not summary.finished and not summary.unfinished:
+        click.echo("Every output is already scored by the scorer as it stands.")
+        return
+    for flip in sorted(summary.flipped, key=lambda flip: (flip.cell.label, flip.after.task, flip.trial)):
+        click.echo(_flip(flip))
+    click.echo(f"Scored {counted(summary.finished, 'episode')} again: {len(summary.flipped)} flipped.")
+    summary.require_finished()
+    note(f"The report is now in {publish(study, store, split).html}")
+
+
+@click.command()
+@file_argument
+@split_option
+@click.option("--arm", "arms", multiple=True, metavar="ARM", help="Only this arm. May be repeated.")
+@click.option(
+    "--limit", type=click.IntRange(0), default=20, show_default=True, help="Outputs to show; 0 is all."
+)
+@store_option
+def review(file: Path, split: Split, arms: tuple[str, ...], limit: int, store: Store) -> None:
+    """Show failed outputs to read: harmed tasks first, then near misses, then the rest.
+
+    A near miss suggests that the scorer is too strict. An output that several cells gave is shown once.
+    """
+    study, kind = _own_work(file, split)
+    for arm in set(arms) - set(kind.arms()):
+        hint = did_you_mean(arm, kind.arms()) or f" Its arms are {', '.join(kind.arms())}."
+        raise InputError(f"The study has no arm {arm!r}.{hint}")
+    cells = list(
+        zip((cell.name for cell in study.snapshot.cells), _outcomes(study, store, split), strict=True)
+    )
+    found = readings(cells, kind.material.splits[split], study.plan.baseline, arms or kind.arms())
+    for reading in found[: limit or None]:
+        click.echo(f"{described(reading)}\n")
+    counts = Counter(reading.kind for reading in found)
+    tally = ", ".join(f"{counts[name]} {name}" for name in KINDS)
+    more = f" The first {limit} are shown; --limit 0 shows all." if 0 < limit < len(found) else ""
+    click.echo(f"Distinct outputs that did not pass: {tally}.{more}")

@@ -1,0 +1,1 @@
+"""What answers a task: a model behind the gateway, or a program."""

@@ -1,0 +1,47 @@
+"""What the history's and the tasks' tables have in common."""
+
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from memtoll.analyzer.tables import Table
+from memtoll.harness.ownwork.inputs.dates import read_dates
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import storable
+
+DATE_COLUMNS = ("date", "timestamp", "created_at")
+
+
+def text_of(value: Any) -> str:
+    """A cell or a JSON value as text: `30` whether it was 30, 30.0 or "30"."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    return "" if value is None else storable(text.strip())
+
+
+def first_column(table: Table, names: Iterable[str]) -> str | None:
+    return next(filter(None, map(table.find, names)), None)
+
+
+def texts(table: Table, column: str | None) -> list[str]:
+    """A column's cells, all empty if there is no such column."""
+    return [text_of(row.get(column)) if column else "" for row in table.rows]
+
+
+def dates(table: Table, column: str | None) -> list[datetime | None]:
+    return read_dates(texts(table, column), [table.where(index) for index in range(len(table.rows))])
+
+
+def ids(table: Table, column: str | None, prefix: str) -> list[str]:
+    """Each row's id, or its number after `prefix` where it has none."""
+    seen: dict[str, int] = {}
+    for index, written in enumerate(texts(table, column)):
+        name = written or f"{prefix}-{index + 1}"
+        if seen.setdefault(name, index) != index:
+            raise InputError(
+                f"{table.where(index)}: the id {name!r} is also at {table.places[seen[name]]}. "
+                "Give each row its own id."
+            )
+    return list(seen)

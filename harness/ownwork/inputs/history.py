@@ -1,0 +1,132 @@
+"""The history that memories are built from: a table, a folder of text files, or one text file."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from memtoll.analyzer.tables import read_table, read_text
+from memtoll.harness.ownwork.inputs import columns
+from memtoll.harness.ownwork.inputs.dates import find_date
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import storable
+
+_ID_COLUMNS = ("id", "record_id")
+_TEXT_COLUMNS = ("text", "content", "note", "body", "message")
+_PROSE_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
+_DATED_OPENING = re.compile(
+    r"\A\W*(?=\d)(.{8,12})|^\W*(?:date|日付|日期)\W+(.+)", re.IGNORECASE | re.MULTILINE
+)
+_OPENING_CHARACTERS = 400
+
+
+class Record(Struct, frozen=True):
+    """One piece of past work."""
+
+    id: str
+    date: str | None
+    """As 2025-03-04."""
+    text: str
+
+    def __str__(self) -> str:
+        """The record as a model is shown it."""
+        return f"[{', '.join(filter(None, (self.id, self.date)))}] {self.text}"
+
+
+@dataclass(frozen=True)
+class History:
+    records: tuple[Record, ...]
+    """Oldest first."""
+    notes: tuple[str, ...]
+    """What was skipped or assumed."""
+
+
+class _Entry(NamedTuple):
+    id: str
+    when: datetime | None
+    text: str
+
+
+def read_history(path: Path) -> History:
+    if path.is_dir():
+        entries, notes = _from_folder(path)
+    elif path.suffix.lower() in _PROSE_SUFFIXES:
+        entries, notes = _from_paragraphs(path), []
+    else:
+        entries, notes = _from_table(path)
+    if empty := [entry.id for entry in entries if not entry.text]:
+        notes.append(
+            f"The history leaves out {len(empty)} of its records for having no text, such as {empty[0]}."
+        )
+    entries = [entry for entry in entries if entry.text]
+    if not entries:
+        raise InputError(
+            f"The history {path} holds no text. Give `history` a folder of notes or a table of them."
+        )
+    if 0 < (undated := sum(entry.when is None for entry in entries)) < len(entries):
+        notes.append(
+            f"{undated} of the history's {len(entries)} records have no date, and count as the oldest."
+        )
+    entries.sort(key=lambda entry: entry.when or datetime.min)
+    records = (Record(name, when.date().isoformat() if when else None, text) for name, when, text in entries)
+    return History(tuple(records), tuple(notes))
+
+
+def _opening_date(text: str) -> datetime | None:
+    """The date that a note begins with, or gives as `date:` near its top."""
+    found = _DATED_OPENING.finditer(text[:_OPENING_CHARACTERS])
+    return next(filter(None, (find_date(line[1] or line[2]) for line in found)), None)
+
+
+def _natural_order(name: Path) -> list[str]:
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part.casefold()) for part in name.parts]
+
+
+def _from_folder(folder: Path) -> tuple[list[_Entry], list[str]]:
+    names = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
+    names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    stems = Counter(name.with_suffix("") for name in names)
+    entries, skipped = [], []
+    for name in sorted(sorted(names), key=_natural_order):
+        try:
+            text = read_text(folder / name).strip()
+        except InputError:
+            if name.suffix.lower() in _PROSE_SUFFIXES:
+                raise
+            skipped.append(storable(name.as_posix()))
+            continue
+        short = name.with_suffix("") if stems[name.with_suffix("")] == 1 else name
+        entries.append(
+            _Entry(storable(short.as_posix()), find_date(name.as_posix()) or _opening_date(text), text)
+        )
+    note = (
+        f"The history leaves out {len(skipped)} of its files, which are not text: {', '.join(skipped[:5])}."
+    )
+    return entries, [note] if skipped else []
+
+
+def _from_paragraphs(path: Path) -> list[_Entry]:
+    """A paragraph with no date of its own has that of the one before, as under a heading in a diary."""
+    entries, when = [], None
+    for number, paragraph in enumerate(re.split(r"\n\s*\n", read_text(path).strip()), 1):
+        when = _opening_date(paragraph) or when
+        entries.append(_Entry(f"record-{number}", when, paragraph.strip()))
+    return entries
+
+
+def _from_table(path: Path) -> tuple[list[_Entry], list[str]]:
+    table = read_table(path, (*_ID_COLUMNS, *columns.DATE_COLUMNS, *_TEXT_COLUMNS))
+    id_column = columns.first_column(table, _ID_COLUMNS)
+    date_column = columns.first_column(table, columns.DATE_COLUMNS)
+    text_column = columns.first_column(table, _TEXT_COLUMNS)
+    others = [column for column in table.columns if column not in (id_column, date_column, text_column)]
+    bodies = []
+    for row, text in zip(table.rows, columns.texts(table, text_column), strict=True):
+        labelled = [f"{column}: {cell}" for column in others if (cell := columns.text_of(row.get(column)))]
+        bodies.append("; ".join(filter(None, [*labelled, text])))
+    entries = map(_Entry, columns.ids(table, id_column, "record"), columns.dates(table, date_column), bodies)
+    return list(entries), [note.replace(table.name, path.name) for note in table.notes]

@@ -1,0 +1,112 @@
+"""The three inputs together: what must hold between them, and where they overlap."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from memtoll.harness.ownwork.inputs.history import Record, read_history
+from memtoll.harness.ownwork.inputs.tasks import Task, TaskFile, read_tasks
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.words import normalise, terms
+
+_NEARLY_THE_SAME = 0.95  # the share of their words that two texts have in common
+_SHORTEST_QUOTE = 12  # characters; a shorter prompt turns up in a record by chance
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Material:
+    history: tuple[Record, ...]
+    splits: Mapping[str, Mapping[str, Task]]
+    """`test` and `dev`, each by id."""
+    places: Mapping[str, str]
+    """Where each task stands in its file."""
+    notes: tuple[str, ...]
+
+
+def read_material(history: Path, test: Path, dev: Path | None) -> Material:
+    for answers in filter(None, (test, dev)):
+        if answers.resolve().is_relative_to(history.resolve()):
+            raise InputError(
+                f"The tasks in {answers} are part of the history {history}, so a memory would read their "
+                "answers. Keep the two apart."
+            )
+    past = read_history(history)
+    files = {"test": read_tasks(test, "test"), "dev": read_tasks(dev, "dev") if dev else TaskFile((), (), ())}
+    splits = {split: list(file.tasks) for split, file in files.items()}
+    if {task.id for task in splits["test"]} & {task.id for task in splits["dev"]}:  # both count from 1, say
+        splits["dev"] = [replace(task, id=f"dev/{task.id}") for task in splits["dev"]]
+    places = {
+        task.id: place
+        for split in splits
+        for task, place in zip(splits[split], files[split].places, strict=True)
+    }
+    known = {record.id for record in past.records}
+    return Material(
+        past.records,
+        {
+            split: {task.id: _with_known_evidence(task, known, places[task.id]) for task in tasks}
+            for split, tasks in splits.items()
+        },
+        places,
+        (*past.notes, *files["test"].notes, *files["dev"].notes),
+    )
+
+
+def _with_known_evidence(task: Task, known: Set[str], place: str) -> Task:
+    def record_id(name: str) -> str:
+        for spelling in (name, name.rpartition(".")[0]):  # a note may be named as its file is
+            if spelling in known:
+                return spelling
+        hint = did_you_mean(name, known) or f" Give a record's id, such as {min(known)!r}."
+        raise InputError(f"{place}: the evidence {name!r} is not in the history.{hint}")
+
+    keys = {
+        name: replace(key, evidence=tuple(map(record_id, key.evidence))) for name, key in task.keys.items()
+    }
+    return replace(task, keys=keys)
+
+
+def overlaps(material: Material) -> Iterator[str]:
+    """A sentence for each way in which one input gives another away."""
+    history = {record.id: record.text for record in material.history}
+    test, dev = (
+        {name: task.query.text for name, task in material.splits[s].items()} for s in ("test", "dev")
+    )
+    for tasks, others, sentence, quoted in (
+        (test, history, "test tasks also stand in the history, so memory may only be copying", True),
+        (dev, history, "tuning tasks also stand in the history", True),
+        (test, dev, "test tasks repeat a tuning task, so tuning has seen them", False),
+    ):
+        if pairs := _repeats(tasks, others, quoted):
+            yield f"Overlap: {len(pairs)} of {len(tasks)} {sentence} ({_some(pairs)})."
+    newest = max(record.date or "" for record in material.history)
+    if early := [
+        task.id for task in material.splits["test"].values() if (task.query.date or newest) < newest
+    ]:
+        yield (
+            f"{len(early)} of {len(test)} test tasks are dated before the history ends on {newest}, so "
+            f"memory knows their future ({_some(early)})."
+        )
+
+
+def _some(examples: Sequence[str]) -> str:
+    return ", ".join([*examples[:_EXAMPLES], *["..."] * (len(examples) > _EXAMPLES)])
+
+
+def _repeats(tasks: Mapping[str, str], others: Mapping[str, str], quoted: bool) -> list[str]:
+    """The tasks that one of `others` all but equals or, if `quoted`, holds word for word."""
+    candidates = [(name, normalise(text), set(terms(text))) for name, text in others.items()]
+    pairs = []
+    for task, prompt in tasks.items():
+        text, words = normalise(prompt), set(terms(prompt))
+        for name, other, other_words in candidates:
+            shared = len(words & other_words)
+            alike = shared > _NEARLY_THE_SAME * (len(words) + len(other_words) - shared)
+            if alike or (quoted and len(text) >= _SHORTEST_QUOTE and text in other):
+                pairs.append(f"{task} and {name}")
+                break
+    return pairs

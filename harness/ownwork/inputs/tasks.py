@@ -1,0 +1,160 @@
+"""Tasks, read from a table.
+
+Invariant: a task is a `Query` and its answer key. Agents and memories are only ever handed the query.
+"""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from memtoll.analyzer.tables import Table, column_key, read_table
+from memtoll.harness.ownwork.inputs import columns
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.text import one_line
+
+ONLY_FIELD = "answer"
+"""The field of a task whose `expected` is one value."""
+
+_PROMPT_COLUMNS = ("prompt", "question", "request", "input", "task")
+_ID_COLUMNS = ("id", "task_id", "task")
+_EXPECTED_COLUMNS = ("expected", "answer", "target", "reference")
+_LONGEST_ID = 200  # it travels in a header
+_LISTS = ("stale", "evidence", "cues")
+_PER_FIELD = re.compile(rf"(expected|{'|'.join(_LISTS)})[\s._:-]+(.+)", re.IGNORECASE)
+
+
+class Query(Struct, frozen=True):
+    """All that a model or a memory may know of a task."""
+
+    text: str
+    date: str | None = None
+
+
+class Key(Struct, frozen=True):
+    """What is right for one field, and where the history says so."""
+
+    expected: Any
+    """None when the right answer is to give none."""
+    stale: tuple[str, ...] = ()
+    """Values that no longer held at the task's date."""
+    evidence: tuple[str, ...] = ()
+    """The ids of records, any one of which gives the fact."""
+    cues: tuple[str, ...] = ()
+    """Words that together show the fact in a memory that rewrites records. `a|b` is either."""
+
+
+class Task(Struct, frozen=True):
+    id: str
+    query: Query
+    keys: dict[str, Key]
+    attributes: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class TaskFile:
+    tasks: tuple[Task, ...]
+    places: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def read_tasks(path: Path, split: str) -> TaskFile:
+    known = (*_PROMPT_COLUMNS, *_ID_COLUMNS, *_EXPECTED_COLUMNS, *_LISTS, *columns.DATE_COLUMNS, "group")
+    table = read_table(path, known)
+    prompt_column = columns.first_column(table, _PROMPT_COLUMNS)
+    expected_column = columns.first_column(table, _EXPECTED_COLUMNS)
+    per_field = {column: found for column in table.columns if (found := _PER_FIELD.fullmatch(column))}
+    if not prompt_column:
+        raise _lacks(table, "prompt", "what the model is asked")
+    if not expected_column and not any(found[1].lower() == "expected" for found in per_field.values()):
+        raise _lacks(table, "expected", "the right answer")
+    if not table.rows:
+        raise InputError(f"{path} has a header and no tasks. Add a row for each task.")
+    id_column = columns.first_column(table, (name for name in _ID_COLUMNS if name != prompt_column))
+    date_column = columns.first_column(table, columns.DATE_COLUMNS)
+    used = {prompt_column, expected_column, id_column, date_column, *per_field, *_LISTS}
+    others = [column for column in table.columns if column not in used]
+    for column in others:
+        if "." in column and (hint := did_you_mean(column.partition(".")[0], ("expected", *_LISTS))):
+            raise InputError(f"{path}: the start of the column name {column!r} is not known.{hint}")
+
+    tasks = []
+    places = tuple(map(table.where, range(len(table.rows))))
+    names, dates = columns.ids(table, id_column, split), columns.dates(table, date_column)
+    for row, place, name, when in zip(table.rows, places, names, dates, strict=True):
+        if not (prompt := columns.text_of(row.get(prompt_column))):
+            raise InputError(f"{place}: the task has no {prompt_column}. Fill it in, or remove the row.")
+        if len(name) > _LONGEST_ID or one_line(name) != name:
+            raise InputError(
+                f"{place}: a task's id must be one line of up to {_LONGEST_ID} characters. Shorten it."
+            )
+        parts = {part: _structured(row.get(part, "")) for part in _LISTS}
+        parts["expected"] = _structured(row.get(expected_column or "", ""))
+        by_field: dict[str, dict[str, Any]] = {part: {} for part in parts}
+        for column, found in per_field.items():
+            by_field[found[1].lower()][found[2]] = _structured(row.get(column, ""))
+        attributes = {column: cell for column in others if (cell := columns.text_of(row.get(column)))}
+        query = Query(prompt, when.date().isoformat() if when else None)
+        tasks.append(Task(name, query, _keys(parts, by_field, place), attributes))
+    notes = [note.replace(table.name, path.name) for note in table.notes]
+    for column in others:
+        if column_key(column) in (*_PROMPT_COLUMNS, "context"):
+            notes.append(
+                f"The model is shown the column {prompt_column!r} of {path.name}, and not {column!r}."
+            )
+    return TaskFile(tuple(tasks), places, tuple(notes))
+
+
+def _lacks(table: Table, column: str, meaning: str) -> InputError:
+    return InputError(
+        f"{table.name} has no column `{column}` for {meaning}. Its columns are {', '.join(table.columns)}. "
+        "Rename one, or add it."
+    )
+
+
+def _structured(cell: Any) -> Any:
+    """A cell, read as JSON if it is an object, a list or the word null."""
+    if isinstance(cell, str):
+        cell = cell.strip()
+        if cell.lower() == "null":
+            return None
+        if cell.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                return json.loads(cell)
+    return cell
+
+
+def _items(value: Any) -> tuple[str, ...]:
+    items = value.split(";") if isinstance(value, str) else value if isinstance(value, list) else [value]
+    return tuple(filter(None, map(columns.text_of, items)))
+
+
+def _keys(parts: dict[str, Any], by_field: dict[str, dict[str, Any]], place: str) -> dict[str, Key]:
+    """`parts` has the plain columns, and `by_field` those like `stale.price`. An empty cell says nothing."""
+    whole = parts["expected"]
+    expected = (whole if isinstance(whole, dict) else {ONLY_FIELD: whole}) | {
+        name: value for name, value in by_field["expected"].items() if value != ""
+    }
+    expected = {columns.text_of(name): value for name, value in expected.items() if value != ""}
+    if not expected:
+        raise InputError(
+            f"{place}: the task has no expected answer. Fill it in, or write null if giving none is right."
+        )
+    spellings = {column_key(name): name for name in expected}
+    lists: dict[str, dict[str, tuple[str, ...]]] = {name: {} for name in expected}
+    for part in _LISTS:
+        given = parts[part] if isinstance(parts[part], dict) else dict.fromkeys(expected, parts[part])
+        for name, value in [*given.items(), *by_field[part].items()]:
+            if not (items := _items(value)):
+                continue
+            field = name if name in expected else spellings.get(column_key(name))
+            if field is None:
+                hint = did_you_mean(name, expected) or f" Its fields are {', '.join(expected)}."
+                raise InputError(f"{place}: `{part}` names the field {name!r}, which the task lacks.{hint}")
+            lists[field][part] = items
+    return {name: Key(value, **lists[name]) for name, value in expected.items()}

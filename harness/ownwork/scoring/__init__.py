@@ -1,0 +1,1 @@
+"""Scoring an answer, and saying why it failed."""

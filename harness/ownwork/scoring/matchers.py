@@ -1,0 +1,106 @@
+"""Ways to compare an answer with the expected one. A new one is a function and a line in `MATCHERS`."""
+
+import json
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from memtoll.analyzer.tables.values import number
+from memtoll.harness.ownwork.inputs.columns import text_of
+from memtoll.harness.ownwork.settings import Match
+from memtoll.proxy.common.words import mentions, normalise
+
+_NO_ANSWER = {
+    "",
+    "null",
+    "none",
+    "n/a",
+    "unknown",
+    "i don't know",
+    "i do not know",
+    "不明",
+    "わかりません",
+    "未知",
+}
+_TRUTHS = {"true": True, "yes": True, "はい": True, "false": False, "no": False, "いいえ": False}
+_FIGURES = re.compile(r"-?(?!0\d)\d[\d., ]*(?:e[-+]?\d+)?")  # 007 is a code
+_NUMBER = re.compile(
+    r"(?P<minus>(?<![\w.])[-−][$€£¥]?)?(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e[-+]?\d{1,3}(?!\d))?|\.\d+)",
+    re.ASCII,
+)
+
+
+def is_blank(answer: Any) -> bool:
+    return answer in ([], {}) or normalise(text_of(answer)).rstrip(".。").replace("’", "'") in _NO_ANSWER
+
+
+def number_in(value: Any) -> Decimal | None:
+    """The one number that a value holds, as in "1,200.50 yen". None if it holds none, or several."""
+    text = value if isinstance(value, str) else "" if isinstance(value, list | dict) else text_of(value)
+    found = list(_NUMBER.finditer(normalise(text)))
+    if len(found) != 1:
+        whole = number(text, ",")  # such as 12,5 or 1 200, which can be read in no other way
+        return None if whole is None else Decimal(repr(whole))
+    return Decimal(found[0]["digits"].replace(",", "")) * (-1 if found[0]["minus"] else 1)
+
+
+def _exact(answer: Any, expected: Any, rule: Match) -> bool:
+    """As text, since a CSV has no types. But a JSON number has no spelling, so 1200 is also "1,200.00"."""
+    texts = text_of(answer), text_of(expected)
+    if {int, float} & {type(answer), type(expected)} and all(_FIGURES.fullmatch(normalise(t)) for t in texts):
+        return number_in(answer) == number_in(expected)
+    return texts[0] == texts[1]
+
+
+def _normalised(answer: Any, expected: Any, rule: Match) -> bool:
+    if isinstance(answer, list) and isinstance(expected, list):
+        return len(answer) == len(expected) and all(map(_normalised, answer, expected, [rule] * len(answer)))
+    given, wanted = normalise(text_of(answer)), normalise(text_of(expected))
+    if bool in (type(answer), type(expected)):
+        return given in _TRUTHS and _TRUTHS[given] == _TRUTHS.get(wanted)
+    return given == wanted or _exact(answer, expected, rule)
+
+
+def _contains(answer: Any, expected: Any, rule: Match) -> bool:
+    """A list asks for every item."""
+    wanted = expected if isinstance(expected, list) else [expected]
+    return all(mentions(text_of(answer), text_of(item)) for item in wanted)
+
+
+def _regex(answer: Any, expected: Any, rule: Match) -> bool:
+    return re.search(_pattern(expected), text_of(answer)) is not None
+
+
+def _pattern(expected: Any) -> str:
+    # A table's cell such as [12] was read as a list.
+    return json.dumps(expected, separators=(",", ":")) if isinstance(expected, list) else text_of(expected)
+
+
+def _number(answer: Any, expected: Any, rule: Match) -> bool:
+    given, wanted = number_in(answer), number_in(expected)
+    if given is None or wanted is None:
+        return False
+    slack = max(Decimal(str(rule.tolerance)), Decimal(str(rule.relative_tolerance)) * abs(wanted))
+    return abs(given - wanted) <= slack
+
+
+MATCHERS: dict[str, Callable[[Any, Any, Match], bool]] = {
+    "exact": _exact,
+    "normalised": _normalised,
+    "contains": _contains,
+    "regex": _regex,
+    "number": _number,
+}
+
+
+def unusable(expected: Any, match: str) -> str | None:
+    """Why no answer could be matched against `expected` in this way, if so."""
+    if match == "number" and number_in(expected) is None:
+        return "is not one number. Write it as 1234.5"
+    if match == "regex":
+        try:
+            re.compile(_pattern(expected))
+        except re.error as error:
+            return f"is not a regular expression ({error}). Mend it"
+    return None

@@ -1,0 +1,61 @@
+"""The report's section on why fields failed. It reads no text, so a bundle without bodies remakes it."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, get_args
+
+from memtoll.analyzer.document.blocks import Block, Column, Paragraph, Section, Table
+from memtoll.harness.ownwork.scoring.scorer import Reason
+from memtoll.proxy.common.cell import cell_label, value_order
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+TRACES = {
+    "never-stored": "never stored",
+    "not-retrieved": "stored, not retrieved",
+    "not-used": "in prompt, not used",
+    "untraceable": "cannot tell",
+}
+_TRACE_NOTE = (
+    "Failed fields whose task names its evidence. A record that a memory keeps word for word is followed "
+    "exactly. Where a model rewrote it, the fact is searched for by its words, so a paraphrase can count as "
+    "never stored."
+)
+
+
+def reasons_section(db: "DuckDBPyConnection") -> Section | None:
+    rows = db.sql(
+        "SELECT arm, factors, detail -> '$.fields' FROM episodes WHERE score IS NOT NULL"
+    ).fetchall()
+    parsed = [(arm, json.loads(factors), json.loads(fields or "{}")) for arm, factors, fields in rows]
+    parsed.sort(key=lambda row: ([value_order(value) for _, value in sorted(row[1].items())], row[0]))
+    cells: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for arm, factors, fields in parsed:
+        counts = cells[cell_label(arm, factors)]
+        counts["fields"] += len(fields)
+        for verdict in fields.values():
+            if verdict["reason"]:
+                counts.update(filter(None, ("failed", verdict["reason"], verdict["trace"])))
+    total = sum(cells.values(), Counter[str]())
+    if not total["failed"]:
+        return None
+    blocks: list[Block] = [
+        _table(cells, {name: name for name in ("fields", "failed", *get_args(Reason))}, "What was answered"),
+        Paragraph(
+            "Counts of fields over all trials. A stale value no longer held at the task's date.", aside=True
+        ),
+    ]
+    if any(total[name] for name in TRACES):
+        titles = {name: title for name, title in TRACES.items() if name != "untraceable" or total[name]}
+        blocks += [_table(cells, titles, "Where the fact was lost"), Paragraph(_TRACE_NOTE, aside=True)]
+    return Section("reasons", "Why it failed", tuple(blocks))
+
+
+def _table(cells: Mapping[str, Counter[str]], titles: Mapping[str, str], caption: str) -> Table:
+    return Table(
+        (Column("Cell"), *(Column(title.capitalize(), numeric=True) for title in titles.values())),
+        tuple((cell, *(f"{counts[name]:,}" for name in titles)) for cell, counts in cells.items()),
+        caption,
+    )

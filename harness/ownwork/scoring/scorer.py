@@ -1,0 +1,131 @@
+"""Scoring one output: a verdict for each field, and for each failed field its reason.
+
+Invariant: nothing here knows the arm, so every arm is scored alike.
+"""
+
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from memtoll.harness.ownwork.agents.gateway import CallFailed
+from memtoll.harness.ownwork.inputs.columns import text_of
+from memtoll.harness.ownwork.inputs.material import Material
+from memtoll.harness.ownwork.inputs.tasks import Task
+from memtoll.harness.ownwork.prompts import defuse, fill
+from memtoll.harness.ownwork.scoring.answers import answers_in, find_object, without_reasoning
+from memtoll.harness.ownwork.scoring.matchers import MATCHERS, is_blank, number_in, unusable
+from memtoll.harness.ownwork.settings import Match, Scoring
+from memtoll.harness.ownwork.usercode import UserCode
+from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.common.settings import did_you_mean
+
+JUDGE = "judge"
+
+Reason = Literal["blank", "wrong", "stale", "unparsable"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    score: float
+    reason: Reason | None = None
+    """None for a field that is right."""
+
+
+def user_functions(scoring: Scoring, folder: Path) -> dict[str, UserCode]:
+    rules = (scoring, *scoring.fields.values())
+    return {rule.match: UserCode(rule.match, folder) for rule in rules if ":" in rule.match}
+
+
+def check_scoring(scoring: Scoring, material: Material) -> None:
+    """Refuse, before any money is spent, what could only fail every answer."""
+    known = [*MATCHERS, JUDGE]
+    for rule in (scoring, *scoring.fields.values()):
+        if rule.match not in known and ":" not in rule.match:
+            raise InputError(
+                f"[scoring] has the unknown match {rule.match!r}.{did_you_mean(rule.match, known)} "
+                f"Give one of {', '.join(known)}, or your own as module:function."
+            )
+    tasks = [task for split in material.splits.values() for task in split.values()]
+    fields = dict.fromkeys(field for task in tasks for field in task.keys)
+    for field in scoring.fields.keys() - fields:
+        hint = did_you_mean(field, fields) or f" The tasks' fields are {', '.join(fields)}."
+        raise InputError(f"[scoring.fields] names {field!r}, which no task expects.{hint}")
+    for task in tasks:
+        for field, key in task.keys.items():
+            if key.expected is not None and (why := unusable(key.expected, scoring.of(field).match)):
+                raise InputError(f"{material.places[task.id]}: the expected {field} {key.expected!r} {why}.")
+
+
+@dataclass(frozen=True)
+class Scorer:
+    scoring: Scoring
+    functions: Mapping[str, UserCode]
+    judge_prompt: str
+    ask_judge: Callable[[str, str], str]
+    """Takes the prompt and the task's id."""
+
+    def verdicts(self, task: Task, output: str) -> dict[str, Verdict]:
+        """Raises `CallFailed` if a judge gives no verdict."""
+        answers = answers_in(output, list(task.keys))
+        if answers is None:
+            return dict.fromkeys(task.keys, Verdict(0.0, "unparsable"))
+        return {field: self._verdict(task, field, answers.get(field), output) for field in task.keys}
+
+    def _verdict(self, task: Task, field: str, answer: Any, output: str) -> Verdict:
+        key, rule = task.keys[field], self.scoring.of(field)
+        if rule.match in self.functions:
+            score = self._by_function(self.functions[rule.match], task, field, answer, output)
+        elif key.expected is None:
+            # Saying nothing at all, as a model that ran out of tokens does, is not saying "I do not know".
+            score = float(is_blank(answer) and bool(without_reasoning(output).strip()))
+        elif answer is None:
+            score = 0.0
+        elif rule.match == JUDGE:
+            score = self._by_judge(task, field, answer)
+        else:
+            score = float(MATCHERS[rule.match](answer, key.expected, rule))
+        return Verdict(score, None if score == 1 else _reason(answer, key.stale, rule))
+
+    def _by_function(self, code: UserCode, task: Task, field: str, answer: Any, output: str) -> float:
+        function = code.load()
+        extras = {"field": field, "prompt": task.query.text, "output": output}
+        with code.blamed(f"on the task {task.id!r}"):
+            wanted = inspect.signature(function).parameters
+            score = function(
+                answer, task.keys[field].expected, **{k: v for k, v in extras.items() if k in wanted}
+            )
+        if getattr(score, "ndim", None) == 0:  # NumPy's
+            score = score.item()
+        if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
+            raise MemtollError(
+                f"{code.reference} returned {repr(score)[:60]} on the task {task.id!r}. "
+                "Make it return True, False or a number from 0 to 1."
+            )
+        return float(score)
+
+    def _by_judge(self, task: Task, field: str, answer: Any) -> float:
+        expected = text_of(task.keys[field].expected)
+        prompt = fill(
+            self.judge_prompt, request=task.query.text, field=field, expected=expected, answer=text_of(answer)
+        )
+        found = find_object(self.ask_judge(defuse(prompt), task.id), ["correct"]) or {}
+        said = text_of(found.get("correct")).lower()
+        if said not in ("true", "false"):
+            raise CallFailed(
+                'The judge gave no {"correct": true or false}. Change [judge] or its prompt, and rescore.',
+                this_task_only=True,
+            )
+        return float(said == "true")
+
+
+def _reason(answer: Any, stale: tuple[str, ...], rule: Match) -> Reason:
+    if is_blank(answer):
+        return "blank"
+    if rule.match == "number" and number_in(answer) is None:
+        return "unparsable"
+    # Stale values are plain values, even where the expected one is a pattern or is read by a judge.
+    ways = [rule.match] if rule.match in ("exact", "normalised", "number") else ["normalised", "contains"]
+    return "stale" if any(MATCHERS[way](answer, old, rule) for old in stale for way in ways) else "wrong"

@@ -1,0 +1,1 @@
+"""A study packed for others (`write.py`), and checked by them (`verify.py`)."""

@@ -1,0 +1,54 @@
+"""Setting a bundle's rows against its tape, read afresh."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from duckdb import DuckDBPyConnection
+
+from memtoll.harness.study.bundle.differences import in_rows
+
+_USAGE = "input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens"
+_PARTS = "instruction_tokens, tool_definition_tokens, history_tokens, tool_result_tokens, injected_tokens"
+_RUNNER = ", ".join(
+    f"runner_{count}_tokens"
+    for count in ("task_input", "task_output", "memory_input", "memory_output", "embedding")
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    query: str
+    keys: int
+    """How many of its first columns name a row."""
+
+
+# Prices are left out: the rows pin them.
+RECORDED = (
+    Check("SELECT run, root, kind, labels, uses, uncaptured FROM runs", 1),
+    Check("SELECT segment, state, records FROM segments", 1),
+    Check(
+        f"SELECT arm, factors, task, trial, scoring_id, run, score, error, metrics, attributes, {_RUNNER}"
+        " FROM outcomes",
+        5,
+    ),
+    Check(
+        "SELECT call_id, run, arm, factors, task, trial, purpose, is_memory, origin, status, latency_s,"
+        " counted, stand_in, usage_source FROM calls",
+        1,
+    ),
+    Check(f"SELECT call_id, model, {_USAGE}, billed_usd FROM calls WHERE usage_source = 'reported'", 1),
+)
+PARSED = (
+    Check("SELECT call_id, params, request_hash, reply_id, response_id, context_truncated FROM calls", 1),
+)
+"""Another release may read a request otherwise."""
+COUNTED = (Check(f"SELECT call_id, {_USAGE}, {_PARTS} FROM calls", 1),)
+"""These also depend on whether tiktoken's vocabulary is at hand."""
+
+
+def disagreements(
+    rows: DuckDBPyConnection, tape: DuckDBPyConnection, checks: tuple[Check, ...]
+) -> Iterator[str]:
+    for check in checks:
+        stated = rows.sql(check.query)
+        yield from in_rows(stated.fetchall(), tape.sql(check.query).fetchall(), stated.columns, check.keys)

@@ -1,1 +1,0 @@
-"""A study packed for others (`writing`), and checked by them (`verifying`)."""

@@ -1,0 +1,294 @@
+"""The kind of study whose arms are commands: any runner, unmodified, that writes a file of results."""
+
+import functools
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from memtoll.analyzer.cli import note
+from memtoll.analyzer.results.read import read_results, result_files
+from memtoll.harness.study.kinds.results import pattern_under
+from memtoll.harness.study.kinds.runner import SELECTORS, Invocation, Runner, several
+from memtoll.harness.study.kinds.tasklists import TaskList, Tasks, listed, read_task_list, with_attributes
+from memtoll.harness.study.kinds.templates import evomembench, starter
+from memtoll.harness.study.plan import placeholders
+from memtoll.harness.study.plan.fingerprints import path_digest
+from memtoll.harness.study.plan.kind import Job, Kind, TemplateOptions
+from memtoll.harness.study.plan.schema import Name, Plan, Split, as_texts, in_plan_terms
+from memtoll.harness.wrap import run_wrapped
+from memtoll.harness.wrap.process import require_program
+from memtoll.harness.wrap.summary import warnings
+from memtoll.harness.wrap.variables import default_upstream
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.rules.load import load_rules
+from memtoll.proxy.server.config import parse_captures
+from memtoll.proxy.server.tag_parser import url_prefix
+from memtoll.proxy.store.records import Outcome
+
+_LOG_TAIL_BYTES = 400
+
+
+class CommandsPlan(Plan, frozen=True, kw_only=True):
+    tasks: Name | tuple[str | int, ...]
+    dev_tasks: Name | tuple[str | int, ...] = ()
+    attributes: Name | None = None
+    runner: Runner = Runner()
+    arms: dict[Name, Runner]
+
+
+class Commands(Kind[CommandsPlan]):
+    shape = CommandsPlan
+
+    def __init__(self, plan: CommandsPlan, file: Path) -> None:
+        super().__init__(plan, file)
+        self._warned: set[str] = set()
+        self._digest = functools.cache(path_digest)
+        self._runners = {arm: own.over(plan.runner) for arm, own in plan.arms.items()}
+        self._cells = [CellName(arm, level) for arm in plan.arms for level in plan.levels()]
+        for cell in self._cells:
+            if not (cwd := self._cwd(cell)).is_dir():
+                raise InputError(f"{file}: there is no folder {cwd} for {cell.arm} to run in. Check `cwd`.")
+        self._rules = {
+            arm: load_rules(map(self.path, several(runner.rules)), several(runner.preset))
+            for arm, runner in self._runners.items()
+        }
+        self._lists: dict[Split, TaskList] = {split: self._task_list(split) for split in ("test", "dev")}
+        for task in sorted(self._lists["test"].tasks.keys() & self._lists["dev"].tasks.keys()):
+            raise InputError(f"{file}: the task {task!r} is in both `tasks` and `dev_tasks`. Keep it in one.")
+        joined = any("tasks" in self._invocation(cell).used for cell in self._cells)
+        for task in (task for each in self._lists.values() for task in each.tasks if joined and "," in task):
+            raise InputError(
+                f"{file}: {{tasks}} joins ids by commas, and {task!r} has one. Use {{tasks_file}}."
+            )
+
+    @classmethod
+    def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
+        if template == "starter":
+            return starter(template, name=options.name, model=options.model or "my-model")
+        return evomembench(options)
+
+    def _invocation(self, cell: CellName) -> Invocation:
+        return Invocation.of(self._runners[cell.arm], self.plan, cell, f"{self.file}, at arms.{cell.arm}")
+
+    def _cwd(self, cell: CellName) -> Path:
+        invocation = self._invocation(cell)
+        return self.path(invocation.filled(invocation.runner.cwd or "."))
+
+    def _task_file(self, split: Split) -> str | None:
+        given = self.plan.tasks if split == "test" else self.plan.dev_tasks
+        if not isinstance(given, str):
+            return None
+        values = as_texts(self.plan.runner.values)
+        placeholders.require_known([given], values, f"{self.file}, at tasks")
+        return placeholders.fill(given, values)
+
+    def _task_list(self, split: Split) -> TaskList:
+        if written := self._task_file(split):
+            return read_task_list(self.path(written))
+        return listed(self.plan.tasks if split == "test" else self.plan.dev_tasks, str(self.file))
+
+    def arms(self) -> Sequence[str]:
+        return list(self.plan.arms)
+
+    def tasks(self, split: Split) -> Tasks:
+        side_file = self.path(self.plan.attributes) if self.plan.attributes else None
+        return with_attributes(self._lists[split].tasks, side_file)
+
+    def _inputs_of(self, cell: CellName) -> dict[str, str]:
+        invocation = self._invocation(cell)
+        data = {
+            written: self.path(written) for written in map(invocation.filled, invocation.runner.data or ())
+        }
+        scripts = dict(invocation.scripts(self._cwd(cell), self.file.parent))
+        return {written: self._digest(path) for written, path in (scripts | data).items()}
+
+    def inputs(self) -> Mapping[str, str]:
+        files = filter(None, [self._task_file("test"), self._task_file("dev"), self.plan.attributes])
+        found = {written: self._digest(self.path(written)) for written in files}
+        return found | {
+            label: value for cell in self._cells for label, value in self._inputs_of(cell).items()
+        }
+
+    def identity(self, cell: CellName, split: Split) -> Any:
+        invocation = self._invocation(cell)
+        runner, table = invocation.runner, self._lists[split].holds_data and self._task_file(split)
+        return {
+            "command": invocation.command(),
+            "env": invocation.env(),
+            "cwd": invocation.filled(runner.cwd or "."),
+            "inputs": self._inputs_of(cell),
+            "tasks": self._digest(self.path(table)) if table else None,
+            "capture": [runner.capture or (), bool(runner.intercept), runner.hook is not False],
+        }
+
+    def scorer(self, split: Split) -> Any:
+        # A set, so that one more arm that is read like the others is no change.
+        ways = {
+            (it.results or "", it.task_column or "", it.score_column or "") for it in self._runners.values()
+        }
+        return sorted(ways)
+
+    def rules(self, arm: str) -> Rules:
+        return self._rules[arm]
+
+    def captures(self, arm: str) -> Mapping[str, str | None]:
+        return parse_captures(self._runners[arm].capture or ())
+
+    def carries_over(self, arm: str) -> bool:
+        return bool(self._runners[arm].carries_over)
+
+    def selects_tasks(self, arm: str) -> bool:
+        return bool(self._invocation(CellName(arm, self.plan.levels()[0])).used & SELECTORS)
+
+    def checkouts(self, cell: CellName) -> Mapping[str, Path]:
+        invocation = self._invocation(cell)
+        cwd = self._cwd(cell)
+        scripts = invocation.scripts(cwd, self.file.parent)
+        elsewhere = {f"the folder of {written}": path.parent for written, path in scripts}
+        folders = {
+            label: it for label, it in elsewhere.items() if not it.resolve().is_relative_to(cwd.resolve())
+        }
+        return {invocation.filled(invocation.runner.cwd or "."): cwd, **folders}
+
+    def parallel(self) -> int:
+        apart = all("out" in placeholders.names_in([it.results or ""]) for it in self._runners.values())
+        return self.plan.parallel if apart else 1  # else one job could read another's results
+
+    def cautions(self) -> Iterator[str]:
+        for arm in self.arms():
+            used = self._invocation(CellName(arm, self.plan.levels()[0])).used
+            unused = [
+                name for name, values in self.plan.factors.items() if len(values) > 1 and name not in used
+            ]
+            if unused and arm != self.plan.baseline:
+                yield f"The command of {arm} is never told {', '.join(unused)}, so its cells are alike."
+
+    def describe(self, cell: CellName, trial: int, tasks: Sequence[str]) -> str:
+        shown = tasks if len(tasks) <= 3 else [*tasks[:2], "..."]
+        job = {"trial": str(trial), "tasks": ",".join(shown), "here": str(self.file.parent)}
+        return shlex.join(self._invocation(cell).command(job, shown))
+
+    def check_ready(self) -> None:
+        for cell in self._cells:
+            invocation = self._invocation(cell)
+            job = {"here": str(self.file.parent)}
+            environment = {**os.environ, **invocation.env(job)}
+            require_program(invocation.command(job), self._cwd(cell), environment)
+            for name in invocation.runner.needs_env or ():
+                if not environment.get(name):
+                    raise InputError(
+                        f"The arm {cell.arm} needs the environment variable {name}. Set it first."
+                    )
+
+    def _has_own_routes(self, arm: str) -> bool:
+        rules = self._rules[arm]
+        return bool(self.captures(arm) or rules.route or rules.capture_variables)
+
+    @contextmanager
+    def gateway(self) -> Iterator[str | None]:
+        found = {
+            default_upstream(rules, os.environ) for rules in self._rules.values() if not self.plan.upstream
+        }
+        usual = found.pop() if len(found) == 1 else None
+        if usual:
+            note(f"The plan names no upstream, so calls go where {usual[0]} points.")
+        elif not self.plan.upstream and not any(map(self._has_own_routes, self.arms())):
+            raise InputError(f"{self.file} names no `upstream`. Give your gateway's base URL there.")
+        yield usual[1] if usual else self.plan.upstream
+
+    def execute(self, job: Job) -> Iterator[Outcome]:
+        if "task" not in self._invocation(job.cell).used:
+            yield from self._run(job, job.tasks, job.folder, {})
+            return
+        failures = []
+        for number, task in enumerate(job.tasks, 1):
+            if not job.stop.is_set():
+                try:
+                    yield from self._run(job, [task], job.folder / str(number), {"task": task})
+                except MemtollError as error:
+                    failures.append(error)
+        if failures:
+            raise failures[0]
+
+    def _warn(self, remarks: Iterable[str]) -> None:
+        """Once each, though every cell may have the same to say."""
+        for remark in remarks:
+            if remark not in self._warned:
+                self._warned.add(remark)
+                note(f"Warning: {in_plan_terms(remark)}")
+
+    def _run(
+        self, job: Job, tasks: Sequence[str], folder: Path, tags: Mapping[str, str]
+    ) -> Iterator[Outcome]:
+        invocation, cwd = self._invocation(job.cell), self._cwd(job.cell)
+        runner, out, log = invocation.runner, folder / "out", folder / "log.txt"
+        out.mkdir(parents=True)
+        (folder / "tasks.txt").write_text("".join(f"{task}\n" for task in tasks), encoding="utf-8")
+        values = {
+            **tags,
+            "tasks": ",".join(tasks),
+            "tasks_file": str(folder / "tasks.txt"),
+            "trial": str(job.trial),
+            "out": str(out),
+            "here": str(self.file.parent),
+            "base_url": f"{job.proxy.url}{url_prefix(tags)}/v1",
+        }
+        written = runner.results or ""
+        if written.startswith("{out}/"):
+            pattern = pattern_under(out, invocation.filled(written.removeprefix("{out}/"), values))
+        else:
+            pattern = pattern_under(self.file.parent, invocation.filled(written, values))
+        before = _versions(pattern)
+        ended = run_wrapped(
+            invocation.command(values, tasks),
+            job.proxy,
+            self._rules[job.cell.arm],
+            cwd=cwd,
+            env=invocation.env(values),
+            log=log,
+            tags=tags,
+            stop=job.stop,
+            intercept=bool(runner.intercept),
+            hook=runner.hook is not False,
+        )
+        if ended.stopped:
+            return  # a runner that is told to stop may write its open tasks down as failures
+        if ended.uncaptured or (tasks[0] == job.tasks[0] and ended.exit_status == 0):
+            self._warn(warnings(job.proxy, job.proxy.summary(), ended, hook=runner.hook is not False))
+        fresh = [path for path, version in _versions(pattern).items() if before.get(path) != version]
+        if not fresh:
+            raise MemtollError(f"the command wrote no {pattern}. {_ending(ended.exit_status, log)}")
+        results = read_results(fresh, runner.task_column, runner.score_column)
+        self._warn(results.notes)
+        found = [outcome.task for outcome in results.outcomes]
+        if len(set(found)) < len(found):
+            raise MemtollError(f"{pattern} holds several trials. Let the command run one, and set `trials`.")
+        yield from results.outcomes
+        if lacking := set(tasks) - set(found):
+            raise MemtollError(
+                f"{pattern} lacks {len(lacking)} of its {len(tasks)} tasks, such as {min(lacking)!r}. "
+                + _ending(ended.exit_status, log)
+            )
+
+
+def _versions(pattern: Path) -> dict[Path, tuple[int, int]]:
+    """Results that an earlier command left behind are not this one's."""
+    with suppress(InputError):
+        return {path: (path.stat().st_ctime_ns, path.stat().st_ino) for path in result_files(pattern)}
+    return {}
+
+
+def _ending(exit_status: int, log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - _LOG_TAIL_BYTES, 0))
+        last = file.read().decode(errors="replace").strip().rpartition("\n")[2]
+    said = f", saying: {last}" if last else ""
+    return f"It ended with status {exit_status}{said}. Its output is in {log}"
+
+
+KIND = Commands

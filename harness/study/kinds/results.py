@@ -1,0 +1,150 @@
+"""The kind of study whose results exist already, so that published data gets the same verdicts."""
+
+import functools
+import glob
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import field
+from msgspec.structs import replace
+
+from memtoll.analyzer.results.read import read_results, result_files
+from memtoll.harness.study.kinds.tasklists import Tasks, with_attributes
+from memtoll.harness.study.kinds.templates import starter
+from memtoll.harness.study.plan import placeholders
+from memtoll.harness.study.plan.fingerprints import digest, path_digest
+from memtoll.harness.study.plan.kind import Kind, TemplateOptions
+from memtoll.harness.study.plan.schema import Name, Plan, Settings, Split, Value, as_texts, in_plan_terms
+from memtoll.harness.study.plan.validate import check_level, levels_at
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.store.records import Outcome
+
+
+class CellFile(Settings, frozen=True, kw_only=True):
+    at: dict[str, Value] = field(default_factory=dict)
+    file: Name
+
+
+class Arm(Settings, frozen=True, kw_only=True):
+    results: Name | tuple[CellFile, ...] | None = None
+    task_column: Name | None = None
+    score_column: Name | None = None
+    trial_column: Name | None = None
+
+
+class ResultsPlan(Plan, frozen=True, kw_only=True):
+    arms: dict[Name, Arm]
+    results: Name | None = None
+    """This and the columns are for the arms that give none of their own."""
+    task_column: Name | None = None
+    score_column: Name | None = None
+    trial_column: Name | None = None
+    attributes: Name | None = None
+
+
+class Results(Kind[ResultsPlan]):
+    shape = ResultsPlan
+
+    def __init__(self, plan: ResultsPlan, file: Path) -> None:
+        super().__init__(plan, file)
+        self._cells = [CellName(arm, level) for arm in plan.arms for level in plan.levels()]
+        owners: dict[Path, CellName] = {}
+        for cell in self._cells:
+            for path in (path for written, _ in self._sources(cell) for path in self._files(written)):
+                if (owner := owners.setdefault(path.resolve(), cell)) != cell:
+                    raise InputError(
+                        f"{file}: {path} would be the results of both {owner.label} and {cell.label}. "
+                        "Put {arm} and each factor's placeholder in `results`, or give each cell its file."
+                    )
+
+    @classmethod
+    def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
+        return starter(template, name=options.name)
+
+    def _sources(self, cell: CellName) -> Iterator[tuple[str, int | None]]:
+        """Each path or glob as written, with its trial. None for a cell that the arm's list leaves out."""
+        where = f"{self.file}, at arms.{cell.arm}"
+        given = self.plan.arms[cell.arm].results or self.plan.results
+        if not given:
+            raise InputError(f"{where}: it needs the key `results`, there or at the top level.")
+        for entry in [CellFile(file=given)] if isinstance(given, str) else given:
+            check_level(where, self.plan, entry.at)
+            if cell.factors in levels_at(self.plan, entry.at):
+                values = {"arm": cell.arm, **as_texts(cell.factors)}
+                placeholders.require_known([entry.file], [*values, "trial"], where)
+                by_trial = "trial" in placeholders.names_in([entry.file])
+                for trial in range(1, self.plan.trials + 1) if by_trial else [None]:
+                    yield placeholders.fill(entry.file, {**values, "trial": str(trial)}), trial
+
+    def _files(self, written: str) -> list[Path]:
+        return result_files(pattern_under(self.file.parent, written))
+
+    def _columns(self, arm: str) -> list[str | None]:
+        names = ("task_column", "score_column", "trial_column")
+        return [getattr(self.plan.arms[arm], name) or getattr(self.plan, name) for name in names]
+
+    @functools.cached_property
+    def _read(self) -> tuple[dict[str, tuple[Outcome, ...]], list[str]]:
+        outcomes: dict[str, tuple[Outcome, ...]] = {}
+        notes: list[str] = []
+        for cell in self._cells:
+            found: dict[tuple[str, int], Outcome] = {}
+            for written, trial in self._sources(cell):
+                try:
+                    results = read_results(self._files(written), *self._columns(cell.arm))
+                except InputError as error:
+                    raise InputError(in_plan_terms(str(error))) from error
+                notes += results.notes
+                for outcome in results.outcomes:
+                    number = trial or outcome.trial or 1
+                    if (outcome.task, number) in found:
+                        raise InputError(
+                            f"{written} gives {cell.label} a second outcome for trial {number} of the task "
+                            f"{outcome.task!r}. Put {{trial}} in `results`, or give the files a trial column."
+                        )
+                    found[outcome.task, number] = replace(outcome, trial=number)
+            outcomes[cell.label] = tuple(found.values())
+        return outcomes, notes
+
+    def outcomes(self, cell: CellName) -> tuple[Outcome, ...]:
+        return self._read[0][cell.label]
+
+    def arms(self) -> Sequence[str]:
+        return list(self.plan.arms)
+
+    def tasks(self, split: Split) -> Tasks:
+        tasks: Tasks = {}
+        for cell in self._cells if split == "test" else ():
+            for outcome in self.outcomes(cell):
+                tasks[outcome.task] = outcome.attributes | tasks.get(outcome.task, {})
+        return with_attributes(tasks, self.path(self.plan.attributes) if self.plan.attributes else None)
+
+    def _digests(self, cell: CellName) -> dict[str, str]:
+        hashes = {written: list(map(path_digest, self._files(written))) for written, _ in self._sources(cell)}
+        return {written: each[0] if len(each) == 1 else digest(each) for written, each in hashes.items()}
+
+    def inputs(self) -> Mapping[str, str]:
+        found = {written: value for cell in self._cells for written, value in self._digests(cell).items()}
+        if self.plan.attributes:
+            found[self.plan.attributes] = path_digest(self.path(self.plan.attributes))
+        return found
+
+    def identity(self, cell: CellName, split: Split) -> Any:
+        return [list(self._digests(cell).values()), self._columns(cell.arm)]
+
+    def remarks(self) -> Sequence[str]:
+        """What was skipped or guessed in reading the files."""
+        return list(dict.fromkeys(self._read[1]))
+
+
+def pattern_under(folder: Path, written: str) -> Path:
+    """A path or glob from the file. Wildcards in the folder's own name are not the user's."""
+    plain = folder / Path(written).expanduser()
+    if plain.exists() or glob.escape(written) == written:
+        return plain
+    return Path(glob.escape(str(folder))) / Path(written).expanduser()
+
+
+KIND = Results

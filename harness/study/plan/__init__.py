@@ -1,0 +1,1 @@
+"""A study's file: its keys, loading and checking it, and locking it."""

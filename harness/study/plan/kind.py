@@ -1,0 +1,217 @@
+"""What a kind of study fills in: commands, existing results, or the user's own work.
+
+A kind says what to run and how. The study decides when, and owns the lock, the proxies, the cap, resuming,
+sharding, the tape's outcomes, the report and the bundle.
+
+Invariants:
+- An episode is reused only while its cell's `identity` stays the same, so that must cover everything that
+  shapes the cell's calls. The study adds the kind, arm, factors, `model`, `upstream` and rules itself.
+- A kind keeps no progress. An unfinished job is simply executed again, and its proxy answers the calls that
+  were completed before from the tape. Requests must therefore not depend on the clock or on chance.
+- Jobs are executed from several threads at once.
+"""
+
+import importlib
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from memtoll.analyzer.document.blocks import Section
+from memtoll.harness.study.plan.schema import Plan, Split
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.store.records import Outcome
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+    from memtoll.proxy.server.start import RunningProxy
+
+P = TypeVar("P", bound=Plan)
+
+KINDS = {
+    "commands": "memtoll.harness.study.kinds.command",
+    "results": "memtoll.harness.study.kinds.results",
+    "own-work": "memtoll.harness.ownwork.kind",
+}
+"""The value of `kind` in the file, and the module that holds its class as `KIND`."""
+
+TEMPLATES = {
+    "starter": ("commands", {"model"}),
+    "evomembench": ("commands", {"model", "upstream", "checkout", "python"}),
+    "results": ("results", set()),
+    "own-work": ("own-work", {"model", "upstream", "language", "size", "seed", "history", "tasks", "dev"}),
+}
+"""Each template of `study init`, the kind that writes it, and the `TemplateOptions` that it takes."""
+
+UNSET = "CHANGE-ME"
+"""What a template writes for a value that only the user knows. A plan that still holds one is refused."""
+
+
+def kind_named(name: str) -> "type[Kind[Any]]":
+    kind: type[Kind[Any]] = importlib.import_module(KINDS[name]).KIND
+    return kind
+
+
+@dataclass(frozen=True)
+class TemplateOptions:
+    """What the user gave to `study init`. None is not given."""
+
+    name: str
+    """For the plan's `name`."""
+    folder: Path = Path()
+    model: str | None = None
+    upstream: str | None = None
+    checkout: Path | None = None
+    python: str | None = None
+    language: str | None = None
+    size: int | None = None
+    seed: int | None = None
+    history: str | None = None
+    tasks: str | None = None
+    dev: str | None = None
+    """These three are the user's files, relative to `folder`."""
+
+
+@dataclass(frozen=True)
+class Build:
+    """A memory that is built once, before any task, and then frozen. Equal builds are one build."""
+
+    arm: str
+    identity: str
+    """A hash of all that shapes the memory (`fingerprints.digest`). The study adds `model` and `upstream`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """What a build and a job are both given."""
+
+    proxy: "RunningProxy"
+    """Already set to the arm, factors and trial. Calls need only their task and purpose."""
+    stop: threading.Event
+    """Set on Ctrl-C, at the time limit, and when the proxy halts. Start nothing new, and return soon."""
+    folder: Path
+    """Empty, and this work's own. A build saves its memory here, in a form that the user can read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Work):
+    """One trial of some of a cell's tasks."""
+
+    cell: CellName
+    trial: int
+    split: Split
+    tasks: tuple[str, ...]
+    memory: Path | None = None
+    """The folder that the cell's build filled."""
+    earlier: Mapping[str, Outcome] = field(default_factory=dict)
+    """The tasks' outcomes under another scorer, if any. Scoring their `detail` again needs no task call."""
+
+
+class Kind(ABC, Generic[P]):
+    shape: ClassVar[type[Plan]]
+    """The subclass of `Plan` that the file is read as."""
+
+    def __init__(self, plan: P, file: Path) -> None:
+        """Check what the shape cannot, raising `InputError`. Call no model and write nothing."""
+        self.plan = plan
+        self.file = file
+
+    def path(self, written: str) -> Path:
+        """A path from the file, which is relative to the file."""
+        return self.file.parent / os.path.expanduser(written)
+
+    @classmethod
+    @abstractmethod
+    def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
+        """The text of each file that `study init` writes, by relative path. One is `study.toml`."""
+
+    @abstractmethod
+    def arms(self) -> Sequence[str]:
+        """Every arm, the baseline among them."""
+
+    @abstractmethod
+    def tasks(self, split: Split) -> Mapping[str, Mapping[str, str]]:
+        """Each task's id and attributes (such as `group`), in order. Empty if there is no such split.
+
+        The study adds the attributes to the outcomes. No id is in both splits.
+        """
+
+    @abstractmethod
+    def inputs(self) -> Mapping[str, str]:
+        """A hash of each thing outside the file that the lock freezes, under a label such as its path as
+        written: data, prompts, the user's code. See `fingerprints`."""
+
+    @abstractmethod
+    def identity(self, cell: CellName, split: Split) -> Any:
+        """All that shapes the cell's calls on that split, as plain data: settings, and hashes of inputs."""
+
+    def scorer(self, split: Split) -> Any:
+        """All that shapes only the scores, as plain data. When it changes, jobs come with `earlier`."""
+        return None
+
+    def rules(self, arm: str) -> Rules:
+        return Rules()
+
+    def captures(self, arm: str) -> Mapping[str, str | None]:
+        """Hosts to capture, as for `--capture`."""
+        return {}
+
+    def carries_over(self, arm: str) -> bool:
+        """Whether one task's memory reaches the next, so that the tasks run whole and in order."""
+        return False
+
+    def selects_tasks(self, arm: str) -> bool:
+        """Whether the arm can be told to run only some tasks."""
+        return True
+
+    def checkouts(self, cell: CellName) -> Mapping[str, Path]:
+        """Folders of code whose git commit and dirty state the lock records, by label."""
+        return {}
+
+    def parallel(self) -> int:
+        """How many jobs may run at once."""
+        return self.plan.parallel
+
+    def cautions(self) -> Iterable[str]:
+        """Sentences for the user and the report, such as that the test tasks overlap the history."""
+        return ()
+
+    def describe(self, cell: CellName, trial: int, tasks: Sequence[str]) -> str:
+        """What a job would do, for `--dry-run`."""
+        return ""
+
+    def check_ready(self) -> None:
+        """Raise `InputError` if something that a run needs, such as a program or a key, is missing."""
+
+    @contextmanager
+    def gateway(self) -> Iterator[str | None]:
+        """The proxies' upstream, for as long as the study runs. A kind may serve a stand-in model here."""
+        yield self.plan.upstream or os.environ.get("OPENAI_BASE_URL") or None
+
+    def build_of(self, cell: CellName) -> Build | None:
+        """The memory that the cell needs first. All cells of one build run in one shard."""
+        return None
+
+    def build(self, build: Build, work: Work) -> None:
+        """Fill `work.folder`, or raise `MemtollError`. Once `work.stop` is set, the result is discarded."""
+        raise InputError(f"A study of the kind {self.plan.kind!r} builds no memory.")
+
+    def execute(self, job: Job) -> Iterator[Outcome]:
+        """Yield each task's outcome as it finishes. Raise `MemtollError` if the job cannot go on.
+
+        A task with no outcome stays unfinished. Whatever was yielded, so does one whose calls met the cap,
+        a quota, an outage or a shutdown, and one that lacks a score because a call failed: see `vetting`.
+        """
+        raise InputError(f"A study of the kind {self.plan.kind!r} runs no task.")
+
+    @classmethod
+    def sections(cls, db: "DuckDBPyConnection") -> Sequence[Section]:
+        """More sections for the report. `verify` remakes them with no study file and no `messages`."""
+        return ()

@@ -1,0 +1,187 @@
+"""Reading a study's file, and writing a new one."""
+
+import hashlib
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from memtoll.harness.study.kinds.results import Results
+from memtoll.harness.study.plan.fingerprints import checkout_of, digest, stated
+from memtoll.harness.study.plan.kind import KINDS, TEMPLATES, UNSET, Kind, TemplateOptions, kind_named
+from memtoll.harness.study.plan.privacy import Censor
+from memtoll.harness.study.plan.schema import Plan, Split
+from memtoll.harness.study.plan.snapshot import PlannedCell, Snapshot
+from memtoll.harness.study.plan.validate import attributes_named, check_references
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.settings import convert, did_you_mean, read_settings
+from memtoll.proxy.common.urls import parse_base_url
+
+FILE_NAME = "study.toml"
+_LIMITS = ("max_spend", "parallel", "timeout")
+
+
+@dataclass(frozen=True)
+class Study:
+    file: Path
+    text: str
+    kind: Kind[Any]
+    prices: Prices
+    snapshot: Snapshot
+
+    @property
+    def plan(self) -> Plan:
+        plan: Plan = self.kind.plan
+        return plan
+
+    @property
+    def output(self) -> Path:
+        """The folder for reports, built memories and what commands write."""
+        return _output_of(self.file)
+
+    @property
+    def memories(self) -> Path:
+        return self.output / "memories"
+
+    @property
+    def lock_file(self) -> Path:
+        return _lock_of(self.file)
+
+    def tasks(self, split: Split) -> tuple[str, ...]:
+        if split not in self.snapshot.tasks:
+            raise InputError(f"{self.file} has no {split} tasks. Add some, or leave out --split.")
+        return tuple(self.snapshot.tasks[split])
+
+
+def _output_of(file: Path) -> Path:
+    return file.with_name(f"{file.stem}-output")
+
+
+def _lock_of(file: Path) -> Path:
+    return file.with_name(f"{file.stem}.lock")
+
+
+def load_study(file: Path) -> Study:
+    """The study in `file`, or in the folder `file`, checked and hashed."""
+    file = (file / FILE_NAME if file.is_dir() else file).absolute()
+    if not file.exists():
+        raise InputError(
+            f"There is no {file}. Name the study's file, or write one with `memtoll study init`."
+        )
+    text = read_settings(file)
+    try:
+        settings = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}. Mend that line.") from error
+    name = str(settings.get("kind", "commands"))
+    if name not in KINDS:
+        raise InputError(
+            f"{file}: there is no kind {name!r}.{did_you_mean(name, KINDS)} The kinds are {', '.join(KINDS)}."
+        )
+    kind_class = kind_named(name)
+    plan = convert(settings, kind_class.shape, str(file))
+    if unset := list(_unset(settings, "")):
+        raise InputError(f"{file} still says {UNSET} for {', '.join(unset)}. Put your own values there.")
+    kind = kind_class(plan, file)
+    try:
+        check_references(plan, kind.arms(), kind.tasks("test"), complete=isinstance(kind, Results))
+        prices = plan.own_prices()
+        if plan.upstream and "://" in plan.upstream:
+            parse_base_url(plan.upstream, "upstream")
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    return Study(file, text, kind, prices, _snapshot(kind, text, settings))
+
+
+def _unset(value: Any, place: str) -> Iterator[str]:
+    if value == UNSET:
+        yield place
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _unset(item, f"{place}.{key}" if place else key)
+
+
+def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any]) -> Snapshot:
+    plan: Plan = kind.plan
+    censor = Censor(settings)
+    own_files = (kind.file, _lock_of(kind.file), _output_of(kind.file))
+    names = [CellName(arm, level) for arm in kind.arms() for level in plan.levels()]
+    folders = {label: folder for cell in names for label, folder in kind.checkouts(cell).items()}
+    found = {label: checkout_of(folder, own_files) for label, folder in folders.items()}
+    checkouts = {label: checkout for label, checkout in found.items() if checkout}
+    rules = {arm: digest(kind.rules(arm).texts) for arm in kind.arms()}
+    named = attributes_named(plan)
+    tasks = {
+        split: {task: {k: v for k, v in values.items() if k in named} for task, values in given.items()}
+        for split in get_args(Split)
+        if (given := kind.tasks(split))
+    }
+
+    def identity(cell: CellName, split: Split) -> str:
+        whole = kind.carries_over(cell.arm) or not kind.selects_tasks(cell.arm)
+        code = [checkouts[label].content for label in kind.checkouts(cell) if label in checkouts]
+        common = [plan.kind, cell.arm, cell.factors, split, plan.model, plan.upstream, plan.couple]
+        own = [kind.identity(cell, split), rules[cell.arm], code, list(tasks[split]) if whole else None]
+        return digest([*common, *own])
+
+    cells = tuple(
+        PlannedCell(
+            arm=cell.arm,
+            factors=cell.factors,
+            identities={split: identity(cell, split) for split in tasks},
+            carries_over=kind.carries_over(cell.arm),
+        )
+        for cell in names
+    )
+    inputs = dict(kind.inputs())
+    scorers = {split: digest(kind.scorer(split)) for split in tasks}
+    design = {key: value for key, value in stated(plan).items() if key not in _LIMITS}
+    return Snapshot(
+        design=digest([design, inputs, [cell.identities for cell in cells], tasks, scorers]),
+        file=hashlib.sha256(text.encode()).hexdigest(),
+        settings=censor.settings(),
+        settings_digest=digest(settings),
+        inputs=_relabelled(inputs, censor),
+        rules=rules,
+        checkouts=_relabelled(checkouts, censor),
+        cells=cells,
+        tasks=tasks,
+        scorers=scorers,
+        imported=isinstance(kind, Results),
+        cautions=tuple(map(censor.text, kind.cautions())),
+    )
+
+
+def _relabelled(labelled: dict[str, Any], censor: Censor) -> dict[str, Any]:
+    """Labels without local paths. Those that then read alike are numbered."""
+    result: dict[str, Any] = {}
+    for label, value in labelled.items():
+        shown = censor.data(label)
+        result[f"{shown} ({len(result) + 1})" if shown in result else shown] = value
+    return result
+
+
+def init_study(folder: Path, template: str, options: TemplateOptions) -> list[Path]:
+    """Write a template's files into `folder`: all of them, or none if any is there already."""
+    if template not in TEMPLATES:
+        raise InputError(
+            f"There is no template {template!r}.{did_you_mean(template, TEMPLATES)} "
+            f"The templates are {', '.join(TEMPLATES)}."
+        )
+    kind, taken = TEMPLATES[template]
+    for other, (_, names) in TEMPLATES.items():
+        for name in sorted(name for name in names - taken if getattr(options, name) is not None):
+            raise InputError(f"The template {template} takes no --{name}. Did you mean --template {other}?")
+    texts = kind_named(kind).template(template, options)
+    files = {folder / name: text for name, text in texts.items()}
+    for path in files:
+        if path.exists() or path.is_symlink():
+            raise InputError(f"{path} exists already, so nothing was written. Name another folder.")
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8", newline="") as file:
+            file.write(text)
+    return list(files)

@@ -1,0 +1,121 @@
+"""The lock: a plan frozen before its results, and every later change with its reason.
+
+The file is JSON, safe to commit and to publish. A released field keeps its name and meaning.
+"""
+
+import time
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from memtoll.harness.study.plan.fingerprints import digest
+from memtoll.harness.study.plan.history import Labels, Stage, read_ledger
+from memtoll.harness.study.plan.load import Study
+from memtoll.harness.study.plan.privacy import Censor
+from memtoll.harness.study.plan.schema import Split
+from memtoll.harness.study.plan.snapshot import Snapshot, changes
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.files import write_json
+from memtoll.proxy.store import Store
+
+FORMAT = 1
+
+
+class Revision(Struct, frozen=True, kw_only=True):
+    at: str
+    """In UTC, by the author's own clock."""
+    reason: str | None = None
+    changes: tuple[str, ...] = ()
+    episodes_before: int = 0
+    """The test episodes that the store held for this study."""
+    snapshot: Snapshot
+
+    @property
+    def id(self) -> str:
+        return digest([self.at, self.snapshot.file, self.snapshot.design, self.snapshot.settings])[:16]
+
+
+class _Format(Struct, frozen=True):
+    format: int
+
+
+class Lock(_Format, frozen=True):
+    revisions: tuple[Revision, ...]
+    """The first is the registered plan. The rest are deviations, and the last is in force."""
+
+    def __post_init__(self) -> None:
+        if not self.revisions:
+            raise ValueError("it has no revision")
+
+
+def read_lock(path: Path) -> Lock | None:
+    if not path.exists():
+        return None
+    data = path.read_bytes()
+    try:
+        if msgspec.json.decode(data, type=_Format).format > FORMAT:
+            raise InputError(f"{path} was written by a newer release of memtoll. Please upgrade.")
+        return msgspec.json.decode(data, type=Lock)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a sound lock ({error}). Restore it from your own copy.") from error
+
+
+def _changed(study: Study, found: tuple[str, ...]) -> InputError:
+    return InputError(
+        f"{study.file} has changed since it was locked:\n"
+        + "".join(f"  {change}\n" for change in found)
+        + 'Undo that, or record it as a deviation with `memtoll study lock --reason "why"`.'
+    )
+
+
+def lock_in_force(study: Study) -> Lock | None:
+    """The study's lock, which the study must still match. None: the study is exploratory."""
+    lock = read_lock(study.lock_file)
+    if lock and (found := changes(lock.revisions[-1].snapshot, study.snapshot)):
+        raise _changed(study, found)
+    return lock
+
+
+def run_labels(study: Study, split: Split, stage: Stage, shard: str = "1/1") -> Labels:
+    """What every run that starts now says of itself. The study must match its lock."""
+    lock = lock_in_force(study)
+    return Labels(
+        study=study.plan.name,
+        plan=study.snapshot.design,
+        lock=lock.revisions[-1].id if lock else "",
+        split=split,
+        shard=shard,
+        stage=stage,
+        identity="",
+        scorer=study.snapshot.scorers[split],
+    )
+
+
+def lock_study(study: Study, store: Store, reason: str | None = None) -> Revision | None:
+    """Freeze the plan, or record a change to a frozen one. None: it was locked as it stands."""
+    lock = read_lock(study.lock_file)
+    earlier = lock.revisions if lock else ()
+    found = changes(earlier[-1].snapshot, study.snapshot) if earlier else ()
+    reason = (reason or "").strip()
+    if earlier and not reason:
+        if found:
+            raise _changed(study, found)
+        return None
+    if earlier and not found and reason == earlier[-1].reason:
+        return None
+    names = {study.plan.name, *(revision.snapshot.settings["name"] for revision in earlier)}
+    if len(names) > 1:
+        raise InputError(
+            "A locked study keeps its name, by which its runs and its spend are found. "
+            "Restore the name, or start a new study in another folder."
+        )
+    revision = Revision(
+        at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        reason=Censor({}).text(reason) or None,
+        changes=found,
+        episodes_before=read_ledger(store, study.plan.name).test_episodes(),
+        snapshot=study.snapshot,
+    )
+    write_json(study.lock_file, Lock(FORMAT, (*earlier, revision)))
+    return revision

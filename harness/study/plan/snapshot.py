@@ -1,0 +1,131 @@
+"""A plan as it stands at one moment, with all that it depends on. A lock is a history of these.
+
+A snapshot holds no key and no local path, and is enough to judge a study's results without its files.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from memtoll.harness.study.plan.fingerprints import Checkout
+from memtoll.harness.study.plan.schema import Plan, Split
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.settings import convert
+
+_LONGEST_VALUE = 200
+
+
+class PlannedCell(Struct, frozen=True, kw_only=True):
+    arm: str
+    factors: dict[str, str]
+    identities: dict[Split, str]
+    """Episodes count for this cell only if they were run under the same identity."""
+    carries_over: bool = False
+
+    @property
+    def name(self) -> CellName:
+        return CellName(self.arm, self.factors)
+
+    @property
+    def label(self) -> str:
+        return self.name.label
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    design: str
+    """The plan's hash. It leaves out comments, and the limits on spend, time and parallelism."""
+    file: str
+    """The SHA-256 of the file's text, with Unix line ends."""
+    settings: dict[str, Any]
+    settings_digest: str
+    """Of the settings before keys and paths were withheld."""
+    inputs: dict[str, str]
+    rules: dict[str, str]
+    checkouts: dict[str, Checkout]
+    cells: tuple[PlannedCell, ...]
+    tasks: dict[Split, dict[str, dict[str, str]]]
+    """Each task, with the attributes that the plan's analysis and claims name."""
+    scorers: dict[Split, str]
+    imported: bool = False
+    """The results existed, and the study runs nothing."""
+    cautions: tuple[str, ...] = ()
+
+    def plan(self) -> Plan:
+        """The settings that every kind of study has."""
+        common = {key: value for key, value in self.settings.items() if key in Plan.__struct_fields__}
+        return convert(common, Plan, "The plan")
+
+
+def changes(old: Snapshot, new: Snapshot) -> tuple[str, ...]:
+    """What differs, a line each."""
+    found = list(_changed_settings(old.settings, new.settings, ""))
+    if not found and old.settings_digest != new.settings_digest:
+        found.append("a value that is withheld here (a key, a variable or a local path) changed")
+    elif not found and old.file != new.file:
+        found.append("the file's comments or layout changed")
+    found += _changed_hashes("the input", old.inputs, new.inputs)
+    found += _changed_hashes("the rules of the arm", old.rules, new.rules)
+    for label in sorted(old.checkouts.keys() | new.checkouts.keys()):
+        before, after = old.checkouts.get(label), new.checkouts.get(label)
+        if _code(before) != _code(after):
+            found.append(f"the code in {label}: {checkout_state(before)} -> {checkout_state(after)}")
+    earlier = {cell.label: cell.identities["test"] for cell in old.cells}
+    if renewed := [
+        it.label for it in new.cells if earlier.get(it.label) not in (None, it.identities["test"])
+    ]:
+        found.append(f"any earlier episodes no longer count for {', '.join(renewed)}")
+    if not found and old.design != new.design:
+        found.append("the tasks or their scoring changed")
+    return tuple(found)
+
+
+def _code(checkout: Checkout | None) -> tuple[str, str | None] | None:
+    if checkout is None:
+        return None
+    return checkout.content, None if checkout.holds_study else checkout.commit
+
+
+def checkout_state(checkout: Checkout | None) -> str:
+    if checkout is None:
+        return "not under git"
+    return f"commit {checkout.commit[:12]}" + (" with uncommitted changes" if checkout.dirty else "")
+
+
+def _changed_hashes(what: str, old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
+    for label in sorted(old.keys() | new.keys()):
+        if old.get(label) != new.get(label):
+            how = "was added" if label not in old else "was removed" if label not in new else "changed"
+            yield f"{what} {label} {how}"
+
+
+def _changed_settings(old: Any, new: Any, place: str) -> Iterator[str]:
+    if old == new:
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _changed_settings(old.get(key), new.get(key), f"{place}.{key}" if place else key)
+    elif isinstance(old, list | None) and isinstance(new, list | None) and (old or new):
+        yield from _changed_list(old or [], new or [], place)
+    else:
+        yield f"{place}: {_shown(old)} -> {_shown(new)}"
+
+
+def _changed_list(old: list[Any], new: list[Any], place: str) -> Iterator[str]:
+    if len(old) == len(new):
+        for number, (before, after) in enumerate(zip(old, new, strict=True), 1):
+            yield from _changed_settings(before, after, f"{place} #{number}")
+        return
+    removed, added = [item for item in old if item not in new], [item for item in new if item not in old]
+    if removed:
+        yield f"{place}: removed {_shown(removed)}"
+    if added:
+        yield f"{place}: added {_shown(added)}"
+    if not removed and not added:
+        yield f"{place}: {_shown(old)} -> {_shown(new)}"
+
+
+def _shown(value: Any) -> str:
+    text = "not set" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"

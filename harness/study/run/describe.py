@@ -1,0 +1,62 @@
+"""What `run` would do, in words."""
+
+import tomllib
+from collections.abc import Iterator
+
+from memtoll.analyzer.document import numbers
+from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.load import Study
+from memtoll.harness.study.plan.lock import Revision, lock_in_force, read_lock
+from memtoll.harness.study.plan.privacy import Censor
+from memtoll.harness.study.plan.schema import Split
+from memtoll.harness.study.plan.snapshot import checkout_state
+from memtoll.harness.study.run import schedule
+from memtoll.harness.study.run.schedule import WHOLE, Shard
+from memtoll.harness.study.verdict.statements import statement
+from memtoll.proxy.store import Store
+
+
+def describe_run(study: Study, store: Store, split: Split, shard: Shard) -> Iterator[str]:
+    plan, snapshot = study.plan, study.snapshot
+    state = "locked" if lock_in_force(study) else "exploratory: not locked"
+    tasks = numbers.counted(len(study.tasks(split)), f"{split} task")
+    yield f"{plan.name} ({state})"
+    yield f"{numbers.counted(len(snapshot.cells), 'cell')}, {tasks}, {numbers.counted(plan.trials, 'trial')}"
+    yield from (f"Claim: {statement(claim, plan)}" for claim in plan.claims)
+    if snapshot.imported:
+        yield from (f"Reads {label}" for label in snapshot.inputs)
+        return
+    cap = "no cap on spend" if plan.max_spend is None else f"a cap of {numbers.usd(plan.max_spend)}"
+    share = "" if shard == WHOLE else f", of which shard {shard} gets its part"
+    yield f"{study.kind.parallel()} at a time{', coupled' * plan.couple}, with {cap}{share}"
+    units = schedule.full_run(study, split, shard)
+    work = list(schedule.left_to_do(units, read_ledger(store, plan.name), snapshot.scorers[split]))
+    left, planned = sum(len(it.tasks) for it in work), sum(len(unit.tasks) for unit in units)
+    yield f"\nTo run: {left:,} of {numbers.counted(planned, 'episode')}{', in this order' * bool(work)}"
+    for build in dict.fromkeys(it.unit.build for it in work if it.unit.build):
+        yield f"  {build.arm}: build its memory, unless that is done"
+    censor = Censor(tomllib.loads(study.text))
+    for it in work:
+        how = ", scored again" if it.earlier else ", resumed" if it.resumes else ""
+        yield f"  {it.unit.label}: {numbers.counted(len(it.tasks), 'task')}{how}"
+        if command := study.kind.describe(it.unit.cell.name, it.unit.trial, it.tasks):
+            yield f"    {censor.target(command)}"
+
+
+def describe_lock(study: Study, revision: Revision | None) -> Iterator[str]:
+    """What `lock_study` did."""
+    lock = read_lock(study.lock_file)
+    if not (lock and revision):
+        yield f"{study.lock_file} already holds this plan."
+        return
+    snapshot, before = revision.snapshot, numbers.counted(revision.episodes_before, "test episode")
+    if len(lock.revisions) > 1:
+        yield f"Recorded deviation {len(lock.revisions) - 1} in {study.lock_file}, after {before}:"
+        yield from (f"  {change}" for change in revision.changes or ["the plan itself is as it was"])
+        return
+    yield f"Locked plan {snapshot.design[:12]} in {study.lock_file}. Publish that file to pre-register it."
+    yield from (f"  claim: {statement(claim, study.plan)}" for claim in study.plan.claims)
+    yield from (f"  code in {label}: {checkout_state(it)}" for label, it in snapshot.checkouts.items())
+    if snapshot.imported or revision.episodes_before:
+        existing = "Its results" if snapshot.imported else before
+        yield f"{existing} existed before the lock, so this is no pre-registration. The report says so."

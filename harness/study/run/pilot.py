@@ -1,0 +1,157 @@
+"""What a few tasks say about the whole study: its cost, what it can detect, and faults in its design."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scipy.special import stdtrit
+
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.document import numbers
+from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Section, Table
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.stats import ALPHA, Interval
+from memtoll.analyzer.stats.power import detectable_gain
+from memtoll.harness.study.plan.history import names, read_ledger
+from memtoll.harness.study.plan.load import Study
+from memtoll.harness.study.plan.schema import Split
+from memtoll.harness.study.run.schedule import Unit
+from memtoll.harness.study.verdict.analysis import report_on
+from memtoll.harness.study.verdict.claims import NEEDS_TASK_COSTS
+from memtoll.proxy.store import Store
+
+# With this share of tasks harmed as well, a gain is harder to see.
+_SOME_HARM = 0.05
+
+
+@dataclass(frozen=True)
+class Projection:
+    usd: float
+    interval: Interval | None
+
+
+def project(costs: Sequence[float], tasks: int, trials: int) -> Projection:
+    """The cost of `trials` of each of `tasks`, from one trial each of a random few.
+
+    The interval is Student's for the episodes not yet seen, on the log scale because costs are skewed.
+    A few tasks say nothing of rare dear ones: on average one in `seen + 1` of the others costs more than any
+    seen. So the upper end lets that share cost twice as much.
+    """
+    seen, episodes = len(costs), tasks * trials
+    total = statistics.fmean(costs) * episodes
+    if seen < 2:
+        return Projection(total, None)
+    error = statistics.stdev(costs) * math.sqrt(episodes**2 / seen - episodes) / (total or 1)
+    factor = math.exp(float(stdtrit(seen - 1, 1 - ALPHA / 2)) * error)
+    dearer = total * (1 - seen / tasks) / (seen + 1)
+    return Projection(total, (max(total / factor, math.fsum(costs)), total * factor + dearer))
+
+
+def _projection(study: Study, split: Split, report: Report) -> Projection | None:
+    """What will be spent. Coupled calls, judges and builds scale as they did in the pilot."""
+    cells, tasks = report.cells, len(study.tasks(split))
+    if len(cells) < len(study.snapshot.cells) or report.spending.unknown_cost:
+        return None
+    per_task = [cell.cost_per_task_usd for cell in cells if cell.cost_per_task_usd is not None]
+    if len(per_task) < len(cells):
+        return None
+    by_task = [
+        {it.task: it.cost_usd for it in cell.task_results if it.cost_usd is not None} for cell in cells
+    ]
+    shared = sorted(set.intersection(*map(set, by_task)))
+    costs = [math.fsum(cell[task] for cell in by_task) for task in shared] or [math.fsum(per_task)]
+    arms = project(costs, tasks, study.plan.trials)
+    spending = report.spending
+    # Calls that name no task are in a cell's cost, but in no task's.
+    scale = math.fsum(per_task) / statistics.fmean(costs) if any(costs) else 1.0
+    if spending.arms_usd:
+        scale *= 1 + ((spending.judge_usd or 0) - (spending.coupled_usd or 0)) / spending.arms_usd
+    once = spending.build_usd or 0
+    bounds = arms.interval and (arms.interval[0] * scale + once, arms.interval[1] * scale + once)
+    return Projection(arms.usd * scale + once, bounds)
+
+
+def _cost_sentences(study: Study, split: Split, report: Report, projection: Projection | None) -> list[str]:
+    episodes = len(study.snapshot.cells) * len(study.tasks(split)) * study.plan.trials
+    if projection is None:
+        return [
+            "The full cost cannot be projected: a cell is unfinished, or some calls have no usage or no "
+            "price. For a model that is not listed, give the plan a `price`."
+        ]
+    bounds = " to ".join(map(numbers.usd, projection.interval or ()))
+    said = [
+        f"The pilot has spent {numbers.usd(report.spending.spent_usd)}. The full study of {episodes:,} "
+        f"episodes is projected to cost {numbers.usd(projection.usd)}"
+        + (f" (95% interval {bounds})." if bounds else f". {NEEDS_TASK_COSTS}")
+    ]
+    if (cap := study.plan.max_spend) is not None:
+        highest = projection.interval[1] if projection.interval else projection.usd
+        fit = "is over" if projection.usd > cap else "may pass" if highest > cap else "is within"
+        said.append(f"That {fit} the cap of {numbers.usd(cap)}.")
+    if growing := sorted({cell.arm for cell in study.snapshot.cells if cell.carries_over}):
+        said.append(
+            f"Memory carries over in {', '.join(growing)}, so later tasks may cost more than these did, "
+            "and their pilot episodes do not count toward the full run."
+        )
+    return said
+
+
+def _power_sentence(tasks: int, trials: int) -> str:
+    harmless, harmful = (detectable_gain(tasks, harm) for harm in (0.0, _SOME_HARM))
+    if harmless is None:
+        return (
+            f"With {numbers.counted(tasks, 'task')}, the study cannot detect a gain of any size. Add tasks."
+        )
+    otherwise = f", and {numbers.points(harmful)} if {_SOME_HARM:.0%} are" if harmful is not None else ""
+    return (
+        f"With {tasks:,} tasks, the study can detect a gain of {numbers.points(harmless)} points if no "
+        f"task is harmed{otherwise} (80% power, one comparison). "
+        + ("More trials lower that somewhat." if trials > 1 else "")
+    ).strip()
+
+
+def _cells_table(report: Report) -> Table:
+    titles = ("Passed", "Input tokens", "Output tokens", "Cost per task")
+    rows = tuple(
+        (
+            cell.label,
+            f"{cell.passed} of {cell.tasks}",
+            numbers.count(cell.input_tokens),
+            numbers.count(cell.output_tokens),
+            numbers.usd(cell.cost_per_task_usd),
+        )
+        for cell in report.cells
+    )
+    return Table((Column("Cell"), *(Column(title, numeric=True) for title in titles)), rows)
+
+
+def _audit(report: Report) -> list[Block]:
+    items = tuple(
+        Item(f"{finding.code}: {finding.message}", (*finding.evidence, finding.advice), finding.severity)
+        for finding in report.findings
+    )
+    blocks: list[Block] = [Bullets(items) if items else Paragraph("The audit found nothing.")]
+    if skipped := "; ".join(f"{check.code} ({check.reason})" for check in report.checks_not_run):
+        blocks.append(Paragraph(f"Could not run: {skipped}.", aside=True))
+    return blocks
+
+
+def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Unit]) -> list[Section]:
+    """What the pilot of `units` showed, if any of it has been scored."""
+    runs = read_ledger(store, study.plan.name).of({unit.identity for unit in units})
+    runs = [run for run in runs if run.labels.trial == 1]
+    if not any(run.scorings for run in runs):
+        return []
+    with connect(store, prices=study.prices) as db:
+        report = report_on(db, study.snapshot, split, names(runs))
+    said = _cost_sentences(study, split, report, _projection(study, split, report))
+    if report.stand_in:
+        said.insert(0, "These answers came from a stand-in, not from a language model.")
+    power = _power_sentence(len(study.tasks(split)), study.plan.trials)
+    return [
+        Section(
+            "pilot", "Cost and power", (_cells_table(report), Paragraph(" ".join(said)), Paragraph(power))
+        ),
+        Section("audit", "Audit", tuple(_audit(report))),
+    ]

@@ -1,0 +1,202 @@
+"""From a database and a snapshot to a study's report and verdict.
+
+It reads neither the study's files nor the clock, so `verify` gets the same answer from a bundle. Nothing in
+the answer depends on how the work was split into runs or shards.
+"""
+
+import json
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from duckdb import DuckDBPyConnection
+from msgspec.structs import replace
+
+from memtoll.analyzer.db.scope import narrow
+from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.options import ReportOptions, SideTable
+from memtoll.harness.study.plan.history import Labels
+from memtoll.harness.study.plan.kind import kind_named
+from memtoll.harness.study.plan.lock import Lock
+from memtoll.harness.study.plan.schema import Plan, Split
+from memtoll.harness.study.plan.snapshot import Snapshot
+from memtoll.harness.study.plan.validate import levels_at, strata_named
+from memtoll.harness.study.verdict import claims, wording
+from memtoll.harness.study.verdict.model import Deviation, Registration, Unfinished, Verdict, overall
+from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.errors import InputError
+
+
+@dataclass(frozen=True)
+class Analysed:
+    report: Report
+    verdict: Verdict
+    runs: tuple[str, ...]
+    """Those that the report is about."""
+
+    def as_json(self) -> dict[str, Any]:
+        """What `report --format json` gives, with the verdict under `study`."""
+        return {**msgspec.to_builtins(self.report), "study": msgspec.to_builtins(self.verdict)}
+
+
+@dataclass(frozen=True)
+class _Run:
+    name: str
+    labels: Labels
+    spent_usd: float | None
+    cost_unknown: bool
+    has_work: bool
+    episodes: frozenset[tuple[str, int]]
+    scored_at: float
+
+
+class NoResults(InputError):
+    def __init__(self, study: str, split: Split) -> None:
+        super().__init__(
+            f"The store holds no {split} results of the study {study!r} under this plan. "
+            "Run it with `memtoll study run`, or name the store that it ran in with --store."
+        )
+
+
+def _history(db: DuckDBPyConnection, study: str) -> list[_Run]:
+    rows = db.sql("""
+        SELECT run, labels, spent_usd, cost_unknown, calls + outcomes > 0, tasks, trials, scored_at
+        FROM runs
+        LEFT JOIN (
+            SELECT run, list(task) AS tasks, list(trial) AS trials, epoch(max(scored_at)) AS scored_at
+            FROM outcomes WHERE NOT is_void GROUP BY run
+        ) USING (run)
+        ORDER BY started_at, run
+    """).fetchall()
+    return [
+        _Run(
+            name,
+            labels,
+            spent,
+            unknown,
+            worked,
+            frozenset(zip(tasks or (), trials or (), strict=True)),
+            at or 0,
+        )
+        for name, text, spent, unknown, worked, tasks, trials, at in rows
+        if (labels := Labels.from_tape(json.loads(text))) and labels.study == study
+    ]
+
+
+def report_on(db: DuckDBPyConnection, snapshot: Snapshot, split: Split, runs: Collection[str]) -> Report:
+    """The report of some runs, with the plan's options. `db` must show the whole store, and is narrowed."""
+    plan, tasks = snapshot.plan(), snapshot.tasks[split]
+    narrow(db, runs, None, tasks=tasks)
+    attributes = tuple(sorted({name for values in tasks.values() for name in values}))
+    rows = tuple({**values, "task": task} for task, values in tasks.items())
+    primary = plan.analysis.primary
+    options = ReportOptions(
+        baseline=plan.baseline,
+        metric=plan.analysis.metric,
+        score_range=plan.analysis.score_range,
+        pass_mark=plan.analysis.pass_mark,
+        by=strata_named(plan),
+        side_tables=(SideTable("the plan", ("task", *attributes), rows, key="task"),) if attributes else (),
+        cluster=plan.analysis.cluster,
+        seed=plan.seed,
+        margin=plan.analysis.margin,
+        primary=CellName(primary.arm, levels_at(plan, primary.at)[0]) if primary else None,
+        uses=plan.analysis.uses,
+        title=plan.question or plan.name,
+        partial=True,
+    )
+    return build_report(db, options)
+
+
+def analyse(db: DuckDBPyConnection, snapshot: Snapshot, lock: Lock | None, split: Split) -> Analysed:
+    """`db` must show the whole store, and is left narrowed to the runs reported."""
+    plan = snapshot.plan()
+    history = _history(db, plan.name)
+    identities = {cell.identities[split] for cell in snapshot.cells}
+    current = [
+        run for run in history if run.labels.identity in identities and run.labels.trial <= plan.trials
+    ]
+    if not any(run.episodes for run in current):
+        raise NoResults(plan.name, split)
+    runs = tuple(run.name for run in current)
+    report = report_on(db, snapshot, split, runs)
+    unfinished = _unfinished(snapshot, plan, split, current)
+    results = claims.Results(plan, snapshot.cells, report, {waiting.cell.label for waiting in unfinished})
+    judged = tuple(claims.judge(claim, results) for claim in plan.claims)
+    models = db.sql(
+        "SELECT DISTINCT model FROM calls WHERE counted AND purpose = 'task' ORDER BY 1"
+    ).fetchall()
+    before = _episodes_before(lock, history)
+    tested = {run.labels.plan for run in history if run.labels.split == "test" and run.has_work}
+    lower_bound = any(run.cost_unknown for run in history)
+    spent = math.fsum(run.spent_usd or 0 for run in history)
+    verdict = Verdict(
+        study=plan.name,
+        split=split,
+        verdict=overall([claim.status for claim in judged]),
+        claims=judged,
+        scope=wording.scope(snapshot, split, report, [model for (model,) in models if model]),
+        registration=_registration(snapshot, before),
+        episodes_before_lock=before[0] if before else 0,
+        deviations=tuple(
+            Deviation(reason=revision.reason or "", changes=revision.changes, episodes_before=episodes)
+            for revision, episodes in zip(lock.revisions[1:] if lock else (), before[1:], strict=True)
+        ),
+        planned_episodes=len(snapshot.cells) * len(snapshot.tasks[split]) * plan.trials,
+        unfinished=unfinished,
+        test_runs_under_changed_plan=0 if snapshot.imported else max(len(tested) - 1, 0),
+        spent_usd=None if lower_bound and not spent else round(spent, 12),
+        spend_is_lower_bound=lower_bound,
+        max_spend=plan.max_spend,
+    )
+    notes = (*report.notes, *wording.notes(verdict, snapshot), *_rebuilt(current, history))
+    sections = (*wording.sections(verdict, snapshot), *kind_named(plan.kind).sections(db))
+    return Analysed(replace(report, notes=notes, sections=sections), verdict, runs)
+
+
+def _unfinished(snapshot: Snapshot, plan: Plan, split: Split, runs: Sequence[_Run]) -> tuple[Unfinished, ...]:
+    planned = {(task, trial) for task in snapshot.tasks[split] for trial in range(1, plan.trials + 1)}
+    found = []
+    for cell in snapshot.cells:
+        own = [run for run in runs if run.labels.identity == cell.identities[split]]
+        own.sort(key=lambda run: run.scored_at)
+        scorers = {episode: run.labels.scorer for run in own for episode in run.episodes}
+        left = sum(scorers.get(episode) != snapshot.scorers[split] for episode in planned)
+        # A task that an existing file lacks is missing for good, which the report shows.
+        if left and not (snapshot.imported and scorers):
+            found.append(Unfinished(cell=cell.name, episodes=left))
+    return tuple(found)
+
+
+def _episodes_before(lock: Lock | None, history: Sequence[_Run]) -> list[int]:
+    """For each revision, the test episodes that were run before it, in its own store or in a merged one."""
+    revisions = lock.revisions if lock else ()
+    counts = []
+    for position, revision in enumerate(revisions):
+        since = {later.id for later in revisions[position:]}
+        earlier = (run for run in history if run.labels.split == "test" and run.labels.lock not in since)
+        episodes = {(run.labels.identity, episode) for run in earlier for episode in run.episodes}
+        counts.append(max(revision.episodes_before, len(episodes)))
+    return counts
+
+
+def _registration(snapshot: Snapshot, episodes_before: Sequence[int]) -> Registration:
+    if not episodes_before:
+        return "exploratory"
+    return "locked-after-results" if snapshot.imported or episodes_before[0] else "locked"
+
+
+def _rebuilt(current: Sequence[_Run], history: Sequence[_Run]) -> list[str]:
+    """Stores that could not see each other may each have built the same memory."""
+    used: dict[str, set[str]] = {}
+    identity_of = {run.name: run.labels.identity for run in history}
+    for run in current:
+        if run.labels.memory in identity_of:
+            used.setdefault(identity_of[run.labels.memory], set()).add(run.labels.memory)
+    copies = max(map(len, used.values()), default=1)
+    if copies == 1:
+        return []
+    return [f"A memory was built and paid for {copies} times, in separate stores, and the copies may differ."]

@@ -1,0 +1,36 @@
+"""Putting a study's existing results on the tape."""
+
+from msgspec.structs import replace
+
+from memtoll.analyzer.cli import note
+from memtoll.harness.study.kinds.results import Results
+from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.load import Study
+from memtoll.harness.study.plan.lock import run_labels
+from memtoll.proxy.common.cell import new_run_name
+from memtoll.proxy.store import Store
+from memtoll.proxy.store.records import RunStart, Scoring
+from memtoll.proxy.store.writer import Tape
+
+
+def import_results(study: Study, store: Store) -> int:
+    """The number of outcomes that were new. For any other kind of study, this does nothing."""
+    if not isinstance(kind := study.kind, Results):
+        return 0
+    labels, imported = run_labels(study, "test", "run"), 0
+    store.create()
+    with store.lock("import"):
+        ledger = read_ledger(store, study.plan.name)
+        for cell in study.snapshot.cells:
+            identity, outcomes = cell.identities["test"], kind.outcomes(cell.name)
+            if not outcomes or ledger.scored(identity):
+                continue
+            run, own = new_run_name(cell.arm, cell.factors), replace(labels, identity=identity).on_tape()
+            with Tape(store, RunStart(run=run, arm=cell.arm, factors=cell.factors, labels=own)) as tape:
+                tape.append(
+                    Scoring(run=run, arm=cell.arm, factors=cell.factors, outcomes=outcomes, source="study")
+                )
+            imported += len(outcomes)
+    for remark in kind.remarks() if imported else ():
+        note(f"Warning: {remark}")
+    return imported

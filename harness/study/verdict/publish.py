@@ -1,0 +1,55 @@
+"""A study's reports, remade from the store without running anything."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.render import render
+from memtoll.analyzer.report.model import Report
+from memtoll.harness.study.plan.load import Study
+from memtoll.harness.study.plan.lock import lock_in_force
+from memtoll.harness.study.plan.schema import Split
+from memtoll.harness.study.verdict.analysis import Analysed, NoResults, analyse
+from memtoll.harness.study.verdict.import_results import import_results
+from memtoll.harness.study.verdict.model import Verdict
+from memtoll.proxy.common.files import write_json, write_text
+from memtoll.proxy.store import Store
+
+HTML, MARKDOWN, JSON, VERDICT = "report.html", "report.md", "report.json", "verdict.json"
+
+
+@dataclass(frozen=True)
+class Published:
+    report: Report
+    verdict: Verdict
+    runs: tuple[str, ...]
+    """Those that the report is about, for `connect`."""
+    folder: Path
+
+    @property
+    def html(self) -> Path:
+        return self.folder / HTML
+
+
+def write_reports(folder: Path, analysed: Analysed, db: DuckDBPyConnection | None) -> None:
+    """`db` supplies the transcripts of the HTML page."""
+    write_json(folder / VERDICT, analysed.verdict)
+    write_json(folder / JSON, analysed.as_json())
+    write_text(folder / MARKDOWN, render(analysed.report, "markdown"))
+    write_text(folder / HTML, render(analysed.report, "html", db))
+
+
+def publish(study: Study, store: Store, split: Split = "test") -> Published:
+    """Write every form of the report into the study's output folder."""
+    study.tasks(split)
+    lock = lock_in_force(study)
+    import_results(study, store)
+    if not store.segments():
+        raise NoResults(study.plan.name, split)
+    folder = study.output if split == "test" else study.output / split
+    with connect(store, prices=study.prices) as db:
+        analysed = analyse(db, study.snapshot, lock, split)
+        write_reports(folder, analysed, db)
+    return Published(analysed.report, analysed.verdict, analysed.runs, folder)

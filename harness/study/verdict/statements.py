@@ -1,0 +1,73 @@
+"""Claims and their evidence, in words."""
+
+from memtoll.analyzer.document import numbers
+from memtoll.harness.study.plan.schema import (
+    Claim,
+    CostWithin,
+    Gain,
+    GainShrinks,
+    HarmUnder,
+    HurtsAndHelps,
+    Plan,
+    SomeArmBelow,
+    as_text,
+    as_texts,
+)
+from memtoll.harness.study.plan.validate import ends_of
+from memtoll.harness.study.verdict.model import Evidence
+
+
+def statement(claim: Claim, plan: Plan) -> str:
+    places = [f"{name}={value}" for name, value in as_texts(claim.at).items()]
+    along = claim.factor if isinstance(claim, GainShrinks) else None
+    each = "some" if isinstance(claim, SomeArmBelow) else "every"
+    free = (name for name, values in plan.factors.items() if len(values) > 1 and name not in claim.at)
+    places += [f"{each} {name}" for name in free if name != along]
+    return _assertion(claim, plan) + (f" at {' and '.join(places)}" if places else "")
+
+
+def _assertion(claim: Claim, plan: Plan) -> str:
+    match claim:
+        case Gain():
+            amount = f" at least {100 * claim.at_least:g} points" if claim.at_least else ""
+            return f"{claim.arm} gains{amount} over {plan.baseline}"
+        case GainShrinks():
+            start, end = ends_of(claim, plan)
+            return f"the gain of {claim.arm} shrinks from {claim.factor}={start} to {claim.factor}={end}"
+        case SomeArmBelow():
+            who = f"one of {', '.join(claim.arms)}" if claim.arms else "some arm"
+            return f"{who} falls below {plan.baseline}"
+        case HurtsAndHelps():
+            return (
+                f"{claim.arm} hurts where {claim.by} is {as_text(claim.hurts)} "
+                f"and helps where it is {as_text(claim.helps)}"
+            )
+        case HarmUnder():
+            among = "" if claim.group is None else f" whose {claim.by} is {as_text(claim.group)}"
+            return f"{claim.arm} harms under {100 * claim.rate:g}% of the tasks{among}"
+        case CostWithin():
+            return (
+                f"{claim.arm} costs at most {claim.ratio:g} times {plan.baseline} "
+                f"and loses at most {100 * claim.margin:g} points"
+            )
+
+
+def evidence_line(figure: Evidence) -> str:
+    if figure.measure == "harm":
+        value = f"harmed {round(figure.estimate * figure.tasks)}, or {numbers.percent(figure.estimate)}"
+        bounds = numbers.percent_range(figure.interval)
+    elif figure.measure == "cost-ratio":
+        value = f"{figure.estimate:.2f} times the cost"
+        bounds = " to ".join(f"{bound:.2f}" for bound in figure.interval or ())
+    else:
+        name = "gain" if figure.measure == "gain" else "change of gain"
+        value, bounds = (
+            f"{name} {numbers.points(figure.estimate)} points",
+            numbers.points_range(figure.interval),
+        )
+    where = ", ".join(
+        [figure.cell.label, *filter(None, [figure.group]), numbers.counted(figure.tasks, "task")]
+    )
+    interval = f" (95% interval {bounds})" if figure.interval else ""
+    p = "" if figure.p is None else f", {numbers.p_clause(figure.p)}"
+    return f"{where}: {value}{interval}{p}"

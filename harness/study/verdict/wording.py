@@ -1,0 +1,126 @@
+"""What a study adds to its report, in words."""
+
+from collections.abc import Iterator, Sequence
+
+from memtoll.analyzer.document import numbers
+from memtoll.analyzer.document.blocks import Block, Bullets, Item, Paragraph, Section
+from memtoll.analyzer.report.model import Report
+from memtoll.harness.study.plan.schema import Split, as_text
+from memtoll.harness.study.plan.snapshot import Snapshot
+from memtoll.harness.study.verdict.model import ClaimResult, Verdict
+from memtoll.harness.study.verdict.statements import evidence_line
+
+_MEANINGS = {
+    "SUPPORTED": "Every claim is supported.",
+    "PARTIAL": "The claims are neither all supported nor all refuted.",
+    "NOT_SUPPORTED": "No claim holds, even in direction.",
+    "NOT_RUN": "No claim can be judged yet.",
+}
+_LEGEND = (
+    "SUPPORTED: the test or the 95% bound clears the claim's threshold, with Holm's correction for a claim "
+    "about some arm. DIRECTION_ONLY: only the estimate does."
+)
+
+
+def scope(snapshot: Snapshot, split: Split, report: Report, models: Sequence[str]) -> str:
+    plan = snapshot.plan()
+    trials = max((cell.trials for cell in report.cells), default=0) if snapshot.imported else plan.trials
+    tasks = numbers.counted(len(snapshot.tasks[split]), "tuning task" if split == "dev" else "task")
+    parts = [f"{tasks} with {numbers.counted(trials, 'trial')} each"]
+    parts += [f"{name} {', '.join(map(as_text, values))}" for name, values in plan.factors.items()]
+    if report.stand_in:
+        parts.append("a stand-in model, not a language model")
+    elif models:
+        parts.append(f"the model {', '.join(models)}, as the gateway names it")
+    elif plan.model:
+        parts.append(f"the model {plan.model}, as the plan names it")
+    return f"The verdict holds for {'; '.join(parts)}. {plan.scope}".strip()
+
+
+def registration(verdict: Verdict, snapshot: Snapshot) -> str:
+    if verdict.registration == "exploratory":
+        return "This study is exploratory: its plan was not locked."
+    if verdict.registration == "locked":
+        return "The plan was locked before any test result was recorded."
+    existed = (
+        "its results" if snapshot.imported else numbers.counted(verdict.episodes_before_lock, "test episode")
+    )
+    return f"The plan was locked after {existed} existed, so it is not a pre-registration."
+
+
+def notes(verdict: Verdict, snapshot: Snapshot) -> Iterator[str]:
+    """What a reader must know before the figures."""
+    if verdict.split == "dev":
+        yield "These are the tuning tasks. Only the test tasks give the study's verdict."
+    if verdict.registration != "locked":
+        yield registration(verdict, snapshot)
+    if verdict.deviations:
+        yield f"The study has {numbers.counted(len(verdict.deviations), 'deviation')} from its locked plan."
+    if changed := verdict.test_runs_under_changed_plan:
+        yield (
+            f"The test tasks were run again under a changed plan {numbers.counted(changed, 'time')}. "
+            "Each such look makes a lucky result more likely."
+        )
+    if left := sum(waiting.episodes for waiting in verdict.unfinished):
+        yield f"The study is unfinished: {left:,} of {verdict.planned_episodes:,} episodes are still to run."
+    growing = dict.fromkeys(cell.arm for cell in snapshot.cells if cell.carries_over)
+    if growing and not snapshot.plan().analysis.cluster:
+        yield (
+            f"Memory carried over between tasks in {', '.join(growing)}, so the tasks are not independent. "
+            "The intervals and tests there are descriptive, and may be too narrow."
+        )
+    yield from snapshot.cautions
+
+
+def claim_item(claim: ClaimResult) -> Item:
+    text = f"{claim.name} ({claim.statement})" if claim.name else claim.statement
+    details = (*map(evidence_line, claim.evidence), *filter(None, [claim.remark]))
+    return Item(text, details, label=claim.status)
+
+
+def deviation_items(verdict: Verdict) -> tuple[Item, ...]:
+    return tuple(
+        Item(
+            f"{deviation.reason} (after {numbers.counted(deviation.episodes_before, 'test episode')})",
+            deviation.changes,
+            label=f"Deviation {number}",
+        )
+        for number, deviation in enumerate(verdict.deviations, 1)
+    )
+
+
+def spending(verdict: Verdict) -> str:
+    spent = numbers.usd(verdict.spent_usd, at_least=verdict.spend_is_lower_bound)
+    cap = "" if verdict.max_spend is None else f" The cap is {numbers.usd(verdict.max_spend)}."
+    return f"Spent on the study, with any pilots, builds, tuning and earlier plans: {spent}.{cap}"
+
+
+def verdict_section(verdict: Verdict) -> Section:
+    if verdict.verdict is None:
+        blocks: tuple[Block, ...] = (Paragraph("The plan makes no claim, so there is no verdict."),)
+    else:
+        blocks = (
+            Paragraph(f"Verdict: {verdict.verdict}. {_MEANINGS[verdict.verdict]} {verdict.scope}"),
+            Bullets(tuple(map(claim_item, verdict.claims))),
+            Paragraph(_LEGEND, aside=True),
+        )
+    return Section("claims", "Claims", blocks, leading=True)
+
+
+def plan_section(verdict: Verdict, snapshot: Snapshot) -> Section:
+    blocks: list[Block] = [Paragraph(registration(verdict, snapshot))]
+    if verdict.deviations:
+        blocks.append(Bullets(deviation_items(verdict)))
+    if verdict.unfinished:
+        left = (f"{it.cell.label}: {numbers.counted(it.episodes, 'episode')}" for it in verdict.unfinished)
+        blocks.append(Bullets((Item("Unfinished cells", tuple(left)),)))
+    if not snapshot.imported:
+        changed = verdict.test_runs_under_changed_plan
+        blocks.append(
+            Paragraph(f"Runs of the test tasks under a changed plan: {changed}. {spending(verdict)}")
+        )
+    return Section("plan", "Plan and deviations", tuple(blocks))
+
+
+def sections(verdict: Verdict, snapshot: Snapshot) -> tuple[Section, ...]:
+    return verdict_section(verdict), plan_section(verdict, snapshot)

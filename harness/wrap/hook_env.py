@@ -1,0 +1,64 @@
+"""memtoll's side of the Python hook: the variables that start it, and the journal that it leaves."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.server.tag_parser import MAX_TAG_LENGTH
+from memtoll.proxy.wire import classify
+
+HOOK_FOLDER = Path(__file__).parent.with_name("hook")
+HOOK_OFF = {"MEMTOLL_HOOK": ""}
+
+
+def hook_environment(
+    environment: Mapping[str, str],
+    proxy_url: str,
+    prefix: str,
+    hosts: Iterable[str],
+    rules: Rules,
+    journal: Path,
+) -> dict[str, str]:
+    """The variables to set on top of `environment`. `hook/_memtoll_hook/settings.py` reads them."""
+    journal.touch()
+    settings = {
+        "proxy": proxy_url,
+        "prefix": prefix,
+        "hosts": sorted(hosts),
+        "tasks": [(rule.site, rule.local) for rule in rules.task],
+        "max_task_length": MAX_TAG_LENGTH,
+    }
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(HOOK_FOLDER), environment.get("PYTHONPATH")])),
+        "MEMTOLL_HOOK": json.dumps(settings),
+        "MEMTOLL_HOOK_JOURNAL": str(journal),
+        "MEMTOLL_HOOK_ORIGIN": "",
+    }
+
+
+@dataclass(frozen=True)
+class Journal:
+    hooked: bool = False
+    """Whether any process patched an HTTP client."""
+    uncaptured: dict[str, int] = field(default_factory=dict)
+    faults: tuple[str, ...] = ()
+
+
+def read_journal(path: Path) -> Journal:
+    if not path.exists():
+        return Journal()
+    with path.open(encoding="utf-8", errors="replace") as lines:
+        entries = Counter(line.rstrip("\n").partition(" ")[::2] for line in lines)
+    return Journal(
+        hooked=any(kind == "patched" for kind, _ in entries),
+        uncaptured={
+            place: count
+            for (kind, place), count in sorted(entries.items())
+            if kind == "passed" and classify("POST", "/" + place.partition("/")[2]) != "other"
+        },
+        faults=tuple(text for kind, text in entries if kind == "fault"),
+    )

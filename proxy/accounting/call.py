@@ -1,0 +1,117 @@
+"""The one way to understand a recorded call. Sync, the spend cap and the live display all use it."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from memtoll.proxy.accounting.tokens import content_tokens, count_tokens, prompt_tokens
+from memtoll.proxy.accounting.user_prices import Price, Prices
+from memtoll.proxy.store.records import Call
+from memtoll.proxy.wire import MAX_BODY_BYTES, classify, decode_body, parse_request, parse_response
+from memtoll.proxy.wire.apis import is_upkeep
+from memtoll.proxy.wire.types import Api, Request, Response, Usage
+from memtoll.proxy.wire.usage import as_usd
+
+UsageSource = Literal["reported", "estimated", "unknown"]
+
+_NO_USAGE = Usage(input_tokens=0, output_tokens=0)
+_STILL_RUNNING = ("queued", "in_progress")
+
+
+class Reading(Struct, frozen=True):
+    api: Api
+    request: Request
+    response: Response
+    model: str | None
+    """As the response reports it, else as it was sent."""
+    usage: Usage | None
+    usage_source: UsageSource
+    billable: bool
+    """A model ran, or may have. With no `usage`, the call's cost is unknown; if not billable, it is 0."""
+
+
+def read_call(call: Call) -> Reading:
+    api = classify(call.method, call.path)
+    upkeep = is_upkeep(call.method, call.path)
+    if upkeep and call.status < 400:
+        return _no_model_call(Response(outcome="truncated" if call.fault else "ok"))
+    headers = dict(call.response_headers)
+    response = _read_response(call, api, headers)
+    if api == "other":
+        if upkeep or not (response.usage or (response.reply and response.shape != "generic")):
+            return _no_model_call(Response(outcome=response.outcome, error=response.error))
+        api = response.shape
+    request = _read_request(call, api)
+    billable = response.usage is not None or _may_have_run(call)
+    usage, source = _usage(api, request, response) if billable else (None, "unknown")
+    if usage and usage.billed_usd is None and (billed := _billed_by_header(headers)):
+        usage = replace(usage, billed_usd=billed)
+    return Reading(api, request, response, response.model or request.model, usage, source, billable)
+
+
+def _no_model_call(response: Response) -> Reading:
+    return Reading("other", Request(), response, None, None, "unknown", False)
+
+
+def _decoded(body: bytes, encoding: str | None) -> bytes:
+    return decode_body(body, encoding, max(MAX_BODY_BYTES, len(body))) if encoding else body
+
+
+def _read_request(call: Call, api: Api) -> Request:
+    try:
+        body = _decoded(call.request, dict(call.request_headers).get("content-encoding"))
+    except ValueError:
+        body = b""
+    return parse_request(api, call.path, body, call.changes)
+
+
+def _read_response(call: Call, api: Api, headers: dict[str, str]) -> Response:
+    try:
+        body = _decoded(call.response, headers.get("content-encoding"))
+    except ValueError as error:
+        return Response(outcome="error", error=f"The response cannot be read: {error}.")
+    return parse_response(api, call.status, headers.get("content-type"), body, call.fault)
+
+
+def _may_have_run(call: Call) -> bool:
+    """An error status from the upstream is a refusal. A reset or a timeout leaves the question open."""
+    if call.origin in ("miss", "refused") or call.fault == "unreachable":
+        return False
+    return call.status < 300 or (call.fault is not None and call.status >= 500)
+
+
+def _usage(api: Api, request: Request, response: Response) -> tuple[Usage | None, UsageSource]:
+    """What was reported, with an estimate for each side that is missing. Never a made-up 0."""
+    usage = response.usage or _NO_USAGE
+    spoke = response.reply is not None or response.unshown != ""
+    if api == "embeddings" and usage.output_tokens:
+        usage = replace(usage, output_tokens=0, input_tokens=usage.input_tokens or usage.output_tokens)
+    lacks_input = usage.input_tokens == 0
+    lacks_output = spoke and not ((usage.output_tokens or usage.states_no_output) and response.usage_is_final)
+    if spoke and not lacks_output and usage.states_no_output:  # the gateway's word stands, but is doubted
+        usage = replace(usage, inconsistent=True)
+    if not lacks_input and not lacks_output:
+        return usage, "reported" if response.usage_is_final else "estimated"
+    if lacks_input:
+        answered = spoke or (response.outcome == "ok" and response.finish_reason not in _STILL_RUNNING)
+        if not (answered or usage.output_tokens) or not request.messages or request.hidden_context:
+            return None, "unknown"
+        usage = replace(usage, input_tokens=max(prompt_tokens(api, request.messages), 1))
+    if lacks_output:
+        seen = count_tokens(response.unshown) + (content_tokens(response.reply) if response.reply else 0)
+        usage = replace(usage, output_tokens=max(usage.output_tokens, seen))
+    return usage, "estimated"
+
+
+def _billed_by_header(headers: dict[str, str]) -> float | None:
+    stated = headers.get("x-litellm-response-cost")
+    try:
+        return as_usd(float(stated)) if stated else None
+    except ValueError:
+        return None
+
+
+def price_of(call: Call, reading: Reading, prices: Prices) -> Price | None:
+    tier = reading.response.service_tier
+    return prices.find(reading.model, reading.request.model, call.upstream, call.at, tier)

@@ -1,0 +1,147 @@
+"""Prices from the list that genai-prices installs. It is never updated over the network.
+
+The library matches many names by their beginning, which would price `claude-3-haiku-mine` as
+`claude-3-haiku`. So its match counts only if the name adds no more than a namespace and a snapshot's date.
+"""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from genai_prices import types
+from genai_prices.data import providers
+from genai_prices.data_snapshot import find_provider_by_id
+
+from memtoll.proxy.accounting.price import Price, Rates, resolved_rates
+
+_NAMESPACE = re.compile(r"^(?:.*/)?(?:(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|openai|qwen|google)\.)?")
+_SNAPSHOT = re.compile(
+    r"(?:[-@](?:20\d\d-?\d\d-?\d\d|\d\d-\d\d|\d\d-20\d\d|\d{4}|00\d|latest|preview|exp|default)"
+    r"|-v\d(?::\d+|(?=@))|(?<=\d)-v1){0,4}[-@]?$"
+)
+_FINE_TUNE_OWNER = re.compile(r"^(ft:[^:]+):.*|(?<=\.ft)-\w*$")
+_MAX_NAME_CHARACTERS = 300
+_STANDARD_TIERS = (None, "default", "standard", "auto", "on_demand")
+
+_Listed = tuple[types.Provider, types.ModelInfo]
+
+
+def listed_price(
+    model: str | None, request_model: str | None, upstream: str | None, at: float, service_tier: str | None
+) -> Price | None:
+    """The price in force at the time `at`."""
+    tier = None if service_tier in _STANDARD_TIERS else service_tier
+    return _price_in_minute(model, request_model, upstream, int(at // 60), tier)
+
+
+@lru_cache(maxsize=1024)
+def _price_in_minute(
+    model: str | None, request_model: str | None, upstream: str | None, minute: int, tier: str | None
+) -> Price | None:
+    listed = _look_up(model or request_model or "", upstream)
+    if listed is None and model and request_model and _words(model) == _words(request_model):
+        listed = _look_up(request_model, upstream)  # a snapshot newer than the list, served for its alias
+    return price_of(*listed, datetime.fromtimestamp(minute * 60, UTC), tier) if listed else None
+
+
+@lru_cache(maxsize=1024)
+def _look_up(model: str, upstream: str | None) -> _Listed | None:
+    if len(model) > _MAX_NAME_CHARACTERS:
+        return None
+    model = model.lower().removeprefix("models/")
+    hosts = [(provider, model) for provider in providers if re.match(provider.api_pattern, upstream or "")]
+    for provider, name in hosts or _makers(model):
+        row = provider.find_model(name, all_providers=providers)
+        # That its maker serves a model for nothing does not mean that another gateway does.
+        if row and _is_called(row, name) and (hosts or row.prices != types.ModelPrice()):
+            return provider, row
+    return None
+
+
+def _makers(name: str) -> Iterator[tuple[types.Provider, str]]:
+    """For a gateway with no list of its own: who may have made the model, and what they call it."""
+    prefix, _, rest = name.partition("/")
+    if rest and (named := find_provider_by_id(providers, prefix)):
+        yield named, rest
+    makers = [provider for provider in providers if provider.model_match]
+    claimed = [maker for maker in makers if maker.model_match and maker.model_match.is_match(name)]
+    if not rest or name.startswith(("@cf/", "accounts/")):  # any other prefix is someone's own copy
+        yield from ((maker, name) for maker in claimed or makers)
+    if not rest and _NAMESPACE.sub("", name) != name and (bedrock := find_provider_by_id(providers, "aws")):
+        yield bedrock, name
+
+
+def _stem(name: str) -> str:
+    name = _FINE_TUNE_OWNER.sub(r"\1", name.lower())
+    return _SNAPSHOT.sub("", _NAMESPACE.sub("", name), count=1)
+
+
+def _words(name: str) -> tuple[list[str], list[str]]:
+    """A name less its snapshot, such that `claude-4.6-sonnet` is `claude-sonnet-4-6`."""
+    words = re.split(r"[-.]", _SNAPSHOT.sub("", name[:_MAX_NAME_CHARACTERS].lower(), count=1))
+    return [word for word in words if not word.isdigit()], [word for word in words if word.isdigit()]
+
+
+def _is_called(row: types.ModelInfo, name: str) -> bool:
+    stem = _stem(name)
+    return any(_stem(spelling) == stem for spelling in (row.id, *_spellings(row.match, name)))
+
+
+def _spellings(clause: types.MatchLogic, name: str) -> Iterator[str]:
+    """The names that a row's rule spells out."""
+    if isinstance(clause, types.ClauseOr | types.ClauseAnd):
+        for inner in clause.or_ if isinstance(clause, types.ClauseOr) else clause.and_:
+            yield from _spellings(inner, name)
+    elif isinstance(clause, types.ClauseRegex):
+        if clause.regex.endswith("$") and (found := re.search(clause.regex, name)):
+            yield found[0]
+    else:
+        yield from vars(clause).values()
+
+
+def price_of(
+    provider: types.Provider, row: types.ModelInfo, when: datetime, tier: str | None
+) -> Price | None:
+    """A row of the list as it stood `when`, or None if it does not charge by text tokens."""
+    standard = row.get_prices(when)
+    own_row = any(row is model for model in provider.models)  # a reseller does not offer the maker's tiers
+    listed = row.get_prices(when, {"service_tier": tier, "speed": tier}) if tier and own_row else standard
+    given = {key: value for key, value in vars(listed).items() if value is not None}
+    # Such a model is not charged by text tokens, and pricing it by them would give far too little.
+    makes_media = "output_image_mtok" in given or (
+        "output_audio_mtok" in given and "output_mtok" not in given
+    )
+    if makes_media or (given and not given.keys() & {"input_mtok", "output_mtok", "requests_kcount"}):
+        return None
+    tiered = [value for value in given.values() if isinstance(value, types.TieredPrices)]
+    starts = sorted({0, *(step.start for value in tiered for step in value.tiers)})
+    conditions = row.prices if isinstance(row.prices, list) else []
+    notes = [_describe(each.constraint) for each in conditions if each.prices is standard and each.constraint]
+    notes += [tier] if tier and listed != standard else []
+    label = f"{provider.id}/{row.id}" + (f" ({', '.join(notes)})" if notes else "")
+    return Price(label, "genai-prices", tuple(_rates(listed, start) for start in starts))
+
+
+def _rates(listed: types.ModelPrice, above_tokens: int) -> Rates:
+    def rate(key: str) -> float | None:
+        value = getattr(listed, key)
+        if isinstance(value, types.TieredPrices):
+            value = [value.base, *(step.price for step in value.tiers if step.start <= above_tokens)][-1]
+        return None if value is None else float(value)
+
+    return resolved_rates(
+        above_tokens,
+        rate("input_mtok") or 0.0,
+        rate("output_mtok") or 0.0,
+        rate("cache_read_mtok"),
+        rate("cache_write_mtok"),
+        rate("cache_write_1h_mtok"),
+        (rate("requests_kcount") or 0.0) / 1000,
+    )
+
+
+def _describe(constraint: types.StartDateConstraint | types.TimeOfDateConstraint) -> str:
+    if isinstance(constraint, types.StartDateConstraint):
+        return f"from {constraint.start_date}"
+    return f"{constraint.start_time:%H:%M} to {constraint.end_time:%H:%M %Z}".strip()

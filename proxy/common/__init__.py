@@ -1,0 +1,1 @@
+"""What every other package may use: errors, cells, text, files, URLs, secrets and settings files."""

@@ -1,0 +1,52 @@
+"""Names for cells and runs, and the order of factor values."""
+
+import re
+import time
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.ids import new_id
+
+UNNAMED_ARM = "unnamed"
+_NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([km]?)", re.IGNORECASE)
+
+
+def parse_factors(settings: Iterable[str]) -> dict[str, str]:
+    """Read `NAME=VALUE` settings."""
+    factors: dict[str, str] = {}
+    for setting in settings:
+        name, _, value = (part.strip() for part in setting.partition("="))
+        if not name or not value:
+            raise InputError(f"The factor {setting!r} is not NAME=VALUE. Write it as in budget=16000.")
+        if factors.setdefault(name, value) != value:
+            raise InputError(f"The factor {name!r} is both {factors[name]!r} and {value!r}. Give one value.")
+    return dict(sorted(factors.items()))
+
+
+def value_order(value: str) -> tuple[int, float, str]:
+    """A sort key: numbers such as `16000` and `16k` by size, then other text."""
+    if number := _NUMBER.fullmatch(value.strip()):
+        return 0, float(number[1]) * {"": 1, "k": 1e3, "m": 1e6}[number[2].lower()], value
+    return 1, 0.0, value
+
+
+def cell_label(arm: str, factors: Mapping[str, str]) -> str:
+    """A cell as people read it: `ace budget=16000`."""
+    return " ".join([arm, *(f"{name}={value}" for name, value in sorted(factors.items()))])
+
+
+def new_run_name(arm: str | None, factors: Mapping[str, str]) -> str:
+    """A name that no other run has, and that needs no quoting in a shell."""
+    words = re.findall(r"[\w.]+", " ".join([arm or "run", *(factors[name] for name in sorted(factors))]))
+    return "-".join(["-".join(words)[:60] or "run", time.strftime("%Y%m%d-%H%M%S"), new_id()[:6]])
+
+
+class CellName(Struct, frozen=True):
+    arm: str
+    factors: dict[str, str] = {}
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.arm, self.factors)

@@ -1,0 +1,168 @@
+"""Sending a call upstream, and making its record."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+from msgspec import Raw
+from msgspec.structs import replace
+
+from memtoll.proxy.common.secrets import Secrets
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.http.exchange import Exchange, has_left
+from memtoll.proxy.server.http.intake import Headers
+from memtoll.proxy.server.http.masking import stored_headers, without_keys
+from memtoll.proxy.server.http.outgoing import Outgoing, UsageAsker, outgoing_headers, rewrite, wants_stream
+from memtoll.proxy.server.http.responses import fault_refusal, refusal_body
+from memtoll.proxy.server.http.router import Destination
+from memtoll.proxy.server.http.upstream_client import Client
+from memtoll.proxy.store.records import Call
+from memtoll.proxy.wire import decode_body
+from memtoll.proxy.wire.types import Api
+
+# What gateways say, beside HTTP 402, when waiting will not help.
+_OUT_OF_CREDIT = (
+    *(b"insufficient_quota", b"billing_hard_limit_reached", b"budget_exceeded"),
+    *(b"credit balance is too low", b"AccountOverdue"),
+)
+
+
+@dataclass(slots=True)
+class Incoming:
+    """A request on its way through the proxy."""
+
+    request: web.BaseRequest
+    api: Api
+    headers: Headers
+    secrets: Secrets
+    arrived_at: float
+    """On the monotonic clock."""
+    call: Call
+    """Its record, as far as it is known."""
+    body: bytes = b""
+    size: int = 0
+    """Of the decoded body."""
+    fields: dict[str, Raw] | None = None
+    """The body's top level, where it is a JSON object and is needed."""
+
+
+class Forwarder:
+    def __init__(
+        self, config: ProxyConfig, notify: Callable[[str], None], halt: Callable[[str], None]
+    ) -> None:
+        self._config = config
+        self._notify = notify
+        self._halt = halt
+        self._asker = UsageAsker()
+        self.client = Client()
+        self.exchanges: set[Exchange] = set()
+        """Those in flight."""
+
+    async def forward(self, incoming: Incoming, destination: Destination) -> tuple[Exchange, Call]:
+        """Return when the response is whole or has failed. The client has not had its end yet."""
+        exchange, changes = await self._asking_for_usage(incoming, destination)
+        call = self._record(incoming, exchange, changes)
+        if exchange.fault or exchange.status >= 300:
+            self._explain(exchange, destination, incoming)
+        return exchange, call
+
+    async def _asking_for_usage(
+        self, incoming: Incoming, destination: Destination
+    ) -> tuple[Exchange, dict[str, Any]]:
+        changes, fields = incoming.call.changes, incoming.fields
+        if fields is None or not self._may_ask(incoming):
+            return await self._exchange(incoming, destination, changes), changes
+        gateway = self._asker.gateway(destination, fields)
+        asking = self._asker.change(gateway, fields, changes)
+        exchange = await self._exchange(incoming, destination, changes | asking, asks=bool(asking))
+        if asking and exchange.status < 300:
+            self._asker.learn(gateway, accepts=True)
+        elif (
+            asking
+            and not exchange.fault
+            and self._asker.may_be_rejection(gateway, exchange.status, self._error_text(exchange))
+        ):
+            exchange, asking = await self._exchange(incoming, destination, changes), {}
+            if exchange.status < 300:
+                self._asker.learn(gateway, accepts=False)
+                self._notify(f"{gateway[0]} rejects stream_options, so streams' usage may be estimated.")
+        return exchange, changes | asking
+
+    def _may_ask(self, incoming: Incoming) -> bool:
+        return (
+            self._config.ask_usage
+            and incoming.api in ("chat", "completions")
+            and wants_stream(incoming.fields, "")
+            # A signature covers the body.
+            and not incoming.request.headers.get("Authorization", "").startswith("AWS4")
+        )
+
+    async def _exchange(
+        self, incoming: Incoming, destination: Destination, changes: dict[str, Any], *, asks: bool = False
+    ) -> Exchange:
+        headers, body = outgoing_headers(incoming.headers, destination, incoming.api), incoming.body
+        if changes and incoming.fields is not None:
+            body = rewrite(incoming.fields, changes)
+            headers.popall("Content-Encoding", None)
+        if asks:
+            headers["Accept-Encoding"] = "identity"  # a chunk cannot be cut out of a compressed stream
+        exchange = Exchange(
+            incoming.request,
+            incoming.api,
+            streams=wants_stream(incoming.fields, incoming.call.path),
+            withhold_usage=asks,
+            limit=self._config.max_body_bytes,
+        )
+        self.exchanges.add(exchange)
+        try:
+            await exchange.run(self.client, Outgoing(incoming.call.method, destination.url, headers, body))
+        finally:
+            self.exchanges.discard(exchange)
+        return exchange
+
+    def _record(self, incoming: Incoming, exchange: Exchange, changes: dict[str, Any]) -> Call:
+        body, first_byte_at = exchange.body, exchange.first_byte_at
+        if exchange.fault and not exchange.headers and not body:
+            body = refusal_body(incoming.api, fault_refusal(exchange.fault))
+        call = replace(
+            incoming.call,
+            changes=changes,
+            status=exchange.status,
+            response_headers=stored_headers(exchange.headers, incoming.secrets),
+            response=body,
+            withheld=exchange.withheld,
+            fault=exchange.fault,
+            client_left=has_left(incoming.request),
+            first_byte_s=None if first_byte_at is None else first_byte_at - incoming.arrived_at,
+            latency_s=time.monotonic() - incoming.arrived_at,
+        )
+        return without_keys(call, incoming.secrets, self._config.max_body_bytes)
+
+    def _error_text(self, exchange: Exchange) -> bytes:
+        try:
+            return decode_body(
+                exchange.body, exchange.header("content-encoding"), self._config.max_body_bytes
+            )
+        except ValueError:
+            return b""
+
+    def _explain(self, exchange: Exchange, destination: Destination, incoming: Incoming) -> None:
+        """Runners swallow errors, so say on the terminal what only the proxy knows."""
+        url, status = incoming.call.upstream, exchange.status
+        if exchange.fault == "unreachable":
+            self._notify(f"Cannot reach {url} ({exchange.cause}). Check the address, and that it is up.")
+        elif exchange.fault:
+            self._notify(f"{url}: {fault_refusal(exchange.fault).message}")
+        elif status == 402 or any(map(self._error_text(exchange).__contains__, _OUT_OF_CREDIT)):
+            self._halt(f"{url} says that the quota or credit is used up. Top it up, then resume the run.")
+        elif status < 400 and incoming.api != "other":
+            self._notify(f"{url} redirects, and a client that follows goes unrecorded. Give the final URL.")
+        elif status in (401, 403) and not (destination.forwards_key or destination.key):
+            self._notify(
+                f"{url} answered {status}. The client's key was meant for another host, so it was not sent. "
+                "Give the route `forward_key = true`, or `key_env` for the gateway's own key."
+            )
+        elif status == 404 and incoming.api != "other" and "/v1" not in destination.url.raw_path:
+            self._notify(f"{url} answered 404. If the gateway's paths begin with /v1, end its URL with /v1.")

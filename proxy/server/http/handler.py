@@ -1,0 +1,252 @@
+"""The steps that a call goes through: guard, tag, read; then replay, couple or forward; record; answer.
+
+Invariants:
+- No client has the end of an answer before the call is on the tape.
+- Nothing goes upstream once a step has refused, and every refusal after the guard is recorded.
+"""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+
+from aiohttp import web
+from msgspec.structs import replace
+from yarl import URL
+
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.secrets import secrets_of, split_credentials
+from memtoll.proxy.server.budget import Budget
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.coupling import Coupler
+from memtoll.proxy.server.http import access, intake
+from memtoll.proxy.server.http.exchange import has_left
+from memtoll.proxy.server.http.forwarder import Forwarder, Incoming
+from memtoll.proxy.server.http.masking import stored_request_headers, with_request
+from memtoll.proxy.server.http.outgoing import route_changes
+from memtoll.proxy.server.http.recorder import Recorder
+from memtoll.proxy.server.http.responses import Whole, copy_response, refusal_body, refusal_response
+from memtoll.proxy.server.http.router import Destination, Router
+from memtoll.proxy.server.refusal import Refusal
+from memtoll.proxy.server.replay.copies import copy_of
+from memtoll.proxy.server.replay.replayer import MISS_CODE, Replayer
+from memtoll.proxy.server.tag_parser import Tags, presented_tokens, read_tags, split_target
+from memtoll.proxy.store.records import Call, Origin
+from memtoll.proxy.wire import classify
+
+HEALTH_PATH = "/_memtoll/health"
+_JSON = (("content-type", "application/json"),)
+
+
+def _stopping() -> Refusal:
+    return Refusal(503, "stopping", "The proxy is stopping.")
+
+
+class Halt:
+    """Set once the run cannot go on as it is. Whoever drives the run decides what to do about it."""
+
+    def __init__(self, notify: Callable[[str], None]) -> None:
+        self.event = threading.Event()
+        self.reason: str | None = None
+        self._notify = notify
+
+    def __call__(self, reason: str) -> None:
+        self._notify(reason)
+        self.reason = self.reason or reason
+        self.event.set()
+
+
+class Handler:
+    """Make and use it on the proxy's event loop."""
+
+    def __init__(
+        self,
+        config: ProxyConfig,
+        run: str,
+        router: Router,
+        recorder: Recorder,
+        replayer: Replayer | None,
+        coupler: Coupler | None,
+        budget: Budget | None,
+        notify: Callable[[str], None],
+        halt: Halt,
+    ) -> None:
+        self._config = config
+        self._run = run
+        self._router = router
+        self._recorder = recorder
+        self._replayer = replayer
+        self._coupler = coupler
+        self._budget = budget
+        self._notify = notify
+        self._halt = halt
+        self._factors = dict(config.factors)
+        self._held = router.credentials + ((("token", config.token),) if config.token else ())
+        self.forwarder = Forwarder(config, notify, halt)
+        self.stopping = False
+        self._ended: list[tuple[Call, asyncio.Future[Refusal | None]]] = []
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        url_items, target = split_target(request.raw_path)
+        path, in_query = split_credentials(target)
+        if path.partition("?")[0] == HEALTH_PATH:
+            if self.stopping:
+                return refusal_response("other", _stopping())
+            return Whole(body=b'{"status":"ok"}', headers=_JSON)
+        api, headers = classify(request.method, path), intake.sort_headers(request)
+        try:
+            if self._config.token is not None:
+                access.check_token(self._config.token, presented_tokens(url_items, headers.tags))
+            elif self._held:
+                access.check_not_a_web_page(request)
+        except Refusal as refusal:  # not recorded: a stranger must not be able to fill the disk
+            self._notify(f"Refused a call: {refusal.detail}")
+            return refusal_response(api, refusal)
+        secrets = secrets_of((*headers.credentials, *in_query, *self._held))
+        call = Call(
+            run=self._run,
+            arm=self._config.arm,
+            factors=self._factors,
+            trial=self._config.trial,
+            method=request.method,
+            path=secrets.scrub_text(path) if path.startswith("/") else "/",
+            request_headers=stored_request_headers(tuple(headers.stored), secrets),
+            status=0,
+        )
+        incoming = Incoming(request, api, headers, secrets, time.monotonic(), call)
+        try:
+            intake.check_target(request, target)
+            tags, origin = self._tag(incoming, url_items)
+            await self._read(incoming)
+            return await self._answer(incoming, tags, origin, target)
+        except Refusal as refusal:
+            return self._refuse(incoming, refusal)
+
+    def _tag(self, incoming: Incoming, url_items: list[str]) -> tuple[Tags, URL | None]:
+        try:
+            tags = read_tags(tuple(url_items), tuple(incoming.headers.tags))
+        except InputError as error:
+            raise Refusal(400, "bad_tag", f"Malformed tag. {error}") from error
+        call = incoming.call
+        incoming.call = replace(
+            call,
+            # A replay is one new run, also for a client that still names the recorded one.
+            run=tags.run if tags.run and self._replayer is None else call.run,
+            arm=tags.arm or call.arm,
+            factors=call.factors | tags.factors if tags.factors else call.factors,
+            trial=tags.trial or call.trial,
+            task=tags.task,
+            purpose=tags.purpose,
+            site=tags.site,
+        )
+        if tags.host is None:
+            return tags, None
+        origin = self._router.captured(tags.host)
+        incoming.call = replace(incoming.call, host=origin.host_port_subcomponent)
+        return tags, origin
+
+    async def _read(self, incoming: Incoming) -> None:
+        request, limit = incoming.request, self._config.max_body_bytes
+        incoming.body = await intake.read_body(request, limit)
+        decoded = intake.decode_request(incoming.body, request.headers.get("Content-Encoding"), limit)
+        incoming.size = len(decoded)
+        if self._config.goes_upstream and (incoming.api != "other" or self._config.rules.route):
+            incoming.fields = intake.top_level(decoded)
+        incoming.call = with_request(incoming.call, incoming.body, decoded, incoming.secrets)
+
+    def _require_open(self) -> None:
+        self._recorder.require_working()
+        if self.stopping:
+            raise _stopping()
+
+    async def _answer(
+        self, incoming: Incoming, tags: Tags, origin: URL | None, target: str
+    ) -> web.StreamResponse:
+        self._require_open()
+        if self._replayer is not None:
+            if source := self._replayer.take(incoming.call, tags):
+                return self._copy(incoming, source, "replay")
+            if not self._config.goes_upstream:
+                raise await self._replayer.miss(incoming.call, tags)
+        destination = self._router.find(origin, target)
+        incoming.call = replace(
+            incoming.call,
+            upstream=incoming.secrets.scrub_text(destination.public_url),
+            changes=route_changes(destination.route, incoming.api, incoming.fields),
+        )
+        return await self._pay(incoming, destination)
+
+    async def _pay(self, incoming: Incoming, destination: Destination) -> web.StreamResponse:
+        asked, budget = incoming.call, self._budget
+        if not (budget or self._coupler):  # the ordinary call has nothing to wait for
+            exchange, call = await self.forwarder.forward(incoming, destination)
+            return await exchange.finish(await self._record_in_turn(call))
+        async with self._coupler.draw(asked) if self._coupler else nullcontext() as draw:
+            if draw and draw.call:
+                return self._copy(incoming, draw.call, "coupled")
+            if budget and not budget.counts(asked.run):
+                await asyncio.to_thread(budget.include, [asked.run])
+            reserving = budget.reserve(asked, incoming.size, self._config.prices) if budget else nullcontext()
+            async with reserving as reservation:
+                self._require_open()  # again, as the call may have waited
+                if (draw or reservation) and has_left(incoming.request):
+                    raise ConnectionResetError
+                exchange, call = await self.forwarder.forward(incoming, destination)
+                if reservation:
+                    reservation.call = call
+                if draw:
+                    draw.call = call
+                refusal = await self._record_in_turn(call)
+        return await exchange.finish(refusal)
+
+    def _record_in_turn(self, call: Call) -> asyncio.Future[Refusal | None]:
+        """Calls that end together are written in a row, which keeps the compressor warm in the cache."""
+        loop = asyncio.get_running_loop()
+        if not self._ended:
+            loop.call_soon(self._record_ended)
+        self._ended.append((call, written := loop.create_future()))
+        return written
+
+    def _record_ended(self) -> None:
+        ended, self._ended = self._ended, []
+        for call, written in ended:
+            with suppress(asyncio.InvalidStateError):  # its handler was cancelled, but the call was paid for
+                try:
+                    written.set_result(self._record(call))
+                except Exception as error:  # a fault in one record must not strand the others
+                    written.set_exception(error)
+
+    def _record(self, call: Call) -> Refusal | None:
+        try:
+            self._recorder.write(call)
+        except Refusal as refusal:
+            self._halt(refusal.detail)
+            return refusal
+        return None
+
+    def _copy(self, incoming: Incoming, source: Call, origin: Origin) -> web.StreamResponse:
+        if refusal := self._record(copy_of(source, incoming.call, origin)):
+            return refusal_response(incoming.api, refusal)
+        return copy_response(source, incoming.api, incoming.request.headers.get("Accept-Encoding", ""))
+
+    def _refuse(self, incoming: Incoming, refusal: Refusal) -> web.StreamResponse:
+        detail = incoming.secrets.scrub_text(refusal.detail, error=True)
+        if refusal.halts:
+            self._halt(detail)
+        elif refusal.code != MISS_CODE:
+            self._notify(f"Refused a call: {detail}")
+        call = replace(
+            incoming.call,
+            upstream=None,
+            changes={},
+            status=refusal.status,
+            response_headers=_JSON,
+            response=incoming.secrets.scrub(refusal_body(incoming.api, refusal), error=True),
+            latency_s=time.monotonic() - incoming.arrived_at,
+            origin="miss" if refusal.code == MISS_CODE else "refused",
+        )
+        with suppress(Refusal):  # while the tape fails, refusals must not pile up in memory
+            self._recorder.require_working()
+            self._record(call)
+        return refusal_response(incoming.api, refusal)

@@ -1,0 +1,100 @@
+"""Responses as the client gets them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from memtoll.proxy.server.http.gate import EventGate
+from memtoll.proxy.server.http.intake import Header
+from memtoll.proxy.server.refusal import Refusal
+from memtoll.proxy.store.records import Call, Fault
+from memtoll.proxy.wire import decode_body, error_body, error_event
+from memtoll.proxy.wire.types import Api
+
+RETRY_AFTER_S = 2
+
+_FAULTS: dict[Fault, tuple[int, str]] = {
+    "unreachable": (502, "The upstream cannot be reached. Check its address, and that it is up."),
+    "reset": (502, "The upstream broke off before its answer was whole."),
+    "timeout": (504, "The upstream was silent for too long. To wait longer, raise --upstream-timeout."),
+    "too-large": (502, "The upstream's answer, or one event of it, is over the limit. See --max-body."),
+    "shutdown": (503, "The proxy stopped before the upstream's answer was whole."),
+}
+
+
+class _Unadorned(web.StreamResponse):
+    """Leaves out the headers that aiohttp would make up."""
+
+    async def _prepare_headers(self) -> None:
+        absent = [name for name in ("Server", "Content-Type") if name not in self.headers]
+        await super()._prepare_headers()
+        for name in absent:
+            self.headers.popall(name, None)
+
+
+class Whole(_Unadorned, web.Response):
+    """A response that is sent in one piece."""
+
+
+class Flowing(_Unadorned):
+    """A response that is sent as it arrives."""
+
+
+def fault_refusal(fault: Fault) -> Refusal:
+    status, message = _FAULTS[fault]
+    return Refusal(status, f"upstream_{fault.replace('-', '_')}", message)
+
+
+def refusal_body(api: Api, refusal: Refusal) -> bytes:
+    return error_body(api, refusal.status, refusal.code, f"memtoll: {refusal.message}")
+
+
+def refusal_event(api: Api, refusal: Refusal) -> bytes:
+    return error_event(api, refusal.code, f"memtoll: {refusal.message}")
+
+
+def refusal_response(api: Api, refusal: Refusal) -> Whole:
+    headers = {"Content-Type": "application/json"}
+    if refusal.status >= 500:
+        headers["Retry-After"] = str(RETRY_AFTER_S)
+    if refusal.status < 500 or refusal.code == "upstream_too_large":
+        headers["X-Should-Retry"] = "false"
+    return Whole(status=refusal.status, body=refusal_body(api, refusal), headers=headers)
+
+
+def is_event_stream(content_type: str, body: bytes) -> bool:
+    """By its label, or else by its first bytes: some gateways mislabel theirs."""
+    return "text/event-stream" in content_type.lower() or body.startswith((b"data:", b"event:"))
+
+
+def whole_response(status: int, headers: Iterable[Header], body: bytes) -> Whole:
+    return Whole(status=status, headers=CIMultiDict(headers), body=body)
+
+
+def copy_response(call: Call, api: Api, accepted_encodings: str) -> Whole:
+    """What the client of a recorded call got."""
+    headers, body = CIMultiDict(call.response_headers), call.response
+    encoding = headers.get("content-encoding")
+    # The client of today may lack a decoder that the recorded one had.
+    if encoding and (call.fault or _lacks(accepted_encodings, call, encoding)):
+        with suppress(ValueError):
+            body = decode_body(body, encoding)
+            del headers["content-encoding"]
+    if call.withheld:
+        body = body[: call.withheld[0]] + body[call.withheld[1] :]
+    if call.fault:
+        refusal = fault_refusal(call.fault)
+        if call.status >= 300 or not is_event_stream(headers.get("content-type", ""), body):
+            return refusal_response(api, refusal)
+        gate = EventGate(api, withhold_usage=False)
+        with suppress(ValueError):
+            body = gate.feed(body)
+        body += refusal_event(api, refusal)
+    return Whole(status=call.status, headers=headers, body=body)
+
+
+def _lacks(accepted: str, call: Call, encoding: str) -> bool:
+    """Whether the recorded client asked for this encoding, and this one does not."""
+    return encoding not in accepted and encoding in dict(call.request_headers).get("accept-encoding", "")

@@ -1,0 +1,99 @@
+"""When two requests are the same request.
+
+Invariants:
+- The order of a JSON object's keys, white space, escapes and content encoding make no difference.
+- Every other difference does, unless a `[[volatile]]` rule covers it.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import xxhash
+
+from memtoll.proxy.rules.model import VolatileRule
+from memtoll.proxy.store.records import Call
+from memtoll.proxy.wire import MAX_BODY_BYTES, decode_body, parse_json
+
+_VOLATILE = "<volatile>"
+_BOUNDARY = re.compile(r'boundary="?([^";\s]+)', re.IGNORECASE)
+_pack = msgspec.msgpack.Encoder(order="sorted").encode
+
+
+def _canonical_path(path: str) -> str:
+    path, mark, query = path.partition("?")
+    return path + mark + "&".join(sorted(query.split("&"), key=lambda item: item.partition("=")[0]))
+
+
+def exact_key(call: Call) -> bytes:
+    """Equal for requests that are the same byte for byte. It is quick, and implies equal `Matcher` keys."""
+    digest = xxhash.xxh3_128(_encode((call.method, call.path)))
+    digest.update(call.request)
+    return digest.digest()
+
+
+class Matcher:
+    def __init__(self, volatile: Iterable[VolatileRule] = ()) -> None:
+        rules = tuple(volatile)
+        self._patterns = [re.compile(rule.regex) for rule in rules if rule.regex is not None]
+        self._fields = [rule.field.split(".") for rule in rules if rule.field is not None]
+
+    def key(self, call: Call) -> bytes:
+        """Of the method, the path and the body. The task and the cell are the caller's to add."""
+        return xxhash.xxh3_128_digest(_encode((call.method, _canonical_path(call.path), self.body(call))))
+
+    def body(self, call: Call) -> Any:
+        """The request's JSON less its volatile parts; or, if it is not JSON, its bytes."""
+        headers, body = dict(call.request_headers), call.request
+        with suppress(ValueError):
+            body = decode_body(body, headers.get("content-encoding"), max(MAX_BODY_BYTES, len(body)))
+        try:
+            value = parse_json(body)
+        except ValueError:
+            # A form's boundary is random.
+            boundary = _BOUNDARY.search(headers.get("content-type", ""))
+            return body.replace(boundary[1].encode("utf-8", "replace"), b"") if boundary else body
+        for field in self._fields:
+            _drop(value, field)
+        return self._mask(value) if self._patterns else value
+
+    def _mask(self, value: Any) -> Any:
+        if isinstance(value, str):
+            for pattern in self._patterns:
+                value = pattern.sub(_VOLATILE, value)
+        elif isinstance(value, dict):
+            return {key: self._mask(item) for key, item in value.items()}
+        elif isinstance(value, list):
+            return [self._mask(item) for item in value]
+        return value
+
+
+def _drop(value: Any, field: list[str]) -> None:
+    """Remove a dotted field. A list is entered at a number, or else at every item."""
+    name, *rest = field
+    if isinstance(value, dict):
+        if not rest:
+            value.pop(name, None)
+        elif name in value:
+            _drop(value[name], rest)
+            if value[name] == {}:
+                del value[name]
+    elif isinstance(value, list):
+        if not name.isdecimal():
+            for item in value:
+                _drop(item, field)
+        elif int(name) < len(value):
+            if rest:
+                _drop(value[int(name)], rest)
+            else:
+                value[int(name)] = _VOLATILE
+
+
+def _encode(value: Any) -> bytes:
+    try:
+        return _pack(value)
+    except (UnicodeEncodeError, OverflowError):  # a lone surrogate, or an integer over 64 bits
+        return json.dumps(value, sort_keys=True, default=bytes.hex).encode()

@@ -1,0 +1,112 @@
+"""A lineage's recordings, served in order.
+
+Invariants:
+- A recording answers only a call with its task, its request and its own tags, and answers once.
+- A strict replay serves what the lineage's newest execution saw: not a failure that a resume passed over.
+- Only responses are held in memory. Requests stay on the tape.
+"""
+
+from dataclasses import dataclass, field
+
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.replay.copies import answer_only, succeeded
+from memtoll.proxy.server.replay.key import Matcher, exact_key
+from memtoll.proxy.server.tag_parser import Cell, Tags
+from memtoll.proxy.store.lineage import Lineage, calls_of
+from memtoll.proxy.store.records import Call
+from memtoll.proxy.wire import classify
+
+
+@dataclass(slots=True)
+class Occurrences:
+    """The recordings of one request, for one task, in one cell and trial."""
+
+    cell: Cell
+    flags: tuple[Cell, ...] = ()
+    """What the recording commands' flags said. The rest of `cell` came from the call's own tags."""
+    calls: list[Call] = field(default_factory=list)
+    used: int = 0
+    passed: int = 0
+    """How far a resume got through `calls`. It never saw the failures among those."""
+
+
+class Recordings:
+    def __init__(self, config: ProxyConfig, lineage: Lineage, asked_for: Tags) -> None:
+        """`asked_for` is what this command's flags say. It chooses among the starts of a restarted run."""
+        self.store = config.store
+        self.runs = lineage.recording_runs
+        self.matcher = Matcher(config.rules.volatile)
+        self.by_key: dict[tuple[str | None, bytes], list[Occurrences]] = {}
+        self.damage: list[str] = []
+        self._keys: dict[bytes, bytes] = {}
+        self._resuming = config.goes_upstream
+        flags = {Cell.of(start) for start in lineage.starts if start.run in self.runs}
+        self._flags = {each for each in flags if asked_for.over(each) == each}
+        self.flags_differ = not self._flags
+        self._flags = self._flags or flags
+        self._load()
+
+    def _load(self) -> None:
+        places: dict[tuple[str | None, Cell], tuple[Occurrences, int]] = {}  # by what a copy would name
+        for run in self.runs:
+            for start, call in calls_of(self.store, run, self.damage):
+                if call.origin in ("upstream", "coupled"):
+                    occurrences = self._occurrences(call, Cell.of(start))
+                    earlier = len(occurrences.calls)
+                    if earlier and occurrences.calls[-1].run != run:
+                        occurrences.passed = earlier
+                    if run != self.runs[-1]:
+                        places[call.source or call.id, occurrences.cell] = occurrences, earlier
+                    occurrences.calls.append(answer_only(call))
+                elif call.origin == "replay" and (place := places.get((call.source, Cell.of(call)))):
+                    occurrences, position = place
+                    occurrences.passed = max(occurrences.passed, position)
+        order = {run: position for position, run in enumerate(self.runs)}
+        for group in self.by_key.values():
+            for occurrences in group:
+                passed = len(occurrences.calls) if self._resuming else occurrences.passed
+                calls = [*filter(succeeded, occurrences.calls[:passed]), *occurrences.calls[passed:]]
+                # A client that gave up and asked again went on with the second answer.
+                occurrences.calls = sorted(calls, key=lambda call: (order[call.run], call.client_left))
+
+    def _occurrences(self, call: Call, flags: Cell) -> Occurrences:
+        exact = exact_key(call)
+        if exact not in self._keys:
+            self._keys[exact] = self.matcher.key(call)
+        group = self.by_key.setdefault((call.task, self._keys[exact]), [])
+        cell = Cell.of(call)
+        found = next((occurrences for occurrences in group if occurrences.cell == cell), None)
+        if found is None:
+            group.append(found := Occurrences(cell))
+        if flags in self._flags and flags not in found.flags:
+            found.flags += (flags,)
+        return found
+
+    def key(self, call: Call) -> bytes:
+        return self._keys.get(exact_key(call)) or self.matcher.key(call)
+
+    def matching(self, call: Call, tags: Tags) -> list[Occurrences]:
+        group = self.by_key.get((call.task, self.key(call)), ())
+        return [each for each in group if any(tags.over(flags) == each.cell for flags in each.flags)]
+
+    def take(self, call: Call, tags: Tags) -> Call | None:
+        """The next recording of this request, if one is left."""
+        matching = self.matching(call, tags)
+        for occurrences in matching:
+            if occurrences.used < len(occurrences.calls):
+                occurrences.used += 1
+                return occurrences.calls[occurrences.used - 1]
+        # Each worker may list the models or probe the host, so how often depends on the number of workers.
+        if matching and call.method in ("GET", "HEAD") and not self._resuming:
+            return matching[-1].calls[-1]
+        return None
+
+    def unused(self) -> int:
+        """How many answered model calls have not been asked for."""
+        return sum(
+            not call.client_left and classify(call.method, call.path) != "other"
+            for group in self.by_key.values()
+            for occurrences in group
+            if occurrences.flags
+            for call in occurrences.calls[occurrences.used :]
+        )

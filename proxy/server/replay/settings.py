@@ -1,0 +1,54 @@
+"""What a replay or a resume takes from the run that it continues."""
+
+from dataclasses import replace
+
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.ids import new_id
+from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.tag_parser import MAX_TAG_LENGTH
+from memtoll.proxy.store.lineage import Lineage, lineage_of
+
+_RUNS_NAMED = 8
+
+
+def find_lineage(config: ProxyConfig, run: str) -> Lineage:
+    """The lineage that `--replay RUN` means."""
+    starts = config.store.run_starts()
+    names = list(dict.fromkeys(start.run for start in starts))
+    if run not in names:
+        hint = did_you_mean(run, names) + f" The newest are {', '.join(names[-_RUNS_NAMED:])}."
+        raise InputError(
+            f"There is no run {run!r} in {config.store.root}."
+            + (hint if names else " It holds no runs: record one first, or name another store with --store.")
+        )
+    lineage = lineage_of(starts, run)
+    if config.run in names and all(start.run != config.run for start in lineage.starts):
+        raise InputError(f"A replay is a new run, and {config.run!r} exists. Give --run another name.")
+    return lineage
+
+
+def continuing(config: ProxyConfig, lineage: Lineage) -> ProxyConfig:
+    """`config` for a new run of `lineage`, with what it leaves unset taken from the newest recording."""
+    recorded = [start for start in lineage.starts if start.replay_of is None or start.resumes]
+    last = (recorded or lineage.starts)[-1]
+    # The recording's own command line, with --replay added, still names the first run.
+    is_new = config.run is not None and all(start.run != config.run for start in lineage.starts)
+    suffix = f"-{'resume' if config.goes_upstream else 'replay'}-{new_id()[:6]}"
+    return replace(
+        config,
+        run=config.run if is_new else lineage.root[: MAX_TAG_LENGTH - len(suffix)] + suffix,
+        upstream=config.upstream or last.upstream,
+        captures={**last.captures, **config.captures},
+        arm=config.arm or last.arm,
+        factors={**last.factors, **config.factors},
+        trial=config.trial or last.trial,
+        rules=config.rules if config.rules != Rules() else parse_rules(last.rules),
+        prices=config.prices if config.prices.dumps() else Prices.loads(last.prices),
+        builds=config.builds or last.builds,
+        uses=config.uses or last.uses,
+        labels={**last.labels, **config.labels},
+    )

@@ -1,0 +1,256 @@
+"""Starting and stopping a proxy from ordinary threaded code. Each has its own thread and event loop."""
+
+import asyncio
+import functools
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+
+import uvloop
+
+from memtoll.proxy.common.cell import new_run_name
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.secrets import public_url, secrets_of, url_credentials
+from memtoll.proxy.common.urls import parse_base_url
+from memtoll.proxy.server.budget import Budget
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.coupling import Coupler
+from memtoll.proxy.server.http.handler import Halt, Handler
+from memtoll.proxy.server.http.listener import Server, listen
+from memtoll.proxy.server.http.recorder import Recorder
+from memtoll.proxy.server.http.router import Router
+from memtoll.proxy.server.refusal import Notices, print_notice
+from memtoll.proxy.server.replay.recordings import Recordings
+from memtoll.proxy.server.replay.replayer import Replayer
+from memtoll.proxy.server.replay.settings import continuing, find_lineage
+from memtoll.proxy.server.summary import Summary, describe
+from memtoll.proxy.server.tag_parser import Tags
+from memtoll.proxy.store.lineage import Lineage, calls_of, lineage_of
+from memtoll.proxy.store.records import Call, RunStart
+from memtoll.proxy.store.writer import Tape
+
+__all__ = ["RunningProxy", "Summary", "describe", "start_proxy"]
+
+
+class RunningProxy:
+    """What `start_proxy` gives. `summary` still works after the proxy has stopped."""
+
+    config: ProxyConfig
+    """With its run named, and with whatever a replay took from its recording."""
+    url: str
+    """With no `/v1`. If the proxy has a token, this carries it."""
+
+    def __init__(
+        self,
+        given: ProxyConfig,
+        listener: socket.socket,
+        budget: Budget | None,
+        coupler: Coupler | None,
+        notify: Callable[[str], None],
+        on_call: Callable[[Call], None] | None,
+    ) -> None:
+        lineage = find_lineage(given, given.replay) if given.replay is not None else None
+        config = continuing(given, lineage) if lineage else given
+        self.run = config.run or new_run_name(config.arm, config.factors)
+        self.config = config = replace(config, run=self.run)
+        if lineage is None and given.run is not None:
+            _require_not_a_replay(config, self.run)
+        self._listener = listener
+        self._router = Router(config)
+        self.captured_hosts = self._router.captured_hosts
+        self.port: int = listener.getsockname()[1]
+        self.url = _address(config, self.port) + (f"/t/token={config.token}" if config.token else "")
+        self.base_url = f"{self.url}/v1"
+        _require_no_loop(config, self._router, self.port)
+
+        self._notify = Notices(notify)
+        self._halt = Halt(self._notify)
+        self.halted = self._halt.event
+        self._replayer = _replayer(config, given, lineage, self._notify) if lineage else None
+        self._coupler = coupler
+        if budget is None and config.max_spend is not None and config.goes_upstream:
+            budget = Budget(config.max_spend, config.store, prices=config.prices)
+        self.budget = budget
+        self._start = _run_start(config, self.run, lineage, self._router)
+        self.tape = Tape(config.store, self._start)
+        self._recorder = Recorder(config.store, self.tape, self._notify, self._count)
+        self._on_call = on_call
+        self._calls = 0
+        self._runs: dict[str, None] = {}
+        self._unwritten = 0
+        self._serving: Future[tuple[asyncio.AbstractEventLoop, Server]] = Future()
+
+    @property
+    def halt_reason(self) -> str | None:
+        """Why `halted` is set: the cap, an unpriced model under a cap, the tape, or the upstream's quota."""
+        return self._halt.reason
+
+    @property
+    def in_flight(self) -> int:
+        return self._serving.result()[1].in_flight
+
+    def summary(self) -> Summary:
+        replayer, runs = self._replayer, tuple(self._runs) or (self.run,)
+        return Summary(
+            config=self.config,
+            runs=runs,
+            calls=self._calls,
+            hits=replayer.hits if replayer else 0,
+            misses=tuple(replayer.misses) if replayer else (),
+            unused=replayer.recordings.unused() if replayer else 0,
+            unwritten=self._unwritten,
+            read_calls=functools.partial(self._own_calls, runs, time.time()),
+        )
+
+    def stop(self, within_s: float) -> None:
+        """Begin to stop, or stop sooner. It returns at once, so a signal handler may call it."""
+        loop, server = self._serving.result()
+        with suppress(RuntimeError):  # it has stopped already
+            loop.call_soon_threadsafe(server.stop, within_s)
+
+    def _own_calls(self, runs: tuple[str, ...], until: float) -> Iterator[Call]:
+        for run in runs:
+            for start, call in calls_of(self.config.store, run):
+                own = start.id == self._start.id if run == self.run else start.at >= self._start.at
+                if own and call.at <= until:
+                    yield call
+
+    def _count(self, call: Call) -> None:
+        self._calls += 1
+        self._runs[call.run] = None
+        if self._on_call is not None:
+            self._on_call(call)
+
+    async def _serve(self) -> None:
+        handler = Handler(
+            self.config,
+            self.run,
+            self._router,
+            self._recorder,
+            self._replayer,
+            self._coupler,
+            self.budget,
+            self._notify,
+            self._halt,
+        )
+        server = Server(self.config, handler, self._recorder, self.tape, self._notify)
+        loop = asyncio.get_running_loop()
+        await server.serve(self._listener, lambda: self._serving.set_result((loop, server)))
+
+    def _work(self, done: threading.Event) -> None:
+        try:
+            uvloop.run(self._serve())
+        except BaseException as error:
+            if self._serving.done():
+                raise
+            self._serving.set_exception(error)
+        finally:
+            done.set()
+
+    @contextmanager
+    def _serving_calls(self) -> Iterator[None]:
+        done = threading.Event()
+        with self.tape:
+            self.tape.begin()
+            if self.budget is not None:
+                self.budget.include([self.run])
+            threading.Thread(target=self._work, args=(done,), name="memtoll-proxy", daemon=True).start()
+            self._serving.result()
+            try:
+                yield
+            finally:
+                self.stop(self.config.drain_s)
+                try:
+                    done.wait()
+                finally:  # on a second Ctrl-C, calls in flight are cut short, but are still recorded
+                    self.stop(0)
+                    done.wait()
+                    self._unwritten = self._recorder.finish(self._start)
+
+
+@contextmanager
+def start_proxy(
+    config: ProxyConfig,
+    budget: Budget | None = None,
+    coupler: Coupler | None = None,
+    *,
+    notify: Callable[[str], None] = print_notice,
+    on_call: Callable[[Call], None] | None = None,
+) -> Iterator[RunningProxy]:
+    """Serve for the length of the block, then let calls in flight finish.
+
+    A `budget` takes the place of `config.max_spend`. `notify` gets messages for the user, and `on_call` each
+    call as it is recorded. Both run on the proxy's thread, so they must be quick.
+    """
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(config.host, config.port))
+        proxy = RunningProxy(config, listener, budget, coupler, notify, on_call)
+        stack.enter_context(proxy._serving_calls())
+        yield proxy
+
+
+def _address(config: ProxyConfig, port: int) -> str:
+    host = config.host.strip("[]")
+    host = socket.gethostname() if host in ("", "0.0.0.0", "::") else host
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _require_not_a_replay(config: ProxyConfig, run: str) -> None:
+    root = lineage_of(config.store.run_starts(), run).root
+    if root != run:
+        raise InputError(f"The run {run!r} is a replay of {root!r}. Give --run another name.")
+
+
+def _require_no_loop(config: ProxyConfig, router: Router, port: int) -> None:
+    for url in router.base_urls() if config.goes_upstream else ():
+        if url.port == port and url.host in ("127.0.0.1", "localhost", config.host):
+            raise InputError(
+                f"The upstream {public_url(url)} is this proxy itself. Give the gateway's own URL: what "
+                "OPENAI_BASE_URL held before it pointed here."
+            )
+
+
+def _replayer(
+    config: ProxyConfig, given: ProxyConfig, lineage: Lineage, notify: Callable[[str], None]
+) -> Replayer:
+    recordings = Recordings(
+        config, lineage, Tags(arm=given.arm, factors=dict(given.factors), trial=given.trial)
+    )
+    if not recordings.by_key and not config.goes_upstream:
+        raise InputError(f"The run {given.replay!r} has no recorded calls to replay. See `memtoll runs`.")
+    if recordings.flags_differ:
+        notify(f"{lineage.root} was recorded in another cell or trial. Replayed calls keep the recorded one.")
+    for problem in recordings.damage:
+        notify(f"A segment of {lineage.root} is damaged, so recordings may be missing ({problem}).")
+    return Replayer(recordings, notify)
+
+
+def _run_start(config: ProxyConfig, run: str, lineage: Lineage | None, router: Router) -> RunStart:
+    def public(url: str | None) -> str | None:
+        return url and public_url(parse_base_url(url, "A base URL"))
+
+    def keyless(rules: str) -> str:
+        for route in config.rules.route:
+            if route.to and url_credentials(parse_base_url(route.to, "A route's `to`")):
+                rules = rules.replace(route.to, public(route.to) or "")
+        return secrets_of(router.credentials).scrub_text(rules)
+
+    return RunStart(
+        run=run,
+        arm=config.arm,
+        factors=dict(config.factors),
+        trial=config.trial,
+        upstream=public(config.upstream),
+        captures={host: public(url) for host, url in config.captures.items()},
+        replay_of=lineage.root if lineage else None,
+        resumes=lineage is not None and config.goes_upstream,
+        rules=tuple(map(keyless, config.rules.texts)),
+        prices=config.prices.dumps(),
+        builds=config.builds,
+        uses=tuple(config.uses),
+        labels=dict(config.labels),
+    )

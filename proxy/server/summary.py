@@ -1,0 +1,129 @@
+"""What a proxy has done, in figures and in words."""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from memtoll.proxy.accounting.call import price_of, read_call
+from memtoll.proxy.common.text import counted, one_line, usd
+from memtoll.proxy.rules.purposes import UNTAGGED
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.replay.misses import Miss
+from memtoll.proxy.store.records import Call
+
+_MAX_PURPOSE_WIDTH = 24  # so that the figures fit beside it in 80 columns
+
+
+@dataclass
+class Totals:
+    """Of the model calls with one purpose."""
+
+    calls: int = 0
+    failed: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    estimated: int = 0
+    """Calls whose tokens are an estimate."""
+    unknown_usage: int = 0
+    spent_usd: float = 0.0
+    """Of the calls that went upstream and whose cost is known."""
+    unknown_cost: int = 0
+
+
+class Meter:
+    """Adds up calls by purpose. It parses them, so keep it off the request path."""
+
+    def __init__(self, config: ProxyConfig) -> None:
+        self._config = config
+        self.purposes: dict[str, Totals] = {}
+
+    def add(self, call: Call) -> None:
+        reading = read_call(call)
+        if reading.api == "other":
+            return
+        purpose = call.purpose or self._config.rules.purpose_of(call.site, call.path, reading.request)
+        totals = self.purposes.setdefault(purpose or UNTAGGED, Totals())
+        totals.calls += 1
+        totals.failed += reading.response.outcome != "ok"
+        totals.estimated += reading.usage_source == "estimated"
+        totals.unknown_usage += reading.billable and reading.usage is None
+        if reading.usage:
+            totals.input_tokens += reading.usage.input_tokens
+            totals.output_tokens += reading.usage.output_tokens
+        if reading.billable and call.origin == "upstream":
+            price = price_of(call, reading, self._config.prices)
+            if price and reading.usage:
+                totals.spent_usd += price.cost(reading.usage)
+            else:
+                totals.unknown_cost += 1
+
+
+@dataclass(frozen=True)
+class Summary:
+    config: ProxyConfig
+    runs: tuple[str, ...]
+    """Those that got a call; else the proxy's own."""
+    calls: int
+    hits: int
+    misses: tuple[Miss, ...]
+    """Calls that a strict replay refused. What a resume sends upstream is not a miss."""
+    unused: int
+    unwritten: int
+    """Calls that never reached the store, as its tape failed."""
+    read_calls: Callable[[], Iterable[Call]] = field(repr=False)
+
+    @functools.cached_property
+    def purposes(self) -> dict[str, Totals]:
+        """This reads the tape. Everything else here is at hand."""
+        meter = Meter(self.config)
+        for call in self.read_calls():
+            meter.add(call)
+        return meter.purposes
+
+
+def _spend(totals: Totals) -> str:
+    known = usd(totals.spent_usd)
+    return known if not totals.unknown_cost else f"{known} + unknown" if totals.spent_usd else "unknown"
+
+
+def totals_table(purposes: dict[str, Totals]) -> list[str]:
+    """Aligned lines, with a note for each kind of figure that is not exact."""
+    from rich.cells import cell_len, set_cell_size  # the proxy starts without it
+
+    total = Totals(*map(sum, zip(*(vars(totals).values() for totals in purposes.values()), strict=True)))
+    entries = sorted(purposes.items()) + ([("total", total)] if len(purposes) > 1 else [])
+    rows = [["purpose", "calls", "failed", "input tokens", "output tokens", "spent"]]
+    for name, totals in entries:
+        figures = (totals.calls, totals.failed, totals.input_tokens, totals.output_tokens)
+        if cell_len(label := one_line(name)) > _MAX_PURPOSE_WIDTH:
+            label = set_cell_size(label, _MAX_PURPOSE_WIDTH - 1) + "…"
+        rows.append([label, *(f"{figure:,}" for figure in figures), _spend(totals)])
+    first, *widths = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
+    lines = ["  ".join([set_cell_size(name, first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
+    if total.estimated:
+        lines.append(f"Tokens are estimated for {counted(total.estimated, 'call')}.")
+    if total.unknown_usage:
+        lines.append(f"Tokens are unknown for {counted(total.unknown_usage, 'call')}.")
+    if total.unknown_cost > total.unknown_usage:
+        lines.append("Some models have no price. Give one with --price IN,OUT, here or to `memtoll report`.")
+    return lines
+
+
+def describe(summary: Summary) -> str:
+    """For the end of a recording or a replay."""
+    config, runs = summary.config, ", ".join(map(one_line, summary.runs))
+    if config.replay is None:
+        noun = "runs" if len(summary.runs) > 1 else "run"
+        head = f"Recorded {counted(summary.calls, 'call')} in {noun} {runs}."
+    else:
+        new = summary.calls - summary.hits
+        others = (
+            counted(new, "new call")
+            if config.goes_upstream
+            else counted(len(summary.misses), "miss", "misses")
+        )
+        head = (
+            f"{'Resumed' if config.goes_upstream else 'Replayed'} {one_line(config.replay)} as {runs}: "
+            f"{counted(summary.hits, 'hit')}, {others}, {counted(summary.unused, 'unused recording')}."
+        )
+    return "\n".join([head, *(totals_table(summary.purposes) if summary.purposes else [])])

@@ -1,0 +1,63 @@
+"""Copying one segment into a store, perhaps under another run's name."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from memtoll.proxy.common.files import private_file
+from memtoll.proxy.store.folder import CLOSED_SUFFIX, OPEN_SUFFIX, Segment, SegmentReader, Store
+from memtoll.proxy.store.records import FORMAT, RunStart, SegmentEnd, SegmentStart
+from memtoll.proxy.store.segment import SegmentEncoder
+
+
+def identity(segment: Segment) -> str:
+    """The part of a segment's name that it keeps whatever its run is called."""
+    return segment.name.removeprefix(f"{segment.run_key}-")
+
+
+def improves(theirs: Segment, ours: Segment | None) -> bool:
+    """Whether their copy holds more: ours is absent, was taken during the recording, or is damaged."""
+    if ours is None:
+        return True
+    if ours.is_being_written() or (theirs.size, theirs.path.suffix) == (ours.size, ours.path.suffix):
+        return False
+    return _extent(theirs) > _extent(ours)
+
+
+def _extent(segment: Segment) -> tuple[int, bool]:
+    reader = SegmentReader(segment)
+    return sum(1 for _ in reader), reader.state == "closed"
+
+
+def copy_segment(segment: Segment, store: Store, key: str, run: str, renamed: Mapping[str, str]) -> None:
+    """Put a segment in the store as part of `run`. With any run `renamed`, its records are written anew."""
+    try:
+        source = segment.path.open("rb")
+    except FileNotFoundError:  # its writer closed it after it was listed
+        source = segment.path.with_suffix(CLOSED_SUFFIX).open("rb")
+    target = store.tape / f"{key}-{identity(segment)}{Path(source.name).suffix}"
+    with source, private_file(target) as file:
+        if renamed:
+            _rewrite(segment, file, run, renamed)
+        else:
+            shutil.copyfileobj(source, file)
+    twin = OPEN_SUFFIX if target.suffix == CLOSED_SUFFIX else CLOSED_SUFFIX
+    target.with_suffix(twin).unlink(missing_ok=True)
+
+
+def _rewrite(segment: Segment, file: BinaryIO, run: str, renamed: Mapping[str, str]) -> None:
+    """The copy ends as the original does, so damage or an interruption is still reported."""
+    encode, reader = SegmentEncoder().encode, SegmentReader(segment)
+    file.write(encode(SegmentStart(format=FORMAT, run=run)))
+    for record in reader:
+        if isinstance(record, RunStart):
+            root = record.replay_of and renamed.get(record.replay_of, record.replay_of)
+            record = replace(
+                record, replay_of=root, uses=tuple(renamed.get(name, name) for name in record.uses)
+            )
+        file.write(encode(replace(record, run=run)))
+    if reader.state == "closed":
+        file.write(encode(SegmentEnd()))

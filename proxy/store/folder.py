@@ -1,0 +1,195 @@
+"""A store's folder, and reading its tape.
+
+    format                      the format version
+    tape/RUN-TIME-ID.zst        a closed segment; RUN is a hash of the run's name, TIME is in microseconds
+    tape/RUN-TIME-ID.open       a segment being written (its writer holds a lock), or whose writer was killed
+    forgotten/RUN-TIME          the run's segments from before TIME are dead, wherever they come from
+    memtoll.duckdb              derived from the tape; safe to delete
+
+Every name is globally unique, so stores merge by copying files.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.ids import new_id
+from memtoll.proxy.common.text import storable
+from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart
+from memtoll.proxy.store.segment import Damaged, Unfinished, decode, require_known_format
+
+CLOSED_SUFFIX = ".zst"
+OPEN_SUFFIX = ".open"
+_SEGMENT_NAME = re.compile(r"([0-9a-f]{16})-(\d+)-[0-9a-f]+")
+_TOMBSTONE_NAME = re.compile(r"([0-9a-f]{16})-(\d+)")
+
+SegmentState = Literal["closed", "recording", "interrupted", "damaged"]
+
+
+def run_key(run: str) -> str:
+    """The part of a segment's name that says which run it holds."""
+    return hashlib.sha256(storable(run).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Segment:
+    path: Path
+    run_key: str
+    created_us: int
+    size: int
+    modified_ns: int
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def is_being_written(self) -> bool:
+        if self.path.suffix != OPEN_SUFFIX:
+            return False
+        try:
+            with self.path.open("rb") as file:
+                return _is_locked(file)
+        except FileNotFoundError:
+            return False
+
+
+def _is_locked(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
+
+
+class SegmentReader:
+    """Iterate over a segment's sound records; afterwards `state` and `problem` say how it ended."""
+
+    def __init__(self, segment: Segment) -> None:
+        self._segment = segment
+        self.state: SegmentState = "closed"
+        self.problem: str | None = None
+
+    def __iter__(self) -> Iterator[RunRecord]:
+        path = self._segment.path
+        recording = False
+        try:
+            try:
+                file = path.open("rb")
+            except FileNotFoundError:  # its writer closed it after it was listed
+                path = path.with_suffix(CLOSED_SUFFIX)
+                file = path.open("rb")
+            with file:
+                recording = path.suffix == OPEN_SUFFIX and _is_locked(file)
+                yield from decode(file)
+        except (Damaged, OSError) as error:
+            if isinstance(error, Unfinished) and path.suffix == OPEN_SUFFIX:
+                self.state = "recording" if recording else "interrupted"
+            else:
+                self.state = "damaged"
+            self.problem = None if self.state == "recording" else str(error)
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @classmethod
+    def at(cls, directory: str | os.PathLike[str] | None = None) -> "Store":
+        """The store in `directory`, else in `$MEMTOLL_STORE`, else in `./.memtoll`. It need not exist yet."""
+        store = cls(Path(directory or os.environ.get("MEMTOLL_STORE") or ".memtoll").expanduser().absolute())
+        store._check()
+        return store
+
+    @property
+    def tape(self) -> Path:
+        return self.root / "tape"
+
+    @property
+    def tombstones(self) -> Path:
+        return self.root / "forgotten"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "memtoll.duckdb"
+
+    def _check(self) -> None:
+        if self.root.exists() and not self.root.is_dir():
+            raise InputError(f"The store {self.root} is a file. Give --store a folder.")
+        marker = self.root / "format"
+        # Every segment states its own format too, so a damaged marker is no reason to refuse.
+        if marker.is_file() and (version := marker.read_bytes().strip()).isdigit():
+            require_known_format(int(version), f"The store {self.root}")
+
+    def create(self) -> None:
+        """Make the folder, private to its owner, unless it is a store already."""
+        marker = self.root / "format"
+        try:
+            if not marker.exists():
+                self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not any(self.root.iterdir()):
+                    self.root.chmod(0o700)
+                draft = marker.with_suffix(f".{new_id()}")
+                draft.touch(mode=0o600)
+                draft.write_text(f"{FORMAT}\n")
+                draft.replace(marker)
+            self.tape.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot create a store at {self.root}: {error.strerror}. Choose another folder with --store."
+            ) from error
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Wait until no other thread or process holds the lock called `name`. A killed holder frees it."""
+        descriptor = os.open(self.root / f"{name}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def forgotten(self) -> dict[str, int]:
+        """For each forgotten run's key, the time in microseconds before which its segments are dead."""
+        times: dict[str, int] = {}
+        for path in self.tombstones.glob("*"):
+            if name := _TOMBSTONE_NAME.fullmatch(path.name):
+                times[name[1]] = max(times.get(name[1], 0), int(name[2]))
+        return times
+
+    def segments(self, run: str | None = None) -> list[Segment]:
+        """The live segments of one run or of all, oldest first."""
+        forgotten = self.forgotten()
+        found: dict[str, Segment] = {}
+        # A copy taken during a recording leaves an open twin, which the closed file replaces.
+        for path in sorted(self.tape.glob(f"{run_key(run) if run is not None else ''}*")):
+            name = _SEGMENT_NAME.fullmatch(path.stem)
+            if not name or path.suffix not in (OPEN_SUFFIX, CLOSED_SUFFIX):
+                continue
+            if int(name[2]) <= forgotten.get(name[1], -1):
+                continue
+            for candidate in (path, path.with_suffix(CLOSED_SUFFIX)):
+                try:
+                    stat = candidate.stat()
+                except FileNotFoundError:
+                    continue
+                found[path.stem] = Segment(candidate, name[1], int(name[2]), stat.st_size, stat.st_mtime_ns)
+                break
+        return sorted(found.values(), key=lambda segment: (segment.created_us, segment.name))
+
+    def records(self, run: str) -> Iterator[RunRecord]:
+        """Every sound record of a run, segment by segment."""
+        for segment in self.segments(run):
+            yield from SegmentReader(segment)
+
+    def run_starts(self) -> list[RunStart]:
+        """The `RunStart` that opens each segment, without repeats, oldest first. Reads nothing further."""
+        firsts = (next(iter(SegmentReader(segment)), None) for segment in self.segments())
+        starts = {first.id: first for first in firsts if isinstance(first, RunStart)}
+        return sorted(starts.values(), key=lambda start: start.at)

@@ -1,0 +1,134 @@
+"""One segment's bytes: a single zstd stream of checksummed records, flushed after each.
+
+Decompressed, a segment is a sequence of frames: the payload's length (4 bytes, little-endian), its XXH3-64
+checksum (8 bytes), and the payload, a MessagePack map. This framing is the same in every format version.
+
+Invariants:
+- The first record is `SegmentStart`; a segment that was closed ends with `SegmentEnd` and the stream's end.
+- A reader yields only records whose checksum holds, and all of those that lie before any damage.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import msgspec
+import xxhash
+import zstandard
+
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import storable
+from memtoll.proxy.store.records import FORMAT, RunRecord, SegmentEnd, SegmentStart
+
+# An agent's request mostly repeats its last one. 16 MiB reaches back to it across hundreds of conversations.
+_WINDOW_LOG = 24
+_PARAMETERS = zstandard.ZstdCompressionParameters.from_level(1, window_log=_WINDOW_LOG, hash_log=17)
+_FRAME = struct.Struct("<IQ")
+_STREAM_HEADER_BYTES = 6  # the magic number, the frame's descriptor and the window's
+_RLE_BLOCK = 1
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(RunRecord | SegmentEnd).decode
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class Damaged(Exception):
+    """The bytes from here on cannot be trusted."""
+
+
+class Unfinished(Damaged):
+    """The bytes stop before the closing record."""
+
+
+class SegmentEncoder:
+    """Turns records into the bytes to append. Every result ends on a record's boundary."""
+
+    def __init__(self) -> None:
+        self._stream = zstandard.ZstdCompressor(compression_params=_PARAMETERS).compressobj()
+        self.raw_bytes = 0
+
+    def encode(self, record: SegmentStart | RunRecord | SegmentEnd) -> bytes:
+        try:
+            payload = _encode(record)
+        except UnicodeEncodeError:
+            payload = _encode(_storable(msgspec.to_builtins(record, builtin_types=[bytes])))
+        self.raw_bytes += len(payload)
+        stream = self._stream
+        last = isinstance(record, SegmentEnd)
+        return (
+            stream.compress(_FRAME.pack(len(payload), xxhash.xxh3_64_intdigest(payload)))
+            + stream.compress(payload)
+            + stream.flush(zstandard.COMPRESSOBJ_FLUSH_FINISH if last else zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+        )
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, str):
+        return storable(value)
+    if isinstance(value, dict):
+        return {_storable(key): _storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_storable(item) for item in value]
+    return value
+
+
+def decode(file: BinaryIO) -> Iterator[RunRecord]:
+    """Yield a segment's records; then raise `Damaged` unless it ends as a closed segment does."""
+    payloads = _payloads(_blocks(file))
+    try:
+        first = next(payloads, None)
+        if first is None:
+            raise Unfinished("it is empty")
+        require_known_format(msgspec.msgpack.decode(first, type=_Version).format, "A tape segment")
+        for payload in payloads:
+            record = _decode(payload)
+            if isinstance(record, SegmentEnd):
+                if next(payloads, None) is not None or file.read(1):
+                    raise Damaged("bytes follow its closing record")
+                return
+            yield record
+    except (zstandard.ZstdError, msgspec.DecodeError, RecursionError) as error:
+        raise Damaged(str(error)) from error
+    raise Unfinished("it stops before its closing record")
+
+
+def require_known_format(version: int, what: str) -> None:
+    if version > FORMAT:
+        raise InputError(
+            f"{what} has format {version}, from a newer release; this one reads up to format {FORMAT}. "
+            "To open it, please upgrade memtoll."
+        )
+
+
+def _blocks(file: BinaryIO) -> Iterator[bytes]:
+    """Decompress one zstd block at a time, so that a bad block takes no earlier one with it."""
+    stream = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG).decompressobj()
+    stream.decompress(file.read(_STREAM_HEADER_BYTES))
+    while not stream.eof:
+        header = file.read(3)
+        if len(header) < 3:
+            return
+        fields = int.from_bytes(header, "little")
+        size = 1 if (fields >> 1) & 3 == _RLE_BLOCK else fields >> 3
+        yield stream.decompress(header + file.read(size))
+
+
+def _payloads(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    pending = bytearray()
+    for block in blocks:
+        pending += block
+        while len(pending) >= _FRAME.size:
+            length, checksum = _FRAME.unpack_from(pending)
+            end = _FRAME.size + length
+            if len(pending) < end:
+                break
+            payload = bytes(memoryview(pending)[_FRAME.size : end])
+            del pending[:end]
+            if xxhash.xxh3_64_intdigest(payload) != checksum:
+                raise Damaged("a record fails its checksum")
+            yield payload
+    if pending:
+        raise Unfinished("it stops in the middle of a record")

@@ -1,0 +1,137 @@
+"""Appending to a store's tape.
+
+Invariants:
+- When `append` returns, the record is with the operating system, and survives this process being killed.
+- Only this writer ever appends to its segments, and it never appends after a failed write.
+- Every segment opens with its run's `RunStart`, so it can be understood when its neighbours are lost.
+"""
+
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Self
+
+from msgspec.structs import replace
+
+from memtoll.proxy.common.errors import TapeError
+from memtoll.proxy.common.ids import new_id
+from memtoll.proxy.store.folder import CLOSED_SUFFIX, OPEN_SUFFIX, Store, run_key
+from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart, SegmentEnd, SegmentStart
+from memtoll.proxy.store.segment import SegmentEncoder
+
+# Before compression. It bounds what one piece of damage costs, and what a sync rereads of a growing segment.
+SEGMENT_BYTES = 128 << 20
+# Each open segment holds a compression window, so callers that name many runs get a bounded number.
+MAX_OPEN_SEGMENTS = 8
+
+
+class _OpenSegment:
+    def __init__(self, store: Store, start: RunStart) -> None:
+        name = f"{run_key(start.run)}-{time.time_ns() // 1000}-{new_id()}"
+        self._path = store.tape / f"{name}{OPEN_SUFFIX}"
+        self.encoder = SegmentEncoder()
+        # A reader sees the file only once it is locked and says what it holds.
+        draft = self._path.with_suffix(".new")
+        self.descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX)
+            self.write(SegmentStart(format=FORMAT, run=start.run))
+            self.write(start)
+            draft.rename(self._path)
+        except OSError:
+            os.close(self.descriptor)
+            draft.unlink(missing_ok=True)
+            raise
+
+    def write(self, record: SegmentStart | RunRecord | SegmentEnd) -> None:
+        data = self.encoder.encode(record)
+        while data:
+            data = data[os.write(self.descriptor, data) :]
+        if os.fstat(self.descriptor).st_nlink == 0:
+            raise OSError(0, "its segment was deleted")
+
+    def close(self) -> None:
+        """A failure here loses nothing: the segment keeps its records and reads as interrupted."""
+        with suppress(OSError):
+            self.write(SegmentEnd())
+            os.fsync(self.descriptor)
+            self._path.rename(self._path.with_suffix(CLOSED_SUFFIX))
+        os.close(self.descriptor)
+
+
+class Tape:
+    """A writer for the run that `start` describes, and for any other run that a record names.
+
+    It is safe to share between threads. After a `TapeError` or `close`, the next append begins a new segment.
+    """
+
+    def __init__(self, store: Store, start: RunStart) -> None:
+        store.create()
+        self._store = store
+        self._start = replace(start, version=version("memtoll"))
+        self._open: dict[str, _OpenSegment] = {}  # the most recently used comes last
+        self._lock = threading.Lock()
+
+    def begin(self) -> None:
+        """Put the run on the tape now, and so learn whether the tape can be written."""
+        self._write(self._start.run, lambda segment: None)
+
+    def append(self, record: RunRecord) -> None:
+        self._write(record.run, lambda segment: segment.write(record))
+
+    def _write(self, run: str, action: Callable[[_OpenSegment], None]) -> None:
+        with self._lock:
+            segment = self._open.pop(run, None)
+            try:
+                segment = segment or self._new_segment(run)
+                action(segment)
+            except OSError as error:
+                if segment:
+                    os.close(segment.descriptor)
+                raise TapeError(
+                    f"Cannot write the tape in {self._store.tape}: {error.strerror}. "
+                    "Free some space or mend the folder."
+                ) from error
+            if segment.encoder.raw_bytes >= SEGMENT_BYTES:
+                segment.close()
+            else:
+                self._open[run] = segment
+
+    def _new_segment(self, run: str) -> _OpenSegment:
+        if len(self._open) >= MAX_OPEN_SEGMENTS:
+            self._open.pop(next(iter(self._open))).close()
+        start = self._start
+        if run != start.run:  # named by a caller; its id is the same in every segment that this writer begins
+            start = replace(start, run=run, id=start.id + run_key(run), at=time.time())
+        return _OpenSegment(self._store, start)
+
+    def sync(self) -> None:
+        """Push what is written through to the disk, against a power cut. Appends do not wait for it."""
+        with self._lock:
+            descriptors = [os.dup(segment.descriptor) for segment in self._open.values()]
+        for descriptor in descriptors:
+            with suppress(OSError):
+                os.fsync(descriptor)
+            os.close(descriptor)
+
+    def close(self) -> None:
+        with self._lock:
+            while self._open:
+                self._open.popitem()[1].close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def add_to_run(store: Store, record: RunRecord) -> None:
+    """Append one record to its run, from outside the process that recorded the run."""
+    firsts = (start for start in store.records(record.run) if isinstance(start, RunStart))
+    with Tape(store, next(firsts, None) or RunStart(run=record.run)) as tape:
+        tape.append(record)

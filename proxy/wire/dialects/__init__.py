@@ -1,0 +1,1 @@
+"""One module for each model API. `wire/apis.py` lists them."""

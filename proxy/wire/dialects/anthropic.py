@@ -1,0 +1,93 @@
+"""Anthropic's Messages API."""
+
+import re
+from typing import Any
+
+from memtoll.proxy.wire.dialects.dialect import Dialect, Draft
+from memtoll.proxy.wire.messages import content_message, role_of, system_prompt, tool_call, tool_definitions
+from memtoll.proxy.wire.types import Message
+from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, objects, pick
+
+_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+def _tools(value: Any) -> list[Message]:
+    return tool_definitions(objects(value))
+
+
+def _turn(item: Any) -> list[Message]:
+    """Tool results, which this API puts inside a turn, become messages of their own."""
+    turn = item if isinstance(item, dict) else {"content": item}
+    results, calls, rest = [], [], []
+    for block in as_list(turn.get("content")):
+        kind = as_text(as_object(block).get("type"))
+        if kind.endswith("tool_result"):
+            results.append(content_message("tool", block.get("content")))
+        elif kind.endswith("tool_use"):
+            calls.append(tool_call(block.get("id"), block.get("name"), block.get("input")))
+        else:
+            rest.append(block)
+    if results and not calls and not rest:
+        return results
+    said = content_message(role_of(turn.get("role")), rest, calls)
+    return [said, *results] if calls else [*results, said]
+
+
+def _recognises(document: Object) -> bool:
+    return document.get("type") in ("message", "message_start", "message_delta", "content_block_delta")
+
+
+def _gather(draft: Draft, document: Object) -> None:
+    kind = document.get("type")
+    if kind == "content_block_delta":
+        delta = as_object(document.get("delta"))
+        draft.say(delta.get("text"))
+        draft.think(pick(delta, "thinking", "content"))
+        if (piece := as_text(delta.get("partial_json"))) and draft.calls:
+            draft.open_calls.get(_index(document), draft.calls[-1]).arguments.append(piece)
+    elif kind == "content_block_start":
+        _gather_block(draft, as_object(document.get("content_block")), _index(document))
+    elif kind == "message_delta":
+        draft.finish_reason = (
+            as_text(as_object(document.get("delta")).get("stop_reason")) or draft.finish_reason
+        )
+        usage = as_object(document.get("usage"))
+        if not any(usage.get(key) for key in _INPUT_COUNTS):  # zeros that a gateway filled in
+            usage = {key: value for key, value in usage.items() if key not in _INPUT_COUNTS}
+        draft.report(usage)
+        draft.usage_is_final = "output_tokens" in usage
+    elif kind == "message_stop":
+        draft.ended = True
+    else:
+        whole = as_object(document.get("message")) if kind == "message_start" else document
+        draft.identify(whole.get("id"), whole.get("model"))
+        draft.report(whole.get("usage"))
+        draft.finish_reason = as_text(whole.get("stop_reason")) or draft.finish_reason
+        for block in objects(whole.get("content")):
+            _gather_block(draft, block, None)
+
+
+def _index(event: Object) -> int | None:
+    index = event.get("index")
+    return index if isinstance(index, int) else None
+
+
+def _gather_block(draft: Draft, block: Object, index: int | None) -> None:
+    kind = as_text(block.get("type"))
+    if kind.endswith("tool_use"):
+        draft.open_calls[index] = draft.call(block.get("id"), block.get("name"), block.get("input"))
+    elif kind == "text":
+        draft.begin_paragraph()
+        draft.say(block.get("text"))
+    else:
+        draft.think(pick(block, "thinking", "content"))
+
+
+DIALECT = Dialect(
+    api="anthropic",
+    path=re.compile(r"/messages$|/anthropic/models/[^/]+:(rawPredict|streamRawPredict)$"),
+    preamble={"tools": _tools, "system": system_prompt},
+    turns={"messages": _turn},
+    recognises=_recognises,
+    gather=_gather,
+)

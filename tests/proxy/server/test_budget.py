@@ -1,0 +1,131 @@
+import threading
+
+import pytest
+
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.common.text import usd
+from memtoll.proxy.server.budget import Budget
+from tests.support.proxying import assert_never_retried, begin, calls_in, eventually, finish, prompt, send
+from tests.support.upstream import Reply, chat_reply
+
+PRICES = Prices.from_options("1000,10000", None)
+CALL_USD = 0.2  # the upstream's 100 tokens in and 10 out
+ASKED = prompt("word " * 100, max_tokens=10)
+
+
+def statuses(proxy, count, body=ASKED, **tags):
+    return [send(proxy, body, **tags).status for _ in range(count)]
+
+
+def test_a_small_amount_never_reads_as_nothing():
+    assert [usd(amount) for amount in (0, 0.0000196, 1234.5)] == ["$0.0000", "$0.000020", "$1,234.5000"]
+
+
+def test_the_cap_refuses_with_402_and_halts(start, upstream, store):
+    with start(max_spend=0.5, prices=PRICES) as proxy:
+        assert statuses(proxy, 2) == [200, 200] and not proxy.halted.is_set()
+        answer = send(proxy, ASKED)
+        assert send(proxy, b"", "/v1/models", method="GET").status == 200
+    assert (answer.status, answer.code, len(upstream.requests)) == (402, "spend_cap", 3)
+    assert_never_retried(answer)
+    assert proxy.halted.is_set() and "$0.4000 is spent of $0.5" in proxy.halt_reason
+    assert calls_in(store)[2].origin == "refused"
+    assert proxy.summary().purposes["untagged"].spent_usd == pytest.approx(proxy.budget.spent_usd)
+
+
+@pytest.mark.parametrize("asked", [ASKED, prompt(), prompt(max_tokens=1), prompt(stream=True)])
+def test_many_concurrent_calls_overshoot_by_less_than_one_call(start, upstream, asked):
+    with start(max_spend=3.1, prices=PRICES) as proxy:
+        found = [finish(connection).status for connection in [begin(proxy, asked) for _ in range(40)]]
+    assert set(found) == {200, 402} and found.count(200) == len(upstream.requests)
+    assert 3.1 - CALL_USD < len(upstream.requests) * CALL_USD < 3.1 + CALL_USD
+
+
+def test_short_requests_that_are_billed_as_long_ones_do_not_all_get_in_at_first(start, upstream, release):
+    usage = (99_960, 10)  # $0.25
+    upstream.answer = lambda request: release.wait(60) and chat_reply(usage=usage)
+    asked = prompt("go on", max_tokens=10)
+    with start(max_spend=1, prices=Prices.from_options("2.5,10", None)) as proxy:
+        connections = [begin(proxy, asked) for _ in range(12)]
+        eventually(lambda: proxy.in_flight == 12)
+        release.set()
+        assert [finish(connection).status for connection in connections].count(200) == 4
+    assert proxy.budget.spent_usd == 1
+
+
+def test_pessimistic_reservations_make_calls_wait_but_refuse_none(start):
+    greedy = prompt(max_tokens=100_000)  # $1,000 at worst
+    with start(max_spend=5, prices=PRICES) as proxy:
+        assert {finish(connection).status for connection in [begin(proxy, greedy) for _ in range(10)]} == {
+            200
+        }
+    assert not proxy.halted.is_set()
+
+
+def test_far_below_the_cap_calls_run_side_by_side(start, upstream):
+    together = threading.Barrier(8)
+    upstream.answer = lambda request: str(together.wait(60))
+    with start(max_spend=1000, prices=PRICES) as proxy:
+        assert {finish(connection).status for connection in [begin(proxy, ASKED) for _ in range(8)]} == {200}
+
+
+def test_a_call_whose_client_left_while_it_waited_is_not_sent(start, upstream, release):
+    upstream.answer = lambda request: release.wait(60) and "late"
+    with start(max_spend=1, prices=PRICES) as proxy:
+        first = begin(proxy)
+        upstream.wait_for(1)
+        waiting = begin(proxy)
+        eventually(lambda: proxy.in_flight == 2)
+        waiting.close()
+        send(proxy, b"", "/_memtoll/health", method="GET")
+        release.set()
+        assert finish(first).status == send(proxy).status == 200
+    assert len(upstream.requests) == 2
+
+
+def test_one_prompt_that_cannot_fit_does_not_shut_out_the_rest(start):
+    with start(max_spend=1, prices=PRICES) as proxy:
+        assert [send(proxy, "word " * 5000).status, send(proxy).status] == [402, 200]
+
+
+def test_estimated_usage_counts_and_a_refusal_by_the_upstream_does_not(start, upstream):
+    upstream.script(Reply(status=429))
+    upstream.answer = lambda request: chat_reply("word " * 10, usage=None)
+    with start(max_spend=0.55, prices=PRICES) as proxy:
+        assert statuses(proxy, 4) == [429, 200, 200, 402]
+
+
+@pytest.mark.parametrize("again", [{"run": "r", "prices": PRICES}, {"replay": "r", "on_miss": "record"}])
+def test_the_cap_holds_across_a_restart_and_a_resume(start, again):
+    with start(run="r", prices=PRICES) as proxy:
+        statuses(proxy, 2, task="old")
+    with start(max_spend=0.7, **again) as second:
+        assert statuses(second, 2, task="new") == [200, 402]
+    with start(replay="r", on_miss="record", max_spend=0.7) as third:
+        assert statuses(third, 3, task="old") == [200, 200, 402]  # copies are free
+    assert third.budget.spent_usd == pytest.approx(0.6)
+
+
+def test_the_cap_holds_across_a_restart_for_a_run_that_the_client_names(start):
+    for expected in ([200, 200], [402, 402]):
+        with start(max_spend=0.5, prices=PRICES) as proxy:
+            assert statuses(proxy, 2, run="named") == expected
+
+
+def test_one_budget_serves_several_proxies(start, upstream, store):
+    budget = Budget(1.1, store)
+    with start(budget=budget, prices=PRICES) as one, start(budget=budget, prices=PRICES) as other:
+        found = [finish(each).status for each in [begin(proxy, ASKED) for proxy in [one, other] * 8]]
+    assert found.count(200) == 5
+    assert Budget(None, store, [one.run, other.run]).spent_usd == pytest.approx(budget.spent_usd) == 1.0
+
+
+def test_a_cap_on_a_model_with_no_price_says_how_to_set_one(start, upstream, store):
+    with start(max_spend=5) as proxy:
+        answer = send(proxy, prompt(model="our-own-503"))
+        assert "--price IN,OUT" in answer.json["error"]["message"] and not upstream.requests
+        assert_never_retried(answer)
+        assert proxy.halted.is_set() and "our-own-503" in proxy.halt_reason
+        assert send(proxy, prompt(model="gpt-4o-mini")).status == 200
+    with start(budget=Budget(None, store)) as uncapped:
+        assert send(uncapped, prompt(model="our-own-503")).status == 200
