@@ -14,11 +14,11 @@ from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.common.text import printable
 
 # A command's module is imported only when it runs, so `--help` and the proxy start without DuckDB.
-Commands = Mapping[str, tuple[str, str]]
+CommandTable = Mapping[str, tuple[str, str]]
 """Each command's name, the module that holds it as `command`, and its line in `--help`."""
 
 _HERE = "memtoll.analyzer.commands"
-ANALYSIS_COMMANDS: Commands = {
+ANALYSIS_COMMANDS: CommandTable = {
     "report": (f"{_HERE}.report", "Say whether memory helps, and what it costs."),
     "import": (f"{_HERE}.import_", "Add per-task outcomes from a result file."),
     "runs": (f"{_HERE}.runs", "List what the store holds."),
@@ -66,7 +66,7 @@ format_option = click.option(
 
 
 class LazyGroup(click.Group):
-    def __init__(self, *args: Any, lazy: Commands, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, lazy: CommandTable, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._lazy = lazy
 
@@ -105,7 +105,7 @@ class LazyGroup(click.Group):
             )
 
 
-def program(summary: str, commands: Commands) -> click.Group:
+def program(summary: str, commands: CommandTable) -> click.Group:
     """A console script made of `commands`."""
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
     group = LazyGroup(help=summary, lazy=commands, context_settings=settings)

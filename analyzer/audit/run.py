@@ -24,9 +24,9 @@ from memtoll.analyzer.audit.checks import (
     usage_mismatch,
 )
 from memtoll.analyzer.audit.finding import Audit, Finding, NotRun, Scope, Severity
-from memtoll.analyzer.audit.subject import Subject, examine
+from memtoll.analyzer.audit.subject import AuditData, examine
 
-Check = Callable[[Subject], Iterator[Finding | NotRun]]
+Check = Callable[[AuditData], Iterator[Finding | NotRun]]
 
 CHECKS: dict[str, Check] = {
     module.CODE: module.check

@@ -64,7 +64,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditData:
     db: DuckDBPyConnection
     scope: Scope
     recorded: frozenset[int]
@@ -120,7 +120,7 @@ class Subject:
 
 
 @contextmanager
-def examine(db: DuckDBPyConnection, scope: Scope) -> Iterator[Subject]:
+def examine(db: DuckDBPyConnection, scope: Scope) -> Iterator[AuditData]:
     cells = {
         "cell": list(range(len(scope.cells))),
         "arm": [arm for arm, _ in scope.cells],
@@ -130,7 +130,7 @@ def examine(db: DuckDBPyConnection, scope: Scope) -> Iterator[Subject]:
         for name, query in _TABLES.items():
             db.execute(f"CREATE TEMP TABLE {name} AS {query}", cells if name == "audit_cells" else None)
         called = db.execute("SELECT DISTINCT cell, is_task FROM audit_calls").fetchall()
-        yield Subject(db, scope, frozenset(cell for cell, is_task in called if is_task), bool(called))
+        yield AuditData(db, scope, frozenset(cell for cell, is_task in called if is_task), bool(called))
     finally:
         for name in _TABLES:
             db.execute(f"DROP TABLE IF EXISTS temp.{name}")

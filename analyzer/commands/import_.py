@@ -6,7 +6,7 @@ import click
 
 from memtoll.analyzer.cli import note, store_option
 from memtoll.analyzer.results.importer import import_outcomes
-from memtoll.analyzer.results.read import Results, read_results
+from memtoll.analyzer.results.read import ResultFiles, read_results
 from memtoll.proxy.common.cell import cell_label, parse_factors
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.store import Store
@@ -64,7 +64,7 @@ def command(
         note(f"Note: {message}")
 
 
-def _summary(results: Results) -> Iterator[tuple[str, str]]:
+def _summary(results: ResultFiles) -> Iterator[tuple[str, str]]:
     """What was read, so that a misreading shows at once."""
     outcomes = results.outcomes
     yield "read", f"{results.source} ({results.format})"

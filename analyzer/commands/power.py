@@ -12,7 +12,7 @@ _USUAL_GAINS = (0.05, 0.10, 0.20, 0.30)
 _USUAL_HARMS = (0.0, 0.05, 0.10)
 _MOST_TASKS = 1_000_000
 
-Plan = dict[str, float | None]
+PowerRow = dict[str, float | None]
 
 
 @click.command()
@@ -80,7 +80,7 @@ def _check(gain: float | None, harm: float | None, target: float) -> None:
         raise InputError(f"--power {target:g} is not a fraction between 0.05 and 1. For 80%, give 0.8.")
 
 
-def _plan(tasks: int | None, gain: float | None, harm: float, alpha: float, target: float) -> Plan:
+def _plan(tasks: int | None, gain: float | None, harm: float, alpha: float, target: float) -> PowerRow:
     """Work out whichever of the tasks, the gain and the power is not given."""
     from memtoll.analyzer.stats import power
 
@@ -93,7 +93,7 @@ def _plan(tasks: int | None, gain: float | None, harm: float, alpha: float, targ
     return {"gain": gain, "harm": harm, "tasks": tasks, "power": target, "alpha": alpha}
 
 
-def _table(plans: list[Plan]) -> str:
+def _table(plans: list[PowerRow]) -> str:
     lines = [f"{'Gain, points':>12}  {'Tasks harmed':>12}  {'Tasks':>9}  {'Power':>6}"]
     for plan in plans:
         gain = "none" if plan["gain"] is None else f"{100 * plan['gain']:+.1f}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from memtoll.analyzer.cli import note, store_option
-from memtoll.analyzer.render import Format, render
+from memtoll.analyzer.render import ReportFormat, render
 from memtoll.analyzer.report.options import IntervalMethod, ReportOptions
 from memtoll.proxy.common.cell import parse_factors
 from memtoll.proxy.common.errors import MemtollError
@@ -17,7 +17,7 @@ from memtoll.proxy.store import Store
 if TYPE_CHECKING:
     from memtoll.analyzer.report.model import Report
 
-_SUFFIXES: dict[str, Format] = {
+_SUFFIXES: dict[str, ReportFormat] = {
     ".json": "json",
     ".md": "markdown",
     ".markdown": "markdown",
@@ -113,7 +113,7 @@ def _as_factors(
 @click.option(
     "--format",
     "form",
-    type=click.Choice(get_args(Format)),
+    type=click.Choice(get_args(ReportFormat)),
     help="[default: by the suffix of -o, else text]",
 )
 @click.option("-o", "--output", type=_FILE, help="Write the report to this file.")
@@ -134,7 +134,7 @@ def command(
     attributes_key: str | None,
     price: str | None,
     prices: Path | None,
-    form: Format | None,
+    form: ReportFormat | None,
     output: Path | None,
     charts: Path | None,
     strict: bool,
@@ -172,7 +172,7 @@ def command(
     _enforce(report, strict, fail_on)
 
 
-def _write(text: str, form: Format, output: Path | None) -> None:
+def _write(text: str, form: ReportFormat, output: Path | None) -> None:
     if output and str(output) != "-":
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(text, encoding="utf-8")

@@ -8,12 +8,12 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.cli import store_option
 from memtoll.analyzer.db.connect import connect
-from memtoll.analyzer.db.transcripts import Episode, Exchange, Turn, episodes_of, transcripts
+from memtoll.analyzer.db.transcripts import Episode, TranscriptCall, Turn, episodes_of, transcripts
 from memtoll.analyzer.document.numbers import counted
 from memtoll.proxy.common.cell import parse_factors, value_order
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
-from memtoll.proxy.common.text import one_line, printable, storable
+from memtoll.proxy.common.text import escape_surrogates, one_line, printable
 from memtoll.proxy.store import Store
 
 _LONGEST_PIECE = 1200
@@ -43,7 +43,7 @@ def command(
     """
     wanted = parse_factors(factors)
     with connect(store, runs=list(runs) or None) as db:
-        found = episodes_of(db, [storable(task)])
+        found = episodes_of(db, [escape_surrogates(task)])
         if not found:
             raise _unknown_task(db, task)
         found.sort(key=lambda e: (e.arm, [(name, value_order(value)) for name, value in e.factors.items()]))
@@ -78,7 +78,7 @@ def _unknown_task(db: DuckDBPyConnection, task: str) -> InputError:
     )
 
 
-def _lines(episode: Episode, exchanges: list[Exchange], full: bool) -> Iterator[str]:
+def _lines(episode: Episode, exchanges: list[TranscriptCall], full: bool) -> Iterator[str]:
     yield click.style(one_line(f"{episode.task} in {episode.label}: {episode.summary}"), bold=True)
     if not exchanges:
         yield "  No recorded call is tagged with this task."

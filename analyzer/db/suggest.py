@@ -50,7 +50,7 @@ Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Group:
+class CallGroup:
     stack: Stack
     embeds: bool
     tools: bool
@@ -77,13 +77,13 @@ def _templates(openings: Counter[Words], depth: int = 0) -> Iterator[tuple[str, 
         yield "".join(next(iter(openings))[:depth]), left
 
 
-def untagged_groups(db: DuckDBPyConnection) -> list[Group]:
+def untagged_groups(db: DuckDBPyConnection) -> list[CallGroup]:
     kinds: defaultdict[tuple[Stack, bool, bool], Counter[Words]] = defaultdict(Counter)
     for site, embeds, tools, opening, calls in db.sql(_UNTAGGED).fetchall():
         # Embedded text has no template, and calls that offer tools are turns of one kind of conversation.
         words = () if embeds or tools else tuple(_WORD.findall(_NUMBER.sub("0", opening))[:_MAX_WORDS])
         kinds[tuple(filter(None, site or ())), embeds, tools][words] += calls
-    return [Group(*kind, *found) for kind, openings in kinds.items() for found in _templates(openings)]
+    return [CallGroup(*kind, *found) for kind, openings in kinds.items() for found in _templates(openings)]
 
 
 def tagged_frames(db: DuckDBPyConnection) -> set[str]:
@@ -105,7 +105,7 @@ def _telling_frames(stacks: set[Stack], taken: set[str]) -> Iterator[tuple[Stack
         yield (), None
 
 
-def _guess(group: Group, frame: str | None, is_largest: bool) -> str:
+def _guess(group: CallGroup, frame: str | None, is_largest: bool) -> str:
     if group.tools:
         return TASK
     function = (frame or "").rpartition(":")[2]
@@ -116,7 +116,7 @@ def _guess(group: Group, frame: str | None, is_largest: bool) -> str:
     return "retrieval" if group.embeds else TASK if is_largest else "other"
 
 
-def suggest(groups: Sequence[Group], taken: set[str]) -> list[tuple[Group, PurposeRule]]:
+def suggest(groups: Sequence[CallGroup], taken: set[str]) -> list[tuple[CallGroup, PurposeRule]]:
     """A rule for each group, in the order in which they must be tried."""
     largest = max(groups, key=lambda group: group.calls)
     suggestions = []
@@ -143,7 +143,7 @@ def _toml(value: str | bool) -> str:
     return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in letters)
 
 
-def starter_file(suggestions: Sequence[tuple[Group, PurposeRule]]) -> str:
+def starter_file(suggestions: Sequence[tuple[CallGroup, PurposeRule]]) -> str:
     lines = [
         "# Each name is a guess: check it, then run `memtoll tags apply --rules FILE`.",
         f"# Purposes: {TASK}, {JUDGE}, and for memory {', '.join(MEMORY_PURPOSES)}.",

@@ -96,7 +96,7 @@ class Turn(Struct, frozen=True):
     pieces: tuple[Piece, ...]
 
 
-class Exchange(Struct, frozen=True, kw_only=True):
+class TranscriptCall(Struct, frozen=True, kw_only=True):
     """One call."""
 
     purpose: str
@@ -117,7 +117,7 @@ class Exchange(Struct, frozen=True, kw_only=True):
         return ", ".join(notes + [f"{self.dropped:,} dropped"] * bool(self.kept and self.dropped))
 
 
-class _Message(Struct, frozen=True):
+class _StoredMessage(Struct, frozen=True):
     role: str
     text: str
     extras: tuple[str, ...]
@@ -130,7 +130,7 @@ def episodes_of(db: DuckDBPyConnection, tasks: Sequence[str]) -> list[Episode]:
 
 def transcripts(
     db: DuckDBPyConnection, episodes: Sequence[Episode], *, whole: bool = False
-) -> Iterator[list[Exchange]]:
+) -> Iterator[list[TranscriptCall]]:
     """Each episode's calls in turn; text is read only as it is asked for. `whole` keeps repeated messages."""
     wanted = {
         "place": list(range(len(episodes))),
@@ -156,17 +156,20 @@ def _rules(texts: tuple[str, ...]) -> Rules:
     return parse_rules(texts)
 
 
-def _message(role: str, text: str, tool_calls: str, attachments: int) -> _Message:
+def _message(role: str, text: str, tool_calls: str, attachments: int) -> _StoredMessage:
     extras = [f"{call['name']}({call['arguments']})" for call in json.loads(tool_calls)]
     if attachments:
         extras.append(f"[{numbers.counted(attachments, 'attachment')}]")
-    return _Message(role, text, tuple(extras))
+    return _StoredMessage(role, text, tuple(extras))
 
 
 def _exchanges(
-    calls: list[dict[str, Any]], messages: Mapping[int, _Message], rules: Mapping[str, Rules], whole: bool
-) -> Iterator[Exchange]:
-    latest: dict[str, list[_Message]] = defaultdict(list)
+    calls: list[dict[str, Any]],
+    messages: Mapping[int, _StoredMessage],
+    rules: Mapping[str, Rules],
+    whole: bool,
+) -> Iterator[TranscriptCall]:
+    latest: dict[str, list[_StoredMessage]] = defaultdict(list)
     for call in calls:
         prompt = [messages[id] for id in call["message_ids"] if id in messages]
         reply = messages.get(call["reply_id"])
@@ -175,7 +178,7 @@ def _exchanges(
         repeated = {place for _, start, size in blocks for place in range(start, start + size)}
         latest[call["purpose"]] = [*prompt, reply] if reply else prompt
         marks = Rules() if call["is_memory"] else rules[call["run"]]  # memory's own prompts only quote it
-        yield Exchange(
+        yield TranscriptCall(
             purpose=call["purpose"],
             is_memory=call["is_memory"],
             facts=tuple(_facts(call)),
@@ -187,7 +190,7 @@ def _exchanges(
         )
 
 
-def _turn(message: _Message, rules: Rules) -> Turn:
+def _turn(message: _StoredMessage, rules: Rules) -> Turn:
     pieces, end = [], 0
     may_quote = message.role in ("assistant", "tools")  # as in the token counts, these are never memory
     for start, stop in [] if may_quote else rules.injected_spans(message.text):

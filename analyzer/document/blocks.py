@@ -30,13 +30,13 @@ class Column(Struct, frozen=True):
     """Aligned to the right, and never broken across lines."""
 
 
-class Table(Struct, frozen=True, tag="table"):
+class TableBlock(Struct, frozen=True, tag="table"):
     columns: tuple[Column, ...]
     rows: tuple[tuple[str, ...], ...]
     caption: str = ""
 
 
-Block = Paragraph | Bullets | Table
+Block = Paragraph | Bullets | TableBlock
 
 
 class Section(Struct, frozen=True):

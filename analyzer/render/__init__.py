@@ -7,13 +7,13 @@ if TYPE_CHECKING:
 
     from memtoll.analyzer.report.model import Report
 
-Format = Literal["text", "json", "markdown", "html"]
+ReportFormat = Literal["text", "json", "markdown", "html"]
 
 _MOST_CELLS_IN_FULL = 8
 """In a terminal."""
 
 
-def render(report: "Report", format: Format = "text", db: "DuckDBPyConnection | None" = None) -> str:
+def render(report: "Report", format: ReportFormat = "text", db: "DuckDBPyConnection | None" = None) -> str:
     """`db` supplies the transcripts of the HTML page. A form's libraries load only when it is used."""
     if format == "json":
         from memtoll.analyzer.render.json import render_json

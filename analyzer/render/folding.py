@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.document.blocks import Section, Table
+from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import series
 from memtoll.analyzer.report.model import Cell
 
@@ -20,7 +20,9 @@ def fold_arms(sections: Iterable[Section], cells: Sequence[Cell]) -> Iterator[Se
         if len(own) > 1
     }
     for section in sections:
-        blocks = (_folded(block, arms) if isinstance(block, Table) else block for block in section.blocks)
+        blocks = (
+            _folded(block, arms) if isinstance(block, TableBlock) else block for block in section.blocks
+        )
         yield replace(section, blocks=tuple(blocks))
 
 
@@ -29,7 +31,7 @@ def _varied(cells: Sequence[Cell]) -> list[str]:
     return [name for name in names if len({cell.factors.get(name) for cell in cells}) > 1]
 
 
-def _folded(table: Table, arms: Mapping[str, Sequence[str]]) -> Table:
+def _folded(table: TableBlock, arms: Mapping[str, Sequence[str]]) -> TableBlock:
     """`arms` gives the labels of each arm's cells, under the name that stands for them all."""
     entries = defaultdict(list)
     for label, *others in table.rows:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Table
+from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, TableBlock
 from memtoll.analyzer.render.compose import Document
 from memtoll.proxy.common.text import one_line
 
@@ -83,7 +83,7 @@ def _pad(text: str, width: int, right: bool) -> str:
     return space + text if right else text + space
 
 
-def _table(table: Table) -> Iterator[str]:
+def _table(table: TableBlock) -> Iterator[str]:
     """Titles wrap first, then words. If that is not enough, the first column is repeated for the rest."""
     sizes = [_sizes(column, [row[index] for row in table.rows]) for index, column in enumerate(table.columns)]
     if _span([size.least for size in sizes]) > WIDTH:  # squeezing the names would not save a part

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.grid import Grid, find_name, json_pointer
+from memtoll.analyzer.report.grid import ScoreGrid, find_name, json_pointer
 from memtoll.analyzer.report.options import TIER, ReportOptions, SideTable
 from memtoll.analyzer.report.pairing import Selection, listing
 from memtoll.analyzer.tables import column_key, read_table
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 
 Values = dict[str, str]
 """An attribute's value for each task that has one."""
@@ -32,13 +32,15 @@ def read_side_table(path: str | Path, key: str | None = None) -> SideTable:
 def _text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
-    return storable(cell.strip() if isinstance(cell, str) else "" if cell is None else json.dumps(cell))
+    return escape_surrogates(
+        cell.strip() if isinstance(cell, str) else "" if cell is None else json.dumps(cell)
+    )
 
 
 class Attributes:
     """Held-out tiers come first, then the side files in order, then the outcomes' own columns."""
 
-    def __init__(self, db: DuckDBPyConnection, grid: Grid, selection: Selection, options: ReportOptions):
+    def __init__(self, db: DuckDBPyConnection, grid: ScoreGrid, selection: Selection, options: ReportOptions):
         self._db, self._grid, self._selection, self._options = db, grid, selection, options
 
     def values(self, name: str) -> Values:

@@ -13,19 +13,19 @@ from memtoll.analyzer.report.cells import describe_cells, pool_arms
 from memtoll.analyzer.report.comparisons import compare, stratify
 from memtoll.analyzer.report.contrasts import contrast_gains, rank_levels
 from memtoll.analyzer.report.costs import load_costs, load_task_costs
-from memtoll.analyzer.report.data import Evidence
+from memtoll.analyzer.report.data import ReportData
 from memtoll.analyzer.report.grid import load_grid
-from memtoll.analyzer.report.model import Report, Settings, TaskResult
+from memtoll.analyzer.report.model import Report, ReportSettings, TaskResult
 from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
 from memtoll.analyzer.report.pairing import select
-from memtoll.analyzer.report.spending import load_builds, load_prices, load_traffic
+from memtoll.analyzer.report.spending import load_builds, load_prices, load_spending
 
 
 def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     """The same data and options always give the same report. Leaves temporary tables named `report_*`."""
     selection = select(db, options)
     grid = load_grid(db, selection.cells, options)
-    traffic = load_traffic(db)
+    traffic = load_spending(db)
 
     attributes = Attributes(db, grid, selection, options)
     held_out = [TIER] if options.tier_trials else []
@@ -34,7 +34,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     numbered = np.unique([clusters.get(task, "") for task in grid.tasks], return_inverse=True)[1]
 
     costs = load_costs(db, len(selection.cells), traffic.token_counter)
-    evidence = Evidence(options, selection.cells, grid, costs, numbered if options.cluster else None)
+    evidence = ReportData(options, selection.cells, grid, costs, numbered if options.cluster else None)
     cells = describe_cells(evidence)
     scored_pairs = [(base, arm) for base, arm in selection.pairs if cells[base].tasks and cells[arm].tasks]
     comparisons = compare(evidence, scored_pairs)
@@ -54,7 +54,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         notes=options.notes,
         baseline=selection.baseline,
         baseline_choice=selection.choice,
-        settings=Settings(
+        settings=ReportSettings(
             metric=options.metric or SCORE,
             score_range=options.score_range,
             pass_mark=options.effective_pass_mark,

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.costs import share, totals
-from memtoll.analyzer.report.data import Evidence, Pair
-from memtoll.analyzer.report.grid import Grid
+from memtoll.analyzer.report.data import Pair, ReportData
+from memtoll.analyzer.report.grid import ScoreGrid
 from memtoll.analyzer.report.model import ArmTotals, Cell, TaskResult
 from memtoll.analyzer.stats import Floats, Interval
 from memtoll.analyzer.stats.paired import by_unit
@@ -21,7 +21,7 @@ def mean(values: Floats) -> float | None:
     return None if math.isnan(result) else result
 
 
-def describe_cells(evidence: Evidence) -> tuple[Cell, ...]:
+def describe_cells(evidence: ReportData) -> tuple[Cell, ...]:
     cells = [_cell(evidence, index) for index in range(len(evidence.cells))]
     points = [_point(cell) for cell in cells]
     placed = [point for point in points if point]
@@ -41,7 +41,7 @@ def _beaten(point: tuple[float, float], others: Sequence[tuple[float, float]]) -
     return any(other != point and other[0] >= point[0] and other[1] <= point[1] for other in others)
 
 
-def _cell(evidence: Evidence, index: int) -> Cell:
+def _cell(evidence: ReportData, index: int) -> Cell:
     grid, costs, name = evidence.grid, evidence.costs[index], evidence.cells[index]
     scored = grid.scored(index)
     trials = grid.trials[index][scored]
@@ -77,7 +77,7 @@ def _cell(evidence: Evidence, index: int) -> Cell:
     )
 
 
-def _rate_interval(evidence: Evidence, index: int, rate: float) -> Interval | None:
+def _rate_interval(evidence: ReportData, index: int, rate: float) -> Interval | None:
     scored = evidence.grid.scored(index)
     _, sizes = by_unit(evidence.grid.score[index][scored], evidence.clusters_of(scored))
     if evidence.clusters is not None and len(sizes) == 1:
@@ -86,7 +86,7 @@ def _rate_interval(evidence: Evidence, index: int, rate: float) -> Interval | No
     return wilson(rate * units, units)
 
 
-def _task_results(grid: Grid, index: int) -> tuple[TaskResult, ...]:
+def _task_results(grid: ScoreGrid, index: int) -> tuple[TaskResult, ...]:
     present = grid.episodes[index] > 0
 
     def known(values: Floats) -> list[float | None]:
@@ -109,7 +109,7 @@ def _task_results(grid: Grid, index: int) -> tuple[TaskResult, ...]:
     )
 
 
-def pool_arms(evidence: Evidence, pairs: Sequence[Pair]) -> tuple[ArmTotals, ...]:
+def pool_arms(evidence: ReportData, pairs: Sequence[Pair]) -> tuple[ArmTotals, ...]:
     pooled = []
     for arm in dict.fromkeys(cell.arm for cell in evidence.cells):
         costs = [costs for cell, costs in zip(evidence.cells, evidence.costs, strict=True) if cell.arm == arm]

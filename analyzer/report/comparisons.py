@@ -9,9 +9,9 @@ from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.attributes import Values
 from memtoll.analyzer.report.cells import mean
-from memtoll.analyzer.report.data import Evidence, Pair
+from memtoll.analyzer.report.data import Pair, ReportData
 from memtoll.analyzer.report.grid import Chosen, natural_order
-from memtoll.analyzer.report.model import Comparison, Effect, Outlook, Stratum, Verdict
+from memtoll.analyzer.report.model import Comparison, Effect, GainVerdict, Outlook, Stratum
 from memtoll.analyzer.stats import ALPHA, power
 from memtoll.analyzer.stats.intervals import adjusted_mean
 from memtoll.analyzer.stats.multiple import holm
@@ -21,7 +21,7 @@ from memtoll.proxy.common.cell import value_order
 _DIFFICULTY = ("easy", "medium", "hard")
 
 
-def compare(evidence: Evidence, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
+def compare(evidence: ReportData, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
     comparisons = [_comparison(evidence, pair) for pair in pairs]
     family = {i: c.p for i, c in enumerate(comparisons) if c.p is not None and not c.primary}
     adjusted = dict(zip(family, holm(list(family.values())), strict=True))
@@ -36,7 +36,7 @@ def compare(evidence: Evidence, pairs: Sequence[Pair]) -> tuple[Comparison, ...]
     return tuple(judged)
 
 
-def _verdict(effect: Effect, p: float | None, margin: float | None) -> Verdict:
+def _verdict(effect: Effect, p: float | None, margin: float | None) -> GainVerdict:
     if p is not None and p < ALPHA and effect.gain:
         return "helps" if effect.gain > 0 else "harms"
     if (
@@ -48,12 +48,12 @@ def _verdict(effect: Effect, p: float | None, margin: float | None) -> Verdict:
     return "inconclusive"
 
 
-def _is_binary(evidence: Evidence, pair: Pair, tasks: Chosen) -> bool:
+def _is_binary(evidence: ReportData, pair: Pair, tasks: Chosen) -> bool:
     grid = evidence.grid
     return not grid.graded and all((grid.trials[cell][tasks] == 1).all() for cell in pair)
 
 
-def _effect(evidence: Evidence, pair: Pair, tasks: Chosen) -> Effect:
+def _effect(evidence: ReportData, pair: Pair, tasks: Chosen) -> Effect:
     grid, (base, arm) = evidence.grid, pair
     before, after = grid.score[base][tasks], grid.score[arm][tasks]
     passed_before, passed_after = grid.passed(base, tasks), grid.passed(arm, tasks)
@@ -76,7 +76,7 @@ def _effect(evidence: Evidence, pair: Pair, tasks: Chosen) -> Effect:
     )
 
 
-def _comparison(evidence: Evidence, pair: Pair) -> Comparison:
+def _comparison(evidence: ReportData, pair: Pair) -> Comparison:
     grid, (base, arm) = evidence.grid, pair
     paired = evidence.paired(pair)
     effect = _effect(evidence, pair, paired)
@@ -103,7 +103,7 @@ def _comparison(evidence: Evidence, pair: Pair) -> Comparison:
     )
 
 
-def _outlook(evidence: Evidence, pair: Pair, effect: Effect, alpha: float) -> Outlook | None:
+def _outlook(evidence: ReportData, pair: Pair, effect: Effect, alpha: float) -> Outlook | None:
     if effect.p is None or effect.gain is None:
         return None
     paired, seen = evidence.paired(pair), abs(effect.gain)
@@ -120,7 +120,7 @@ def _outlook(evidence: Evidence, pair: Pair, effect: Effect, alpha: float) -> Ou
     return Outlook(detectable_gain=detectable, tasks_needed=needed and max(needed, effect.tasks + 1))
 
 
-def stratify(evidence: Evidence, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
+def stratify(evidence: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
     strata = []
     for attribute, values in by.items():
         members = defaultdict(list)

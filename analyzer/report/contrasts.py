@@ -6,13 +6,13 @@ from itertools import combinations
 
 import numpy as np
 
-from memtoll.analyzer.report.data import Evidence, Pair
+from memtoll.analyzer.report.data import Pair, ReportData
 from memtoll.analyzer.report.model import Comparison, Contrast, Level
 from memtoll.analyzer.stats.paired import mean_difference
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 
 
-def contrast_gains(evidence: Evidence, pairs: Sequence[Pair]) -> tuple[Contrast, ...]:
+def contrast_gains(evidence: ReportData, pairs: Sequence[Pair]) -> tuple[Contrast, ...]:
     """Every two values of each factor, for each arm, its other factors held. `pairs` is in cell order."""
     series = defaultdict(list)
     for pair in pairs:
@@ -29,7 +29,7 @@ def contrast_gains(evidence: Evidence, pairs: Sequence[Pair]) -> tuple[Contrast,
 
 
 def _contrast(
-    evidence: Evidence, factor: str, held: dict[str, str], start: Pair, end: Pair
+    evidence: ReportData, factor: str, held: dict[str, str], start: Pair, end: Pair
 ) -> Contrast | None:
     grid, cells = evidence.grid, evidence.cells
     tasks = np.logical_and.reduce([grid.scored(cell) for cell in (*start, *end)])
@@ -57,11 +57,11 @@ def _contrast(
     )
 
 
-def rank_levels(cells: Sequence[CellName], comparisons: Sequence[Comparison]) -> tuple[Level, ...]:
+def rank_levels(cells: Sequence[CellKey], comparisons: Sequence[Comparison]) -> tuple[Level, ...]:
     levels = []
     for base in cells:
         gains = [
-            (CellName(comparison.arm, comparison.factors), comparison.gain)
+            (CellKey(comparison.arm, comparison.factors), comparison.gain)
             for comparison in comparisons
             if comparison.baseline == base and comparison.gain is not None
         ]

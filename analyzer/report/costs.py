@@ -11,7 +11,7 @@ from msgspec import Struct, convert
 
 from memtoll.analyzer.report.grid import natural_order
 from memtoll.analyzer.report.model import Prompt, PurposeCost, Shares, TaskCost, Totals
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.rules.purposes import TASK
 
 Number = TypeVar("Number", int, float)
@@ -41,7 +41,7 @@ _PURPOSE_COLUMNS = f"""
 _PROMPT_PARTS = ("instruction", "tool_definition", "history", "tool_result", "injected")
 
 
-class Loose(Struct, frozen=True):
+class UnattributedCost(Struct, frozen=True):
     """A cell's calls that name no task."""
 
     input_tokens: float
@@ -58,7 +58,7 @@ class CellCosts(Struct, frozen=True, kw_only=True):
     costed_episodes: int
     uncosted_episodes: int
     """Scored, but with neither calls nor token columns."""
-    loose_per_episode: Loose | None
+    loose_per_episode: UnattributedCost | None
 
 
 def total(values: Iterable[Number | None]) -> Number | None:
@@ -109,13 +109,13 @@ def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counte
         f"{part}_tokens": total(row[f"{part}_tokens"] for row in rows if not row["is_memory"])
         for part in _PROMPT_PARTS
     }
-    loose = None
+    unattributed = None
     if any(row["has_loose"] for row in rows):
         costed = episodes.get("costed") or math.nan
         sums = [sum(row[f"loose_{name}"] or 0 for row in rows) for name in ("input", "output", "usd")]
         if any(row["loose_unknown"] for row in rows):
             sums[-1] = math.nan
-        loose = Loose(*(amount / costed for amount in sums))
+        unattributed = UnattributedCost(*(amount / costed for amount in sums))
     return CellCosts(
         purposes=tuple(sorted(convert(rows, list[PurposeCost]), key=_purpose_order)),
         source="calls" if recorded else "runner" if rows else None,
@@ -124,7 +124,7 @@ def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counte
         latency_s=total(row["latency_s"] for row in rows) if recorded else episodes.get("latency_s"),
         costed_episodes=episodes.get("costed", 0),
         uncosted_episodes=episodes.get("uncosted", 0),
-        loose_per_episode=loose,
+        loose_per_episode=unattributed,
     )
 
 
@@ -172,7 +172,7 @@ def totals(cells: Sequence[CellCosts]) -> Totals:
     )
 
 
-def load_task_costs(db: DuckDBPyConnection, cells: Sequence[CellName]) -> tuple[TaskCost, ...]:
+def load_task_costs(db: DuckDBPyConnection, cells: Sequence[CellKey]) -> tuple[TaskCost, ...]:
     rows = fetch(
         db,
         f"""SELECT cell, task, {_PURPOSE_COLUMNS} FROM costs JOIN report_cells USING (arm, factors)

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from memtoll.analyzer.report.costs import CellCosts
-from memtoll.analyzer.report.grid import Chosen, Flags, Grid
+from memtoll.analyzer.report.grid import Chosen, Flags, ScoreGrid
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.analyzer.stats import Floats, Integers
 from memtoll.analyzer.stats.paired import Estimate, paired_gain
 from memtoll.analyzer.stats.ratio import Ratio, ratio_of_totals
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 
 Measure = Literal["input_tokens", "output_tokens", "cost_usd"]
 Pair = tuple[int, int]
@@ -20,10 +20,10 @@ Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ReportData:
     options: ReportOptions
-    cells: Sequence[CellName]
-    grid: Grid
+    cells: Sequence[CellKey]
+    grid: ScoreGrid
     costs: Sequence[CellCosts]
     clusters: Integers | None
     """A number for each task's cluster."""

@@ -13,7 +13,7 @@ from memtoll.analyzer.report.options import SCORE, ReportOptions
 from memtoll.analyzer.report.pairing import listing
 from memtoll.analyzer.stats import Floats, Integers
 from memtoll.analyzer.tables import column_key
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
@@ -23,7 +23,7 @@ Chosen = Flags | Integers
 
 
 @dataclass(frozen=True)
-class Grid:
+class ScoreGrid:
     tasks: NDArray[np.object_]
     episodes: Integers
     """Every episode, scored or not. Held-out trials are in none of the counts or scores."""
@@ -71,7 +71,7 @@ def natural_order(text: str) -> tuple[list[tuple[int, str]], str]:
     return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)], text
 
 
-def load_grid(db: DuckDBPyConnection, cells: Sequence[CellName], options: ReportOptions) -> Grid:
+def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> ScoreGrid:
     """Also leaves the temporary table `report_episodes`."""
     low, high = options.score_range
     db.execute(
@@ -116,7 +116,7 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellName], options: Report
         values[places] = rows[column].cast(pl.Float64).to_numpy()
         return values
 
-    grid = Grid(
+    grid = ScoreGrid(
         tasks=np.array(tasks, object),
         episodes=spread("episodes", 0).astype(np.int64),
         trials=spread("trials", 0).astype(np.int64),
@@ -150,7 +150,7 @@ def _use_metric(db: DuckDBPyConnection, name: str, partial: bool) -> None:
     db.execute("UPDATE report_episodes SET value = (metrics ->> $1)::DOUBLE", [json_pointer(found or name)])
 
 
-def _check_range(db: DuckDBPyConnection, cells: Sequence[CellName], options: ReportOptions) -> None:
+def _check_range(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> None:
     low, high = options.score_range
     outside = db.sql(
         """SELECT cell, task, value FROM report_episodes WHERE value NOT BETWEEN $1 AND $2

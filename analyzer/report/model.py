@@ -16,12 +16,12 @@ from memtoll.analyzer.report.options import IntervalMethod
 from memtoll.analyzer.stats import Interval
 from memtoll.analyzer.stats.paired import Method
 from memtoll.analyzer.stats.ratio import Ratio
-from memtoll.proxy.common.cell import CellName, cell_label
+from memtoll.proxy.common.cell import CellKey, cell_label
 
 VERSION = 1
 
 BaselineChoice = Literal["given", "name", "no-memory"]
-Verdict = Literal["helps", "harms", "equivalent", "inconclusive"]
+GainVerdict = Literal["helps", "harms", "equivalent", "inconclusive"]
 
 
 class OfCell(Struct, frozen=True, kw_only=True):
@@ -171,7 +171,7 @@ class Cell(_CellTotals, frozen=True, kw_only=True):
 class Effect(OfCell, frozen=True, kw_only=True):
     """A cell against its baseline cell, on the tasks that both scored."""
 
-    baseline: CellName
+    baseline: CellKey
     tasks: int
     units: int
     """Independent units: tasks, or clusters. One cluster is descriptive only, with no interval or p."""
@@ -207,7 +207,7 @@ class Outlook(Struct, frozen=True, kw_only=True):
 
 class Comparison(Effect, frozen=True, kw_only=True):
     p_adjusted: float | None
-    verdict: Verdict
+    verdict: GainVerdict
     primary: bool = False
     rescued_tasks: tuple[str, ...] = ()
     harmed_tasks: tuple[str, ...] = ()
@@ -248,14 +248,14 @@ class Level(Struct, frozen=True, kw_only=True):
     """The arms at one setting of the baseline's factors."""
 
     factors: dict[str, str]
-    best: tuple[CellName, ...]
+    best: tuple[CellKey, ...]
     """Several when they tie."""
     best_gain: float
-    below_baseline: tuple[CellName, ...]
+    below_baseline: tuple[CellKey, ...]
     """By their estimates, whatever their verdicts."""
 
 
-class Build(OfCell, frozen=True, kw_only=True):
+class BuildCost(OfCell, frozen=True, kw_only=True):
     """What it cost to build a cell's memory, which is outside the cell's own totals."""
 
     calls: int
@@ -311,7 +311,7 @@ class Spending(Struct, frozen=True, kw_only=True):
     """The gateway's own figure, for the calls that carried one."""
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class ReportSettings(Struct, frozen=True, kw_only=True):
     """The options that shaped the figures."""
 
     metric: str
@@ -334,17 +334,17 @@ class Report(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     baseline: str | None
     baseline_choice: BaselineChoice | None
-    settings: Settings
+    settings: ReportSettings
     cells: tuple[Cell, ...]
     """The baseline's first, then by arm and factor value."""
     comparisons: tuple[Comparison, ...] = ()
-    uncompared: tuple[CellName, ...] = ()
+    uncompared: tuple[CellKey, ...] = ()
     """Cells that have no baseline cell at the same factor values."""
     contrasts: tuple[Contrast, ...] = ()
     levels: tuple[Level, ...] = ()
     strata: tuple[Stratum, ...] = ()
     arms: tuple[ArmTotals, ...] = ()
-    builds: tuple[Build, ...] = ()
+    builds: tuple[BuildCost, ...] = ()
     task_costs: tuple[TaskCost, ...] = ()
     prices: tuple[ModelPrice, ...] = ()
     spending: Spending = Spending()

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from memtoll.analyzer.document.blocks import Section
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 
 SCORE = "score"
@@ -54,7 +54,7 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     seed: int = 0
     """For the bootstrap."""
     margin: float | None = None
-    primary: CellName | None = None
+    primary: CellKey | None = None
     """The one comparison that stands unadjusted, outside Holm's family."""
     uses: int | None = None
     """The episodes to spread the cost of building memory over. None: those that were run."""

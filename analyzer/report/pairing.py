@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from memtoll.analyzer.report.model import BaselineChoice
 from memtoll.analyzer.report.options import ReportOptions
-from memtoll.proxy.common.cell import CellName, value_order
+from memtoll.proxy.common.cell import CellKey, value_order
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
@@ -20,12 +20,12 @@ _CONVENTIONAL = ("baseline", "none", "nomemory", "nomem", "withoutmemory", "cont
 class Selection(Struct, frozen=True):
     """Elsewhere a cell is its index in `cells`; the temporary table `report_cells` has it as `cell`."""
 
-    cells: tuple[CellName, ...]
+    cells: tuple[CellKey, ...]
     baseline: str | None
     choice: BaselineChoice | None
     pairs: tuple[tuple[int, int], ...]
     """(the baseline's cell, the arm's cell)"""
-    uncompared: tuple[CellName, ...]
+    uncompared: tuple[CellKey, ...]
 
 
 def factor_order(factors: Mapping[str, str]) -> list[tuple[str, tuple[int, float, str]]]:
@@ -47,7 +47,7 @@ def select(db: DuckDBPyConnection, options: ReportOptions) -> Selection:
     """).fetchall()
     if not rows and not options.partial:
         raise _nothing_to_report(db)
-    stored = [(CellName(arm, json.loads(factors)), factors) for arm, factors, _, _ in rows]
+    stored = [(CellKey(arm, json.loads(factors)), factors) for arm, factors, _, _ in rows]
     arms = {cell.arm for cell, _ in stored}
     for arm in filter(None, (options.baseline, *options.arms)):
         if arm not in arms and not options.partial:
@@ -99,7 +99,7 @@ def _baseline(
     return None, None
 
 
-def _check_factors(cells: Sequence[CellName], wanted: Mapping[str, Sequence[str]]) -> None:
+def _check_factors(cells: Sequence[CellKey], wanted: Mapping[str, Sequence[str]]) -> None:
     names = {name for cell in cells for name in cell.factors}
     for name, values in wanted.items():
         if name not in names:
@@ -111,13 +111,13 @@ def _check_factors(cells: Sequence[CellName], wanted: Mapping[str, Sequence[str]
                 raise InputError(f"No cell has {name}={value}. Choose from: {listing(held)}.")
 
 
-def _wanted(cell: CellName, baseline: str | None, options: ReportOptions) -> bool:
+def _wanted(cell: CellKey, baseline: str | None, options: ReportOptions) -> bool:
     if options.arms and cell.arm not in (baseline, *options.arms):
         return False
     return all(value in options.factors.get(name, (value,)) for name, value in cell.factors.items())
 
 
-def _partner(cell: CellName, bases: Sequence[CellName]) -> int | None:
+def _partner(cell: CellKey, bases: Sequence[CellKey]) -> int | None:
     """The baseline cell that agrees on the factors that both have. The baseline's cells come first."""
     agreeing = [
         index

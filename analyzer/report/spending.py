@@ -7,10 +7,10 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct, convert
 
 from memtoll.analyzer.report.costs import exact_sum, fetch
-from memtoll.analyzer.report.model import Build, Cell, Comparison, ModelPrice, Spending
+from memtoll.analyzer.report.model import BuildCost, Cell, Comparison, ModelPrice, Spending
 
 
-class Traffic(Struct, frozen=True):
+class StoreSpending(Struct, frozen=True):
     spending: Spending
     stand_in: bool
     token_counter: str
@@ -24,7 +24,7 @@ def _part(name: str, condition: str, column: str = "cost_usd") -> str:
     )
 
 
-def load_traffic(db: DuckDBPyConnection) -> Traffic:
+def load_spending(db: DuckDBPyConnection) -> StoreSpending:
     """One pass over the calls of the report's cells, and of the runs that built their memories."""
     (row,) = fetch(
         db,
@@ -53,12 +53,14 @@ def load_traffic(db: DuckDBPyConnection) -> Traffic:
             list(DISTINCT model) AS models
         FROM chosen""",
     )
-    return Traffic(
+    return StoreSpending(
         convert(row, Spending), bool(row["stand_in"]), row["token_counter"] or "", row["models"] or []
     )
 
 
-def load_prices(db: DuckDBPyConnection, cells: Sequence[Cell], traffic: Traffic) -> tuple[ModelPrice, ...]:
+def load_prices(
+    db: DuckDBPyConnection, cells: Sequence[Cell], traffic: StoreSpending
+) -> tuple[ModelPrice, ...]:
     columns = """price, price_source AS source, from_tokens, input_usd_per_mtok AS input,
         output_usd_per_mtok AS output, cache_read_usd_per_mtok AS cache_read,
         cache_write_usd_per_mtok AS cache_write, per_call_usd"""
@@ -76,7 +78,7 @@ def load_prices(db: DuckDBPyConnection, cells: Sequence[Cell], traffic: Traffic)
 
 def load_builds(
     db: DuckDBPyConnection, cells: Sequence[Cell], comparisons: Sequence[Comparison], uses: int | None
-) -> tuple[Build, ...]:
+) -> tuple[BuildCost, ...]:
     rows = fetch(
         db,
         f"""SELECT cell, sum(calls) AS calls, sum(input_tokens) AS input_tokens,
@@ -101,7 +103,7 @@ def load_builds(
             "break_even_uses": comparison
             and _break_even(cost, whole.get(comparison.baseline.label, 0.0), comparison),
         }
-        builds.append(convert(row | worked_out, Build))
+        builds.append(convert(row | worked_out, BuildCost))
     return tuple(builds)
 
 

@@ -9,15 +9,15 @@ import xxhash
 
 from memtoll.proxy.common.cell import cell_label
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.store.histories import Attempt, Cell, History, cell_of
+from memtoll.proxy.store.histories import Attempt, Cell, RunHistory, cell_of
 from memtoll.proxy.store.records import Outcome, Scoring
 
-Lineage = list[History]
+Lineage = list[RunHistory]
 """A run with its replays and resumes, oldest first."""
 
 
 @dataclass(frozen=True)
-class Incoming:
+class NewOutcomes:
     arm: str
     factors: Mapping[str, str]
     outcomes: Sequence[Outcome]
@@ -56,7 +56,7 @@ def _rounded(value: float | None) -> float | None:
     return None if value is None else float(f"{value:.12g}")
 
 
-def lineages(runs: Iterable[History]) -> dict[str, Lineage]:
+def lineages(runs: Iterable[RunHistory]) -> dict[str, Lineage]:
     """By their first run's name. Runs that build a memory have no outcomes, and are left out."""
     found: dict[str, Lineage] = {}
     for history in runs:
@@ -79,7 +79,7 @@ def _cells(lineage: Lineage) -> set[Cell]:
     return named or ({cell_of(start.arm, start.factors)} if start.arm is not None else set())
 
 
-def _recorded(lineage: Lineage, incoming: Incoming) -> dict[Attempt, float]:
+def _recorded(lineage: Lineage, incoming: NewOutcomes) -> dict[Attempt, float]:
     """The lineage's attempts in the cell. Calls with no arm go to the only cell that it is scored as."""
     adopts = _cells(lineage) <= {incoming.cell}
     return {
@@ -92,12 +92,12 @@ def _recorded(lineage: Lineage, incoming: Incoming) -> dict[Attempt, float]:
     }
 
 
-def _is_other_trial(lineage: Lineage, incoming: Incoming) -> bool:
+def _is_other_trial(lineage: Lineage, incoming: NewOutcomes) -> bool:
     recorded = {trial for _, trial in _recorded(lineage, incoming)}
     return bool(recorded and incoming.trials) and None not in recorded and not recorded & incoming.trials
 
 
-def check_named(named: History, lineage: Lineage, incoming: Incoming) -> None:
+def check_named(named: RunHistory, lineage: Lineage, incoming: NewOutcomes) -> None:
     """Refuse outcomes that cannot be those of the run that the user named."""
     if named.start.builds:
         raise InputError(
@@ -120,11 +120,11 @@ def check_named(named: History, lineage: Lineage, incoming: Incoming) -> None:
         )
 
 
-def waiting_runs(store: Mapping[str, Lineage], incoming: Incoming) -> list[History]:
+def waiting_runs(store: Mapping[str, Lineage], incoming: NewOutcomes) -> list[RunHistory]:
     """The runs that these outcomes could be for, one for each lineage; only those with the best claim."""
-    unscored: list[History] = []
-    partly_scored: list[History] = []
-    armless: list[History] = []
+    unscored: list[RunHistory] = []
+    partly_scored: list[RunHistory] = []
+    armless: list[RunHistory] = []
     for lineage in store.values():
         if not _recorded(lineage, incoming) or _is_other_trial(lineage, incoming):
             continue
@@ -140,7 +140,7 @@ def waiting_runs(store: Mapping[str, Lineage], incoming: Incoming) -> list[Histo
     return unscored or partly_scored or (armless if len(armless) == 1 else [])
 
 
-def _completes(lineage: Lineage, incoming: Incoming) -> bool:
+def _completes(lineage: Lineage, incoming: NewOutcomes) -> bool:
     """Whether the outcomes score recorded attempts that have no score yet, and contradict none that have."""
     recorded = _recorded(lineage, incoming)
     recorded_tasks = {task for task, _ in recorded}
@@ -159,7 +159,7 @@ def _completes(lineage: Lineage, incoming: Incoming) -> bool:
     return fills
 
 
-def failed_replay(store: Mapping[str, Lineage], incoming: Incoming) -> History | None:
+def failed_replay(store: Mapping[str, Lineage], incoming: NewOutcomes) -> RunHistory | None:
     """A replay with misses that these outcomes most likely came from, so that they must not pass for a trial.
 
     It is newer than every scoring of the cell, its lineage has scored these tasks, and it holds no others.
@@ -178,7 +178,7 @@ def failed_replay(store: Mapping[str, Lineage], incoming: Incoming) -> History |
     return max(failed, key=lambda run: run.start.at, default=None)
 
 
-def earlier_import(store: Mapping[str, Lineage], incoming: Incoming) -> Scoring | None:
+def earlier_import(store: Mapping[str, Lineage], incoming: NewOutcomes) -> Scoring | None:
     """The newest scoring of the cell with the same content, as the same trial if one is given."""
     same = []
     for root, lineage in store.items():
@@ -198,7 +198,7 @@ def is_superseded(scoring: Scoring, lineage: Lineage) -> bool:
     return any((outcome.task, outcome.trial) in attempts for other in later for outcome in other.outcomes)
 
 
-def trial_numbers(store: Mapping[str, Lineage], incoming: Incoming, task: str) -> dict[str, int]:
+def trial_numbers(store: Mapping[str, Lineage], incoming: NewOutcomes, task: str) -> dict[str, int]:
     """Each lineage's trial of a task in the cell, as the views count: as given, else the next."""
     claims = []
     for root, lineage in store.items():

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Any
 
-from memtoll.analyzer.results.formats.format import Format
+from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.values import is_missing, number, verdict
 from memtoll.proxy.common.errors import InputError
@@ -90,7 +90,7 @@ def flattened(table: Table) -> Table:
     return replace(table, columns=tuple(dict.fromkeys(key for row in rows for key in row)), rows=rows)
 
 
-def find_layout(table: Table, known: Format | None, choices: Choices) -> Layout:
+def find_layout(table: Table, known: ResultFormat | None, choices: Choices) -> Layout:
     task = _choose(table, "task", choices.task, [[known.task]] if known else TASK_NAMES)
     scores = [[name] for name in known.scores] if known else _score_tiers(table)
     score = _choose(table, "score", choices.score, scores)
@@ -171,7 +171,7 @@ def _choose(table: Table, role: str, chosen: str | None, tiers: Tiers) -> str:
     )
 
 
-def _is_kept(column: str, known: Format | None) -> bool:
+def _is_kept(column: str, known: ResultFormat | None) -> bool:
     if known is None:
         return True
     key = column_key(column)

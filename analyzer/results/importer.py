@@ -13,8 +13,8 @@ from types import MappingProxyType
 from msgspec.structs import replace
 
 from memtoll.analyzer.results.attach import (
-    Incoming,
     Lineage,
+    NewOutcomes,
     check_named,
     earlier_import,
     failed_replay,
@@ -26,9 +26,9 @@ from memtoll.analyzer.results.shortlist import resembles, shortlist
 from memtoll.analyzer.results.values import LARGEST_TRIAL
 from memtoll.proxy.common.cell import cell_label, new_run_name
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.histories import History, histories
+from memtoll.proxy.store.histories import RunHistory, histories
 from memtoll.proxy.store.records import Outcome, RunStart, Scoring
 from memtoll.proxy.store.run_files import EDIT_LOCK
 from memtoll.proxy.store.writer import Tape
@@ -59,9 +59,9 @@ def import_outcomes(
     """Attach outcomes to `run`, else to the cell's one unscored run, else to a run of their own."""
     if not arm.strip() or (run is not None and not run.strip()):
         raise InputError("The arm and the run cannot be blank. Give a name, as in --arm baseline.")
-    factors = {storable(name): storable(value) for name, value in factors.items()}
-    incoming = Incoming(storable(arm), factors, _numbered(list(outcomes), trial))
-    run = run and storable(run)
+    factors = {escape_surrogates(name): escape_surrogates(value) for name, value in factors.items()}
+    incoming = NewOutcomes(escape_surrogates(arm), factors, _numbered(list(outcomes), trial))
+    run = run and escape_surrogates(run)
     _plan(store, incoming, run)  # refuse before the store or its lock is made
     store.create()
     with store.lock(EDIT_LOCK):
@@ -95,7 +95,7 @@ def _numbered(outcomes: list[Outcome], trial: int | None) -> list[Outcome]:
     return [replace(outcome, trial=trial) for outcome in outcomes]
 
 
-def _plan(store: Store, incoming: Incoming, run: str | None) -> tuple[Imported, History | None]:
+def _plan(store: Store, incoming: NewOutcomes, run: str | None) -> tuple[Imported, RunHistory | None]:
     """What the import will come to, and the existing run that it goes to."""
     if run is not None and (named := histories(store, [run]).get(run)):
         return _plan_named(store, incoming, named), named
@@ -121,7 +121,7 @@ def _plan(store: Store, incoming: Incoming, run: str | None) -> tuple[Imported, 
     return Imported(name, True, is_new_run=True, notes=tuple(_on_standing_alone(known, incoming))), None
 
 
-def _plan_named(store: Store, incoming: Incoming, named: History) -> Imported:
+def _plan_named(store: Store, incoming: NewOutcomes, named: RunHistory) -> Imported:
     """This reads one lineage, and the runs that imports made."""
     starts = store.run_starts()
     members = {start.run for start in starts if named.root in (start.run, start.replay_of)}
@@ -139,13 +139,13 @@ def _plan_named(store: Store, incoming: Incoming, named: History) -> Imported:
     return Imported(named.run, True, notes=(*_on_attaching(named, lineage, incoming), *twins))
 
 
-def _on_twins(runs: Iterable[History], incoming: Incoming) -> Iterator[str]:
+def _on_twins(runs: Iterable[RunHistory], incoming: NewOutcomes) -> Iterator[str]:
     for other in runs:
         if not other.calls and any(s.digest == incoming.digest for s in other.scorings_of(incoming.cell)):
             yield f"The run {other.run} holds the same outcomes. If they are one trial, forget that run."
 
 
-def _on_attaching(target: History, lineage: Lineage, incoming: Incoming) -> Iterator[str]:
+def _on_attaching(target: RunHistory, lineage: Lineage, incoming: NewOutcomes) -> Iterator[str]:
     if target.has_misses:
         yield (
             f"The replay {target.run} had misses, so these outcomes are kept but replace no scoring. If they "
@@ -163,7 +163,7 @@ def _on_attaching(target: History, lineage: Lineage, incoming: Incoming) -> Iter
         )
 
 
-def _on_standing_alone(known: Mapping[str, Lineage], incoming: Incoming) -> Iterator[str]:
+def _on_standing_alone(known: Mapping[str, Lineage], incoming: NewOutcomes) -> Iterator[str]:
     scored: dict[str, str] = {}
     for lineage in known.values():
         for run in lineage:

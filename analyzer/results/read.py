@@ -1,4 +1,4 @@
-"""Result files, read as outcomes. A new runner's format is one `Format` in `FORMATS`."""
+"""Result files, read as outcomes. A new runner's format is one `ResultFormat` in `FORMATS`."""
 
 import glob
 import os
@@ -8,23 +8,23 @@ from pathlib import Path
 
 from memtoll.analyzer.results.columns import Choices, Layout, find_layout, flattened
 from memtoll.analyzer.results.formats import bfcl, evomembench
-from memtoll.analyzer.results.formats.format import Format
+from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.results.rows import read_outcomes, without_totals
 from memtoll.analyzer.results.values import as_text
 from memtoll.analyzer.tables import Table, read_table
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import Outcome
 
-FORMATS: tuple[Format, ...] = (*evomembench.FORMATS, *bfcl.FORMATS)
+FORMATS: tuple[ResultFormat, ...] = (*evomembench.FORMATS, *bfcl.FORMATS)
 _PLAIN = "table"
 
 Pattern = str | Path
 
 
 @dataclass(frozen=True)
-class Results:
+class ResultFiles:
     outcomes: tuple[Outcome, ...]
     source: str
     """The file's name, without its folder."""
@@ -40,7 +40,7 @@ def read_results(
     task_column: str | None = None,
     score_column: str | None = None,
     trial_column: str | None = None,
-) -> Results:
+) -> ResultFiles:
     """The outcomes in a file, or in all the files that globs match, which together are one run."""
     patterns = [pattern] if isinstance(pattern, str | Path) else pattern
     paths = list({path.resolve(): path for each in patterns for path in result_files(each)}.values())
@@ -62,9 +62,9 @@ def read_results(
             if first is not table or first_index != index:
                 raise _duplicate(outcome, first, first_index, table, index, layout)
     columns = {"task": layout.task, "score": layout.score, "trial": layout.trial}
-    return Results(
+    return ResultFiles(
         outcomes=tuple(outcome for outcome, _, _ in found.values()),
-        source=storable(paths[0].name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""),
+        source=escape_surrogates(paths[0].name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""),
         format=", ".join(dict.fromkeys(formats.values())),
         columns={role: column for role, column in columns.items() if column},
         notes=tuple(dict.fromkeys(notes)),
@@ -88,7 +88,7 @@ def result_files(pattern: Pattern) -> list[Path]:
     raise InputError(f"There is no file {path}.{did_you_mean(path.name, neighbours) or ' Check the path.'}")
 
 
-def _read(path: Path, paths: Sequence[Path], choices: Choices) -> tuple[Table, Format | None]:
+def _read(path: Path, paths: Sequence[Path], choices: Choices) -> tuple[Table, ResultFormat | None]:
     signatures = (name for known in FORMATS for name in (known.task, *known.scores))
     table = read_table(path, hints=[*choices.expected(), *signatures])
     known = next((known for known in FORMATS if known.fits(table)), None)
@@ -101,7 +101,7 @@ def _read(path: Path, paths: Sequence[Path], choices: Choices) -> tuple[Table, F
     return flattened(table), known
 
 
-def _caveats(known: Format | None, layout: Layout) -> list[str]:
+def _caveats(known: ResultFormat | None, layout: Layout) -> list[str]:
     if known:
         return [known.caveat] if known.caveat else []
     task, memory = (layout.tokens.get(name) for name in ("task_input", "memory_input"))

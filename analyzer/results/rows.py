@@ -8,11 +8,11 @@ from typing import Any
 import xxhash
 
 from memtoll.analyzer.results.columns import VERDICT_NAMES, Layout
-from memtoll.analyzer.results.values import Cells, as_text
+from memtoll.analyzer.results.values import ColumnReader, as_text
 from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.values import MARKS, is_missing, number, verdict
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import Outcome, TokenColumns
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|overall:?|gesamt|summe|合計|平均", re.IGNORECASE)
@@ -57,7 +57,7 @@ class _Extras:
 
 def read_outcomes(table: Table, layout: Layout) -> tuple[list[Outcome], list[str]]:
     """The outcomes, and notes for the user."""
-    cells = Cells(table, layout.task)
+    cells = ColumnReader(table, layout.task)
     blank = [None] * len(table.rows)
     tasks, scores = cells.tasks(), cells.scores(layout.score)
     if column_key(layout.score) in VERDICT_NAMES:
@@ -101,10 +101,10 @@ def read_outcomes(table: Table, layout: Layout) -> tuple[list[Outcome], list[str
     return outcomes, [*filter(None, [trial_note]), *extras.notes]
 
 
-def _extras(cells: Cells, kept: Mapping[str, str]) -> _Extras:
+def _extras(cells: ColumnReader, kept: Mapping[str, str]) -> _Extras:
     extras = _Extras()
     for column, name in kept.items():
-        name, raw = storable(name), cells.raw(column)
+        name, raw = escape_surrogates(name), cells.raw(column)
         texts = list(map(as_text, raw))
         present = [cell for cell in raw if not is_missing(cell)]
         is_long = any(len(text) > _ATTRIBUTE_CHARACTERS for text in texts)

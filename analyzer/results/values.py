@@ -9,7 +9,7 @@ from typing import Any
 from memtoll.analyzer.tables import Table
 from memtoll.analyzer.tables.values import MARKS, DecimalMark, decimal_mark, is_missing, number, verdict
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 
 _LARGEST_COUNT = 1 << 40  # far above any real count, and far below what a 64-bit sum of them can hold
 LARGEST_TRIAL = 1 << 30
@@ -22,7 +22,7 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
     text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, sort_keys=True)
-    return unicodedata.normalize("NFC", storable(text)).strip()
+    return unicodedata.normalize("NFC", escape_surrogates(text)).strip()
 
 
 def _readings(cell: Any, *, verdicts: bool, whole: bool) -> dict[DecimalMark, float]:
@@ -42,7 +42,7 @@ def _usual_mark(cell: str, whole: bool) -> DecimalMark | None:
     return "." if ("," in cell) == whole else None
 
 
-class Cells:
+class ColumnReader:
     """Each method gives one value for each row, None where the cell is empty."""
 
     def __init__(self, table: Table, task_column: str) -> None:

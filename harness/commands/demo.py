@@ -15,7 +15,7 @@ from memtoll.analyzer.render import render
 from memtoll.harness.ownwork.demo.template import ARMS, BUDGETS, study_files
 from memtoll.harness.ownwork.demo.world import LANGUAGES
 from memtoll.harness.study.plan.fingerprints import digest
-from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.kind import Job, TemplateOptions, Work
 from memtoll.harness.study.plan.load import Study, load_study
 from memtoll.harness.study.plan.lock import lock_study
@@ -104,7 +104,7 @@ def command(
 def _replay(study: Study, store: Store) -> str:
     """Ask one cell's tasks again of a proxy that has only the tape, and compare what comes back."""
     cell = [cell for cell in study.snapshot.cells if cell.arm == _REPLAYED_ARM][-1]
-    recorded = read_ledger(store, study.plan.name).scored(cell.identities["test"])
+    recorded = read_study_history(store, study.plan.name).scored(cell.identities["test"])
     first = {task: scored for (task, trial), scored in recorded.items() if trial == 1}
     config = ProxyConfig(store, replay=next(iter(first.values())).run.root)
     with start_proxy(config) as proxy, tempfile.TemporaryDirectory(prefix="memtoll-") as scratch:

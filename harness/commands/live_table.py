@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from memtoll.proxy.common.text import counted, usd
 from memtoll.proxy.server.start import RunningProxy
-from memtoll.proxy.server.summary import Meter, totals_table
+from memtoll.proxy.server.summary import PurposeCounter, totals_table
 from memtoll.proxy.store.records import Call
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class LiveTable:
         from rich.console import Console
         from rich.live import Live
 
-        meter, stop = Meter(proxy.config), threading.Event()
+        meter, stop = PurposeCounter(proxy.config), threading.Event()
         live = Live(
             console=Console(file=sys.stderr), auto_refresh=False, transient=True, redirect_stdout=False
         )
@@ -57,7 +57,7 @@ class LiveTable:
                 stop.set()
                 thread.join()
 
-    def _text(self, proxy: RunningProxy, meter: Meter) -> "Text":
+    def _text(self, proxy: RunningProxy, meter: PurposeCounter) -> "Text":
         from rich.text import Text
 
         budget, state = proxy.budget, [f"{proxy.in_flight:,} in flight"]

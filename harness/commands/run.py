@@ -25,13 +25,13 @@ from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.settings import find_lineage
 from memtoll.proxy.server.start import RunningProxy, describe, start_proxy
-from memtoll.proxy.server.tag_parser import Cell
+from memtoll.proxy.server.tag_parser import CellTrial
 
 _SIGNALLED = 128
 
 
 @dataclass(frozen=True)
-class _Job:
+class _RunOptions:
     """What `run` takes beyond the proxy's options."""
 
     words: tuple[str, ...]
@@ -75,7 +75,7 @@ def command(**options: Any) -> None:
       memtoll run --upstream URL --arm notes --run notes-1 --results out.csv -- python bench.py
       memtoll run --replay notes-1 --results out.csv -- python bench.py
     """
-    job = _Job(**{name: options.pop(name) for name in _Job.__dataclass_fields__})
+    job = _RunOptions(**{name: options.pop(name) for name in _RunOptions.__dataclass_fields__})
     config = proxy_config(**options)
     require_program(job.words, None, os.environ)
     if job.intercept:
@@ -100,7 +100,7 @@ def command(**options: Any) -> None:
     sys.exit(status)
 
 
-def _for_recording(config: ProxyConfig, job: _Job) -> ProxyConfig:
+def _for_recording(config: ProxyConfig, job: _RunOptions) -> ProxyConfig:
     """A replay needs none of this, since it has what its recording was given."""
     if config.upstream is None and (found := default_upstream(config.rules, os.environ)):
         name, url = found
@@ -122,7 +122,7 @@ def _for_recording(config: ProxyConfig, job: _Job) -> ProxyConfig:
 def _has_recorded(config: ProxyConfig) -> bool:
     """Whether the run has been started before for the same cell and trial."""
     starts = (start for start in config.store.run_starts() if start.run == config.run)
-    return any(start.replay_of is None and Cell.of(start) == Cell.of(config) for start in starts)
+    return any(start.replay_of is None and CellTrial.of(start) == CellTrial.of(config) for start in starts)
 
 
 def _require_task_rules(config: ProxyConfig, run: str) -> None:
@@ -141,7 +141,7 @@ def _resumed_since(config: ProxyConfig) -> float | None:
     return find_lineage(config, config.replay).starts[0].at
 
 
-def _conclude(proxy: RunningProxy, job: _Job, wrapped: Wrapped, watch: ResultWatch) -> int:
+def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: ResultWatch) -> int:
     """Import, sync and sum up. Gives the exit status."""
     summary = proxy.summary()
     note(f"\n{describe(summary)}")
@@ -178,7 +178,7 @@ def _conclude(proxy: RunningProxy, job: _Job, wrapped: Wrapped, watch: ResultWat
     return status
 
 
-def _import(proxy: RunningProxy, job: _Job, watch: ResultWatch) -> None:
+def _import(proxy: RunningProxy, job: _RunOptions, watch: ResultWatch) -> None:
     for line in watch.import_into(proxy, job.task_column, job.score_column, job.trial_column):
         note(line)
     if proxy.config.replay is not None:
@@ -186,7 +186,7 @@ def _import(proxy: RunningProxy, job: _Job, watch: ResultWatch) -> None:
             note(line)
 
 
-def _not_imported(job: _Job, reason: str) -> None:
+def _not_imported(job: _RunOptions, reason: str) -> None:
     if job.results:
         note(f"The results were not imported: {reason}.")
 
@@ -199,7 +199,7 @@ def _say_how_to_import(proxy: RunningProxy) -> None:
     note(f"The calls are kept. To add outcomes:\n  {shlex.join(words)}")
 
 
-def _say_how_to_resume(proxy: RunningProxy, job: _Job) -> None:
+def _say_how_to_resume(proxy: RunningProxy, job: _RunOptions) -> None:
     config = proxy.config
     if not config.goes_upstream:
         return

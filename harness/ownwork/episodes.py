@@ -24,7 +24,7 @@ from memtoll.harness.ownwork.scoring.evidence import trace
 from memtoll.harness.ownwork.scoring.scorer import Scorer
 from memtoll.harness.study.plan.kind import Job
 from memtoll.proxy.common.errors import MemtollError
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import Outcome
 
 # A wrong key or a dead gateway fails every task alike, and there is no point in trying them all.
@@ -58,7 +58,9 @@ class Episodes:
                 if job.stop.is_set():
                     return
                 kept = {key: value for key, value in outcome.detail.items() if key != "fields"}
-                outcome = replace(outcome, score=None, metrics={}, error=storable(str(failure)), detail=kept)
+                outcome = replace(
+                    outcome, score=None, metrics={}, error=escape_surrogates(str(failure)), detail=kept
+                )
                 failures = 0 if failure.this_task_only else failures + 1
             yield outcome
             if failures == _FAILURES_IN_A_ROW:
@@ -81,7 +83,7 @@ class Episodes:
             self.budget,
             lambda text, cut: task_prompt(self.template, text, cut, **values),
         )
-        output = storable(self.ask(fitted.prompt, task))
+        output = escape_surrogates(self.ask(fitted.prompt, task))
         positions = {passage: position for position, passage in enumerate(self.stored)}
         detail = {"output": output, "recalled": [positions.get(passage, passage) for passage in fitted.shown]}
         return Outcome(task=task, latency_s=round(time.monotonic() - started, 4), detail=detail)

@@ -18,13 +18,13 @@ from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context
 from memtoll.harness.ownwork.scoring.reasons import reasons_section
 from memtoll.harness.ownwork.scoring.scorer import JUDGE, Scorer, check_scoring, user_functions
-from memtoll.harness.ownwork.settings import BUDGET, STAND_IN, Helper, OwnWorkPlan, budget_tokens
+from memtoll.harness.ownwork.settings import BUDGET, STAND_IN, ModelSettings, OwnWorkPlan, budget_tokens
 from memtoll.harness.ownwork.usercode import UserCode
 from memtoll.harness.study.plan.fingerprints import digest, path_digest, stated
 from memtoll.harness.study.plan.kind import Build, Job, Kind, TemplateOptions, Work
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.wrap.process import require_program
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.urls import http_url, is_loopback
 from memtoll.proxy.rules import Rules, purposes
@@ -39,7 +39,7 @@ _NO_KEY = "no-key"  # the SDK insists on one, and local servers ignore it
 _MADE_UP_PRICES = "The stand-in costs nothing. Any dollars shown for it come from illustrative prices."
 
 
-class OwnWork(Kind[OwnWorkPlan]):
+class OwnWorkKind(Kind[OwnWorkPlan]):
     shape = OwnWorkPlan
 
     def __init__(self, plan: OwnWorkPlan, file: Path) -> None:
@@ -96,7 +96,7 @@ class OwnWork(Kind[OwnWorkPlan]):
             **self._agent_files(),
         }
 
-    def identity(self, cell: CellName, split: Split) -> Any:
+    def identity(self, cell: CellKey, split: Split) -> Any:
         plan, build = self.plan, self.build_of(cell)
         return {
             "questions": sorted(
@@ -124,7 +124,7 @@ class OwnWork(Kind[OwnWorkPlan]):
         made_up = [_MADE_UP_PRICES] if self.plan.upstream == STAND_IN else []
         return [*self.material.notes, *overlaps(self.material), *made_up]
 
-    def describe(self, cell: CellName, trial: int, tasks: Sequence[str]) -> str:
+    def describe(self, cell: CellKey, trial: int, tasks: Sequence[str]) -> str:
         agent = self._program.command()[0] if self._program else self._model.name
         return f"asks {agent}, with the memory {self.plan.arms[cell.arm].memory}"
 
@@ -150,7 +150,7 @@ class OwnWork(Kind[OwnWorkPlan]):
         with standin.serve() if self.plan.upstream == STAND_IN else super().gateway() as upstream:
             yield upstream
 
-    def build_of(self, cell: CellName) -> Build | None:
+    def build_of(self, cell: CellKey) -> Build | None:
         """No budget shapes a memory, so an arm's cells share one."""
         if (memory := self._memories.get(cell.arm)) is None:
             return None
@@ -213,7 +213,7 @@ class OwnWork(Kind[OwnWorkPlan]):
     def _connect(self, work: Work) -> AbstractContextManager[Gateway]:
         return connect(work.proxy.url, self._api_key(), self.plan.stream, self.plan.agent.timeout, work.stop)
 
-    def _helper(self, helper: Helper) -> Model:
+    def _helper(self, helper: ModelSettings) -> Model:
         return Model(helper.model or self._model.name, helper.parameters)
 
     def _context(self, gateway: Gateway, folder: Path, stored: tuple[str, ...], task: str | None) -> Context:
@@ -233,4 +233,4 @@ class OwnWork(Kind[OwnWorkPlan]):
         return lambda prompt, task: gateway.chat(self._model, prompt, purposes.TASK, task)
 
 
-KIND = OwnWork
+KIND = OwnWorkKind

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from memtoll.harness.study.plan.schema import Count, Fraction, Name, Plan, Positive, Settings
+from memtoll.harness.study.plan.schema import Count, Fraction, Name, Plan, PlanTable, Positive
 from memtoll.proxy.common.cell import value_order
 
 STAND_IN = "stand-in"
@@ -21,7 +21,7 @@ def budget_tokens(value: str) -> int:
     return int(tokens)
 
 
-class Arm(Settings, frozen=True, kw_only=True):
+class MemoryArm(PlanTable, frozen=True, kw_only=True):
     memory: Name
     top_k: Count | None = None
     recency: Fraction | None = None
@@ -31,14 +31,14 @@ class Arm(Settings, frozen=True, kw_only=True):
     """Keyword arguments for the user's own class."""
 
 
-class Helper(Settings, frozen=True, kw_only=True):
+class ModelSettings(PlanTable, frozen=True, kw_only=True):
     """A model other than the one under test: the builder or the judge."""
 
     model: Name | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
 
 
-class Agent(Settings, frozen=True, kw_only=True):
+class Agent(PlanTable, frozen=True, kw_only=True):
     kind: Literal["chat", "command", "claude"] = "chat"
     command: tuple[Name, ...] = ()
     timeout: Positive = 600.0
@@ -51,7 +51,7 @@ class Agent(Settings, frozen=True, kw_only=True):
             raise ValueError('a chat agent runs no `command`; add kind = "command"')
 
 
-class Match(Settings, frozen=True, kw_only=True):
+class Match(PlanTable, frozen=True, kw_only=True):
     match: Name = "normalised"
     tolerance: Annotated[float, Meta(ge=0)] = 0.0
     relative_tolerance: Annotated[float, Meta(ge=0)] = 0.0
@@ -61,7 +61,7 @@ class Match(Settings, frozen=True, kw_only=True):
             raise ValueError('a tolerance needs match = "number" beside it')
 
 
-class Scoring(Match, frozen=True, kw_only=True):
+class ScoringSettings(Match, frozen=True, kw_only=True):
     """How a field is matched, unless `fields` names it."""
 
     fields: dict[str, Match] = field(default_factory=dict)
@@ -75,19 +75,19 @@ class OwnWorkPlan(Plan, frozen=True, kw_only=True):
     test: Name
     dev: Name | None = None
     instructions: str = ""
-    arms: dict[Name, Arm]
+    arms: dict[Name, MemoryArm]
     parameters: dict[str, Any] = field(default_factory=dict)
     """Sent with every task call, such as `temperature`."""
     stream: bool = False
     key_env: Name = "OPENAI_API_KEY"
     embedding_model: Name | None = None
-    builder: Helper = Helper()
-    judge: Helper = Helper()
+    builder: ModelSettings = ModelSettings()
+    judge: ModelSettings = ModelSettings()
     agent: Agent = Agent()
     rules: tuple[Name, ...] = ()
     """Rules files, for calls that the user's own memory or command makes."""
     prompts: dict[str, Name] = field(default_factory=dict)
-    scoring: Scoring = Scoring()
+    scoring: ScoringSettings = ScoringSettings()
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,7 +9,7 @@ from typing import Any
 
 from memtoll.harness.standin.reading import (
     KNOWN_TERMS,
-    Line,
+    ParsedLine,
     Statement,
     lines_about,
     read_line,
@@ -81,7 +81,7 @@ def _restate(firm: str, statements: Mapping[str, Statement]) -> str:
     return f"{firm}: {'; '.join(said.words for said in statements.values())}."
 
 
-def _facts(lines: list[Line]) -> list[str]:
+def _facts(lines: list[ParsedLine]) -> list[str]:
     """A line for each firm's standing terms. In text that has none, its lines as they are."""
     firms = standing_terms(lines)
     if any(line.statements for line in lines):
@@ -89,7 +89,7 @@ def _facts(lines: list[Line]) -> list[str]:
     return list(dict.fromkeys(_LABEL.sub("", line.text) for line in lines))
 
 
-def _material(prompt: str) -> list[Line]:
+def _material(prompt: str) -> list[ParsedLine]:
     return read_lines(_part(prompt, "notes")) + read_lines(_part(prompt, "records"))
 
 

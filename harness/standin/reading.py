@@ -27,7 +27,7 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Line:
+class ParsedLine:
     text: str
     firm: str
     """As written, or empty."""
@@ -51,10 +51,10 @@ def _statement(term: str, found: re.Match[str]) -> Statement:
     return Statement(term, value, found[0])
 
 
-def read_line(text: str) -> Line:
+def read_line(text: str) -> ParsedLine:
     firm = _FIRM.search(text)
     found = {term: re.search(pattern, text) for term, pattern in _TERMS.items()}
-    return Line(
+    return ParsedLine(
         text=text.strip(),
         firm=firm[0] if firm else "",
         name=(firm[1] or firm[2]).strip() if firm else "",
@@ -63,11 +63,11 @@ def read_line(text: str) -> Line:
     )
 
 
-def read_lines(text: str) -> list[Line]:
+def read_lines(text: str) -> list[ParsedLine]:
     return [read_line(line) for line in text.splitlines() if line.strip()]
 
 
-def standing_terms(lines: Iterable[Line]) -> dict[str, dict[str, Statement]]:
+def standing_terms(lines: Iterable[ParsedLine]) -> dict[str, dict[str, Statement]]:
     """For each firm, the last word on each term. One-off exceptions do not count."""
     firms: dict[str, dict[str, Statement]] = {}
     for line in lines:
@@ -76,7 +76,7 @@ def standing_terms(lines: Iterable[Line]) -> dict[str, dict[str, Statement]]:
     return firms
 
 
-def lines_about(name: str, lines: list[Line]) -> list[Line]:
+def lines_about(name: str, lines: list[ParsedLine]) -> list[ParsedLine]:
     """The lines that name a firm. Failing that, like a hasty reader, those with a name that begins alike."""
     exact = [line for line in lines if line.name == name]
     start = name[: math.ceil(len(name) / 3)]

@@ -11,7 +11,7 @@ from memtoll.proxy.common.cell import UNNAMED_ARM, cell_label
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.server.start import RunningProxy
-from memtoll.proxy.server.tag_parser import Cell
+from memtoll.proxy.server.tag_parser import CellTrial
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:
@@ -19,11 +19,11 @@ def _stamp(path: Path) -> tuple[int, int, int]:
     return stat.st_ino, stat.st_size, stat.st_ctime_ns
 
 
-def scored_as(proxy: RunningProxy) -> tuple[str, Cell]:
+def scored_as(proxy: RunningProxy) -> tuple[str, CellTrial]:
     """The proxy's run and the flags' cell; but where every call's own tags name one run or cell, that one."""
-    calls = {(call.run, Cell.of(call)) for call in proxy.summary().read_calls() if call.method == "POST"}
+    calls = {(call.run, CellTrial.of(call)) for call in proxy.summary().read_calls() if call.method == "POST"}
     runs, cells = {run for run, _ in calls}, {cell for _, cell in calls}
-    return runs.pop() if len(runs) == 1 else proxy.run, cells.pop() if len(cells) == 1 else Cell.of(
+    return runs.pop() if len(runs) == 1 else proxy.run, cells.pop() if len(cells) == 1 else CellTrial.of(
         proxy.config
     )
 

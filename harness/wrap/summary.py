@@ -6,12 +6,12 @@ from memtoll.harness.wrap import Wrapped
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.rules.purposes import UNTAGGED
 from memtoll.proxy.server.start import RunningProxy
-from memtoll.proxy.server.summary import Summary
+from memtoll.proxy.server.summary import ProxySummary
 
 _CHANGES_LISTED = 20
 
 
-def warnings(proxy: RunningProxy, summary: Summary, wrapped: Wrapped, *, hook: bool) -> Iterator[str]:
+def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, hook: bool) -> Iterator[str]:
     """The ways in which the recording may be less than the user thinks."""
     for place, calls in wrapped.uncaptured.items():
         yield (

@@ -9,7 +9,7 @@ from memtoll.proxy.accounting.tokens import content_tokens, count_tokens, prompt
 from memtoll.proxy.accounting.user_prices import Price, Prices
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire import MAX_BODY_BYTES, classify, decode_body, parse_request, parse_response
-from memtoll.proxy.wire.apis import is_upkeep
+from memtoll.proxy.wire.apis import runs_no_model
 from memtoll.proxy.wire.types import Api, Request, Response, Usage
 from memtoll.proxy.wire.usage import as_usd
 
@@ -19,7 +19,7 @@ _NO_USAGE = Usage(input_tokens=0, output_tokens=0)
 _STILL_RUNNING = ("queued", "in_progress")
 
 
-class Reading(Struct, frozen=True):
+class ParsedCall(Struct, frozen=True):
     api: Api
     request: Request
     response: Response
@@ -31,15 +31,15 @@ class Reading(Struct, frozen=True):
     """A model ran, or may have. With no `usage`, the call's cost is unknown; if not billable, it is 0."""
 
 
-def read_call(call: Call) -> Reading:
+def read_call(call: Call) -> ParsedCall:
     api = classify(call.method, call.path)
-    upkeep = is_upkeep(call.method, call.path)
-    if upkeep and call.status < 400:
+    no_model = runs_no_model(call.method, call.path)
+    if no_model and call.status < 400:
         return _no_model_call(Response(outcome="truncated" if call.fault else "ok"))
     headers = dict(call.response_headers)
     response = _read_response(call, api, headers)
     if api == "other":
-        if upkeep or not (response.usage or (response.reply and response.shape != "generic")):
+        if no_model or not (response.usage or (response.reply and response.shape != "generic")):
             return _no_model_call(Response(outcome=response.outcome, error=response.error))
         api = response.shape
     request = _read_request(call, api)
@@ -47,11 +47,11 @@ def read_call(call: Call) -> Reading:
     usage, source = _usage(api, request, response) if billable else (None, "unknown")
     if usage and usage.billed_usd is None and (billed := _billed_by_header(headers)):
         usage = replace(usage, billed_usd=billed)
-    return Reading(api, request, response, response.model or request.model, usage, source, billable)
+    return ParsedCall(api, request, response, response.model or request.model, usage, source, billable)
 
 
-def _no_model_call(response: Response) -> Reading:
-    return Reading("other", Request(), response, None, None, "unknown", False)
+def _no_model_call(response: Response) -> ParsedCall:
+    return ParsedCall("other", Request(), response, None, None, "unknown", False)
 
 
 def _decoded(body: bytes, encoding: str | None) -> bytes:
@@ -112,6 +112,6 @@ def _billed_by_header(headers: dict[str, str]) -> float | None:
         return None
 
 
-def price_of(call: Call, reading: Reading, prices: Prices) -> Price | None:
+def price_of(call: Call, reading: ParsedCall, prices: Prices) -> Price | None:
     tier = reading.response.service_tier
     return prices.find(reading.model, reading.request.model, call.upstream, call.at, tier)

@@ -24,7 +24,7 @@ _EXAMPLE = 'Give each model a table, such as ["my-model"] with input = 0.20 and 
 _Rate = Annotated[float, Meta(ge=0, le=_MAX_RATE)]
 
 
-class _Rates(Struct, kw_only=True, forbid_unknown_fields=True):
+class _RateTable(Struct, kw_only=True, forbid_unknown_fields=True):
     input: _Rate
     output: _Rate
     cache_read: _Rate | None = None
@@ -32,13 +32,13 @@ class _Rates(Struct, kw_only=True, forbid_unknown_fields=True):
     cache_write_1h: _Rate | None = None
 
 
-class _Tier(_Rates, kw_only=True):
+class _TierTable(_RateTable, kw_only=True):
     above_tokens: Annotated[int, Meta(gt=0, le=10**12)]
 
 
-class _Row(_Rates, kw_only=True):
+class _ModelTable(_RateTable, kw_only=True):
     per_call: _Rate = 0.0
-    tiers: list[_Tier] = []
+    tiers: list[_TierTable] = []
 
 
 class Prices(Struct, frozen=True, omit_defaults=True):
@@ -153,8 +153,8 @@ def _rows(table: Mapping[str, Any], where: str) -> list[tuple[str, Any]]:
 
 
 def _row_price(name: str, table: Any, where: str) -> Price:
-    row = convert(table, _Row, where)
-    tiers: dict[int, _Rates] = {0: row}
+    row = convert(table, _ModelTable, where)
+    tiers: dict[int, _RateTable] = {0: row}
     for tier in row.tiers:
         if tiers.setdefault(tier.above_tokens, tier) is not tier:
             raise InputError(f"{where}: two tiers have above_tokens = {tier.above_tokens}. Keep one.")

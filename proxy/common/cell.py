@@ -43,7 +43,7 @@ def new_run_name(arm: str | None, factors: Mapping[str, str]) -> str:
     return "-".join(["-".join(words)[:60] or "run", time.strftime("%Y%m%d-%H%M%S"), new_id()[:6]])
 
 
-class CellName(Struct, frozen=True):
+class CellKey(Struct, frozen=True):
     arm: str
     factors: dict[str, str] = {}
 

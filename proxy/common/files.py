@@ -9,14 +9,14 @@ from typing import Any, BinaryIO
 import msgspec
 
 from memtoll.proxy.common.ids import new_id
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 
 
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{new_id()}")
     try:
-        draft.write_bytes(storable(text).encode())
+        draft.write_bytes(escape_surrogates(text).encode())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

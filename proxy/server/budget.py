@@ -23,7 +23,7 @@ from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.lineage import calls_of, recording_runs
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.wire.apis import is_upkeep
+from memtoll.proxy.wire.apis import runs_no_model
 from memtoll.proxy.wire.types import Request, Usage
 
 ASSUMED_OUTPUT_TOKENS = 4096
@@ -43,7 +43,7 @@ def _rough_prompt_tokens(request: Request) -> int:
 
 
 @dataclass
-class _History:
+class _ModelCosts:
     """What one model's calls have cost so far."""
 
     calls: int = 0
@@ -79,7 +79,7 @@ class Budget:
         self._lock = threading.Lock()
         self._including = threading.Lock()
         self._counted: set[str] = set()
-        self._histories: dict[str | None, _History] = {}
+        self._histories: dict[str | None, _ModelCosts] = {}
         self._in_flight: set[Reservation] = set()
         self._held_usd = 0.0
         self._waiting: dict[Reservation, None] = {}
@@ -112,7 +112,7 @@ class Budget:
         with self._lock:
             self.spent_usd += cost
             if reading.usage:
-                history = self._histories.setdefault(reading.request.model, _History())
+                history = self._histories.setdefault(reading.request.model, _ModelCosts())
                 history.calls += 1
                 history.output_tokens += usage.output_tokens
                 history.dearest_usd = max(history.dearest_usd, cost)
@@ -125,7 +125,7 @@ class Budget:
         reservation = Reservation(reading.request, size, price)
         try:
             if self.limit_usd is not None and (
-                reading.api != "other" or not is_upkeep(asked.method, asked.path)
+                reading.api != "other" or not runs_no_model(asked.method, asked.path)
             ):
                 if price is None and reading.api != "other":
                     raise _unpriced(reading.request.model)
@@ -185,7 +185,7 @@ class Budget:
             reservation.decided.set_result(admitted)
 
 
-def _most(reservation: Reservation, history: _History | None) -> float:
+def _most(reservation: Reservation, history: _ModelCosts | None) -> float:
     request = reservation.request
     if reservation.price is None:
         return history.dearest_usd if history else 0.0
@@ -201,7 +201,7 @@ def _most(reservation: Reservation, history: _History | None) -> float:
     return max(bound * FIRST_CALL_MARGIN, FIRST_CALL_MIN_USD) if bound else 0.0
 
 
-def _likely(reservation: Reservation, history: _History | None) -> float:
+def _likely(reservation: Reservation, history: _ModelCosts | None) -> float:
     if reservation.price is None:
         return 0.0
     usual = history.output_tokens // history.calls if history else 0

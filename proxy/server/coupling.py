@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from memtoll.proxy.server.replay.copies import answer_only, succeeded
+from memtoll.proxy.server.replay.copies import succeeded, without_request
 from memtoll.proxy.server.replay.key import Matcher
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.lineage import calls_of, recording_runs
@@ -59,7 +59,7 @@ class Coupler:
                 if call.origin in ("upstream", "coupled") and (key := _key(call)) and succeeded(call):
                     source = call.source or call.id
                     if source not in by_source:
-                        by_source[source] = Draw(set(), answer_only(call))
+                        by_source[source] = Draw(set(), without_request(call))
                         originals.append((call.at, key, by_source[source]))
                     by_source[source].cells.add(_cell(call))
         for _, key, draw in sorted(originals, key=lambda original: original[0]):
@@ -100,7 +100,7 @@ class Coupler:
             return draws[-1], True
 
     def _land(self, key: Hashable, draw: Draw, call: Call | None) -> None:
-        shared = answer_only(call) if call is not None and succeeded(call) else None
+        shared = without_request(call) if call is not None and succeeded(call) else None
         with self._lock:
             draw.call = shared
             if shared is None:

@@ -27,13 +27,13 @@ from memtoll.proxy.server.refusal import Notices, print_notice
 from memtoll.proxy.server.replay.recordings import Recordings
 from memtoll.proxy.server.replay.replayer import Replayer
 from memtoll.proxy.server.replay.settings import continuing, find_lineage
-from memtoll.proxy.server.summary import Summary, describe
+from memtoll.proxy.server.summary import ProxySummary, describe
 from memtoll.proxy.server.tag_parser import Tags
 from memtoll.proxy.store.lineage import Lineage, calls_of, lineage_of
 from memtoll.proxy.store.records import Call, RunStart
 from memtoll.proxy.store.writer import Tape
 
-__all__ = ["RunningProxy", "Summary", "describe", "start_proxy"]
+__all__ = ["ProxySummary", "RunningProxy", "describe", "start_proxy"]
 
 
 class RunningProxy:
@@ -93,9 +93,9 @@ class RunningProxy:
     def in_flight(self) -> int:
         return self._serving.result()[1].in_flight
 
-    def summary(self) -> Summary:
+    def summary(self) -> ProxySummary:
         replayer, runs = self._replayer, tuple(self._runs) or (self.run,)
-        return Summary(
+        return ProxySummary(
             config=self.config,
             runs=runs,
             calls=self._calls,

@@ -15,7 +15,7 @@ _MAX_PURPOSE_WIDTH = 24  # so that the figures fit beside it in 80 columns
 
 
 @dataclass
-class Totals:
+class PurposeTotals:
     """Of the model calls with one purpose."""
 
     calls: int = 0
@@ -30,19 +30,19 @@ class Totals:
     unknown_cost: int = 0
 
 
-class Meter:
+class PurposeCounter:
     """Adds up calls by purpose. It parses them, so keep it off the request path."""
 
     def __init__(self, config: ProxyConfig) -> None:
         self._config = config
-        self.purposes: dict[str, Totals] = {}
+        self.purposes: dict[str, PurposeTotals] = {}
 
     def add(self, call: Call) -> None:
         reading = read_call(call)
         if reading.api == "other":
             return
         purpose = call.purpose or self._config.rules.purpose_of(call.site, call.path, reading.request)
-        totals = self.purposes.setdefault(purpose or UNTAGGED, Totals())
+        totals = self.purposes.setdefault(purpose or UNTAGGED, PurposeTotals())
         totals.calls += 1
         totals.failed += reading.response.outcome != "ok"
         totals.estimated += reading.usage_source == "estimated"
@@ -59,7 +59,7 @@ class Meter:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ProxySummary:
     config: ProxyConfig
     runs: tuple[str, ...]
     """Those that got a call; else the proxy's own."""
@@ -73,24 +73,26 @@ class Summary:
     read_calls: Callable[[], Iterable[Call]] = field(repr=False)
 
     @functools.cached_property
-    def purposes(self) -> dict[str, Totals]:
+    def purposes(self) -> dict[str, PurposeTotals]:
         """This reads the tape. Everything else here is at hand."""
-        meter = Meter(self.config)
+        meter = PurposeCounter(self.config)
         for call in self.read_calls():
             meter.add(call)
         return meter.purposes
 
 
-def _spend(totals: Totals) -> str:
+def _spend(totals: PurposeTotals) -> str:
     known = usd(totals.spent_usd)
     return known if not totals.unknown_cost else f"{known} + unknown" if totals.spent_usd else "unknown"
 
 
-def totals_table(purposes: dict[str, Totals]) -> list[str]:
+def totals_table(purposes: dict[str, PurposeTotals]) -> list[str]:
     """Aligned lines, with a note for each kind of figure that is not exact."""
     from rich.cells import cell_len, set_cell_size  # the proxy starts without it
 
-    total = Totals(*map(sum, zip(*(vars(totals).values() for totals in purposes.values()), strict=True)))
+    total = PurposeTotals(
+        *map(sum, zip(*(vars(totals).values() for totals in purposes.values()), strict=True))
+    )
     entries = sorted(purposes.items()) + ([("total", total)] if len(purposes) > 1 else [])
     rows = [["purpose", "calls", "failed", "input tokens", "output tokens", "spent"]]
     for name, totals in entries:
@@ -109,7 +111,7 @@ def totals_table(purposes: dict[str, Totals]) -> list[str]:
     return lines
 
 
-def describe(summary: Summary) -> str:
+def describe(summary: ProxySummary) -> str:
     """For the end of a recording or a replay."""
     config, runs = summary.config, ", ".join(map(one_line, summary.runs))
     if config.replay is None:

@@ -27,7 +27,7 @@ _NAMES = ("purpose", "task", "arm", "trial", "run", "factor", "token", "host", "
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
-class Cell(NamedTuple):
+class CellTrial(NamedTuple):
     """A cell and a trial: what the command's flags give to a call that does not say."""
 
     arm: str | None
@@ -35,7 +35,7 @@ class Cell(NamedTuple):
     trial: int | None
 
     @classmethod
-    def of(cls, holder: Any) -> "Cell":
+    def of(cls, holder: Any) -> "CellTrial":
         """From anything that has `arm`, `factors` and `trial`."""
         return cls(holder.arm, tuple(sorted(holder.factors.items())), holder.trial)
 
@@ -53,9 +53,9 @@ class Tags(Struct, frozen=True, kw_only=True):
     host: str | None = None
     """The origin that a captured call was meant for."""
 
-    def over(self, flags: Cell) -> Cell:
+    def over(self, flags: CellTrial) -> CellTrial:
         factors = tuple(sorted((dict(flags.factors) | self.factors).items()))
-        return Cell(self.arm or flags.arm, factors, self.trial or flags.trial)
+        return CellTrial(self.arm or flags.arm, factors, self.trial or flags.trial)
 
 
 def check_tag(name: str, value: str) -> str:

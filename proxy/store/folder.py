@@ -21,9 +21,9 @@ from typing import BinaryIO, Literal
 
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.ids import new_id
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart
-from memtoll.proxy.store.segment import Damaged, Unfinished, decode, require_known_format
+from memtoll.proxy.store.segment import CutShort, Damaged, decode, require_known_format
 
 CLOSED_SUFFIX = ".zst"
 OPEN_SUFFIX = ".open"
@@ -35,7 +35,7 @@ SegmentState = Literal["closed", "recording", "interrupted", "damaged"]
 
 def run_key(run: str) -> str:
     """The part of a segment's name that says which run it holds."""
-    return hashlib.sha256(storable(run).encode()).hexdigest()[:16]
+    return hashlib.sha256(escape_surrogates(run).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class SegmentReader:
                 recording = path.suffix == OPEN_SUFFIX and _is_locked(file)
                 yield from decode(file)
         except (Damaged, OSError) as error:
-            if isinstance(error, Unfinished) and path.suffix == OPEN_SUFFIX:
+            if isinstance(error, CutShort) and path.suffix == OPEN_SUFFIX:
                 self.state = "recording" if recording else "interrupted"
             else:
                 self.state = "damaged"

@@ -21,7 +21,7 @@ def cell_of(arm: str | None, factors: Mapping[str, str]) -> Cell:
 
 
 @dataclass
-class History:
+class RunHistory:
     start: RunStart
     calls: dict[Cell, dict[Attempt, float]] = field(default_factory=lambda: defaultdict(dict))
     """For each cell with model calls, when each of its attempts began."""
@@ -46,13 +46,13 @@ class History:
         return [scoring for scoring in self.scorings if cell_of(scoring.arm, scoring.factors) == cell]
 
 
-def histories(store: Store, runs: Iterable[str] | None = None) -> dict[str, History]:
+def histories(store: Store, runs: Iterable[str] | None = None) -> dict[str, RunHistory]:
     """The history of each of `runs` that the store has, or of every run, oldest first."""
     keys = None if runs is None else set(map(run_key, runs))
-    found: dict[str, History] = {}
+    found: dict[str, RunHistory] = {}
     for segment in store.segments():
         if (keys is None or segment.run_key in keys) and (part := _read(segment)):
-            whole = found.setdefault(part.run, History(part.start))
+            whole = found.setdefault(part.run, RunHistory(part.start))
             for cell, attempts in part.calls.items():
                 whole.calls[cell] = attempts | whole.calls[cell]
             whole.scorings += part.scorings
@@ -64,11 +64,11 @@ def histories(store: Store, runs: Iterable[str] | None = None) -> dict[str, Hist
 
 # A `Segment` holds its size and time, so one that has grown is read again.
 @lru_cache(maxsize=4096)
-def _read(segment: Segment) -> History | None:
+def _read(segment: Segment) -> RunHistory | None:
     records = iter(SegmentReader(segment))
     if not isinstance(start := next(records, None), RunStart):
         return None
-    history = History(start)
+    history = RunHistory(start)
     for record in records:
         if isinstance(record, Scoring):
             history.scorings.append(record)

@@ -23,23 +23,23 @@ Fault = Literal["unreachable", "reset", "timeout", "too-large", "shutdown"]
 """Why the upstream's response is absent or cut short. Only `unreachable` means that nothing was sent."""
 
 
-class _Record(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+class _TapeRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     id: str = field(default_factory=new_id)
     at: float = field(default_factory=time.time)
 
 
-class SegmentStart(_Record, frozen=True, kw_only=True, tag="segment-start"):
+class SegmentStart(_TapeRecord, frozen=True, kw_only=True, tag="segment-start"):
     """The first record of every segment. `type` and `format` keep their place in every later format."""
 
     format: int
     run: str
 
 
-class SegmentEnd(_Record, frozen=True, kw_only=True, tag="segment-end"):
+class SegmentEnd(_TapeRecord, frozen=True, kw_only=True, tag="segment-end"):
     """The last record of a segment that was closed in good order."""
 
 
-class RunStart(_Record, frozen=True, kw_only=True, tag="run-start"):
+class RunStart(_TapeRecord, frozen=True, kw_only=True, tag="run-start"):
     """A process began to write to a run. A restarted run has several."""
 
     run: str
@@ -66,7 +66,7 @@ class RunStart(_Record, frozen=True, kw_only=True, tag="run-start"):
     """The release of memtoll that wrote this."""
 
 
-class RunEnd(_Record, frozen=True, kw_only=True, tag="run-end"):
+class RunEnd(_TapeRecord, frozen=True, kw_only=True, tag="run-end"):
     """What a wrapped command left to say."""
 
     run: str
@@ -75,14 +75,14 @@ class RunEnd(_Record, frozen=True, kw_only=True, tag="run-end"):
     """Model calls that went round the proxy, counted by host and path."""
 
 
-class Retag(_Record, frozen=True, kw_only=True, tag="retag"):
+class Retag(_TapeRecord, frozen=True, kw_only=True, tag="retag"):
     """Rules given after the fact. The newest takes precedence over those the run was recorded with."""
 
     run: str
     rules: tuple[str, ...]
 
 
-class Call(_Record, frozen=True, kw_only=True, tag="call"):
+class Call(_TapeRecord, frozen=True, kw_only=True, tag="call"):
     """One request and its response. `at` is when the request arrived."""
 
     run: str
@@ -152,7 +152,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a scorer wants kept, such as the output and a verdict for each field."""
 
 
-class Scoring(_Record, frozen=True, kw_only=True, tag="scoring"):
+class Scoring(_TapeRecord, frozen=True, kw_only=True, tag="scoring"):
     """Outcomes for one cell of a run: one record, so that an import is whole or absent."""
 
     run: str

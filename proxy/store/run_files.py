@@ -17,7 +17,7 @@ EDIT_LOCK = "edit"
 
 
 @dataclass
-class Holding:
+class RunFiles:
     """One run's files in one store."""
 
     key: str
@@ -45,24 +45,24 @@ class Tombstone:
     before_us: int
     ids: frozenset[str]
 
-    def covers(self, holding: Holding) -> bool:
-        if self.ids and holding.ids:
-            return not self.ids.isdisjoint(holding.ids)
-        return self.hides(holding.key, holding)
+    def covers(self, run: RunFiles) -> bool:
+        if self.ids and run.ids:
+            return not self.ids.isdisjoint(run.ids)
+        return self.hides(run.key, run)
 
-    def hides(self, key: str, holding: Holding) -> bool:
+    def hides(self, key: str, run: RunFiles) -> bool:
         """Whether a store with this tombstone would pass over any of the run's files if they bore `key`."""
-        return key == self.key and holding.segments[0].created_us <= self.before_us
+        return key == self.key and run.segments[0].created_us <= self.before_us
 
 
-def holdings(store: Store) -> dict[str, Holding]:
+def run_files(store: Store) -> dict[str, RunFiles]:
     """Every live run by its key, oldest first. Reads only the beginning of each segment."""
-    found: dict[str, Holding] = {}
+    found: dict[str, RunFiles] = {}
     for segment in store.segments():
-        holding = found.setdefault(segment.run_key, Holding(segment.run_key))
-        holding.segments.append(segment)
+        run = found.setdefault(segment.run_key, RunFiles(segment.run_key))
+        run.segments.append(segment)
         if isinstance(first := next(iter(SegmentReader(segment)), None), RunStart):
-            holding.starts.append(first)
+            run.starts.append(first)
     return found
 
 
@@ -78,7 +78,7 @@ def _ids(paths: Iterable[Path]) -> list[str]:
     return [word for path in paths for word in path.read_text("ascii", "replace").split()]
 
 
-def erect(store: Store, tombstone: Tombstone) -> None:
+def write_tombstone(store: Store, tombstone: Tombstone) -> None:
     store.tombstones.mkdir(mode=0o700, exist_ok=True)
     path = store.tombstones / f"{tombstone.key}-{tombstone.before_us}"
     ids = tombstone.ids.union(_ids([path] if path.exists() else []))

@@ -17,7 +17,7 @@ import xxhash
 import zstandard
 
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import FORMAT, RunRecord, SegmentEnd, SegmentStart
 
 # An agent's request mostly repeats its last one. 16 MiB reaches back to it across hundreds of conversations.
@@ -39,7 +39,7 @@ class Damaged(Exception):
     """The bytes from here on cannot be trusted."""
 
 
-class Unfinished(Damaged):
+class CutShort(Damaged):
     """The bytes stop before the closing record."""
 
 
@@ -54,7 +54,7 @@ class SegmentEncoder:
         try:
             payload = _encode(record)
         except UnicodeEncodeError:
-            payload = _encode(_storable(msgspec.to_builtins(record, builtin_types=[bytes])))
+            payload = _encode(_escape_all(msgspec.to_builtins(record, builtin_types=[bytes])))
         self.raw_bytes += len(payload)
         stream = self._stream
         last = isinstance(record, SegmentEnd)
@@ -65,13 +65,13 @@ class SegmentEncoder:
         )
 
 
-def _storable(value: Any) -> Any:
+def _escape_all(value: Any) -> Any:
     if isinstance(value, str):
-        return storable(value)
+        return escape_surrogates(value)
     if isinstance(value, dict):
-        return {_storable(key): _storable(item) for key, item in value.items()}
+        return {_escape_all(key): _escape_all(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_storable(item) for item in value]
+        return [_escape_all(item) for item in value]
     return value
 
 
@@ -81,7 +81,7 @@ def decode(file: BinaryIO) -> Iterator[RunRecord]:
     try:
         first = next(payloads, None)
         if first is None:
-            raise Unfinished("it is empty")
+            raise CutShort("it is empty")
         require_known_format(msgspec.msgpack.decode(first, type=_Version).format, "A tape segment")
         for payload in payloads:
             record = _decode(payload)
@@ -92,7 +92,7 @@ def decode(file: BinaryIO) -> Iterator[RunRecord]:
             yield record
     except (zstandard.ZstdError, msgspec.DecodeError, RecursionError) as error:
         raise Damaged(str(error)) from error
-    raise Unfinished("it stops before its closing record")
+    raise CutShort("it stops before its closing record")
 
 
 def require_known_format(version: int, what: str) -> None:
@@ -131,4 +131,4 @@ def _payloads(blocks: Iterator[bytes]) -> Iterator[bytes]:
                 raise Damaged("a record fails its checksum")
             yield payload
     if pending:
-        raise Unfinished("it stops in the middle of a record")
+        raise CutShort("it stops in the middle of a record")

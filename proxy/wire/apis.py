@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote
 
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.wire.dialects import anthropic, chat, completions, embeddings, gemini, generic, responses
 from memtoll.proxy.wire.dialects.dialect import Dialect
 from memtoll.proxy.wire.types import Api
@@ -18,7 +18,7 @@ DIALECTS: dict[Api, Dialect] = {
 # POSTs that run no model, though their paths end as a model API's does.
 _LOOKALIKES = re.compile(r"/(threads|conversations)/[^/]+/messages$|/count-tokens:rawPredict$")
 # POSTs to other paths that run no model, though their responses may state a usage.
-_UPKEEP = re.compile(
+_NO_MODEL = re.compile(
     r"(count_tokens|input_tokens|:countTokens|:computeTokens|/(de)?tokeniz\w+|/cancel)$"
     r"|/(chat/completions|responses)/[^/]+$"
     r"|/(cachedContents|batches|files|uploads|fine_tuning|vector_stores|evals)(/|$)"
@@ -39,14 +39,14 @@ def classify(method: str, path: str) -> Api:
     return next((api for api, dialect in DIALECTS.items() if dialect.path.search(route)), "other")
 
 
-def is_upkeep(method: str, path: str) -> bool:
+def runs_no_model(method: str, path: str) -> bool:
     """Whether a request is known to run no model: a GET, a token count, an upload."""
     if classify(method, path) != "other":
         return False
-    return method != "POST" or any(kind.search(_route(path)) for kind in (_LOOKALIKES, _UPKEEP))
+    return method != "POST" or any(kind.search(_route(path)) for kind in (_LOOKALIKES, _NO_MODEL))
 
 
 def model_in_path(path: str) -> str | None:
     """Gemini's, Vertex AI's and Bedrock's model, or Azure's deployment."""
     found = _MODEL_IN_PATH.search(_route(path))
-    return storable(found[1] or found[2]) if found else None
+    return escape_surrogates(found[1] or found[2]) if found else None

@@ -8,10 +8,10 @@ from typing import Any
 from msgspec import Struct
 
 from memtoll.proxy.wire.apis import DIALECTS
-from memtoll.proxy.wire.dialects.dialect import Dialect, Draft
+from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import message, tool_call
 from memtoll.proxy.wire.sse import Event, is_done, split_events
-from memtoll.proxy.wire.types import Api, Message, Outcome, Response
+from memtoll.proxy.wire.types import Api, Message, Response, ResponseOutcome
 from memtoll.proxy.wire.usage import read_usage, service_tier
 from memtoll.proxy.wire.values import (
     Object,
@@ -55,25 +55,25 @@ def parse_response(
     found = _split(body, content_type or "")
     if len(found.documents) > _MAX_EVENTS:
         found = _TOO_LONG
-    dialect, draft = _read(api, found.documents)
-    outcome = _outcome(api, status, found, draft, dialect, fault)
-    if outcome == "error" and draft.error is None:
+    dialect, builder = _read(api, found.documents)
+    outcome = _outcome(api, status, found, builder, dialect, fault)
+    if outcome == "error" and builder.error is None:
         said = pick(found.documents[0], "message", "detail") if found.documents and status >= 300 else None
         text = body[:_MAX_ERROR_CHARACTERS].decode("utf-8", "backslashreplace").strip()
-        draft.fail(said or text or f"HTTP {status} with an empty body")
+        builder.fail(said or text or f"HTTP {status} with an empty body")
     return Response(
         outcome=outcome,
         shape=dialect.api if dialect else "other",
-        id=draft.id[:_MAX_NAME_CHARACTERS] or None,
-        model=draft.model[:_MAX_NAME_CHARACTERS] or None,
-        fingerprint=draft.fingerprint[:_MAX_NAME_CHARACTERS] or None,
-        service_tier=(draft.service_tier or service_tier(draft.usage))[:_MAX_NAME_CHARACTERS] or None,
-        usage=read_usage(draft.usage) if draft.usage else None,
-        usage_is_final=draft.usage_is_final or outcome == "ok" or not found.streamed,
-        reply=_reply(draft),
-        unshown="".join(draft.unshown),
-        finish_reason=draft.finish_reason[:_MAX_NAME_CHARACTERS] or None,
-        error=draft.error and draft.error[:_MAX_ERROR_CHARACTERS],
+        id=builder.id[:_MAX_NAME_CHARACTERS] or None,
+        model=builder.model[:_MAX_NAME_CHARACTERS] or None,
+        fingerprint=builder.fingerprint[:_MAX_NAME_CHARACTERS] or None,
+        service_tier=(builder.service_tier or service_tier(builder.usage))[:_MAX_NAME_CHARACTERS] or None,
+        usage=read_usage(builder.usage) if builder.usage else None,
+        usage_is_final=builder.usage_is_final or outcome == "ok" or not found.streamed,
+        reply=_reply(builder),
+        unshown="".join(builder.unshown),
+        finish_reason=builder.finish_reason[:_MAX_NAME_CHARACTERS] or None,
+        error=builder.error and builder.error[:_MAX_ERROR_CHARACTERS],
     )
 
 
@@ -85,9 +85,9 @@ def is_terminal(api: Api, event: Event) -> bool:
         return False
     documents = objects(read_json(event.data))
     dialect = _dialect(documents) or DIALECTS.get(api)
-    draft = _gather(dialect, documents)
+    builder = _gather(dialect, documents)
     # In a chat stream, usage and `[DONE]` follow the last choice.
-    return draft.error is not None or (draft.ended and not any("choices" in each for each in documents))
+    return builder.error is not None or (builder.ended and not any("choices" in each for each in documents))
 
 
 def _split(body: bytes, content_type: str) -> _Body:
@@ -144,52 +144,52 @@ def _dialect(documents: list[Object]) -> Dialect | None:
     return None
 
 
-def _read(api: Api, documents: list[Object]) -> tuple[Dialect | None, Draft]:
+def _read(api: Api, documents: list[Object]) -> tuple[Dialect | None, ResponseBuilder]:
     """By the body's shape. Simple servers leave out the keys that name it, and then the path decides."""
     dialect, expected = _dialect(documents), DIALECTS.get(api)
     if expected and (dialect is None or dialect.api == "generic"):
-        draft = _gather(expected, documents)
-        if (draft.text or draft.calls) and (draft.usage or dialect is None):
-            return expected, draft
+        builder = _gather(expected, documents)
+        if (builder.text or builder.calls) and (builder.usage or dialect is None):
+            return expected, builder
         if dialect is None:
-            return None, draft
+            return None, builder
     return dialect, _gather(dialect, documents)
 
 
-def _gather(dialect: Dialect | None, documents: list[Object]) -> Draft:
-    draft = Draft()
+def _gather(dialect: Dialect | None, documents: list[Object]) -> ResponseBuilder:
+    builder = ResponseBuilder()
     for document in documents:
         if error := document.get("error"):
-            draft.fail(error)
+            builder.fail(error)
         elif "error" in (document.get("type"), document.get("object")):
-            draft.fail(document)
+            builder.fail(document)
         if dialect:
-            dialect.gather(draft, document)
-    return draft
+            dialect.gather(builder, document)
+    return builder
 
 
 def _outcome(
-    api: Api, status: int, found: _Body, draft: Draft, dialect: Dialect | None, fault: str | None
-) -> Outcome:
-    if not 200 <= status < (400 if api == "other" else 300) or draft.error is not None:
+    api: Api, status: int, found: _Body, builder: ResponseBuilder, dialect: Dialect | None, fault: str | None
+) -> ResponseOutcome:
+    if not 200 <= status < (400 if api == "other" else 300) or builder.error is not None:
         return "error"
     if found.done and (found.streamed or not fault or dialect):
-        is_answer = dialect or draft.usage or api == "other" or (found.streamed and found.documents)
+        is_answer = dialect or builder.usage or api == "other" or (found.streamed and found.documents)
         return "ok" if is_answer else "error"
     if api == "other" and not dialect:
         return "truncated" if fault else "ok"
     if not found.streamed:
         return "truncated" if fault else "error"
     # Some servers send no `[DONE]`, so a finish reason will do if the stream then closed in good order.
-    is_whole = draft.ended and (draft.usage_is_final or not (fault or found.cut))
+    is_whole = builder.ended and (builder.usage_is_final or not (fault or found.cut))
     return "ok" if is_whole else "truncated"
 
 
-def _reply(draft: Draft) -> Message | None:
-    if not (draft.text or draft.calls or draft.attachments):
+def _reply(builder: ResponseBuilder) -> Message | None:
+    if not (builder.text or builder.calls or builder.attachments):
         return None
-    calls = [tool_call(call.id, call.name, "".join(call.arguments)) for call in draft.calls]
-    return message("assistant", _joined(draft.text), calls, draft.attachments)
+    calls = [tool_call(call.id, call.name, "".join(call.arguments)) for call in builder.calls]
+    return message("assistant", _joined(builder.text), calls, builder.attachments)
 
 
 def _joined(pieces: list[str]) -> str:

@@ -8,7 +8,7 @@ Api = Literal["chat", "responses", "completions", "embeddings", "anthropic", "ge
 """`generic` is a call in no known API whose response states its usage. `other` is not a model call (a model
 list, a token count, a probe) and is kept out of the costs."""
 
-Outcome = Literal["ok", "error", "truncated"]
+ResponseOutcome = Literal["ok", "error", "truncated"]
 """`truncated` is a response that broke off, not one that reached its token limit."""
 
 Role = Literal["system", "user", "assistant", "tool", "tools"]
@@ -67,7 +67,7 @@ class Usage(Struct, frozen=True, kw_only=True):
 
 
 class Response(Struct, frozen=True, kw_only=True):
-    outcome: Outcome
+    outcome: ResponseOutcome
     shape: Api = "other"
     """The API that the body is written in, whatever the path was."""
     id: str | None = None

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 
 Object = dict[str, Any]
 
@@ -45,7 +45,7 @@ def read_json(body: bytes | msgspec.Raw | str) -> Any:
             value = _decode(body)
         except (ValueError, msgspec.DecodeError):
             text = body if isinstance(body, str) else _as_text(bytes(body))
-            return _storable(_within_depth(_LENIENT.decode(text)))
+            return _escape_all(_within_depth(_LENIENT.decode(text)))
         return value if len(body) <= MAX_JSON_DEPTH else _within_depth(value)
     except (ValueError, RecursionError):
         return None
@@ -67,7 +67,7 @@ def leading_values(body: bytes) -> Iterator[Any]:
         start = _VALUE_START.search(text, position)
         try:
             value, position = _LENIENT.raw_decode(text, start.start() if start else len(text))
-            yield _storable(_within_depth(value))
+            yield _escape_all(_within_depth(value))
         except (ValueError, RecursionError):
             return
 
@@ -81,7 +81,7 @@ _LENIENT = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_f
 
 
 def _as_text(body: bytes) -> str:
-    # A bad byte becomes a lone surrogate, which `_storable` spells out once the JSON's escapes are read.
+    # A bad byte becomes a lone surrogate, which `_escape_all` spells out once the JSON's escapes are read.
     return body.decode("utf-8-sig", "surrogateescape")
 
 
@@ -94,13 +94,13 @@ def _within_depth(value: Any) -> Any:
     raise TooDeep
 
 
-def _storable(value: Any) -> Any:
+def _escape_all(value: Any) -> Any:
     if isinstance(value, str):
-        return storable(value)
+        return escape_surrogates(value)
     if isinstance(value, dict):
-        return {storable(key): _storable(item) for key, item in value.items()}
+        return {escape_surrogates(key): _escape_all(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_storable(item) for item in value]
+        return [_escape_all(item) for item in value]
     return value
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.run.coordinator import run_study
 
@@ -35,10 +35,10 @@ def run(file, store, **options):
     """The run's summary, and the newest outcomes by cell and task."""
     study = load_study(file)
     summary = run_study(study, store, **options)
-    ledger = read_ledger(store, study.plan.name)
+    history = read_study_history(store, study.plan.name)
     return summary, {
         cell.name.label: {
-            task: it.outcome for (task, _), it in ledger.scored(cell.identities["test"]).items()
+            task: it.outcome for (task, _), it in history.scored(cell.identities["test"]).items()
         }
         for cell in study.snapshot.cells
     }

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.harness.cli import main
-from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.plan.lock import lock_in_force
 from memtoll.harness.study.plan.toml_text import as_toml
@@ -76,11 +76,11 @@ class Folder:
 
     def scores(self):
         """The score of each (cell, task, trial) that counts under the plan as it stands."""
-        ledger = read_ledger(self.store, self.settings["name"])
+        history = read_study_history(self.store, self.settings["name"])
         return {
             (cell.label, *episode): found.outcome.score
             for cell in load_study(self.file).snapshot.cells
-            for episode, found in ledger.scored(cell.identities["test"]).items()
+            for episode, found in history.scored(cell.identities["test"]).items()
         }
 
     def figures(self, split="test"):

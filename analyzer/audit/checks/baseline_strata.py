@@ -11,7 +11,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import series
 
 CODE = "baseline-strata"
@@ -30,7 +30,7 @@ _SCORES = """
 """
 
 
-def check(subject: Subject) -> Iterator[Finding | NotRun]:
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     if not subject.scope.tiers:
         yield NotRun(CODE, "the tasks are not split by an attribute")
         return

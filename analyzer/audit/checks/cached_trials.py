@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import counted
 
 CODE = "cached-trials"
@@ -42,7 +42,7 @@ _REPEATS = """
 """
 
 
-def check(subject: Subject) -> Iterator[Finding | NotRun]:
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     rows = subject.rows(_REPEATS, most_reused=_MOST_REUSED)
     if not rows:
         yield subject.lacks(CODE, "no task has calls recorded in two trials")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import Step, Subject
+from memtoll.analyzer.audit.subject import AuditData, Step
 from memtoll.analyzer.document.numbers import series
 from memtoll.proxy.common.cell import value_order
 
@@ -55,7 +55,7 @@ class _Prompts:
         return f"largest prompt {largest}, {self.truncated:,} of {self.calls:,} truncated ({share})"
 
 
-def check(subject: Subject) -> Iterator[Finding | NotRun]:
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     steps = [step for step in subject.steps if subject.recorded >= {step.low, step.high}]
     if not steps:
         yield subject.lacks(CODE, "no arm has task calls recorded at two values of a factor")
@@ -100,7 +100,7 @@ def _cut_nothing(budget: float | None, low: _Prompts, high: _Prompts) -> bool:
 
 
 def _finding(
-    subject: Subject,
+    subject: AuditData,
     along: list[Step],
     inert: list[Step],
     prompts: dict[int, _Prompts],

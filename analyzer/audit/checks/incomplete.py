@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
-from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "incomplete"
@@ -85,7 +85,7 @@ _RUNS = """
 """
 
 
-def check(subject: Subject) -> Iterator[Finding | NotRun]:
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     yield from _runs(subject)
     for gap in (_ERRORED, _UNSCORED):
         yield from _gap(subject, gap, "audit_episodes", "episode")
@@ -95,7 +95,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
     yield from _open_segments(subject)
 
 
-def _gap(subject: Subject, gap: _Gap, source: str, noun: str) -> Iterator[Finding]:
+def _gap(subject: AuditData, gap: _Gap, source: str, noun: str) -> Iterator[Finding]:
     rows = subject.rows(f"""
         SELECT cell, count(*), count(*) FILTER ({gap.condition}) AS affected,
                list_sort(list(DISTINCT {gap.name}) FILTER ({gap.condition} AND {gap.name} IS NOT NULL))
@@ -116,7 +116,7 @@ def _gap(subject: Subject, gap: _Gap, source: str, noun: str) -> Iterator[Findin
         )
 
 
-def _unpaired(subject: Subject) -> Iterator[Finding]:
+def _unpaired(subject: AuditData) -> Iterator[Finding]:
     pairs = subject.pairs
     if rows := subject.rows(_UNPAIRED, baseline=[b for b, _ in pairs], arm=[a for _, a in pairs]):
         unpaired = {task for _, _, tasks in rows for task in tasks}
@@ -133,7 +133,7 @@ def _unpaired(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _runs(subject: Subject) -> Iterator[Finding]:
+def _runs(subject: AuditData) -> Iterator[Finding]:
     escaped: Counter[tuple[int, str]] = Counter()
     unmatched, missed = set(), set()
     for cell, uncaptured, unmatched_rules, misses in subject.rows(_RUNS):
@@ -171,7 +171,7 @@ def _runs(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _open_segments(subject: Subject) -> Iterator[Finding]:
+def _open_segments(subject: AuditData) -> Iterator[Finding]:
     problems: dict[str, tuple[Severity, str, str]] = {
         "interrupted": (
             "warning",

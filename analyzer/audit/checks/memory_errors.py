@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "memory-errors"
@@ -46,7 +46,7 @@ _BUILD_FAILURES = """
 """
 
 
-def check(subject: Subject) -> Iterator[Finding | NotRun]:
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     if not (subject.has_calls and subject.rows("SELECT 1 FROM audit_episodes WHERE has_outcome LIMIT 1")):
         yield subject.lacks(CODE, "no outcomes were recorded")
         return

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
-from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import counted
 
 CODE = "memory-inert"
@@ -65,7 +65,7 @@ _PROBLEMS: dict[str, tuple[Severity, str, str]] = {
 
 
 @dataclass(frozen=True)
-class _Cell:
+class _MemoryUse:
     calls: int
     mean_prompt: float | None
     injected: int | None
@@ -86,14 +86,14 @@ class _Overlap:
     """First prompts of an episode that the baseline never sent. The model's answers cannot explain these."""
 
 
-def check(subject: Subject) -> Iterator[Finding | NotRun]:
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     pairs = [(baseline, arm) for baseline, arm in subject.pairs if arm in subject.recorded]
     if not pairs:
         yield subject.lacks(CODE, "no arm with a baseline has task calls recorded")
         return
     if unchecked := [arm for _, arm in subject.pairs if arm not in subject.recorded]:
         yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}")
-    cells = {cell: _Cell(*figures) for cell, *figures in subject.rows(_CELLS)}
+    cells = {cell: _MemoryUse(*figures) for cell, *figures in subject.rows(_CELLS)}
     pooled = {
         cell
         for (cell,) in subject.rows("SELECT DISTINCT cell FROM audit_calls WHERE is_task AND task IS NULL")
@@ -115,7 +115,7 @@ def check(subject: Subject) -> Iterator[Finding | NotRun]:
         yield NotRun(CODE, f"no [[injected]] rule says how to find memory in {subject.named(unknown)}")
 
 
-def _diagnose(arm: _Cell, baseline: _Cell | None, overlap: _Overlap) -> str | None:
+def _diagnose(arm: _MemoryUse, baseline: _MemoryUse | None, overlap: _Overlap) -> str | None:
     """For an arm in which no injected memory was found."""
     if overlap.both and not overlap.only_arm:
         return "same"
@@ -130,7 +130,7 @@ def _diagnose(arm: _Cell, baseline: _Cell | None, overlap: _Overlap) -> str | No
     return None if overlap.new_openings else "unknown"
 
 
-def _describe(arm: _Cell, overlap: _Overlap) -> str:
+def _describe(arm: _MemoryUse, overlap: _Overlap) -> str:
     facts = [f"0 tokens injected in {counted(arm.calls, 'task call')}"] if arm.injected == 0 else []
     if distinct := overlap.both + overlap.only_arm:
         facts.append(f"{overlap.both:,} of {counted(distinct, 'distinct prompt')} also sent by the baseline")

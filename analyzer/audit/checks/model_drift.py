@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
-from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import counted
 
 CODE = "model-drift"
@@ -18,7 +18,7 @@ Seen = dict[tuple[str, str], Counter[int]]
 """For each name and what it turned out to be, the calls in each cell."""
 
 
-def check(subject: Subject) -> Iterator[Finding | NotRun]:
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     models: Seen = defaultdict(Counter)
     fingerprints: Seen = defaultdict(Counter)
     for cell, requested, model, fingerprint, calls in subject.rows(_ANSWERS):

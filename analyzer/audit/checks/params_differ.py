@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import series
 
 CODE = "params-differ"
@@ -20,18 +20,18 @@ _SETTINGS = """
     FROM audit_calls WHERE is_task GROUP BY ALL ORDER BY count(*) DESC, request_model, params
 """
 
-Settings = list[tuple[dict[str, str], int]]
+ParamCounts = list[tuple[dict[str, str], int]]
 """Each combination of settings that a cell sent, with its number of calls, commonest first."""
 
 
-def check(subject: Subject) -> Iterator[Finding | NotRun]:
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     pairs = [pair for pair in subject.pairs if subject.recorded.issuperset(pair)]
     if not pairs:
         yield subject.lacks(CODE, "no comparison has task calls recorded on both sides")
         return
     if unchecked := [pair[1] for pair in subject.pairs if pair not in pairs]:
         yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}, or for the baseline")
-    sent: dict[int, Settings] = defaultdict(list)
+    sent: dict[int, ParamCounts] = defaultdict(list)
     untagged = set()
     for cell, tagged, model, params, calls in subject.rows(_SETTINGS):
         sent[cell].append((_flatten(json.loads(params or "{}") | {"model": model}), calls))
@@ -80,7 +80,7 @@ def _flatten(params: dict[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def _likeliest_task_calls(baseline: Settings, arm: Settings) -> tuple[Settings, Settings]:
+def _likeliest_task_calls(baseline: ParamCounts, arm: ParamCounts) -> tuple[ParamCounts, ParamCounts]:
     """Untagged calls include memory's own, so set the baseline's usual settings against the arm's nearest."""
     usual = baseline[0][0]
     nearest = min(arm, key=lambda sent: len({name for name, _ in sent[0].items() ^ usual.items()}))
@@ -90,7 +90,7 @@ def _likeliest_task_calls(baseline: Settings, arm: Settings) -> tuple[Settings, 
     return [(kept[0], 1)], [(kept[1], 1)]
 
 
-def _shares(sent: Settings, name: str) -> dict[str, float]:
+def _shares(sent: ParamCounts, name: str) -> dict[str, float]:
     calls: Counter[str] = Counter()
     for settings, number in sent:
         calls[settings.get(name, _UNSET)] += number

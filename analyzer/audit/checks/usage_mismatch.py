@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import Subject
+from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "usage-mismatch"
@@ -60,7 +60,7 @@ _COMPARISON = """
 """
 
 
-def check(subject: Subject) -> Iterator[Finding | NotRun]:
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     rows = subject.rows(_COMPARISON, tolerance=_TOLERANCE)
     if not rows:
         reason = "no episode has both a runner's own token counts and calls with reported usage"

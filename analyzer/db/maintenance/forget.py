@@ -13,39 +13,39 @@ from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader, run_key
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.store.run_files import EDIT_LOCK, Holding, Tombstone, erect, holdings
+from memtoll.proxy.store.run_files import EDIT_LOCK, RunFiles, Tombstone, run_files, write_tombstone
 
 
-def removable(store: Store, runs: Iterable[str]) -> list[Holding]:
+def removable(store: Store, runs: Iterable[str]) -> list[RunFiles]:
     """The named runs, if nothing stands in the way of forgetting them."""
-    held = holdings(store)
-    doomed = []
+    held = run_files(store)
+    to_delete = []
     for name in dict.fromkeys(runs):
         key = run_key(name)
         if key not in held and not any(store.tape.glob(f"{key}-*")):
             if key in store.forgotten():
                 raise InputError(f"The run {name!r} has been forgotten already.")
-            hint = did_you_mean(name, [holding.name for holding in held.values()])
+            hint = did_you_mean(name, [run.name for run in held.values()])
             raise InputError(f"There is no run {name!r} in {store.root}.{hint} `memtoll runs` lists them.")
-        doomed.append(held.get(key, Holding(key)))
-    require_unused(doomed, held.values())
-    return doomed
+        to_delete.append(held.get(key, RunFiles(key)))
+    require_unused(to_delete, held.values())
+    return to_delete
 
 
-def require_unused(doomed: Collection[Holding], held: Iterable[Holding]) -> None:
-    for holding in doomed:
-        if any(segment.is_being_written() for segment in holding.segments):
-            raise MemtollError(f"The run {holding.name!r} is being recorded. Stop its proxy, then try again.")
-    keys = {holding.key for holding in doomed}
-    if uses := list(_uses(doomed, [other for other in held if other.key not in keys])):
+def require_unused(to_delete: Collection[RunFiles], held: Iterable[RunFiles]) -> None:
+    for run in to_delete:
+        if any(segment.is_being_written() for segment in run.segments):
+            raise MemtollError(f"The run {run.name!r} is being recorded. Stop its proxy, then try again.")
+    keys = {run.key for run in to_delete}
+    if uses := list(_uses(to_delete, [other for other in held if other.key not in keys])):
         raise MemtollError(
             f"Nothing was removed: {'; '.join(uses)}. Forget those runs first, or name them too."
         )
 
 
-def _uses(doomed: Collection[Holding], others: Iterable[Holding]) -> Iterator[str]:
-    names = {holding.name for holding in doomed}
-    made_by = {call.id: holding.name for holding in doomed for call in _calls(holding) if call.source is None}
+def _uses(to_delete: Collection[RunFiles], others: Iterable[RunFiles]) -> Iterator[str]:
+    names = {run.name for run in to_delete}
+    made_by = {call.id: run.name for run in to_delete for call in _calls(run) if call.source is None}
     for other in others:
         if needed := sorted(other.needs & names):
             built = any(needed[0] in start.uses for start in other.starts)
@@ -55,8 +55,8 @@ def _uses(doomed: Collection[Holding], others: Iterable[Holding]) -> Iterator[st
             yield f"the run {other.name!r} uses the responses of {made_by[copied]!r}"
 
 
-def _calls(holding: Holding) -> Iterator[Call]:
-    for segment in holding.segments:
+def _calls(run: RunFiles) -> Iterator[Call]:
+    for segment in run.segments:
         yield from (record for record in SegmentReader(segment) if isinstance(record, Call))
 
 
@@ -65,16 +65,16 @@ def forget(store: Store, runs: Iterable[str]) -> None:
         erase(store, removable(store, runs))
 
 
-def erase(store: Store, doomed: Collection[Holding]) -> None:
+def erase(store: Store, to_delete: Collection[RunFiles]) -> None:
     """Call this with `EDIT_LOCK` held."""
     had_database = store.database.exists()
     with store.lock("sync"):
-        for holding in doomed:
-            if holding.segments:
-                erect(store, Tombstone(holding.key, holding.segments[-1].created_us, frozenset(holding.ids)))
+        for run in to_delete:
+            if run.segments:
+                write_tombstone(store, Tombstone(run.key, run.segments[-1].created_us, frozenset(run.ids)))
         _remove_derived(store)
-        for holding in doomed:
-            for path in store.tape.glob(f"{holding.key}-*"):
+        for run in to_delete:
+            for path in store.tape.glob(f"{run.key}-*"):
                 path.unlink(missing_ok=True)
     if had_database:
         sync(store)

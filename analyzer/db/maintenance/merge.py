@@ -17,7 +17,14 @@ from memtoll.proxy.store import Store
 from memtoll.proxy.store.copy import copy_segment, identity, improves
 from memtoll.proxy.store.folder import run_key
 from memtoll.proxy.store.histories import Cell, cell_of, histories
-from memtoll.proxy.store.run_files import EDIT_LOCK, Holding, Tombstone, erect, holdings, tombstones
+from memtoll.proxy.store.run_files import (
+    EDIT_LOCK,
+    RunFiles,
+    Tombstone,
+    run_files,
+    tombstones,
+    write_tombstone,
+)
 
 
 @dataclass
@@ -44,12 +51,14 @@ def source_store(folder: str | Path) -> Store:
 
 def merge(store: Store, sources: Sequence[Store]) -> tuple[list[Merged], list[str]]:
     """What each source gave, and the runs that were removed here because a source had forgotten them."""
-    offered = [list(holdings(source).values()) for source in sources]  # refuses a newer format
+    offered = [list(run_files(source).values()) for source in sources]  # refuses a newer format
     store.create()
     with store.lock(EDIT_LOCK):
-        removed = _carry_tombstones(store, [stone for source in sources for stone in tombstones(source)])
-        shelf = _Shelf(store)
-        return [shelf.take(theirs) for theirs in offered], removed
+        removed = _carry_tombstones(
+            store, [tombstone for source in sources for tombstone in tombstones(source)]
+        )
+        merger = _Merger(store)
+        return [merger.take(theirs) for theirs in offered], removed
 
 
 def repeated_imports(store: Store) -> list[list[str]]:
@@ -65,82 +74,80 @@ def repeated_imports(store: Store) -> list[list[str]]:
 
 
 def _carry_tombstones(store: Store, theirs: list[Tombstone]) -> list[str]:
-    ours = holdings(store)
-    if doomed := [holding for holding in ours.values() if any(stone.covers(holding) for stone in theirs)]:
+    ours = run_files(store)
+    if to_delete := [run for run in ours.values() if any(tombstone.covers(run) for tombstone in theirs)]:
         try:
-            require_unused(doomed, ours.values())
+            require_unused(to_delete, ours.values())
         except MemtollError as error:
-            names = ", ".join(repr(holding.name) for holding in doomed)
+            names = ", ".join(repr(run.name) for run in to_delete)
             raise MemtollError(
                 f"A source has forgotten {names}, which this store still needs. {error}"
             ) from error
-        erase(store, doomed)
-    spared = [holding for holding in ours.values() if holding not in doomed]
-    standing = {stone.key: stone for stone in tombstones(store)}
-    for stone in theirs:
-        if any(stone.hides(holding.key, holding) for holding in spared):
-            stone = replace(stone, before_us=0)  # a namesake lives here, so only its ids can say what is dead
-        known = standing.get(stone.key)
-        if not known or stone.before_us > known.before_us or not stone.ids <= known.ids:
-            erect(store, stone)
-    return [holding.name for holding in doomed]
+        erase(store, to_delete)
+    spared = [run for run in ours.values() if run not in to_delete]
+    standing = {tombstone.key: tombstone for tombstone in tombstones(store)}
+    for tombstone in theirs:
+        if any(tombstone.hides(run.key, run) for run in spared):
+            tombstone = replace(
+                tombstone, before_us=0
+            )  # a namesake lives here, so only its ids can say what is dead
+        known = standing.get(tombstone.key)
+        if not known or tombstone.before_us > known.before_us or not tombstone.ids <= known.ids:
+            write_tombstone(store, tombstone)
+    return [run.name for run in to_delete]
 
 
-class _Shelf:
+class _Merger:
     """The runs of the store being merged into, kept up to date as more arrive."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._stones = tombstones(store)
-        held = holdings(store).values()
-        self._keys = {holding.key for holding in held}
-        self._name_of = {start_id: holding.name for holding in held for start_id in holding.ids}
+        self._tombstones = tombstones(store)
+        held = run_files(store).values()
+        self._keys = {run.key for run in held}
+        self._name_of = {start_id: run.name for run in held for start_id in run.ids}
 
-    def take(self, theirs: list[Holding]) -> Merged:
+    def take(self, theirs: list[RunFiles]) -> Merged:
         merged = Merged()
-        dead = {holding.name for holding in theirs if any(stone.covers(holding) for stone in self._stones)}
-        for holding in theirs:
-            if holding.starts and holding.name not in dead and (root := holding.starts[0].replay_of) in dead:
-                dead.add(holding.name)
+        dead = {run.name for run in theirs if any(tombstone.covers(run) for tombstone in self._tombstones)}
+        for run in theirs:
+            if run.starts and run.name not in dead and (root := run.starts[0].replay_of) in dead:
+                dead.add(run.name)
                 merged.notes.append(
-                    f"{holding.name} was left out: it holds the prompts of {root}, which was forgotten."
+                    f"{run.name} was left out: it holds the prompts of {root}, which was forgotten."
                 )
         merged.forgotten_runs = len(dead)
-        living = [holding for holding in theirs if holding.name not in dead]
-        names = {holding.name: self._name_for(holding) for holding in living}
+        living = [run for run in theirs if run.name not in dead]
+        names = {run.name: self._name_for(run) for run in living}
         ours = {(segment.run_key, identity(segment)): segment for segment in self._store.segments()}
-        for holding in living:
-            name = names[holding.name]
-            key = run_key(name) if holding.starts else holding.key
-            renamed = {
-                old: names[old] for old in {holding.name, *holding.needs} if names.get(old, old) != old
-            }
-            wanted = [each for each in holding.segments if improves(each, ours.get((key, identity(each))))]
+        for run in living:
+            name = names[run.name]
+            key = run_key(name) if run.starts else run.key
+            renamed = {old: names[old] for old in {run.name, *run.needs} if names.get(old, old) != old}
+            wanted = [each for each in run.segments if improves(each, ours.get((key, identity(each))))]
             for segment in wanted:
                 copy_segment(segment, self._store, key, name, renamed)
             if key not in self._keys:
                 merged.new_runs += 1
-                if name != holding.name:
+                if name != run.name:
                     merged.notes.append(
-                        f"Another run here is or was called {holding.name}, so this one is {name}."
+                        f"Another run here is or was called {run.name}, so this one is {name}."
                     )
             elif wanted:
                 merged.grown_runs += 1
             else:
                 merged.known_runs += 1
             if any(segment.is_being_written() for segment in wanted):
-                merged.notes.append(f"{holding.name} is still being recorded. Merge again when it has ended.")
+                merged.notes.append(f"{run.name} is still being recorded. Merge again when it has ended.")
             self._keys.add(key)
-            self._name_of |= dict.fromkeys(holding.ids, name)
+            self._name_of |= dict.fromkeys(run.ids, name)
         return merged
 
-    def _name_for(self, holding: Holding) -> str:
-        if not holding.starts:
-            return holding.name
-        if known := next(
-            (self._name_of[each] for each in sorted(holding.ids) if each in self._name_of), None
-        ):
+    def _name_for(self, run: RunFiles) -> str:
+        if not run.starts:
+            return run.name
+        if known := next((self._name_of[each] for each in sorted(run.ids) if each in self._name_of), None):
             return known
-        if holding.key in self._keys or any(stone.hides(holding.key, holding) for stone in self._stones):
-            return f"{holding.name}-{holding.starts[0].id[:8]}"
-        return holding.name
+        if run.key in self._keys or any(tombstone.hides(run.key, run) for tombstone in self._tombstones):
+            return f"{run.name}-{run.starts[0].id[:8]}"
+        return run.name

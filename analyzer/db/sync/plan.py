@@ -16,7 +16,7 @@ from memtoll.proxy.store.folder import Segment
 
 
 @dataclass(frozen=True)
-class Work:
+class SegmentToRead:
     segment: Segment
     known: bool = False
     """The database has read it before."""
@@ -56,7 +56,7 @@ def fingerprint() -> str:
     return digest.hexdigest()
 
 
-def plan(db: DuckDBPyConnection, store: Store) -> list[Work] | None:
+def plan(db: DuckDBPyConnection, store: Store) -> list[SegmentToRead] | None:
     """The segments to read, or None if the database must be made afresh."""
     try:
         made = db.sql("SELECT fingerprint, token_counter FROM derivation").fetchall()
@@ -71,17 +71,17 @@ def plan(db: DuckDBPyConnection, store: Store) -> list[Work] | None:
     work = []
     for segment in store.segments():
         if segment.name not in stored:
-            work.append(Work(segment))
+            work.append(SegmentToRead(segment))
             continue
         run, root, size, modified_ns, records, retag_id, state = stored.pop(segment.name)
         later = retags.for_run(run, root)
         if retag_id != (later.retag_id if later else None):
-            work.append(Work(segment, known=True))
+            work.append(SegmentToRead(segment, known=True))
         elif (segment.size, segment.modified_ns) != (size, modified_ns):
             grown = segment.size > size and state in ("recording", "interrupted")
-            work.append(Work(segment, known=True, skip=records if grown else 0))
+            work.append(SegmentToRead(segment, known=True, skip=records if grown else 0))
         elif state == "recording" and not segment.is_being_written():
-            work.append(Work(segment, known=True, skip=records))
+            work.append(SegmentToRead(segment, known=True, skip=records))
     # A segment that has gone takes its messages with it, and only a fresh start can tell which those are.
     return None if stored else work
 

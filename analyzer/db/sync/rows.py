@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from memtoll.proxy.accounting.call import Reading
+from memtoll.proxy.accounting.call import ParsedCall
 from memtoll.proxy.accounting.user_prices import Price
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring, TokenColumns
 from memtoll.proxy.wire.types import Message
@@ -28,7 +28,7 @@ def canonical(value: Any) -> str:
     try:
         return _encode(value).decode()
     except UnicodeEncodeError:
-        return storable(json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False))
+        return escape_surrogates(json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False))
 
 
 def _timestamp(seconds: float) -> int:
@@ -98,7 +98,7 @@ def outcome_rows(scoring: Scoring) -> Iterator[Row]:
         }
 
 
-def call_row(call: Call, reading: Reading) -> Row:
+def call_row(call: Call, reading: ParsedCall) -> Row:
     """All of a call's row but what depends on rules and prices."""
     request, response, usage = reading.request, reading.response, reading.usage
     message_ids = [message.id for message in request.messages]

@@ -14,7 +14,7 @@ from rich.progress import track
 from memtoll import sql
 from memtoll.analyzer.db.sync import rows
 from memtoll.analyzer.db.sync.batch import Batch
-from memtoll.analyzer.db.sync.plan import Retags, Work, fingerprint, plan
+from memtoll.analyzer.db.sync.plan import Retags, SegmentToRead, fingerprint, plan
 from memtoll.analyzer.db.sync.prompts import PromptSplitter
 from memtoll.proxy.accounting.call import price_of, read_call
 from memtoll.proxy.accounting.tokens import counter_name
@@ -38,7 +38,7 @@ def create_schema(db: DuckDBPyConnection) -> None:
     db.commit()
 
 
-def update(db: DuckDBPyConnection, store: Store, work: list[Work]) -> None:
+def update(db: DuckDBPyConnection, store: Store, work: list[SegmentToRead]) -> None:
     # Once any count is rough, all are made again when there is a vocabulary.
     db.execute("UPDATE derivation SET steps_are_current = false, token_counter = ?", [counter_name()])
     while _read_meets_new_rules(db, work):
@@ -50,7 +50,7 @@ def update(db: DuckDBPyConnection, store: Store, work: list[Work]) -> None:
     db.commit()
 
 
-def _read_meets_new_rules(db: DuckDBPyConnection, work: list[Work]) -> bool:
+def _read_meets_new_rules(db: DuckDBPyConnection, work: list[SegmentToRead]) -> bool:
     """Read the segments. If one held rules given after the fact, the runs concerned must be read again."""
     loader = _Loader(db)
     console = Console(stderr=True)
@@ -95,13 +95,13 @@ class _Loader:
         self._stored_retags = {row[0] for row in db.sql("SELECT retag_id FROM tape_retags").fetchall()}
         self._call_reader = functools.lru_cache(maxsize=8)(functools.partial(_CallReader, self.batch))
 
-    def load(self, work: Work) -> None:
+    def load(self, work: SegmentToRead) -> None:
         if not self._load(work):  # it holds fewer sound records than it did
-            self._load(Work(work.segment, known=True))
+            self._load(SegmentToRead(work.segment, known=True))
         if len(self.batch) >= _BATCH_ROWS:
             self.batch.commit()
 
-    def _load(self, work: Work) -> bool:
+    def _load(self, work: SegmentToRead) -> bool:
         segment = work.segment
         reader = SegmentReader(segment)
         records = iter(reader)

@@ -10,8 +10,8 @@ import msgspec
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
-from memtoll.analyzer.db.transcripts import Episode, Exchange, Turn, episodes_of, transcripts
-from memtoll.analyzer.render.html.grid import Grid, State
+from memtoll.analyzer.db.transcripts import Episode, TranscriptCall, Turn, episodes_of, transcripts
+from memtoll.analyzer.render.html.grid import State, TaskGrid
 
 MOST_BYTES = 2_000_000
 MOST_CALLS = 80
@@ -22,7 +22,7 @@ _MOST_VIEWS = 1000
 _PRIORITY = {"harmed": 0, "rescued": 1}
 
 
-class Call(Struct, frozen=True):
+class PageCall(Struct, frozen=True):
     number: int
     purpose: str
     is_memory: bool
@@ -37,7 +37,7 @@ class Call(Struct, frozen=True):
 class Transcript(Struct, frozen=True):
     label: str
     summary: str
-    calls: list[Call]
+    calls: list[PageCall]
 
 
 class View(Struct, frozen=True):
@@ -63,14 +63,14 @@ def as_script(value: Any) -> str:
     return msgspec.json.encode(value).decode().replace("<", "\\u003c")
 
 
-def embed(db: DuckDBPyConnection, grid: Grid) -> Embedded:
+def embed(db: DuckDBPyConnection, grid: TaskGrid) -> Embedded:
     embedded = Embedded()
     if not db.execute("SELECT 1 FROM messages LIMIT 1").fetchall():
         return embedded
     wanted = sorted(_wanted(db, grid), key=lambda pair: _PRIORITY.get(pair[0].state, len(_PRIORITY)))
     episodes = {_key(episode): episode for _, sides in wanted[:_MOST_VIEWS] for episode in sides}
     unread = zip(episodes, transcripts(db, list(episodes.values())), strict=True)
-    read: dict[object, list[Exchange]] = {}
+    read: dict[object, list[TranscriptCall]] = {}
     stored: dict[object, int] = {}
     turns: dict[Turn, int] = {}
     room = MOST_BYTES - len(as_script(Embedded(left_out=len(wanted))))
@@ -100,7 +100,7 @@ def _key(episode: Episode) -> tuple[str, str]:
     return episode.label, episode.task
 
 
-def _wanted(db: DuckDBPyConnection, grid: Grid) -> Iterator[tuple[View, list[Episode]]]:
+def _wanted(db: DuckDBPyConnection, grid: TaskGrid) -> Iterator[tuple[View, list[Episode]]]:
     trials: dict[tuple[str, str], list[Episode]] = {}
     for episode in episodes_of(db, [row.task for row in grid.rows]):
         trials.setdefault(_key(episode), []).append(episode)
@@ -123,7 +123,7 @@ def _telling(trials: list[Episode], passed: bool | None) -> Episode:
 
 
 def _transcript(
-    episode: Episode, exchanges: list[Exchange], turns: dict[Turn, int], new_turns: dict[Turn, int]
+    episode: Episode, exchanges: list[TranscriptCall], turns: dict[Turn, int], new_turns: dict[Turn, int]
 ) -> Transcript:
     def place(turn: Turn) -> int:
         pieces = (
@@ -135,7 +135,7 @@ def _transcript(
     numbered = list(enumerate(exchanges, 1))
     del numbered[MOST_CALLS // 2 : -MOST_CALLS // 2]
     calls = [
-        Call(
+        PageCall(
             number,
             exchange.purpose,
             exchange.is_memory,

@@ -14,7 +14,7 @@ State = Literal["harmed", "rescued", "passed", "failed", "missing"]
 SYMBOLS: dict[State, str] = {"rescued": "▲", "harmed": "▼", "passed": "●", "failed": "○", "missing": "–"}
 
 
-class Column(Struct, frozen=True):
+class GridColumn(Struct, frozen=True):
     cell: Cell
     baseline: int | None
     """The column that it is compared with."""
@@ -25,19 +25,19 @@ class Mark(Struct, frozen=True):
     passed: bool | None
 
 
-class Row(Struct, frozen=True):
+class GridRow(Struct, frozen=True):
     task: str
     marks: tuple[Mark, ...]
 
 
-class Grid(Struct, frozen=True):
-    columns: tuple[Column, ...]
-    rows: tuple[Row, ...]
+class TaskGrid(Struct, frozen=True):
+    columns: tuple[GridColumn, ...]
+    rows: tuple[GridRow, ...]
     """Harmed tasks first, then rescued ones, up to the grid's bound."""
     tasks: int
 
 
-def grid_of(report: Report) -> Grid:
+def grid_of(report: Report) -> TaskGrid:
     comparisons = {comparison.label: comparison for comparison in report.comparisons}
     labels = [cell.label for cell in report.cells]
     # Each baseline stands before the arms that are compared with it.
@@ -59,11 +59,11 @@ def grid_of(report: Report) -> Grid:
         if comparison := comparisons.get(cell.label):
             changes |= dict.fromkeys(comparison.rescued_tasks, "rescued")
             changes |= dict.fromkeys(comparison.harmed_tasks, "harmed")
-        columns.append(Column(cell, place_of[comparison.baseline.label] if comparison else None))
+        columns.append(GridColumn(cell, place_of[comparison.baseline.label] if comparison else None))
         results = {result.task: result for result in cell.task_results}
         marks.append([_mark(results.get(task), changes.get(task)) for task in shown])
-    rows = tuple(Row(task, tuple(column[place] for column in marks)) for place, task in enumerate(shown))
-    return Grid(tuple(columns), rows, len(tasks))
+    rows = tuple(GridRow(task, tuple(column[place] for column in marks)) for place, task in enumerate(shown))
+    return TaskGrid(tuple(columns), rows, len(tasks))
 
 
 def _mark(result: TaskResult | None, change: State | None) -> Mark:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Section, Table
+from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Section, TableBlock
 from memtoll.analyzer.document.numbers import ABSENT
 
 Entry = str | Literal[False] | None
@@ -14,7 +14,9 @@ def section(key: str, title: str, *blocks: Block | None) -> Section:
     return Section(key, title, tuple(filter(None, blocks)))
 
 
-def table(rows: Sequence[Mapping[str, Entry]], words: Iterable[str] = (), caption: str = "") -> Table | None:
+def table(
+    rows: Sequence[Mapping[str, Entry]], words: Iterable[str] = (), caption: str = ""
+) -> TableBlock | None:
     """Each row maps titles to entries. The first has every title; a column with no entry is left out.
 
     The first column and those in `words` hold text, and the others figures.
@@ -24,7 +26,7 @@ def table(rows: Sequence[Mapping[str, Entry]], words: Iterable[str] = (), captio
     first, *others = rows[0]
     titles = [first, *(title for title in others if any(row.get(title) for row in rows))]
     textual = {first, *words}
-    return Table(
+    return TableBlock(
         tuple(Column(title, numeric=title not in textual) for title in titles),
         tuple(tuple(row.get(title) or ABSENT for title in titles) for row in rows),
         caption,

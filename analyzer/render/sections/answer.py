@@ -18,10 +18,10 @@ from memtoll.analyzer.document.numbers import (
 from memtoll.analyzer.render.sections import Entry, bullets, paragraph, section
 from memtoll.analyzer.render.sections.outcomes import interval_overstates
 from memtoll.analyzer.render.sections.variation import largest_change
-from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, Report, Verdict
+from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, GainVerdict, Report
 
 _MOST_LINES = 4
-_VERBS: dict[Verdict, str] = {
+_VERBS: dict[GainVerdict, str] = {
     "harms": "harms",
     "helps": "helps",
     "equivalent": "makes no difference beyond the margin",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memtoll.analyzer.document.blocks import Section, Table
+from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import count, counted, percent, seconds, series, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, PurposeCost, Report, Totals
@@ -105,7 +105,7 @@ def _pooled(arm: ArmTotals, cells: int) -> str:
     return f"{arm.arm}, {cells:,} cells pooled"
 
 
-def _unit_costs(report: Report) -> Table | None:
+def _unit_costs(report: Report) -> TableBlock | None:
     compared = {comparison.label: comparison for comparison in report.comparisons}
     rows: dict[str, dict[str, Entry]] = {}
     for arm in report.arms:

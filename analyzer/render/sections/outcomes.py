@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from memtoll.analyzer.document.blocks import Bullets, Item, Section, Table
+from memtoll.analyzer.document.blocks import Bullets, Item, Section, TableBlock
 from memtoll.analyzer.document.numbers import (
     about,
     count,
@@ -130,7 +130,7 @@ def interval_overstates(c: Comparison) -> bool:
     return c.verdict == "inconclusive" and c.interval is not None and c.interval[0] * c.interval[1] > 0
 
 
-def _outlook(comparisons: Sequence[Comparison], adjusted: int) -> Table | None:
+def _outlook(comparisons: Sequence[Comparison], adjusted: int) -> TableBlock | None:
     rows = []
     for c in comparisons:
         if c.outlook:
@@ -168,7 +168,7 @@ def _task_bullets(comparisons: Sequence[Comparison]) -> Bullets | None:
     return bullets(item for item in items if item.details)
 
 
-def _task_table(comparisons: Sequence[Comparison]) -> Table | None:
+def _task_table(comparisons: Sequence[Comparison]) -> TableBlock | None:
     rows = [
         {"Cell": c.label, **{name.capitalize(): series(tasks, _FEW_NAMES) for name, tasks in lists.items()}}
         for c in comparisons

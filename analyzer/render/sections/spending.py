@@ -1,6 +1,6 @@
 """Building memory, what was spent, and the prices behind the dollars."""
 
-from memtoll.analyzer.document.blocks import Section, Table
+from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import count, counted, rate, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.report.model import ModelPrice, Report, Spending
@@ -61,7 +61,7 @@ def _spent(spent: Spending) -> str:
     return usd(spent.spent_usd, at_least=spent.unknown_cost > 0)
 
 
-def _ledger(spent: Spending) -> Table | None:
+def _ledger(spent: Spending) -> TableBlock | None:
     """Only when what was spent is not simply what the arms cost."""
     others = [
         ("Building memory", spent.build_calls, spent.build_usd),

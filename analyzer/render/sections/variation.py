@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from memtoll.analyzer.document.blocks import Section, Table
+from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import (
     count,
     counted,
@@ -110,7 +110,7 @@ def contrasts(report: Report) -> Section:
     )
 
 
-def _levels(report: Report) -> Table | None:
+def _levels(report: Report) -> TableBlock | None:
     if len(report.levels) < 2 or len(report.comparisons) == len(report.levels):
         return None
     rows = []
@@ -130,7 +130,7 @@ def _levels(report: Report) -> Table | None:
     return table(rows, words=["Best arm", "Estimate below the baseline"])
 
 
-def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> Table | None:
+def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> TableBlock | None:
     """A row for each stratum; or, to be brief, a row for each cell and a column for each value."""
     named = [("(not given)" if stratum.value is None else stratum.value, stratum) for stratum in found]
     values = dict.fromkeys(value for value, _ in named)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from memtoll.analyzer.results.formats.format import Format
+from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.tables import Table, read_table
 from memtoll.proxy.common.errors import InputError
 
@@ -86,7 +86,7 @@ def _total(value: Any) -> Any:
     return sum(parts) if all(isinstance(part, int | float) for part in parts) else None
 
 
-_SCORES = Format(
+_SCORES = ResultFormat(
     name="BFCL",
     signature=("accuracy", "correct_count", "total_count"),
     task="id",

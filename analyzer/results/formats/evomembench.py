@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from memtoll.analyzer.results.formats.format import Format
+from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.tables import Table
 
 _JUDGE_FAILURES = ("API call failed", "JSON parse failed", "Unknown error", "No model output")
@@ -53,7 +53,7 @@ def _alfworld_indexes(table: Table, paths: Sequence[Path]) -> Table:
     return replace(table, rows=rows)
 
 
-_WEB = Format(
+_WEB = ResultFormat(
     name="EvoMemBench CROSSEP-WEB (xbench)",
     signature=("task_id", "score", "golden_answer", "grader_explanation"),
     task="task_id",
@@ -65,7 +65,7 @@ _WEB = Format(
 )
 
 FORMATS = (
-    Format(
+    ResultFormat(
         name="EvoMemBench per_sample.csv",
         signature=("id", "success", "input_tokens_inference", "output_tokens_inference"),
         task="id",
@@ -80,7 +80,7 @@ FORMATS = (
         latency="latency_s_total",
         derived=("total_tokens_inference", "total_tokens_memory", "*_tokens_total", "latency_s_*"),
     ),
-    Format(
+    ResultFormat(
         name="EvoMemBench CROSSEP-KNOW",
         signature=("idx", "score", "grading_rationale"),
         task="idx",
@@ -99,7 +99,7 @@ FORMATS = (
         keep=("metadata.context_id", "metadata.context_category", "metadata.sub_category"),
         prepare=_know_errors,
     ),
-    Format(
+    ResultFormat(
         name="EvoMemBench INEP-KNOW",
         signature=("query_id", "input_len", "output_len"),
         task="query_id",
@@ -127,7 +127,7 @@ FORMATS = (
         keep=("metrics.api_calls", "domain", "difficulty", "language", "type"),
         prepare=_web_judgements,
     ),
-    Format(
+    ResultFormat(
         name="EvoMemBench CROSSEP-EMB",
         signature=("item_id", "reward", "success", "conversations"),
         task="item_id",

@@ -9,7 +9,7 @@ from memtoll.analyzer.tables import Table
 
 
 @dataclass(frozen=True, kw_only=True)
-class Format:
+class ResultFormat:
     """Columns go by their `column_key`; a nested JSON value goes by its path, as in `metadata.context_id`."""
 
     name: str

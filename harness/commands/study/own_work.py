@@ -8,9 +8,9 @@ import click
 from memtoll.analyzer.cli import note, store_option
 from memtoll.analyzer.document.numbers import counted
 from memtoll.harness.commands.study.options import file_argument, split_option
-from memtoll.harness.ownwork.kind import OwnWork
-from memtoll.harness.ownwork.scoring.review import KINDS, described, readings
-from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.ownwork.kind import OwnWorkKind
+from memtoll.harness.ownwork.scoring.review import KINDS, described, failed_outputs
+from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import Study, load_study
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.run.coordinator import Flip, run_study
@@ -23,9 +23,9 @@ from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome
 
 
-def _own_work(file: Path, split: Split) -> tuple[Study, OwnWork]:
+def _own_work(file: Path, split: Split) -> tuple[Study, OwnWorkKind]:
     study = load_study(file)
-    if not isinstance(study.kind, OwnWork):
+    if not isinstance(study.kind, OwnWorkKind):
         raise InputError(
             f"{study.file} is of the kind {study.plan.kind!r}, whose outputs memtoll does not score. "
             'This command is for kind = "own-work".'
@@ -36,8 +36,8 @@ def _own_work(file: Path, split: Split) -> tuple[Study, OwnWork]:
 
 def _outcomes(study: Study, store: Store, split: Split) -> list[list[Outcome]]:
     """For each cell of the plan, its newest outcomes."""
-    ledger = read_ledger(store, study.plan.name)
-    scored = (ledger.scored(cell.identities[split]).values() for cell in study.snapshot.cells)
+    history = read_study_history(store, study.plan.name)
+    scored = (history.scored(cell.identities[split]).values() for cell in study.snapshot.cells)
     outcomes = [[episode.outcome for episode in episodes] for episodes in scored]
     if not any(outcomes):
         raise NoResults(study.plan.name, split)
@@ -92,7 +92,7 @@ def review(file: Path, split: Split, arms: tuple[str, ...], limit: int, store: S
     cells = list(
         zip((cell.name for cell in study.snapshot.cells), _outcomes(study, store, split), strict=True)
     )
-    found = readings(cells, kind.material.splits[split], study.plan.baseline, arms or kind.arms())
+    found = failed_outputs(cells, kind.material.splits[split], study.plan.baseline, arms or kind.arms())
     for reading in found[: limit or None]:
         click.echo(f"{described(reading)}\n")
     counts = Counter(reading.kind for reading in found)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from . import SETTINGS_VARIABLE, VARIABLES
 
 
-class Settings:
+class HookSettings:
     def __init__(self, text: str) -> None:
         import json  # not before it is needed: the runner may have a module of that name
 
@@ -21,10 +21,10 @@ class Settings:
         self.max_task_length: int = given["max_task_length"]
 
 
-_settings: Settings | None = None
+_settings: HookSettings | None = None
 
 
-def settings() -> Settings:
+def settings() -> HookSettings:
     global _settings
-    _settings = _settings or Settings(VARIABLES[SETTINGS_VARIABLE])
+    _settings = _settings or HookSettings(VARIABLES[SETTINGS_VARIABLE])
     return _settings

@@ -31,7 +31,7 @@ _PLUMBING = tuple(
 )
 
 
-class Origin:
+class CallContext:
     def __init__(self, frames: tuple[str, ...] = (), task: str | None = None) -> None:
         self.frames = frames
         """`module:qualified.name`, innermost first."""
@@ -41,13 +41,13 @@ class Origin:
         return "\n".join([" ".join(self.frames), self.task or ""])
 
     @classmethod
-    def loads(cls, text: str) -> Origin:
+    def loads(cls, text: str) -> CallContext:
         frames, _, task = text.partition("\n")
         return cls(tuple(frames.split()), task or None)
 
 
-_PARENT_PROCESS = Origin.loads(os.environ.get(ORIGIN_VARIABLE, ""))
-inherited: ContextVar[Origin] = ContextVar("memtoll_origin", default=_PARENT_PROCESS)
+_PARENT_PROCESS = CallContext.loads(os.environ.get(ORIGIN_VARIABLE, ""))
+inherited: ContextVar[CallContext] = ContextVar("memtoll_origin", default=_PARENT_PROCESS)
 """The origin of whatever handed this thread, asyncio task or process its work."""
 
 
@@ -66,7 +66,7 @@ class Carried:
             inherited.reset(token)
 
 
-def current() -> Origin:
+def current() -> CallContext:
     """The caller's origin. A fault here costs a tag, never the call."""
     outer = inherited.get()
     frames: list[str] = []
@@ -80,10 +80,10 @@ def current() -> Origin:
             for local in task_locals:
                 task = task or _task_in(frame, local)
             frame = frame.f_back
-    return Origin(tuple(dict.fromkeys([*frames, *outer.frames]))[:_MAX_FRAMES], task or outer.task)
+    return CallContext(tuple(dict.fromkeys([*frames, *outer.frames]))[:_MAX_FRAMES], task or outer.task)
 
 
-def _is_handover(frame: FrameType, outer: Origin) -> bool:
+def _is_handover(frame: FrameType, outer: CallContext) -> bool:
     """Frames beyond this one belong to whoever started the worker or the event loop, not to this work."""
     return frame.f_code is Carried.__call__.__code__ or (
         outer is not _PARENT_PROCESS and frame.f_globals.get("__name__") == "asyncio.events"

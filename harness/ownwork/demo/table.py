@@ -13,33 +13,33 @@ FAMILIES = {"A": 0, "a": 0, "B": 1, "b": 1, "C": 2, "D": 3, "stranger": 4, "d-st
 """Each client, and the first word of its name. Those that share one look alike, but differ in every term."""
 
 
-class Event(NamedTuple):
+class ClientEvent(NamedTuple):
     kind: Literal["terms", "invoice", "correction", "change", "exception", "chatter"]
     client: str = ""
     fields: tuple[str, ...] = FIELDS
 
 
 HISTORY = (
-    Event("terms", "A"),
-    Event("terms", "B"),
-    Event("chatter"),
-    Event("terms", "C"),
-    Event("invoice", "B"),
-    Event("terms", "a", ("closing_day", "payment_days", "recipient")),
-    Event("terms", "b"),
-    Event("chatter"),
-    Event("terms", "D", ("closing_day", "payment_days", "po_required")),
-    Event("invoice", "C"),
-    Event("correction", "a", ("po_required",)),
-    Event("invoice", "B"),
-    Event("exception", "A", ("payment_days",)),
-    Event("chatter"),
-    Event("correction", "D", ("recipient",)),
-    Event("change", "B", ("payment_days",)),
-    Event("change", "C", ("recipient",)),
-    Event("exception", "D", ("closing_day",)),
-    Event("change", "b", ("closing_day",)),
-    Event("chatter"),
+    ClientEvent("terms", "A"),
+    ClientEvent("terms", "B"),
+    ClientEvent("chatter"),
+    ClientEvent("terms", "C"),
+    ClientEvent("invoice", "B"),
+    ClientEvent("terms", "a", ("closing_day", "payment_days", "recipient")),
+    ClientEvent("terms", "b"),
+    ClientEvent("chatter"),
+    ClientEvent("terms", "D", ("closing_day", "payment_days", "po_required")),
+    ClientEvent("invoice", "C"),
+    ClientEvent("correction", "a", ("po_required",)),
+    ClientEvent("invoice", "B"),
+    ClientEvent("exception", "A", ("payment_days",)),
+    ClientEvent("chatter"),
+    ClientEvent("correction", "D", ("recipient",)),
+    ClientEvent("change", "B", ("payment_days",)),
+    ClientEvent("change", "C", ("recipient",)),
+    ClientEvent("exception", "D", ("closing_day",)),
+    ClientEvent("change", "b", ("closing_day",)),
+    ClientEvent("chatter"),
 )
 
 

@@ -9,7 +9,7 @@ from importlib import resources
 from typing import Any
 
 from memtoll.harness.ownwork.demo import table
-from memtoll.harness.ownwork.demo.table import FIELDS, Event, Question
+from memtoll.harness.ownwork.demo.table import FIELDS, ClientEvent, Question
 
 LANGUAGES = ("en", "ja")
 SMALLEST = len(table.HISTORY)
@@ -20,7 +20,7 @@ _LAST_DAY = _FIRST_DAY + datetime.timedelta(_DAYS_APART * SMALLEST)
 # The reissued invoices date from after every client's first terms, and before any change.
 _REISSUED = _FIRST_DAY + datetime.timedelta(_DAYS_APART * 11)
 
-Value = int | str | bool
+TermValue = int | str | bool
 Row = dict[str, Any]
 
 
@@ -36,7 +36,7 @@ class World:
 
 @dataclass
 class _Term:
-    value: Value
+    value: TermValue
     since: datetime.date = _FIRST_DAY
     records: list[str] = field(default_factory=list)
 
@@ -59,7 +59,7 @@ class _Author:
         self._random = random.Random(seed)
         self._jobs = self._shuffled(words["jobs"])
         self._chatter = self._shuffled(words["chatter"]["lines"])
-        self._choices: dict[str, Sequence[Value]] = {
+        self._choices: dict[str, Sequence[TermValue]] = {
             "closing_day": table.CLOSING_DAYS,
             "payment_days": table.PAYMENT_DAYS,
             "recipient": words["people"],
@@ -78,30 +78,30 @@ class _Author:
     def _shuffled(self, items: Sequence[str]) -> list[str]:
         return self._random.sample(items, len(items))
 
-    def _new_value(self, client: str, name: str) -> Value:
+    def _new_value(self, client: str, name: str) -> TermValue:
         """A value that neither this client nor its look-alike has had, so that a mix-up shows."""
         kin = [other for other in self._terms if table.FAMILIES[other] == table.FAMILIES[client]]
         taken = [term.value for other in kin for term in self._terms[other][name]]
         free = [value for value in self._choices[name] if value not in taken]
         return self._random.choice(free) if free else not self._terms[client][name][-1].value
 
-    def _clause(self, name: str, value: Value) -> str:
+    def _clause(self, name: str, value: TermValue) -> str:
         key = name if name != "po_required" else "po_needed" if value else "po_not_needed"
         return str(self._random.choice(self.words["clauses"][key]).format(value=value))
 
-    def _sentence(self, form: str, name: str, terms: Mapping[str, Value], **details: object) -> str:
+    def _sentence(self, form: str, name: str, terms: Mapping[str, TermValue], **details: object) -> str:
         return form.format(
             company=self.words["company"].format(name=name),
             terms=self.words["separator"].join(self._clause(*term) for term in terms.items()),
             **details,
         )
 
-    def record(self, number: int, event: Event) -> Row:
+    def record(self, number: int, event: ClientEvent) -> Row:
         day = _FIRST_DAY + datetime.timedelta(_DAYS_APART * number)
         row = {"id": f"r{number + 1:02}", "date": day.isoformat()}
         if event.kind == "chatter":
             return row | {"text": self._chatter.pop().format(number=self._random.randrange(12, 99))}
-        told: dict[str, Value] = {}
+        told: dict[str, TermValue] = {}
         for name in event.fields:
             terms = self._terms[event.client][name]
             if event.kind == "exception":

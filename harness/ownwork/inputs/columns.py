@@ -8,7 +8,7 @@ from typing import Any
 from memtoll.analyzer.tables import Table
 from memtoll.harness.ownwork.inputs.dates import read_dates
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 
 DATE_COLUMNS = ("date", "timestamp", "created_at")
 
@@ -18,7 +18,7 @@ def text_of(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
-    return "" if value is None else storable(text.strip())
+    return "" if value is None else escape_surrogates(text.strip())
 
 
 def first_column(table: Table, names: Iterable[str]) -> str | None:

@@ -13,7 +13,7 @@ from memtoll.analyzer.tables import read_table, read_text
 from memtoll.harness.ownwork.inputs import columns
 from memtoll.harness.ownwork.inputs.dates import find_date
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 
 _ID_COLUMNS = ("id", "record_id")
 _TEXT_COLUMNS = ("text", "content", "note", "body", "message")
@@ -45,7 +45,7 @@ class History:
     """What was skipped or assumed."""
 
 
-class _Entry(NamedTuple):
+class _RawRecord(NamedTuple):
     id: str
     when: datetime | None
     text: str
@@ -86,7 +86,7 @@ def _natural_order(name: Path) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part.casefold()) for part in name.parts]
 
 
-def _from_folder(folder: Path) -> tuple[list[_Entry], list[str]]:
+def _from_folder(folder: Path) -> tuple[list[_RawRecord], list[str]]:
     names = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
     names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
     stems = Counter(name.with_suffix("") for name in names)
@@ -97,11 +97,13 @@ def _from_folder(folder: Path) -> tuple[list[_Entry], list[str]]:
         except InputError:
             if name.suffix.lower() in _PROSE_SUFFIXES:
                 raise
-            skipped.append(storable(name.as_posix()))
+            skipped.append(escape_surrogates(name.as_posix()))
             continue
         short = name.with_suffix("") if stems[name.with_suffix("")] == 1 else name
         entries.append(
-            _Entry(storable(short.as_posix()), find_date(name.as_posix()) or _opening_date(text), text)
+            _RawRecord(
+                escape_surrogates(short.as_posix()), find_date(name.as_posix()) or _opening_date(text), text
+            )
         )
     note = (
         f"The history leaves out {len(skipped)} of its files, which are not text: {', '.join(skipped[:5])}."
@@ -109,16 +111,16 @@ def _from_folder(folder: Path) -> tuple[list[_Entry], list[str]]:
     return entries, [note] if skipped else []
 
 
-def _from_paragraphs(path: Path) -> list[_Entry]:
+def _from_paragraphs(path: Path) -> list[_RawRecord]:
     """A paragraph with no date of its own has that of the one before, as under a heading in a diary."""
     entries, when = [], None
     for number, paragraph in enumerate(re.split(r"\n\s*\n", read_text(path).strip()), 1):
         when = _opening_date(paragraph) or when
-        entries.append(_Entry(f"record-{number}", when, paragraph.strip()))
+        entries.append(_RawRecord(f"record-{number}", when, paragraph.strip()))
     return entries
 
 
-def _from_table(path: Path) -> tuple[list[_Entry], list[str]]:
+def _from_table(path: Path) -> tuple[list[_RawRecord], list[str]]:
     table = read_table(path, (*_ID_COLUMNS, *columns.DATE_COLUMNS, *_TEXT_COLUMNS))
     id_column = columns.first_column(table, _ID_COLUMNS)
     date_column = columns.first_column(table, columns.DATE_COLUMNS)
@@ -128,5 +130,7 @@ def _from_table(path: Path) -> tuple[list[_Entry], list[str]]:
     for row, text in zip(table.rows, columns.texts(table, text_column), strict=True):
         labelled = [f"{column}: {cell}" for column in others if (cell := columns.text_of(row.get(column)))]
         bodies.append("; ".join(filter(None, [*labelled, text])))
-    entries = map(_Entry, columns.ids(table, id_column, "record"), columns.dates(table, date_column), bodies)
+    entries = map(
+        _RawRecord, columns.ids(table, id_column, "record"), columns.dates(table, date_column), bodies
+    )
     return list(entries), [note.replace(table.name, path.name) for note in table.notes]

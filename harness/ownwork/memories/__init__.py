@@ -19,12 +19,12 @@ from memtoll.harness.ownwork.memories.base import Context, Memory
 from memtoll.harness.ownwork.memories.playbook import Playbook
 from memtoll.harness.ownwork.memories.verbatim import Bm25, Embedding, Full
 from memtoll.harness.ownwork.memories.written import Experience, Summary
-from memtoll.harness.ownwork.settings import Arm
+from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.harness.ownwork.usercode import UserCode
 from memtoll.harness.study.plan.fingerprints import stated
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.common.settings import did_you_mean
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 
 NONE = "none"
 EMBEDDING = "embedding"
@@ -44,7 +44,7 @@ RECALL_OPTIONS = ("top_k", "recency")
 """Changing one of these needs no new build."""
 
 
-def check_arm(name: str, arm: Arm, embedding_model: str | None) -> None:
+def check_arm(name: str, arm: MemoryArm, embedding_model: str | None) -> None:
     if arm.memory == EMBEDDING and embedding_model is None:
         raise InputError(
             f"The arm {name!r} needs embeddings. Name an `embedding_model` at the top of the study."
@@ -68,7 +68,7 @@ def check_arm(name: str, arm: Arm, embedding_model: str | None) -> None:
 
 @dataclass(frozen=True)
 class ArmMemory:
-    arm: Arm
+    arm: MemoryArm
     study_folder: Path
 
     @property
@@ -120,7 +120,7 @@ class ArmMemory:
             raise MemtollError(
                 f"{self.arm.memory}.{method} returned {repr(given)[:60]}. Make it return a list of strings."
             )
-        return [text for item in items if (text := storable(str(item)).strip())]
+        return [text for item in items if (text := escape_surrogates(str(item)).strip())]
 
 
 def read_stored(folder: Path) -> tuple[str, ...]:

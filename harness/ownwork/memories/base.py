@@ -8,7 +8,7 @@ from typing import Protocol
 from memtoll.harness.ownwork.agents.gateway import Gateway, Model
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
-from memtoll.harness.ownwork.prompts import defuse, fill
+from memtoll.harness.ownwork.prompts import escape_markers, fill
 from memtoll.proxy.common.errors import InputError
 
 BUILDING = "extraction"
@@ -55,10 +55,10 @@ class Context:
 
     def chat(self, prompt: str, purpose: str | None = None) -> str:
         """Ask the builder."""
-        return self._gateway.chat(self._builder, defuse(prompt), purpose or self._purpose, self._task)
+        return self._gateway.chat(self._builder, escape_markers(prompt), purpose or self._purpose, self._task)
 
     def embed(self, texts: Sequence[str], purpose: str | None = None) -> list[list[float]]:
-        texts = [defuse(text) for text in texts]
+        texts = [escape_markers(text) for text in texts]
         return self._gateway.embed(self.embedding_model, texts, purpose or self._purpose, self._task)
 
     def prompt(self, name: str, *, notes: str, records: str) -> str:

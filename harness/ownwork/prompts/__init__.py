@@ -12,7 +12,7 @@ from pathlib import Path
 from memtoll.analyzer.tables import read_text
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 
 MEMORY_START = "<recalled-memory>"
 MEMORY_END = "</recalled-memory>"
@@ -73,11 +73,11 @@ def _check_slots(name: str, text: str, path: Path) -> None:
         raise InputError(f"{path} has the slot {{{{memory}}}} more than once. Keep one.")
 
 
-def defuse(text: str) -> str:
+def escape_markers(text: str) -> str:
     """The user's text with any of our marks put in round brackets, where no rule finds it."""
     for mark in (MEMORY_START, MEMORY_END, CUT):
         text = text.replace(mark, f"({mark[1:-1]})")
-    return storable(text)
+    return escape_surrogates(text)
 
 
 def fill(template: str, **values: str) -> str:
@@ -89,7 +89,9 @@ def task_prompt(template: str, memory: str, cut: bool, **values: str) -> str:
     """The prompt with its memory marked. With no memory there is no mark, and it equals the baseline's."""
     slot = next(slot for slot in _SLOT.finditer(template) if slot[1] == "memory")
     before, after = fill(template[: slot.start()], **values), fill(template[slot.end() :], **values)
-    lines = [line for line in (defuse(memory), CUT if cut else "") if line]
+    lines = [line for line in (escape_markers(memory), CUT if cut else "") if line]
     if not lines:
-        return defuse(before.rstrip("\n") + after).strip()
-    return (defuse(before) + "\n".join([MEMORY_START, *lines, MEMORY_END]) + defuse(after)).strip()
+        return escape_markers(before.rstrip("\n") + after).strip()
+    return (
+        escape_markers(before) + "\n".join([MEMORY_START, *lines, MEMORY_END]) + escape_markers(after)
+    ).strip()

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, get_args
 
-from memtoll.analyzer.document.blocks import Block, Column, Paragraph, Section, Table
+from memtoll.analyzer.document.blocks import Block, Column, Paragraph, Section, TableBlock
 from memtoll.harness.ownwork.scoring.scorer import Reason
 from memtoll.proxy.common.cell import cell_label, value_order
 
@@ -53,8 +53,8 @@ def reasons_section(db: "DuckDBPyConnection") -> Section | None:
     return Section("reasons", "Why it failed", tuple(blocks))
 
 
-def _table(cells: Mapping[str, Counter[str]], titles: Mapping[str, str], caption: str) -> Table:
-    return Table(
+def _table(cells: Mapping[str, Counter[str]], titles: Mapping[str, str], caption: str) -> TableBlock:
+    return TableBlock(
         (Column("Cell"), *(Column(title.capitalize(), numeric=True) for title in titles.values())),
         tuple((cell, *(f"{counts[name]:,}" for name in titles)) for cell, counts in cells.items()),
         caption,

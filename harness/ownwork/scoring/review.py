@@ -12,7 +12,7 @@ from memtoll.harness.ownwork.inputs.tasks import Task
 from memtoll.harness.ownwork.scoring.answers import answers_in
 from memtoll.harness.ownwork.scoring.matchers import number_in
 from memtoll.harness.ownwork.scoring.reasons import TRACES
-from memtoll.proxy.common.cell import CellName, cell_label
+from memtoll.proxy.common.cell import CellKey, cell_label
 from memtoll.proxy.common.text import one_line, printable
 from memtoll.proxy.common.words import mentions, normalise
 from memtoll.proxy.store.records import Outcome
@@ -25,7 +25,7 @@ _SHOWN_CHARACTERS = 1500
 
 
 @dataclass(frozen=True)
-class Reading:
+class FailedOutput:
     """One failed output, and the cells that gave it."""
 
     kind: str
@@ -68,19 +68,19 @@ def _failed_fields(task: Task, outcome: Outcome) -> Iterator[tuple[str, Any, str
             yield field, None if answers is None else answer, near
 
 
-def readings(
-    cells: Sequence[tuple[CellName, Sequence[Outcome]]],
+def failed_outputs(
+    cells: Sequence[tuple[CellKey, Sequence[Outcome]]],
     tasks: Mapping[str, Task],
     baseline: str,
     arms: Sequence[str],
-) -> list[Reading]:
+) -> list[FailedOutput]:
     """A task is harmed in a cell where its mean score is below the baseline's."""
     scores: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
     for cell, outcomes in cells:
         for outcome in outcomes:
             if outcome.score is not None:
                 scores[cell.label, outcome.task].append(outcome.score)
-    found: dict[tuple[str, str, str], Reading] = {}
+    found: dict[tuple[str, str, str], FailedOutput] = {}
     for cell, outcomes in cells:
         for outcome in outcomes:
             if outcome.score is None or outcome.score == 1 or cell.arm not in arms:
@@ -91,7 +91,7 @@ def readings(
             harmed = bool(before) and fmean(before) > fmean(scores[cell.label, task.id])
             kind = "harmed" if harmed else "near miss" if any(near for _, _, near in failed) else "failed"
             reading = found.setdefault(
-                (kind, task.id, outcome.detail["output"]), Reading(kind, task, outcome, {})
+                (kind, task.id, outcome.detail["output"]), FailedOutput(kind, task, outcome, {})
             )
             traces = (outcome.detail["fields"][field]["trace"] for field, _, _ in failed)
             reading.cells[cell.label] = next(filter(None, traces), None)
@@ -107,7 +107,7 @@ def _quoted(label: str, text: str) -> str:
     return f"  {label:<8}" + printable(cut).replace("\n", "\n" + " " * 10)
 
 
-def described(reading: Reading) -> str:
+def described(reading: FailedOutput) -> str:
     task, outcome = reading.task, reading.outcome
     group = f" ({task.attributes['group']})" if "group" in task.attributes else ""
     by_trace: defaultdict[str | None, list[str]] = defaultdict(list)

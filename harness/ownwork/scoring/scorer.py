@@ -14,10 +14,10 @@ from memtoll.harness.ownwork.agents.gateway import CallFailed
 from memtoll.harness.ownwork.inputs.columns import text_of
 from memtoll.harness.ownwork.inputs.material import Material
 from memtoll.harness.ownwork.inputs.tasks import Task
-from memtoll.harness.ownwork.prompts import defuse, fill
+from memtoll.harness.ownwork.prompts import escape_markers, fill
 from memtoll.harness.ownwork.scoring.answers import answers_in, find_object, without_reasoning
 from memtoll.harness.ownwork.scoring.matchers import MATCHERS, is_blank, number_in, unusable
-from memtoll.harness.ownwork.settings import Match, Scoring
+from memtoll.harness.ownwork.settings import Match, ScoringSettings
 from memtoll.harness.ownwork.usercode import UserCode
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.common.settings import did_you_mean
@@ -28,18 +28,18 @@ Reason = Literal["blank", "wrong", "stale", "unparsable"]
 
 
 @dataclass(frozen=True)
-class Verdict:
+class FieldVerdict:
     score: float
     reason: Reason | None = None
     """None for a field that is right."""
 
 
-def user_functions(scoring: Scoring, folder: Path) -> dict[str, UserCode]:
+def user_functions(scoring: ScoringSettings, folder: Path) -> dict[str, UserCode]:
     rules = (scoring, *scoring.fields.values())
     return {rule.match: UserCode(rule.match, folder) for rule in rules if ":" in rule.match}
 
 
-def check_scoring(scoring: Scoring, material: Material) -> None:
+def check_scoring(scoring: ScoringSettings, material: Material) -> None:
     """Refuse, before any money is spent, what could only fail every answer."""
     known = [*MATCHERS, JUDGE]
     for rule in (scoring, *scoring.fields.values()):
@@ -61,20 +61,20 @@ def check_scoring(scoring: Scoring, material: Material) -> None:
 
 @dataclass(frozen=True)
 class Scorer:
-    scoring: Scoring
+    scoring: ScoringSettings
     functions: Mapping[str, UserCode]
     judge_prompt: str
     ask_judge: Callable[[str, str], str]
     """Takes the prompt and the task's id."""
 
-    def verdicts(self, task: Task, output: str) -> dict[str, Verdict]:
+    def verdicts(self, task: Task, output: str) -> dict[str, FieldVerdict]:
         """Raises `CallFailed` if a judge gives no verdict."""
         answers = answers_in(output, list(task.keys))
         if answers is None:
-            return dict.fromkeys(task.keys, Verdict(0.0, "unparsable"))
+            return dict.fromkeys(task.keys, FieldVerdict(0.0, "unparsable"))
         return {field: self._verdict(task, field, answers.get(field), output) for field in task.keys}
 
-    def _verdict(self, task: Task, field: str, answer: Any, output: str) -> Verdict:
+    def _verdict(self, task: Task, field: str, answer: Any, output: str) -> FieldVerdict:
         key, rule = task.keys[field], self.scoring.of(field)
         if rule.match in self.functions:
             score = self._by_function(self.functions[rule.match], task, field, answer, output)
@@ -87,7 +87,7 @@ class Scorer:
             score = self._by_judge(task, field, answer)
         else:
             score = float(MATCHERS[rule.match](answer, key.expected, rule))
-        return Verdict(score, None if score == 1 else _reason(answer, key.stale, rule))
+        return FieldVerdict(score, None if score == 1 else _reason(answer, key.stale, rule))
 
     def _by_function(self, code: UserCode, task: Task, field: str, answer: Any, output: str) -> float:
         function = code.load()
@@ -111,7 +111,7 @@ class Scorer:
         prompt = fill(
             self.judge_prompt, request=task.query.text, field=field, expected=expected, answer=text_of(answer)
         )
-        found = find_object(self.ask_judge(defuse(prompt), task.id), ["correct"]) or {}
+        found = find_object(self.ask_judge(escape_markers(prompt), task.id), ["correct"]) or {}
         said = text_of(found.get("correct")).lower()
         if said not in ("true", "false"):
             raise CallFailed(

@@ -16,7 +16,7 @@ _RUNNER = ", ".join(
 
 
 @dataclass(frozen=True)
-class Check:
+class TapeComparison:
     query: str
     keys: int
     """How many of its first columns name a row."""
@@ -24,30 +24,34 @@ class Check:
 
 # Prices are left out: the rows pin them.
 RECORDED = (
-    Check("SELECT run, root, kind, labels, uses, uncaptured FROM runs", 1),
-    Check("SELECT segment, state, records FROM segments", 1),
-    Check(
+    TapeComparison("SELECT run, root, kind, labels, uses, uncaptured FROM runs", 1),
+    TapeComparison("SELECT segment, state, records FROM segments", 1),
+    TapeComparison(
         f"SELECT arm, factors, task, trial, scoring_id, run, score, error, metrics, attributes, {_RUNNER}"
         " FROM outcomes",
         5,
     ),
-    Check(
+    TapeComparison(
         "SELECT call_id, run, arm, factors, task, trial, purpose, is_memory, origin, status, latency_s,"
         " counted, stand_in, usage_source FROM calls",
         1,
     ),
-    Check(f"SELECT call_id, model, {_USAGE}, billed_usd FROM calls WHERE usage_source = 'reported'", 1),
+    TapeComparison(
+        f"SELECT call_id, model, {_USAGE}, billed_usd FROM calls WHERE usage_source = 'reported'", 1
+    ),
 )
 PARSED = (
-    Check("SELECT call_id, params, request_hash, reply_id, response_id, context_truncated FROM calls", 1),
+    TapeComparison(
+        "SELECT call_id, params, request_hash, reply_id, response_id, context_truncated FROM calls", 1
+    ),
 )
 """Another release may read a request otherwise."""
-COUNTED = (Check(f"SELECT call_id, {_USAGE}, {_PARTS} FROM calls", 1),)
+COUNTED = (TapeComparison(f"SELECT call_id, {_USAGE}, {_PARTS} FROM calls", 1),)
 """These also depend on whether tiktoken's vocabulary is at hand."""
 
 
 def disagreements(
-    rows: DuckDBPyConnection, tape: DuckDBPyConnection, checks: tuple[Check, ...]
+    rows: DuckDBPyConnection, tape: DuckDBPyConnection, checks: tuple[TapeComparison, ...]
 ) -> Iterator[str]:
     for check in checks:
         stated = rows.sql(check.query)

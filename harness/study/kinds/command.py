@@ -22,7 +22,7 @@ from memtoll.harness.wrap import run_wrapped
 from memtoll.harness.wrap.process import require_program
 from memtoll.harness.wrap.summary import warnings
 from memtoll.harness.wrap.variables import default_upstream
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.load import load_rules
@@ -41,7 +41,7 @@ class CommandsPlan(Plan, frozen=True, kw_only=True):
     arms: dict[Name, Runner]
 
 
-class Commands(Kind[CommandsPlan]):
+class CommandsKind(Kind[CommandsPlan]):
     shape = CommandsPlan
 
     def __init__(self, plan: CommandsPlan, file: Path) -> None:
@@ -49,7 +49,7 @@ class Commands(Kind[CommandsPlan]):
         self._warned: set[str] = set()
         self._digest = functools.cache(path_digest)
         self._runners = {arm: own.over(plan.runner) for arm, own in plan.arms.items()}
-        self._cells = [CellName(arm, level) for arm in plan.arms for level in plan.levels()]
+        self._cells = [CellKey(arm, level) for arm in plan.arms for level in plan.levels()]
         for cell in self._cells:
             if not (cwd := self._cwd(cell)).is_dir():
                 raise InputError(f"{file}: there is no folder {cwd} for {cell.arm} to run in. Check `cwd`.")
@@ -72,10 +72,10 @@ class Commands(Kind[CommandsPlan]):
             return starter(template, name=options.name, model=options.model or "my-model")
         return evomembench(options)
 
-    def _invocation(self, cell: CellName) -> Invocation:
+    def _invocation(self, cell: CellKey) -> Invocation:
         return Invocation.of(self._runners[cell.arm], self.plan, cell, f"{self.file}, at arms.{cell.arm}")
 
-    def _cwd(self, cell: CellName) -> Path:
+    def _cwd(self, cell: CellKey) -> Path:
         invocation = self._invocation(cell)
         return self.path(invocation.filled(invocation.runner.cwd or "."))
 
@@ -99,7 +99,7 @@ class Commands(Kind[CommandsPlan]):
         side_file = self.path(self.plan.attributes) if self.plan.attributes else None
         return with_attributes(self._lists[split].tasks, side_file)
 
-    def _inputs_of(self, cell: CellName) -> dict[str, str]:
+    def _inputs_of(self, cell: CellKey) -> dict[str, str]:
         invocation = self._invocation(cell)
         data = {
             written: self.path(written) for written in map(invocation.filled, invocation.runner.data or ())
@@ -114,7 +114,7 @@ class Commands(Kind[CommandsPlan]):
             label: value for cell in self._cells for label, value in self._inputs_of(cell).items()
         }
 
-    def identity(self, cell: CellName, split: Split) -> Any:
+    def identity(self, cell: CellKey, split: Split) -> Any:
         invocation = self._invocation(cell)
         runner, table = invocation.runner, self._lists[split].holds_data and self._task_file(split)
         return {
@@ -143,9 +143,9 @@ class Commands(Kind[CommandsPlan]):
         return bool(self._runners[arm].carries_over)
 
     def selects_tasks(self, arm: str) -> bool:
-        return bool(self._invocation(CellName(arm, self.plan.levels()[0])).used & SELECTORS)
+        return bool(self._invocation(CellKey(arm, self.plan.levels()[0])).used & SELECTORS)
 
-    def checkouts(self, cell: CellName) -> Mapping[str, Path]:
+    def checkouts(self, cell: CellKey) -> Mapping[str, Path]:
         invocation = self._invocation(cell)
         cwd = self._cwd(cell)
         scripts = invocation.scripts(cwd, self.file.parent)
@@ -161,14 +161,14 @@ class Commands(Kind[CommandsPlan]):
 
     def cautions(self) -> Iterator[str]:
         for arm in self.arms():
-            used = self._invocation(CellName(arm, self.plan.levels()[0])).used
+            used = self._invocation(CellKey(arm, self.plan.levels()[0])).used
             unused = [
                 name for name, values in self.plan.factors.items() if len(values) > 1 and name not in used
             ]
             if unused and arm != self.plan.baseline:
                 yield f"The command of {arm} is never told {', '.join(unused)}, so its cells are alike."
 
-    def describe(self, cell: CellName, trial: int, tasks: Sequence[str]) -> str:
+    def describe(self, cell: CellKey, trial: int, tasks: Sequence[str]) -> str:
         shown = tasks if len(tasks) <= 3 else [*tasks[:2], "..."]
         job = {"trial": str(trial), "tasks": ",".join(shown), "here": str(self.file.parent)}
         return shlex.join(self._invocation(cell).command(job, shown))
@@ -291,4 +291,4 @@ def _ending(exit_status: int, log: Path) -> str:
     return f"It ended with status {exit_status}{said}. Its output is in {log}"
 
 
-KIND = Commands
+KIND = CommandsKind

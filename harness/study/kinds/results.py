@@ -15,19 +15,19 @@ from memtoll.harness.study.kinds.templates import starter
 from memtoll.harness.study.plan import placeholders
 from memtoll.harness.study.plan.fingerprints import digest, path_digest
 from memtoll.harness.study.plan.kind import Kind, TemplateOptions
-from memtoll.harness.study.plan.schema import Name, Plan, Settings, Split, Value, as_texts, in_plan_terms
+from memtoll.harness.study.plan.schema import Name, Plan, PlanTable, Split, TomlValue, as_texts, in_plan_terms
 from memtoll.harness.study.plan.validate import check_level, levels_at
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.records import Outcome
 
 
-class CellFile(Settings, frozen=True, kw_only=True):
-    at: dict[str, Value] = field(default_factory=dict)
+class CellFile(PlanTable, frozen=True, kw_only=True):
+    at: dict[str, TomlValue] = field(default_factory=dict)
     file: Name
 
 
-class Arm(Settings, frozen=True, kw_only=True):
+class ResultsArm(PlanTable, frozen=True, kw_only=True):
     results: Name | tuple[CellFile, ...] | None = None
     task_column: Name | None = None
     score_column: Name | None = None
@@ -35,7 +35,7 @@ class Arm(Settings, frozen=True, kw_only=True):
 
 
 class ResultsPlan(Plan, frozen=True, kw_only=True):
-    arms: dict[Name, Arm]
+    arms: dict[Name, ResultsArm]
     results: Name | None = None
     """This and the columns are for the arms that give none of their own."""
     task_column: Name | None = None
@@ -44,13 +44,13 @@ class ResultsPlan(Plan, frozen=True, kw_only=True):
     attributes: Name | None = None
 
 
-class Results(Kind[ResultsPlan]):
+class ResultsKind(Kind[ResultsPlan]):
     shape = ResultsPlan
 
     def __init__(self, plan: ResultsPlan, file: Path) -> None:
         super().__init__(plan, file)
-        self._cells = [CellName(arm, level) for arm in plan.arms for level in plan.levels()]
-        owners: dict[Path, CellName] = {}
+        self._cells = [CellKey(arm, level) for arm in plan.arms for level in plan.levels()]
+        owners: dict[Path, CellKey] = {}
         for cell in self._cells:
             for path in (path for written, _ in self._sources(cell) for path in self._files(written)):
                 if (owner := owners.setdefault(path.resolve(), cell)) != cell:
@@ -63,7 +63,7 @@ class Results(Kind[ResultsPlan]):
     def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
         return starter(template, name=options.name)
 
-    def _sources(self, cell: CellName) -> Iterator[tuple[str, int | None]]:
+    def _sources(self, cell: CellKey) -> Iterator[tuple[str, int | None]]:
         """Each path or glob as written, with its trial. None for a cell that the arm's list leaves out."""
         where = f"{self.file}, at arms.{cell.arm}"
         given = self.plan.arms[cell.arm].results or self.plan.results
@@ -108,7 +108,7 @@ class Results(Kind[ResultsPlan]):
             outcomes[cell.label] = tuple(found.values())
         return outcomes, notes
 
-    def outcomes(self, cell: CellName) -> tuple[Outcome, ...]:
+    def outcomes(self, cell: CellKey) -> tuple[Outcome, ...]:
         return self._read[0][cell.label]
 
     def arms(self) -> Sequence[str]:
@@ -121,7 +121,7 @@ class Results(Kind[ResultsPlan]):
                 tasks[outcome.task] = outcome.attributes | tasks.get(outcome.task, {})
         return with_attributes(tasks, self.path(self.plan.attributes) if self.plan.attributes else None)
 
-    def _digests(self, cell: CellName) -> dict[str, str]:
+    def _digests(self, cell: CellKey) -> dict[str, str]:
         hashes = {written: list(map(path_digest, self._files(written))) for written, _ in self._sources(cell)}
         return {written: each[0] if len(each) == 1 else digest(each) for written, each in hashes.items()}
 
@@ -131,7 +131,7 @@ class Results(Kind[ResultsPlan]):
             found[self.plan.attributes] = path_digest(self.path(self.plan.attributes))
         return found
 
-    def identity(self, cell: CellName, split: Split) -> Any:
+    def identity(self, cell: CellKey, split: Split) -> Any:
         return [list(self._digests(cell).values()), self._columns(cell.arm)]
 
     def remarks(self) -> Sequence[str]:
@@ -147,4 +147,4 @@ def pattern_under(folder: Path, written: str) -> Path:
     return Path(glob.escape(str(folder))) / Path(written).expanduser()
 
 
-KIND = Results
+KIND = ResultsKind

@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec import field, structs
 
 from memtoll.harness.study.plan import placeholders
-from memtoll.harness.study.plan.schema import Name, Plan, Settings, Value, as_texts
-from memtoll.proxy.common.cell import CellName
+from memtoll.harness.study.plan.schema import Name, Plan, PlanTable, TomlValue, as_texts
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 
 SPREAD = "{tasks...}"
@@ -19,15 +19,15 @@ _OF_THE_JOB = {*SELECTORS, "trial", "out", "base_url", "here"}
 _SCRIPT = re.compile(r"[^\n]{1,255}\.(py|sh|bash|js|mjs|cjs|ts|rb|pl|jl|r)", re.IGNORECASE)
 
 
-class Runner(Settings, frozen=True, kw_only=True):
+class Runner(PlanTable, frozen=True, kw_only=True):
     """`[runner]`, and each arm's own table. An arm's `env` and `values` add to it; other keys replace."""
 
     command: tuple[str | int | float, ...] | None = None
     results: Name | None = None
     cwd: Name | None = None
-    env: dict[Name, Value] = field(default_factory=dict)
+    env: dict[Name, TomlValue] = field(default_factory=dict)
     needs_env: tuple[Name, ...] | None = None
-    values: dict[Name, Value] = field(default_factory=dict)
+    values: dict[Name, TomlValue] = field(default_factory=dict)
     data: tuple[Name, ...] | None = None
     preset: Name | tuple[Name, ...] | None = None
     rules: Name | tuple[Name, ...] | None = None
@@ -56,7 +56,7 @@ class Invocation:
     values: Mapping[str, str]
 
     @classmethod
-    def of(cls, runner: Runner, plan: Plan, cell: CellName, where: str) -> "Invocation":
+    def of(cls, runner: Runner, plan: Plan, cell: CellKey, where: str) -> "Invocation":
         for key in ("command", "results"):
             if not getattr(runner, key):
                 raise InputError(f"{where}: it needs the key `{key}`, there or in [runner].")

@@ -10,7 +10,7 @@ from memtoll.analyzer.results.columns import TASK_NAMES
 from memtoll.analyzer.results.values import as_text
 from memtoll.analyzer.tables import Table, read_table, read_text
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import storable
+from memtoll.proxy.common.text import escape_surrogates
 
 Tasks = dict[str, dict[str, str]]
 
@@ -25,7 +25,7 @@ class TaskList:
 
 
 def listed(ids: Iterable[str | int], where: str) -> TaskList:
-    return TaskList(_distinct([(storable(str(task).strip()), {}) for task in ids], where))
+    return TaskList(_distinct([(escape_surrogates(str(task).strip()), {}) for task in ids], where))
 
 
 def read_task_list(path: Path) -> TaskList:

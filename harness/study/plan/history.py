@@ -70,7 +70,7 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class StudyHistory:
     runs: tuple[StudyRun, ...]
     """Under every plan and on every split, oldest first."""
 
@@ -112,7 +112,7 @@ def store_elsewhere(store: Store, file: Path, study: str) -> Store | None:
     return None
 
 
-def read_ledger(store: Store, study: str) -> Ledger:
+def read_study_history(store: Store, study: str) -> StudyHistory:
     runs = []
     for name, (start, labels) in labelled_starts(store, study).items():
         scorings, missed, ended_well = [], False, False
@@ -127,4 +127,4 @@ def read_ledger(store: Store, study: str) -> Ledger:
         runs.append(
             StudyRun(name, start.replay_of or name, labels, () if missed else tuple(scorings), ended_well)
         )
-    return Ledger(tuple(runs))
+    return StudyHistory(tuple(runs))

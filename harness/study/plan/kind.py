@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from memtoll.analyzer.document.blocks import Section
 from memtoll.harness.study.plan.schema import Plan, Split
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import Outcome
@@ -104,7 +104,7 @@ class Work:
 class Job(Work):
     """One trial of some of a cell's tasks."""
 
-    cell: CellName
+    cell: CellKey
     trial: int
     split: Split
     tasks: tuple[str, ...]
@@ -149,7 +149,7 @@ class Kind(ABC, Generic[P]):
         written: data, prompts, the user's code. See `fingerprints`."""
 
     @abstractmethod
-    def identity(self, cell: CellName, split: Split) -> Any:
+    def identity(self, cell: CellKey, split: Split) -> Any:
         """All that shapes the cell's calls on that split, as plain data: settings, and hashes of inputs."""
 
     def scorer(self, split: Split) -> Any:
@@ -171,7 +171,7 @@ class Kind(ABC, Generic[P]):
         """Whether the arm can be told to run only some tasks."""
         return True
 
-    def checkouts(self, cell: CellName) -> Mapping[str, Path]:
+    def checkouts(self, cell: CellKey) -> Mapping[str, Path]:
         """Folders of code whose git commit and dirty state the lock records, by label."""
         return {}
 
@@ -183,7 +183,7 @@ class Kind(ABC, Generic[P]):
         """Sentences for the user and the report, such as that the test tasks overlap the history."""
         return ()
 
-    def describe(self, cell: CellName, trial: int, tasks: Sequence[str]) -> str:
+    def describe(self, cell: CellKey, trial: int, tasks: Sequence[str]) -> str:
         """What a job would do, for `--dry-run`."""
         return ""
 
@@ -195,7 +195,7 @@ class Kind(ABC, Generic[P]):
         """The proxies' upstream, for as long as the study runs. A kind may serve a stand-in model here."""
         yield self.plan.upstream or os.environ.get("OPENAI_BASE_URL") or None
 
-    def build_of(self, cell: CellName) -> Build | None:
+    def build_of(self, cell: CellKey) -> Build | None:
         """The memory that the cell needs first. All cells of one build run in one shard."""
         return None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from memtoll.harness.study.kinds.results import Results
+from memtoll.harness.study.kinds.results import ResultsKind
 from memtoll.harness.study.plan.fingerprints import checkout_of, digest, stated
 from memtoll.harness.study.plan.kind import KINDS, TEMPLATES, UNSET, Kind, TemplateOptions, kind_named
 from memtoll.harness.study.plan.privacy import Censor
@@ -15,7 +15,7 @@ from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.harness.study.plan.snapshot import PlannedCell, Snapshot
 from memtoll.harness.study.plan.validate import attributes_named, check_references
 from memtoll.proxy.accounting.user_prices import Prices
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import convert, did_you_mean, read_settings
 from memtoll.proxy.common.urls import parse_base_url
@@ -87,7 +87,7 @@ def load_study(file: Path) -> Study:
         raise InputError(f"{file} still says {UNSET} for {', '.join(unset)}. Put your own values there.")
     kind = kind_class(plan, file)
     try:
-        check_references(plan, kind.arms(), kind.tasks("test"), complete=isinstance(kind, Results))
+        check_references(plan, kind.arms(), kind.tasks("test"), complete=isinstance(kind, ResultsKind))
         prices = plan.own_prices()
         if plan.upstream and "://" in plan.upstream:
             parse_base_url(plan.upstream, "upstream")
@@ -108,7 +108,7 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any]) -> Snapshot:
     plan: Plan = kind.plan
     censor = Censor(settings)
     own_files = (kind.file, _lock_of(kind.file), _output_of(kind.file))
-    names = [CellName(arm, level) for arm in kind.arms() for level in plan.levels()]
+    names = [CellKey(arm, level) for arm in kind.arms() for level in plan.levels()]
     folders = {label: folder for cell in names for label, folder in kind.checkouts(cell).items()}
     found = {label: checkout_of(folder, own_files) for label, folder in folders.items()}
     checkouts = {label: checkout for label, checkout in found.items() if checkout}
@@ -120,7 +120,7 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any]) -> Snapshot:
         if (given := kind.tasks(split))
     }
 
-    def identity(cell: CellName, split: Split) -> str:
+    def identity(cell: CellKey, split: Split) -> str:
         whole = kind.carries_over(cell.arm) or not kind.selects_tasks(cell.arm)
         code = [checkouts[label].content for label in kind.checkouts(cell) if label in checkouts]
         common = [plan.kind, cell.arm, cell.factors, split, plan.model, plan.upstream, plan.couple]
@@ -150,7 +150,7 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any]) -> Snapshot:
         cells=cells,
         tasks=tasks,
         scorers=scorers,
-        imported=isinstance(kind, Results),
+        imported=isinstance(kind, ResultsKind),
         cautions=tuple(map(censor.text, kind.cautions())),
     )
 

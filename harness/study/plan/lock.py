@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from memtoll.harness.study.plan.fingerprints import digest
-from memtoll.harness.study.plan.history import Labels, Stage, read_ledger
+from memtoll.harness.study.plan.history import Labels, Stage, read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.privacy import Censor
 from memtoll.harness.study.plan.schema import Split
@@ -114,7 +114,7 @@ def lock_study(study: Study, store: Store, reason: str | None = None) -> Revisio
         at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         reason=Censor({}).text(reason) or None,
         changes=found,
-        episodes_before=read_ledger(store, study.plan.name).test_episodes(),
+        episodes_before=read_study_history(store, study.plan.name).test_episodes(),
         snapshot=study.snapshot,
     )
     write_json(study.lock_file, Lock(FORMAT, (*earlier, revision)))

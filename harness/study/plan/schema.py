@@ -14,7 +14,7 @@ from msgspec import Meta, Struct, field
 from memtoll.proxy.accounting.user_prices import Prices
 
 Split = Literal["test", "dev"]
-Value = str | int | float | bool
+TomlValue = str | int | float | bool
 """A setting as TOML lets it be written. `as_text` gives the form that cells and commands get."""
 
 Name = Annotated[str, Meta(min_length=1)]
@@ -44,59 +44,59 @@ def in_plan_terms(message: str) -> str:
     )
 
 
-def as_text(value: Value) -> str:
+def as_text(value: TomlValue) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def as_texts(values: Mapping[str, Value]) -> dict[str, str]:
+def as_texts(values: Mapping[str, TomlValue]) -> dict[str, str]:
     return {name: as_text(value) for name, value in sorted(values.items())}
 
 
-class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class PlanTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The base of every table in the file."""
 
 
-class _Claim(Settings, frozen=True, kw_only=True, tag_field="kind"):
+class _ClaimTable(PlanTable, frozen=True, kw_only=True, tag_field="kind"):
     name: str = ""
     """The claim in the author's words."""
-    at: dict[str, Value] = {}
+    at: dict[str, TomlValue] = {}
     """The factor values that it is about. It must hold at every value of a factor that is not named."""
 
 
-class Gain(_Claim, frozen=True, kw_only=True, tag="gain"):
+class Gain(_ClaimTable, frozen=True, kw_only=True, tag="gain"):
     arm: str
     at_least: Annotated[float, Meta(ge=-1, le=1)] = 0.0
 
 
-class GainShrinks(_Claim, frozen=True, kw_only=True, tag="gain-shrinks"):
+class GainShrinks(_ClaimTable, frozen=True, kw_only=True, tag="gain-shrinks"):
     arm: str
     factor: str
-    from_value: Value | None = field(name="from", default=None)
-    to_value: Value | None = field(name="to", default=None)
+    from_value: TomlValue | None = field(name="from", default=None)
+    to_value: TomlValue | None = field(name="to", default=None)
     """Unless given: the factor's least and greatest values."""
 
 
-class SomeArmBelow(_Claim, frozen=True, kw_only=True, tag="some-arm-below"):
+class SomeArmBelow(_ClaimTable, frozen=True, kw_only=True, tag="some-arm-below"):
     arms: tuple[str, ...] = ()
     """Unless given: all but the baseline."""
 
 
-class HurtsAndHelps(_Claim, frozen=True, kw_only=True, tag="hurts-and-helps"):
+class HurtsAndHelps(_ClaimTable, frozen=True, kw_only=True, tag="hurts-and-helps"):
     arm: str
     by: Name
-    hurts: Value
-    helps: Value
+    hurts: TomlValue
+    helps: TomlValue
 
 
-class HarmUnder(_Claim, frozen=True, kw_only=True, tag="harm-under"):
+class HarmUnder(_ClaimTable, frozen=True, kw_only=True, tag="harm-under"):
     arm: str
     rate: Annotated[float, Meta(gt=0, le=1)]
     by: Name = "group"
-    group: Value | None = None
+    group: TomlValue | None = None
     """Unless given: all tasks."""
 
 
-class CostWithin(_Claim, frozen=True, kw_only=True, tag="cost-within"):
+class CostWithin(_ClaimTable, frozen=True, kw_only=True, tag="cost-within"):
     arm: str
     ratio: Positive
     margin: Fraction
@@ -105,12 +105,12 @@ class CostWithin(_Claim, frozen=True, kw_only=True, tag="cost-within"):
 Claim = Gain | GainShrinks | SomeArmBelow | HurtsAndHelps | HarmUnder | CostWithin
 
 
-class Primary(Settings, frozen=True, kw_only=True):
+class Primary(PlanTable, frozen=True, kw_only=True):
     arm: str
-    at: dict[str, Value] = {}
+    at: dict[str, TomlValue] = {}
 
 
-class Analysis(Settings, frozen=True, kw_only=True):
+class AnalysisSettings(PlanTable, frozen=True, kw_only=True):
     """The options of `memtoll report` that a plan fixes beforehand."""
 
     metric: Name | None = None
@@ -123,7 +123,7 @@ class Analysis(Settings, frozen=True, kw_only=True):
     uses: Count | None = None
 
 
-class Plan(Settings, frozen=True, kw_only=True):
+class Plan(PlanTable, frozen=True, kw_only=True):
     name: Name
     """What tells this study's runs from others in the store."""
     kind: str = "commands"
@@ -131,7 +131,7 @@ class Plan(Settings, frozen=True, kw_only=True):
     scope: str = ""
     """What the verdict does not reach beyond, in the author's words."""
     baseline: Name
-    factors: dict[Name, tuple[Value, ...]] = {}
+    factors: dict[Name, tuple[TomlValue, ...]] = {}
     trials: Count = 1
     seed: int = 0
     model: Name | None = None
@@ -143,7 +143,7 @@ class Plan(Settings, frozen=True, kw_only=True):
     timeout: Positive | None = None
     """Seconds for one job: a cell's tasks in one trial."""
     couple: bool = False
-    analysis: Analysis = Analysis()
+    analysis: AnalysisSettings = AnalysisSettings()
     claims: tuple[Claim, ...] = ()
 
     def __post_init__(self) -> None:

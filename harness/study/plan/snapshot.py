@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from memtoll.harness.study.plan.fingerprints import Checkout
 from memtoll.harness.study.plan.schema import Plan, Split
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.settings import convert
 
 _LONGEST_VALUE = 200
@@ -25,8 +25,8 @@ class PlannedCell(Struct, frozen=True, kw_only=True):
     carries_over: bool = False
 
     @property
-    def name(self) -> CellName:
-        return CellName(self.arm, self.factors)
+    def name(self) -> CellKey:
+        return CellKey(self.arm, self.factors)
 
     @property
     def label(self) -> str:

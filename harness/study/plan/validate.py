@@ -10,7 +10,7 @@ from memtoll.harness.study.plan.schema import (
     HurtsAndHelps,
     Plan,
     SomeArmBelow,
-    Value,
+    TomlValue,
     as_text,
     as_texts,
 )
@@ -45,7 +45,7 @@ def ends_of(claim: GainShrinks, plan: Plan) -> tuple[str, str]:
     )
 
 
-def levels_at(plan: Plan, at: Mapping[str, Value]) -> list[dict[str, str]]:
+def levels_at(plan: Plan, at: Mapping[str, TomlValue]) -> list[dict[str, str]]:
     return [level for level in plan.levels() if as_texts(at).items() <= level.items()]
 
 
@@ -90,7 +90,7 @@ def check_references(
                 )
 
 
-def check_level(place: str, plan: Plan, at: Mapping[str, Value]) -> None:
+def check_level(place: str, plan: Plan, at: Mapping[str, TomlValue]) -> None:
     for factor, value in as_texts(at).items():
         _require(place, "factor", factor, plan.factors)
         _require(place, f"value of {factor}", value, [as_text(known) for known in plan.factors[factor]])

@@ -11,18 +11,18 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from memtoll.analyzer.document import numbers
-from memtoll.harness.study.plan.history import Ledger, Stage, names, read_ledger
+from memtoll.harness.study.plan.history import Stage, StudyHistory, names, read_study_history
 from memtoll.harness.study.plan.kind import Build
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import run_labels
 from memtoll.harness.study.plan.schema import Split, in_plan_terms
 from memtoll.harness.study.run import schedule
-from memtoll.harness.study.run.job import Executor, JobResult, Memory
+from memtoll.harness.study.run.job import BuiltMemory, Executor, JobResult
 from memtoll.harness.study.run.mutex import exclusively
-from memtoll.harness.study.run.progress import Meter
+from memtoll.harness.study.run.progress import StudyProgress
 from memtoll.harness.study.run.schedule import WHOLE, Assignment, Shard, Unit
 from memtoll.harness.study.verdict.import_results import import_results
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.coupling import Coupler
@@ -40,7 +40,7 @@ _WATCH_S = 0.05
 class Flip:
     """An episode whose score a new scorer changed."""
 
-    cell: CellName
+    cell: CellKey
     before: Outcome
     after: Outcome
     trial: int
@@ -79,8 +79,8 @@ def run_study(
 
 
 def is_finished(study: Study, store: Store, split: Split) -> bool:
-    ledger = read_ledger(store, study.plan.name)
-    left = schedule.left_to_do(schedule.full_run(study, split), ledger, study.snapshot.scorers[split])
+    history = read_study_history(store, study.plan.name)
+    left = schedule.left_to_do(schedule.full_run(study, split), history, study.snapshot.scorers[split])
     return study.snapshot.imported or next(left, None) is None
 
 
@@ -99,8 +99,8 @@ def run_units(
     if study.snapshot.imported:
         return RunSummary(import_results(study, store))
     with exclusively(store, study.plan.name, shard):
-        ledger = read_ledger(store, study.plan.name)
-        work = list(schedule.left_to_do(units, ledger, labels.scorer))
+        history = read_study_history(store, study.plan.name)
+        work = list(schedule.left_to_do(units, history, labels.scorer))
         if rescore_only:
             work = [
                 Assignment(it.unit, tuple(it.earlier), it.resumes, it.earlier) for it in work if it.earlier
@@ -111,11 +111,11 @@ def run_units(
             study.kind.check_ready()
         episodes = sum(len(it.tasks) for it in work)
         identities = {unit.identity for unit in units}
-        coupler = Coupler(store, runs=names(ledger.of(identities))) if study.plan.couple else None
-        budget = _budget(study, store, ledger, shard)
+        coupler = Coupler(store, runs=names(history.of(identities))) if study.plan.couple else None
+        budget = _budget(study, store, history, shard)
         with study.kind.gateway() as upstream:
-            executor = Executor(study, store, ledger, labels, upstream, budget, coupler)
-            with Meter(episodes, budget.limit_usd) as meter, _halting_on_signals(executor):
+            executor = Executor(study, store, history, labels, upstream, budget, coupler)
+            with StudyProgress(episodes, budget.limit_usd) as meter, _halting_on_signals(executor):
                 results = _Session(executor, meter, quiet).run(work)
     finished = sum(len(result.kept) for result in results)
     reason = executor.halt_reason and in_plan_terms(executor.halt_reason)
@@ -128,15 +128,15 @@ def run_units(
     return RunSummary(finished, episodes - finished, reason, tuple(_flips(results)))
 
 
-def _budget(study: Study, store: Store, ledger: Ledger, shard: Shard) -> Budget:
+def _budget(study: Study, store: Store, history: StudyHistory, shard: Shard) -> Budget:
     """Shards get equal parts of what other work, such as the pilot, has left of the cap."""
     cap = study.plan.max_spend
     if shard == WHOLE or cap is None:
-        return Budget(cap, store, names(ledger.runs), study.prices)
-    outside = [run for run in ledger.runs if not run.labels.shard.endswith(f"/{shard.count}")]
-    others = [run for run in ledger.runs if run.labels.shard != str(shard)]
+        return Budget(cap, store, names(history.runs), study.prices)
+    outside = [run for run in history.runs if not run.labels.shard.endswith(f"/{shard.count}")]
+    others = [run for run in history.runs if run.labels.shard != str(shard)]
     left, unspent = (cap - Budget(None, store, names(it), study.prices).spent_usd for it in (outside, others))
-    own = (run for run in ledger.runs if run.labels.shard == str(shard))
+    own = (run for run in history.runs if run.labels.shard == str(shard))
     return Budget(max(min(left / shard.count, unspent), 0), store, names(own), study.prices)
 
 
@@ -168,7 +168,7 @@ def _halting_on_signals(executor: Executor) -> Iterator[None]:
 
 
 class _Session:
-    def __init__(self, executor: Executor, meter: Meter, quiet: bool) -> None:
+    def __init__(self, executor: Executor, meter: StudyProgress, quiet: bool) -> None:
         self._executor, self._meter, self._quiet = executor, meter, quiet
         self._results: list[JobResult] = []
         self._noticed: set[str] = set()
@@ -186,12 +186,12 @@ class _Session:
                 self._say(f"{label}: {count} done")
         return self._results
 
-    def _memories(self, work: Sequence[Assignment]) -> dict[Build | None, Memory | None]:
+    def _memories(self, work: Sequence[Assignment]) -> dict[Build | None, BuiltMemory | None]:
         """Each build that succeeded, and None for the cells that need none."""
-        built: dict[Build | None, Memory | None] = {}
+        built: dict[Build | None, BuiltMemory | None] = {}
         builds = list(dict.fromkeys(it.unit.build for it in work if it.unit.build))
         for build, memory in self._each(builds, self._executor.memory):
-            if isinstance(memory, Memory):
+            if isinstance(memory, BuiltMemory):
                 built[build] = memory
             else:
                 self._say(f"{build.arm}: its memory was not built: {memory}")

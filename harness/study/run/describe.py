@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterator
 
 from memtoll.analyzer.document import numbers
-from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import Revision, lock_in_force, read_lock
 from memtoll.harness.study.plan.privacy import Censor
@@ -30,7 +30,7 @@ def describe_run(study: Study, store: Store, split: Split, shard: Shard) -> Iter
     share = "" if shard == WHOLE else f", of which shard {shard} gets its part"
     yield f"{study.kind.parallel()} at a time{', coupled' * plan.couple}, with {cap}{share}"
     units = schedule.full_run(study, split, shard)
-    work = list(schedule.left_to_do(units, read_ledger(store, plan.name), snapshot.scorers[split]))
+    work = list(schedule.left_to_do(units, read_study_history(store, plan.name), snapshot.scorers[split]))
     left, planned = sum(len(it.tasks) for it in work), sum(len(unit.tasks) for unit in units)
     yield f"\nTo run: {left:,} of {numbers.counted(planned, 'episode')}{', in this order' * bool(work)}"
     for build in dict.fromkeys(it.unit.build for it in work if it.unit.build):

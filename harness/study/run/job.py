@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.cli import note
 from memtoll.harness.study.plan.fingerprints import digest, path_digest
-from memtoll.harness.study.plan.history import Labels, Ledger
+from memtoll.harness.study.plan.history import Labels, StudyHistory
 from memtoll.harness.study.plan.kind import Build, Job, Work
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.run.schedule import Assignment
-from memtoll.harness.study.run.vetting import traffic_of, vet
+from memtoll.harness.study.run.vetting import job_calls, vet
 from memtoll.harness.wrap.variables import with_services
 from memtoll.proxy.common.cell import new_run_name
 from memtoll.proxy.common.errors import MemtollError
@@ -35,7 +35,7 @@ from memtoll.proxy.store.writer import add_to_run
 
 
 @dataclass(frozen=True)
-class Memory:
+class BuiltMemory:
     run: str
     """The first run of the lineage that built it."""
     folder: Path
@@ -50,7 +50,7 @@ class JobResult:
 
 
 @dataclass(eq=False)
-class Active:
+class ActiveWork:
     """A build or a job under way."""
 
     proxy: RunningProxy
@@ -72,7 +72,7 @@ class Executor:
 
     study: Study
     store: Store
-    ledger: Ledger
+    history: StudyHistory
     labels: Labels
     """Those that all its runs share."""
     upstream: str | None
@@ -80,7 +80,7 @@ class Executor:
     coupler: Coupler | None
     halt_reason: str | None = None
     """Once set, nothing more starts, and what is under way is stopped."""
-    active: set[Active] = field(default_factory=set)
+    active: set[ActiveWork] = field(default_factory=set)
     notices: list[str] = field(default_factory=list)
     """What its proxies had to tell the user."""
     _reached: bool = False
@@ -108,7 +108,7 @@ class Executor:
     @contextmanager
     def _working(
         self, arm: str, resumes: str | None, timeout: float | None, **settings: Any
-    ) -> Iterator[Active]:
+    ) -> Iterator[ActiveWork]:
         kind = self.study.kind
         config = ProxyConfig(
             store=self.store,
@@ -130,7 +130,7 @@ class Executor:
             notify=self.notices.append,
             on_call=lambda call: self._see(call, begun),
         ) as proxy:
-            work = Active(proxy, None if timeout is None else time.monotonic() + timeout, begun)
+            work = ActiveWork(proxy, None if timeout is None else time.monotonic() + timeout, begun)
             self.active.add(work)
             try:
                 yield work
@@ -139,15 +139,15 @@ class Executor:
                 self.halt(proxy.halt_reason)
         self.halt(proxy.halt_reason)  # a call that was still in flight may have reached the cap
 
-    def memory(self, build: Build) -> Memory:
+    def memory(self, build: Build) -> BuiltMemory:
         """The build's memory: as it was saved, else made again from the tape, else built. May raise."""
         plan = self.study.plan
         identity = digest([build.arm, build.identity, plan.model, plan.upstream])
-        attempts = self.ledger.of([identity])
+        attempts = self.history.of([identity])
         finished = [run for run in attempts if run.ended_well]
         resumes = (finished or attempts)[0].root if attempts else None
         name = new_run_name(f"build-{build.arm}", {})
-        memory = Memory(resumes or name, self.study.memories / (resumes or name))
+        memory = BuiltMemory(resumes or name, self.study.memories / (resumes or name))
         seal = memory.folder.with_name(f"{memory.folder.name}.sha256")
         if seal.exists() and memory.folder.is_dir():
             if finished and seal.read_text().strip() == path_digest(memory.folder):
@@ -163,7 +163,7 @@ class Executor:
         labels = replace(self.labels, stage="build", identity=identity, scorer="").on_tape()
         with self._working(build.arm, resumes, None, run=name, builds=True, labels=labels) as work:
             self.study.kind.build(build, Work(proxy=work.proxy, stop=work.stop, folder=memory.folder))
-        traffic = traffic_of(self.store.records(name))
+        traffic = job_calls(self.store.records(name))
         if work.stop.is_set() or traffic.cut_off:
             raise MemtollError(next(iter(traffic.cut_off.values()), "it was stopped"))
         if finished and traffic.paid:
@@ -175,7 +175,7 @@ class Executor:
         add_to_run(self.store, RunEnd(run=name, exit_status=0))
         return memory
 
-    def job(self, assignment: Assignment, memory: Memory | None) -> JobResult:
+    def job(self, assignment: Assignment, memory: BuiltMemory | None) -> JobResult:
         unit, cell, plan = assignment.unit, assignment.unit.cell.name, self.study.plan
         name = new_run_name(cell.arm, cell.factors)
         folder = self.study.output / "jobs" / name
@@ -211,7 +211,7 @@ class Executor:
             folder.rmdir()
         kept, unfinished = vet(
             work.outcomes,
-            traffic_of(self.store.records(name)),
+            job_calls(self.store.records(name)),
             tasks=assignment.tasks,
             rescored=assignment.earlier,
             indivisible=unit.indivisible,

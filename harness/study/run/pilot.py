@@ -9,11 +9,11 @@ from scipy.special import stdtrit
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.document import numbers
-from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Section, Table
+from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Section, TableBlock
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.stats import ALPHA, Interval
 from memtoll.analyzer.stats.power import detectable_gain
-from memtoll.harness.study.plan.history import names, read_ledger
+from memtoll.harness.study.plan.history import names, read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.run.schedule import Unit
@@ -111,7 +111,7 @@ def _power_sentence(tasks: int, trials: int) -> str:
     ).strip()
 
 
-def _cells_table(report: Report) -> Table:
+def _cells_table(report: Report) -> TableBlock:
     titles = ("Passed", "Input tokens", "Output tokens", "Cost per task")
     rows = tuple(
         (
@@ -123,7 +123,7 @@ def _cells_table(report: Report) -> Table:
         )
         for cell in report.cells
     )
-    return Table((Column("Cell"), *(Column(title, numeric=True) for title in titles)), rows)
+    return TableBlock((Column("Cell"), *(Column(title, numeric=True) for title in titles)), rows)
 
 
 def _audit(report: Report) -> list[Block]:
@@ -139,7 +139,7 @@ def _audit(report: Report) -> list[Block]:
 
 def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Unit]) -> list[Section]:
     """What the pilot of `units` showed, if any of it has been scored."""
-    runs = read_ledger(store, study.plan.name).of({unit.identity for unit in units})
+    runs = read_study_history(store, study.plan.name).of({unit.identity for unit in units})
     runs = [run for run in runs if run.labels.trial == 1]
     if not any(run.scorings for run in runs):
         return []

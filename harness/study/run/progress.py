@@ -14,7 +14,7 @@ from memtoll.proxy.common.text import printable
 _SPEED_WINDOW_S = 7 * 24 * 3600
 
 
-class Meter:
+class StudyProgress:
     def __init__(self, episodes: int, cap: float | None) -> None:
         self._cap = "" if cap is None else f" of {numbers.usd(cap)}"
         self._bar = Progress(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from memtoll.harness.study.plan.fingerprints import digest
-from memtoll.harness.study.plan.history import Ledger, Scored
+from memtoll.harness.study.plan.history import Scored, StudyHistory
 from memtoll.harness.study.plan.kind import Build
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
@@ -115,17 +115,17 @@ def pilot_run(study: Study, split: Split, size: int) -> list[Unit]:
     return _in_order(study, (_unit(study, cell, split, 1, tasks) for cell in study.snapshot.cells))
 
 
-def left_to_do(units: Iterable[Unit], ledger: Ledger, scorer: str) -> Iterator[Assignment]:
+def left_to_do(units: Iterable[Unit], history: StudyHistory, scorer: str) -> Iterator[Assignment]:
     """A task that was begun is taken up in the lineage that began it, where its calls are on the tape."""
     scored: dict[str, dict[tuple[str, int], Scored]] = {}
     for unit in units:
         if unit.identity not in scored:
-            scored[unit.identity] = ledger.scored(unit.identity)
+            scored[unit.identity] = history.scored(unit.identity)
         done = {task: found for (task, trial), found in scored[unit.identity].items() if trial == unit.trial}
         pending = [task for task in unit.tasks if task not in done or done[task].run.labels.scorer != scorer]
         if pending and unit.indivisible:
             pending = list(unit.tasks)
-        attempts = (run for run in ledger.of([unit.identity]) if run.labels.trial == unit.trial)
+        attempts = (run for run in history.of([unit.identity]) if run.labels.trial == unit.trial)
         lineage = {task: run.root for run in attempts for task in run.labels.tasks}
         lineage |= {task: found.run.root for task, found in done.items()}
         by_lineage: dict[str | None, list[str]] = {}

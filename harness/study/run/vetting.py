@@ -22,7 +22,7 @@ _OUTAGES = {
 
 
 @dataclass
-class Traffic:
+class JobCalls:
     """A run's model calls, by task. Calls with no task are under None."""
 
     answered: set[str | None] = field(default_factory=set)
@@ -41,8 +41,8 @@ def _cut_off(call: Call) -> str | None:
     return _OUTAGES.get(call.status)
 
 
-def traffic_of(records: Iterable[RunRecord]) -> Traffic:
-    traffic = Traffic()
+def job_calls(records: Iterable[RunRecord]) -> JobCalls:
+    traffic = JobCalls()
     last: dict[tuple[str | None, bytes], tuple[str | None, int]] = {}
     for call in records:
         if isinstance(call, Call) and classify(call.method, call.path) != "other":
@@ -61,7 +61,7 @@ def traffic_of(records: Iterable[RunRecord]) -> Traffic:
     return traffic
 
 
-def _objection(outcome: Outcome, traffic: Traffic, rescored: bool) -> str | None:
+def _objection(outcome: Outcome, traffic: JobCalls, rescored: bool) -> str | None:
     task = outcome.task
     if reason := traffic.cut_off.get(task) or traffic.cut_off.get(None):
         return reason
@@ -76,7 +76,7 @@ def _objection(outcome: Outcome, traffic: Traffic, rescored: bool) -> str | None
 
 def vet(
     outcomes: Iterable[Outcome],
-    traffic: Traffic,
+    traffic: JobCalls,
     *,
     tasks: Sequence[str],
     rescored: Iterable[str] = (),

@@ -26,7 +26,7 @@ from memtoll.harness.study.plan.snapshot import Snapshot
 from memtoll.harness.study.plan.validate import levels_at, strata_named
 from memtoll.harness.study.verdict import claims, wording
 from memtoll.harness.study.verdict.model import Deviation, Registration, Unfinished, Verdict, overall
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 
 
@@ -103,7 +103,7 @@ def report_on(db: DuckDBPyConnection, snapshot: Snapshot, split: Split, runs: Co
         cluster=plan.analysis.cluster,
         seed=plan.seed,
         margin=plan.analysis.margin,
-        primary=CellName(primary.arm, levels_at(plan, primary.at)[0]) if primary else None,
+        primary=CellKey(primary.arm, levels_at(plan, primary.at)[0]) if primary else None,
         uses=plan.analysis.uses,
         title=plan.question or plan.name,
         partial=True,
@@ -124,7 +124,9 @@ def analyse(db: DuckDBPyConnection, snapshot: Snapshot, lock: Lock | None, split
     runs = tuple(run.name for run in current)
     report = report_on(db, snapshot, split, runs)
     unfinished = _unfinished(snapshot, plan, split, current)
-    results = claims.Results(plan, snapshot.cells, report, {waiting.cell.label for waiting in unfinished})
+    results = claims.StudyResults(
+        plan, snapshot.cells, report, {waiting.cell.label for waiting in unfinished}
+    )
     judged = tuple(claims.judge(claim, results) for claim in plan.claims)
     models = db.sql(
         "SELECT DISTINCT model FROM calls WHERE counted AND purpose = 'task' ORDER BY 1"

@@ -31,7 +31,7 @@ from memtoll.harness.study.plan.snapshot import PlannedCell
 from memtoll.harness.study.plan.validate import ends_of, levels_at
 from memtoll.harness.study.verdict.model import ClaimResult, Evidence, Status
 from memtoll.harness.study.verdict.statements import statement
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 
 E = TypeVar("E", bound=Effect)
 
@@ -45,12 +45,12 @@ _WEAKEST_FIRST: tuple[Status, ...] = ("NOT_SUPPORTED", "DIRECTION_ONLY", "SUPPOR
 _ROUNDING = 1e-9
 
 
-class _NotRun(Exception):
+class _CannotJudge(Exception):
     """Why the claim cannot be judged."""
 
 
 @dataclass(frozen=True)
-class Results:
+class StudyResults:
     plan: Plan
     cells: Sequence[PlannedCell]
     report: Report
@@ -58,7 +58,7 @@ class Results:
     """The labels of cells with episodes still to run."""
 
 
-def judge(claim: Claim, results: Results) -> ClaimResult:
+def judge(claim: Claim, results: StudyResults) -> ClaimResult:
     result = ClaimResult(
         kind=str(claim.__struct_config__.tag),
         name=claim.name,
@@ -74,10 +74,8 @@ def judge(claim: Claim, results: Results) -> ClaimResult:
     if waiting := [cell.label for cell in needed if cell.label in results.unfinished]:
         return replace(result, remark=f"It needs cells that are unfinished ({', '.join(waiting)}).")
     try:
-        evidence = tuple(
-            _evidence(claim, [CellName(arm, level) for arm in arms for level in levels], results)
-        )
-    except _NotRun as reason:
+        evidence = tuple(_evidence(claim, [CellKey(arm, level) for arm in arms for level in levels], results))
+    except _CannotJudge as reason:
         return replace(result, remark=str(reason))
     if isinstance(claim, SomeArmBelow):
         evidence = _corrected(evidence)
@@ -90,14 +88,14 @@ def judge(claim: Claim, results: Results) -> ClaimResult:
     return replace(result, status=status, evidence=evidence)
 
 
-def _arms(claim: Claim, results: Results) -> list[str]:
+def _arms(claim: Claim, results: StudyResults) -> list[str]:
     if not isinstance(claim, SomeArmBelow):
         return [claim.arm]
     every = (cell.arm for cell in results.cells if cell.arm != results.plan.baseline)
     return list(dict.fromkeys(claim.arms or every))
 
 
-def _doubt(claim: Claim, evidence: Sequence[Evidence], results: Results) -> str | None:
+def _doubt(claim: Claim, evidence: Sequence[Evidence], results: StudyResults) -> str | None:
     """Why a test that passed is no proof."""
     sequences = {cell.arm for cell in results.cells if cell.carries_over}
     resting_on = [figure.cell.arm for figure in evidence if figure.status == "SUPPORTED"]
@@ -110,7 +108,7 @@ def _doubt(claim: Claim, evidence: Sequence[Evidence], results: Results) -> str 
     return None
 
 
-def _evidence(claim: Claim, cells: Sequence[CellName], results: Results) -> Iterator[Evidence]:
+def _evidence(claim: Claim, cells: Sequence[CellKey], results: StudyResults) -> Iterator[Evidence]:
     report = results.report
     for cell in cells:
         match claim:
@@ -140,14 +138,14 @@ def _rejects(p: float | None) -> bool:
     return p is not None and p < ALPHA
 
 
-def _effect(effects: Sequence[E], cell: CellName, among: str = "") -> E:
+def _effect(effects: Sequence[E], cell: CellKey, among: str = "") -> E:
     for effect in effects:
         if effect.label == cell.label and effect.gain is not None:
             return effect
-    raise _NotRun(f"No task{among} has a score in both {cell.label} and its baseline.")
+    raise _CannotJudge(f"No task{among} has a score in both {cell.label} and its baseline.")
 
 
-def _in_group(report: Report, cell: CellName, attribute: str, value: str) -> Effect:
+def _in_group(report: Report, cell: CellKey, attribute: str, value: str) -> Effect:
     strata = [
         stratum for stratum in report.strata if (stratum.attribute, stratum.value) == (attribute, value)
     ]
@@ -157,7 +155,7 @@ def _in_group(report: Report, cell: CellName, attribute: str, value: str) -> Eff
 def _gain(effect: Effect, status: Status) -> Evidence:
     return Evidence(
         measure="gain",
-        cell=CellName(effect.arm, effect.factors),
+        cell=CellKey(effect.arm, effect.factors),
         tasks=effect.tasks,
         estimate=effect.gain or 0.0,
         interval=effect.interval,
@@ -189,7 +187,7 @@ def _corrected(evidence: Sequence[Evidence]) -> tuple[Evidence, ...]:
     )
 
 
-def _shrinking(report: Report, cell: CellName, factor: str, end: str) -> Evidence:
+def _shrinking(report: Report, cell: CellKey, factor: str, end: str) -> Evidence:
     fixed = {name: value for name, value in cell.factors.items() if name != factor}
     for contrast in report.contrasts:
         if (contrast.arm, contrast.factor, contrast.factors) != (cell.arm, factor, fixed):
@@ -200,17 +198,17 @@ def _shrinking(report: Report, cell: CellName, factor: str, end: str) -> Evidenc
             bounds = [sign * bound for bound in contrast.interval or ()]
             return Evidence(
                 measure="change",
-                cell=CellName(cell.arm, fixed),
+                cell=CellKey(cell.arm, fixed),
                 tasks=contrast.tasks,
                 estimate=sign * contrast.change,
                 interval=(min(bounds), max(bounds)) if bounds else None,
                 p=contrast.p,
                 status=_status(_rejects(contrast.p), sign * contrast.change < -_ROUNDING),
             )
-    raise _NotRun(f"No task has a score for {cell.arm} and the baseline at both values of {factor}.")
+    raise _CannotJudge(f"No task has a score for {cell.arm} and the baseline at both values of {factor}.")
 
 
-def _harm(report: Report, cell: CellName, claim: HarmUnder) -> Evidence:
+def _harm(report: Report, cell: CellKey, claim: HarmUnder) -> Evidence:
     group = None if claim.group is None else as_text(claim.group)
     effect = _effect(report.comparisons, cell) if group is None else _in_group(report, cell, claim.by, group)
     rate = effect.harmed / effect.tasks
@@ -227,10 +225,12 @@ def _harm(report: Report, cell: CellName, claim: HarmUnder) -> Evidence:
     )
 
 
-def _cost(report: Report, cell: CellName, most: float) -> Evidence:
+def _cost(report: Report, cell: CellKey, most: float) -> Evidence:
     comparison = _effect(report.comparisons, cell)
     if (cost := comparison.cost_ratio) is None:
-        raise _NotRun(f"The cost of {cell.label} against its baseline is unknown. Give the plan a `price`.")
+        raise _CannotJudge(
+            f"The cost of {cell.label} against its baseline is unknown. Give the plan a `price`."
+        )
     return Evidence(
         measure="cost-ratio",
         cell=cell,

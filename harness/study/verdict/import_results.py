@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from memtoll.analyzer.cli import note
-from memtoll.harness.study.kinds.results import Results
-from memtoll.harness.study.plan.history import read_ledger
+from memtoll.harness.study.kinds.results import ResultsKind
+from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import run_labels
 from memtoll.proxy.common.cell import new_run_name
@@ -15,15 +15,15 @@ from memtoll.proxy.store.writer import Tape
 
 def import_results(study: Study, store: Store) -> int:
     """The number of outcomes that were new. For any other kind of study, this does nothing."""
-    if not isinstance(kind := study.kind, Results):
+    if not isinstance(kind := study.kind, ResultsKind):
         return 0
     labels, imported = run_labels(study, "test", "run"), 0
     store.create()
     with store.lock("import"):
-        ledger = read_ledger(store, study.plan.name)
+        history = read_study_history(store, study.plan.name)
         for cell in study.snapshot.cells:
             identity, outcomes = cell.identities["test"], kind.outcomes(cell.name)
-            if not outcomes or ledger.scored(identity):
+            if not outcomes or history.scored(identity):
                 continue
             run, own = new_run_name(cell.arm, cell.factors), replace(labels, identity=identity).on_tape()
             with Tape(store, RunStart(run=run, arm=cell.arm, factors=cell.factors, labels=own)) as tape:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from memtoll.harness.study.plan.schema import Split
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 
 Status = Literal["SUPPORTED", "DIRECTION_ONLY", "NOT_SUPPORTED", "NOT_RUN"]
 Overall = Literal["SUPPORTED", "PARTIAL", "NOT_SUPPORTED", "NOT_RUN"]
@@ -17,7 +17,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     """One figure that a claim rests on."""
 
     measure: Literal["gain", "change", "harm", "cost-ratio"]
-    cell: CellName
+    cell: CellKey
     group: str | None = None
     tasks: int
     estimate: float
@@ -44,7 +44,7 @@ class Deviation(Struct, frozen=True, kw_only=True):
 
 
 class Unfinished(Struct, frozen=True, kw_only=True):
-    cell: CellName
+    cell: CellKey
     episodes: int
 
 

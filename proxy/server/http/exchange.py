@@ -20,14 +20,14 @@ from memtoll.proxy.server.http.gate import Gate, event_gate
 from memtoll.proxy.server.http.intake import HOP_BY_HOP, Header
 from memtoll.proxy.server.http.outgoing import Outgoing
 from memtoll.proxy.server.http.responses import (
-    Flowing,
+    StreamingResponse,
+    buffered_response,
     fault_refusal,
     is_event_stream,
     refusal_event,
     refusal_response,
-    whole_response,
 )
-from memtoll.proxy.server.http.upstream_client import Client
+from memtoll.proxy.server.http.upstream_client import UpstreamClient
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.store.records import Fault
 from memtoll.proxy.wire import TooLarge, parse_response
@@ -54,7 +54,7 @@ class Exchange:
         self._limit = limit
         self._received = bytearray()
         self._gate: Gate | None = None
-        self._flow: Flowing | None = None
+        self._flow: StreamingResponse | None = None
         self._scope = asyncio.timeout(None)
         self._interruption: Fault | None = None
         self._writing = False
@@ -78,7 +78,7 @@ class Exchange:
     def header(self, name: str) -> str | None:
         return next((value for key, value in self.headers if key.lower() == name), None)
 
-    async def run(self, client: Client, outgoing: Outgoing) -> None:
+    async def run(self, client: UpstreamClient, outgoing: Outgoing) -> None:
         """Afterwards the response is whole, or `fault` says why not."""
         fault: Fault | None = None
         try:
@@ -179,7 +179,7 @@ class Exchange:
 
     async def _open(self, gate: Gate) -> None:
         self._gate = gate
-        self._flow = Flowing(status=self.status, headers=CIMultiDict(self.headers))
+        self._flow = StreamingResponse(status=self.status, headers=CIMultiDict(self.headers))
         with suppress(ConnectionError):
             await self._flow.prepare(self._request)
 
@@ -200,7 +200,7 @@ class Exchange:
         if self._flow is None or self._gate is None:
             if refusal:
                 return refusal_response(self._api, refusal)
-            return whole_response(self.status, self.headers, self.body)
+            return buffered_response(self.status, self.headers, self.body)
         if refusal and not self._gate.takes_events:
             if self._request.transport:
                 self._request.transport.close()  # an unfinished body is the only error left to give

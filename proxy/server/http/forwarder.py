@@ -17,7 +17,7 @@ from memtoll.proxy.server.http.masking import stored_headers, without_keys
 from memtoll.proxy.server.http.outgoing import Outgoing, UsageAsker, outgoing_headers, rewrite, wants_stream
 from memtoll.proxy.server.http.responses import fault_refusal, refusal_body
 from memtoll.proxy.server.http.router import Destination
-from memtoll.proxy.server.http.upstream_client import Client
+from memtoll.proxy.server.http.upstream_client import UpstreamClient
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire import decode_body
 from memtoll.proxy.wire.types import Api
@@ -30,7 +30,7 @@ _OUT_OF_CREDIT = (
 
 
 @dataclass(slots=True)
-class Incoming:
+class IncomingCall:
     """A request on its way through the proxy."""
 
     request: web.BaseRequest
@@ -56,11 +56,11 @@ class Forwarder:
         self._notify = notify
         self._halt = halt
         self._asker = UsageAsker()
-        self.client = Client()
+        self.client = UpstreamClient()
         self.exchanges: set[Exchange] = set()
         """Those in flight."""
 
-    async def forward(self, incoming: Incoming, destination: Destination) -> tuple[Exchange, Call]:
+    async def forward(self, incoming: IncomingCall, destination: Destination) -> tuple[Exchange, Call]:
         """Return when the response is whole or has failed. The client has not had its end yet."""
         exchange, changes = await self._asking_for_usage(incoming, destination)
         call = self._record(incoming, exchange, changes)
@@ -69,7 +69,7 @@ class Forwarder:
         return exchange, call
 
     async def _asking_for_usage(
-        self, incoming: Incoming, destination: Destination
+        self, incoming: IncomingCall, destination: Destination
     ) -> tuple[Exchange, dict[str, Any]]:
         changes, fields = incoming.call.changes, incoming.fields
         if fields is None or not self._may_ask(incoming):
@@ -90,7 +90,7 @@ class Forwarder:
                 self._notify(f"{gateway[0]} rejects stream_options, so streams' usage may be estimated.")
         return exchange, changes | asking
 
-    def _may_ask(self, incoming: Incoming) -> bool:
+    def _may_ask(self, incoming: IncomingCall) -> bool:
         return (
             self._config.ask_usage
             and incoming.api in ("chat", "completions")
@@ -100,7 +100,7 @@ class Forwarder:
         )
 
     async def _exchange(
-        self, incoming: Incoming, destination: Destination, changes: dict[str, Any], *, asks: bool = False
+        self, incoming: IncomingCall, destination: Destination, changes: dict[str, Any], *, asks: bool = False
     ) -> Exchange:
         headers, body = outgoing_headers(incoming.headers, destination, incoming.api), incoming.body
         if changes and incoming.fields is not None:
@@ -122,7 +122,7 @@ class Forwarder:
             self.exchanges.discard(exchange)
         return exchange
 
-    def _record(self, incoming: Incoming, exchange: Exchange, changes: dict[str, Any]) -> Call:
+    def _record(self, incoming: IncomingCall, exchange: Exchange, changes: dict[str, Any]) -> Call:
         body, first_byte_at = exchange.body, exchange.first_byte_at
         if exchange.fault and not exchange.headers and not body:
             body = refusal_body(incoming.api, fault_refusal(exchange.fault))
@@ -148,7 +148,7 @@ class Forwarder:
         except ValueError:
             return b""
 
-    def _explain(self, exchange: Exchange, destination: Destination, incoming: Incoming) -> None:
+    def _explain(self, exchange: Exchange, destination: Destination, incoming: IncomingCall) -> None:
         """Runners swallow errors, so say on the terminal what only the proxy knows."""
         url, status = incoming.call.upstream, exchange.status
         if exchange.fault == "unreachable":

@@ -22,11 +22,16 @@ from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.coupling import Coupler
 from memtoll.proxy.server.http import access, intake
 from memtoll.proxy.server.http.exchange import has_left
-from memtoll.proxy.server.http.forwarder import Forwarder, Incoming
+from memtoll.proxy.server.http.forwarder import Forwarder, IncomingCall
 from memtoll.proxy.server.http.masking import stored_request_headers, with_request
 from memtoll.proxy.server.http.outgoing import route_changes
 from memtoll.proxy.server.http.recorder import Recorder
-from memtoll.proxy.server.http.responses import Whole, copy_response, refusal_body, refusal_response
+from memtoll.proxy.server.http.responses import (
+    BufferedResponse,
+    copy_response,
+    refusal_body,
+    refusal_response,
+)
 from memtoll.proxy.server.http.router import Destination, Router
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.server.replay.copies import copy_of
@@ -93,7 +98,7 @@ class Handler:
         if path.partition("?")[0] == HEALTH_PATH:
             if self.stopping:
                 return refusal_response("other", _stopping())
-            return Whole(body=b'{"status":"ok"}', headers=_JSON)
+            return BufferedResponse(body=b'{"status":"ok"}', headers=_JSON)
         api, headers = classify(request.method, path), intake.sort_headers(request)
         try:
             if self._config.token is not None:
@@ -114,7 +119,7 @@ class Handler:
             request_headers=stored_request_headers(tuple(headers.stored), secrets),
             status=0,
         )
-        incoming = Incoming(request, api, headers, secrets, time.monotonic(), call)
+        incoming = IncomingCall(request, api, headers, secrets, time.monotonic(), call)
         try:
             intake.check_target(request, target)
             tags, origin = self._tag(incoming, url_items)
@@ -123,7 +128,7 @@ class Handler:
         except Refusal as refusal:
             return self._refuse(incoming, refusal)
 
-    def _tag(self, incoming: Incoming, url_items: list[str]) -> tuple[Tags, URL | None]:
+    def _tag(self, incoming: IncomingCall, url_items: list[str]) -> tuple[Tags, URL | None]:
         try:
             tags = read_tags(tuple(url_items), tuple(incoming.headers.tags))
         except InputError as error:
@@ -146,7 +151,7 @@ class Handler:
         incoming.call = replace(incoming.call, host=origin.host_port_subcomponent)
         return tags, origin
 
-    async def _read(self, incoming: Incoming) -> None:
+    async def _read(self, incoming: IncomingCall) -> None:
         request, limit = incoming.request, self._config.max_body_bytes
         incoming.body = await intake.read_body(request, limit)
         decoded = intake.decode_request(incoming.body, request.headers.get("Content-Encoding"), limit)
@@ -161,7 +166,7 @@ class Handler:
             raise _stopping()
 
     async def _answer(
-        self, incoming: Incoming, tags: Tags, origin: URL | None, target: str
+        self, incoming: IncomingCall, tags: Tags, origin: URL | None, target: str
     ) -> web.StreamResponse:
         self._require_open()
         if self._replayer is not None:
@@ -177,7 +182,7 @@ class Handler:
         )
         return await self._pay(incoming, destination)
 
-    async def _pay(self, incoming: Incoming, destination: Destination) -> web.StreamResponse:
+    async def _pay(self, incoming: IncomingCall, destination: Destination) -> web.StreamResponse:
         asked, budget = incoming.call, self._budget
         if not (budget or self._coupler):  # the ordinary call has nothing to wait for
             exchange, call = await self.forwarder.forward(incoming, destination)
@@ -225,12 +230,12 @@ class Handler:
             return refusal
         return None
 
-    def _copy(self, incoming: Incoming, source: Call, origin: Origin) -> web.StreamResponse:
+    def _copy(self, incoming: IncomingCall, source: Call, origin: Origin) -> web.StreamResponse:
         if refusal := self._record(copy_of(source, incoming.call, origin)):
             return refusal_response(incoming.api, refusal)
         return copy_response(source, incoming.api, incoming.request.headers.get("Accept-Encoding", ""))
 
-    def _refuse(self, incoming: Incoming, refusal: Refusal) -> web.StreamResponse:
+    def _refuse(self, incoming: IncomingCall, refusal: Refusal) -> web.StreamResponse:
         detail = incoming.secrets.scrub_text(refusal.detail, error=True)
         if refusal.halts:
             self._halt(detail)

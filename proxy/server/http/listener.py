@@ -94,7 +94,7 @@ class Server:
             max_field_size=_MAX_HEADER_BYTES,
         )
         accepting = await asyncio.get_running_loop().create_server(http, sock=listener, backlog=_BACKLOG)
-        upkeep = [asyncio.create_task(self._watch()), asyncio.create_task(self._sync())]
+        background = [asyncio.create_task(self._watch()), asyncio.create_task(self._sync())]
         ready()
         try:
             await self._stop.wait()
@@ -102,7 +102,7 @@ class Server:
             await self._drain()
             await http.shutdown(_TICK_S)
         finally:
-            for task in upkeep:
+            for task in background:
                 task.cancel()
             await self._handler.forwarder.client.close()
 

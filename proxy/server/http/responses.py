@@ -24,7 +24,7 @@ _FAULTS: dict[Fault, tuple[int, str]] = {
 }
 
 
-class _Unadorned(web.StreamResponse):
+class _WithoutDefaultHeaders(web.StreamResponse):
     """Leaves out the headers that aiohttp would make up."""
 
     async def _prepare_headers(self) -> None:
@@ -34,11 +34,11 @@ class _Unadorned(web.StreamResponse):
             self.headers.popall(name, None)
 
 
-class Whole(_Unadorned, web.Response):
+class BufferedResponse(_WithoutDefaultHeaders, web.Response):
     """A response that is sent in one piece."""
 
 
-class Flowing(_Unadorned):
+class StreamingResponse(_WithoutDefaultHeaders):
     """A response that is sent as it arrives."""
 
 
@@ -55,13 +55,13 @@ def refusal_event(api: Api, refusal: Refusal) -> bytes:
     return error_event(api, refusal.code, f"memtoll: {refusal.message}")
 
 
-def refusal_response(api: Api, refusal: Refusal) -> Whole:
+def refusal_response(api: Api, refusal: Refusal) -> BufferedResponse:
     headers = {"Content-Type": "application/json"}
     if refusal.status >= 500:
         headers["Retry-After"] = str(RETRY_AFTER_S)
     if refusal.status < 500 or refusal.code == "upstream_too_large":
         headers["X-Should-Retry"] = "false"
-    return Whole(status=refusal.status, body=refusal_body(api, refusal), headers=headers)
+    return BufferedResponse(status=refusal.status, body=refusal_body(api, refusal), headers=headers)
 
 
 def is_event_stream(content_type: str, body: bytes) -> bool:
@@ -69,11 +69,11 @@ def is_event_stream(content_type: str, body: bytes) -> bool:
     return "text/event-stream" in content_type.lower() or body.startswith((b"data:", b"event:"))
 
 
-def whole_response(status: int, headers: Iterable[Header], body: bytes) -> Whole:
-    return Whole(status=status, headers=CIMultiDict(headers), body=body)
+def buffered_response(status: int, headers: Iterable[Header], body: bytes) -> BufferedResponse:
+    return BufferedResponse(status=status, headers=CIMultiDict(headers), body=body)
 
 
-def copy_response(call: Call, api: Api, accepted_encodings: str) -> Whole:
+def copy_response(call: Call, api: Api, accepted_encodings: str) -> BufferedResponse:
     """What the client of a recorded call got."""
     headers, body = CIMultiDict(call.response_headers), call.response
     encoding = headers.get("content-encoding")
@@ -92,7 +92,7 @@ def copy_response(call: Call, api: Api, accepted_encodings: str) -> Whole:
         with suppress(ValueError):
             body = gate.feed(body)
         body += refusal_event(api, refusal)
-    return Whole(status=call.status, headers=headers, body=body)
+    return BufferedResponse(status=call.status, headers=headers, body=body)
 
 
 def _lacks(accepted: str, call: Call, encoding: str) -> bool:

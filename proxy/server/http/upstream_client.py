@@ -20,7 +20,7 @@ _AUTOMATIC_HEADERS = (hdrs.ACCEPT, hdrs.ACCEPT_ENCODING, hdrs.CONTENT_TYPE, hdrs
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
-class Client:
+class UpstreamClient:
     """Make and use it on the proxy's event loop."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from memtoll.proxy.accounting.call import read_call
 from memtoll.proxy.store.records import Call, Origin
 
 
-def answer_only(call: Call) -> Call:
+def without_request(call: Call) -> Call:
     """A call without its bulk, to keep in memory."""
     return replace(call, request=b"", site=())
 
@@ -14,7 +14,7 @@ def answer_only(call: Call) -> Call:
 def succeeded(call: Call) -> bool:
     if call.fault or call.status >= 400:
         return False
-    return read_call(answer_only(call)).response.outcome == "ok"
+    return read_call(without_request(call)).response.outcome == "ok"
 
 
 def copy_of(source: Call, asked: Call, origin: Origin) -> Call:

@@ -8,7 +8,7 @@ from typing import Literal
 from memtoll.proxy.common.cell import UNNAMED_ARM, cell_label
 from memtoll.proxy.server.replay.differences import describe, differences
 from memtoll.proxy.server.replay.recordings import Recordings
-from memtoll.proxy.server.tag_parser import Cell, Tags
+from memtoll.proxy.server.tag_parser import CellTrial, Tags
 from memtoll.proxy.store.lineage import calls_of
 from memtoll.proxy.store.records import Call
 
@@ -48,7 +48,7 @@ def with_difference(miss: Miss, recordings: Recordings, call: Call) -> Miss:
     return replace(miss, difference=_under_other_tags(recordings, call) or _nearest(recordings, call))
 
 
-def _label(task: str | None, cell: Cell) -> str:
+def _label(task: str | None, cell: CellTrial) -> str:
     return ", ".join(
         [
             "no task id" if task is None else f"task {task!r}",
@@ -66,7 +66,7 @@ def _under_other_tags(recordings: Recordings, call: Call) -> str | None:
     task, group = min(same, key=lambda found: found[0] != call.task)
     return (
         "The nearest recording is the same request with other tags.\n"
-        f"  recorded: {_label(task, group[0].cell)}\n  now:      {_label(call.task, Cell.of(call))}"
+        f"  recorded: {_label(task, group[0].cell)}\n  now:      {_label(call.task, CellTrial.of(call))}"
     )
 
 
@@ -109,9 +109,8 @@ def _nearest(recordings: Recordings, call: Call) -> str | None:
     if best is None:
         return None
     nearest, found = best
-    head = (
-        f"The nearest recording is call {nearest.id} ({_label(nearest.task, Cell.of(nearest))}). It differs"
-    )
+    tags = _label(nearest.task, CellTrial.of(nearest))
+    head = f"The nearest recording is call {nearest.id} ({tags}). It differs"
     if not found:
         return f"{head} only in how a number is written, such as 1 and 1.0."
     return f"{head}\n{describe(found)}\nIf that part may vary, declare it in a [[volatile]] rule."

@@ -9,9 +9,9 @@ Invariants:
 from dataclasses import dataclass, field
 
 from memtoll.proxy.server.config import ProxyConfig
-from memtoll.proxy.server.replay.copies import answer_only, succeeded
+from memtoll.proxy.server.replay.copies import succeeded, without_request
 from memtoll.proxy.server.replay.key import Matcher, exact_key
-from memtoll.proxy.server.tag_parser import Cell, Tags
+from memtoll.proxy.server.tag_parser import CellTrial, Tags
 from memtoll.proxy.store.lineage import Lineage, calls_of
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire import classify
@@ -21,8 +21,8 @@ from memtoll.proxy.wire import classify
 class Occurrences:
     """The recordings of one request, for one task, in one cell and trial."""
 
-    cell: Cell
-    flags: tuple[Cell, ...] = ()
+    cell: CellTrial
+    flags: tuple[CellTrial, ...] = ()
     """What the recording commands' flags said. The rest of `cell` came from the call's own tags."""
     calls: list[Call] = field(default_factory=list)
     used: int = 0
@@ -40,25 +40,25 @@ class Recordings:
         self.damage: list[str] = []
         self._keys: dict[bytes, bytes] = {}
         self._resuming = config.goes_upstream
-        flags = {Cell.of(start) for start in lineage.starts if start.run in self.runs}
+        flags = {CellTrial.of(start) for start in lineage.starts if start.run in self.runs}
         self._flags = {each for each in flags if asked_for.over(each) == each}
         self.flags_differ = not self._flags
         self._flags = self._flags or flags
         self._load()
 
     def _load(self) -> None:
-        places: dict[tuple[str | None, Cell], tuple[Occurrences, int]] = {}  # by what a copy would name
+        places: dict[tuple[str | None, CellTrial], tuple[Occurrences, int]] = {}  # by what a copy would name
         for run in self.runs:
             for start, call in calls_of(self.store, run, self.damage):
                 if call.origin in ("upstream", "coupled"):
-                    occurrences = self._occurrences(call, Cell.of(start))
+                    occurrences = self._occurrences(call, CellTrial.of(start))
                     earlier = len(occurrences.calls)
                     if earlier and occurrences.calls[-1].run != run:
                         occurrences.passed = earlier
                     if run != self.runs[-1]:
                         places[call.source or call.id, occurrences.cell] = occurrences, earlier
-                    occurrences.calls.append(answer_only(call))
-                elif call.origin == "replay" and (place := places.get((call.source, Cell.of(call)))):
+                    occurrences.calls.append(without_request(call))
+                elif call.origin == "replay" and (place := places.get((call.source, CellTrial.of(call)))):
                     occurrences, position = place
                     occurrences.passed = max(occurrences.passed, position)
         order = {run: position for position, run in enumerate(self.runs)}
@@ -69,12 +69,12 @@ class Recordings:
                 # A client that gave up and asked again went on with the second answer.
                 occurrences.calls = sorted(calls, key=lambda call: (order[call.run], call.client_left))
 
-    def _occurrences(self, call: Call, flags: Cell) -> Occurrences:
+    def _occurrences(self, call: Call, flags: CellTrial) -> Occurrences:
         exact = exact_key(call)
         if exact not in self._keys:
             self._keys[exact] = self.matcher.key(call)
         group = self.by_key.setdefault((call.task, self._keys[exact]), [])
-        cell = Cell.of(call)
+        cell = CellTrial.of(call)
         found = next((occurrences for occurrences in group if occurrences.cell == cell), None)
         if found is None:
             group.append(found := Occurrences(cell))

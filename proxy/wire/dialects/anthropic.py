@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from memtoll.proxy.wire.dialects.dialect import Dialect, Draft
+from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import content_message, role_of, system_prompt, tool_call, tool_definitions
 from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, objects, pick
@@ -37,34 +37,34 @@ def _recognises(document: Object) -> bool:
     return document.get("type") in ("message", "message_start", "message_delta", "content_block_delta")
 
 
-def _gather(draft: Draft, document: Object) -> None:
+def _gather(builder: ResponseBuilder, document: Object) -> None:
     kind = document.get("type")
     if kind == "content_block_delta":
         delta = as_object(document.get("delta"))
-        draft.say(delta.get("text"))
-        draft.think(pick(delta, "thinking", "content"))
-        if (piece := as_text(delta.get("partial_json"))) and draft.calls:
-            draft.open_calls.get(_index(document), draft.calls[-1]).arguments.append(piece)
+        builder.add_text(delta.get("text"))
+        builder.add_reasoning(pick(delta, "thinking", "content"))
+        if (piece := as_text(delta.get("partial_json"))) and builder.calls:
+            builder.open_calls.get(_index(document), builder.calls[-1]).arguments.append(piece)
     elif kind == "content_block_start":
-        _gather_block(draft, as_object(document.get("content_block")), _index(document))
+        _gather_block(builder, as_object(document.get("content_block")), _index(document))
     elif kind == "message_delta":
-        draft.finish_reason = (
-            as_text(as_object(document.get("delta")).get("stop_reason")) or draft.finish_reason
+        builder.finish_reason = (
+            as_text(as_object(document.get("delta")).get("stop_reason")) or builder.finish_reason
         )
         usage = as_object(document.get("usage"))
         if not any(usage.get(key) for key in _INPUT_COUNTS):  # zeros that a gateway filled in
             usage = {key: value for key, value in usage.items() if key not in _INPUT_COUNTS}
-        draft.report(usage)
-        draft.usage_is_final = "output_tokens" in usage
+        builder.set_usage(usage)
+        builder.usage_is_final = "output_tokens" in usage
     elif kind == "message_stop":
-        draft.ended = True
+        builder.ended = True
     else:
         whole = as_object(document.get("message")) if kind == "message_start" else document
-        draft.identify(whole.get("id"), whole.get("model"))
-        draft.report(whole.get("usage"))
-        draft.finish_reason = as_text(whole.get("stop_reason")) or draft.finish_reason
+        builder.identify(whole.get("id"), whole.get("model"))
+        builder.set_usage(whole.get("usage"))
+        builder.finish_reason = as_text(whole.get("stop_reason")) or builder.finish_reason
         for block in objects(whole.get("content")):
-            _gather_block(draft, block, None)
+            _gather_block(builder, block, None)
 
 
 def _index(event: Object) -> int | None:
@@ -72,15 +72,17 @@ def _index(event: Object) -> int | None:
     return index if isinstance(index, int) else None
 
 
-def _gather_block(draft: Draft, block: Object, index: int | None) -> None:
+def _gather_block(builder: ResponseBuilder, block: Object, index: int | None) -> None:
     kind = as_text(block.get("type"))
     if kind.endswith("tool_use"):
-        draft.open_calls[index] = draft.call(block.get("id"), block.get("name"), block.get("input"))
+        builder.open_calls[index] = builder.add_tool_call(
+            block.get("id"), block.get("name"), block.get("input")
+        )
     elif kind == "text":
-        draft.begin_paragraph()
-        draft.say(block.get("text"))
+        builder.begin_paragraph()
+        builder.add_text(block.get("text"))
     else:
-        draft.think(pick(block, "thinking", "content"))
+        builder.add_reasoning(pick(block, "thinking", "content"))
 
 
 DIALECT = Dialect(

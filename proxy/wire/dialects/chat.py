@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from memtoll.proxy.wire.dialects.dialect import Dialect, Draft
+from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import attachment, content_message, role_of, tool_call, tool_definitions
 from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.values import Object, as_object, as_text, canonical, objects, pick
@@ -34,85 +34,85 @@ def _recognises(document: Object) -> bool:
     return "choices" in document
 
 
-def gather(draft: Draft, document: Object) -> None:
-    draft.identify(document.get("id"), document.get("model"))
+def gather(builder: ResponseBuilder, document: Object) -> None:
+    builder.identify(document.get("id"), document.get("model"))
     if fingerprint := document.get("system_fingerprint"):
-        draft.fingerprint = as_text(fingerprint)
+        builder.fingerprint = as_text(fingerprint)
     if tier := document.get("service_tier"):
-        draft.service_tier = as_text(tier)
+        builder.service_tier = as_text(tier)
     usage = document.get("usage") or ("x_groq" in document and as_object(document["x_groq"]).get("usage"))
     choices = objects(document.get("choices"))
     for position, choice in enumerate(choices):
         usage = usage or choice.get("usage")
         if choice.get("index", position):
-            _gather_further_choice(draft, choice)
+            _gather_further_choice(builder, choice)
         else:
-            _gather_choice(draft, choice)
+            _gather_choice(builder, choice)
     if usage:
-        draft.report(usage)
-        draft.usage_is_final = draft.ended or not choices
+        builder.set_usage(usage)
+        builder.usage_is_final = builder.ended or not choices
 
 
-def _gather_choice(draft: Draft, choice: Object) -> None:
+def _gather_choice(builder: ResponseBuilder, choice: Object) -> None:
     whole = choice.get("message")
     if isinstance(whole, dict) and any(value for key, value in whole.items() if key != "role"):
-        draft.text, draft.calls = [], []  # Perplexity sends the message so far beside each delta
-        _gather_message(draft, whole, is_delta=False)
+        builder.text, builder.calls = [], []  # Perplexity sends the message so far beside each delta
+        _gather_message(builder, whole, is_delta=False)
     elif isinstance(delta := choice.get("delta"), dict):
-        _gather_message(draft, delta, is_delta=True)
+        _gather_message(builder, delta, is_delta=True)
     else:
-        draft.say(choice.get("text"))
+        builder.add_text(choice.get("text"))
     if reason := choice.get("finish_reason"):
-        draft.finish_reason, draft.ended = as_text(reason), True
+        builder.finish_reason, builder.ended = as_text(reason), True
     if choice.get("error") or reason == "error":
-        draft.fail(choice.get("error") or "the provider ended the response with an error")
+        builder.fail(choice.get("error") or "the provider ended the response with an error")
 
 
-def _gather_message(draft: Draft, said: Object, is_delta: bool) -> None:
+def _gather_message(builder: ResponseBuilder, said: Object, is_delta: bool) -> None:
     content = said.get("content")
     if isinstance(content, list):
-        _gather_parts(draft, objects(content))
+        _gather_parts(builder, objects(content))
     else:
-        draft.say(content or said.get("refusal") or as_object(said.get("audio")).get("transcript"))
+        builder.add_text(content or said.get("refusal") or as_object(said.get("audio")).get("transcript"))
     if len(said) > 1 or not content:
-        draft.think(said.get("reasoning_content") or said.get("reasoning"))
-        draft.attachments += map(attachment, objects(said.get("images")))
+        builder.add_reasoning(said.get("reasoning_content") or said.get("reasoning"))
+        builder.attachments += map(attachment, objects(said.get("images")))
         for call in _tool_calls(said):
             if is_delta:
-                _gather_call_delta(draft, call)
+                _gather_call_delta(builder, call)
             else:
-                draft.call(call.get("id"), *_function(call))
+                builder.add_tool_call(call.get("id"), *_function(call))
 
 
-def _gather_parts(draft: Draft, parts: list[Object]) -> None:
+def _gather_parts(builder: ResponseBuilder, parts: list[Object]) -> None:
     for part in parts:
-        draft.say(part.get("text"))
+        builder.add_text(part.get("text"))
         for thought in objects(part.get("thinking")):
-            draft.think(thought.get("text"))
+            builder.add_reasoning(thought.get("text"))
 
 
-def _gather_further_choice(draft: Draft, choice: Object) -> None:
+def _gather_further_choice(builder: ResponseBuilder, choice: Object) -> None:
     said = as_object(choice.get("delta") or choice.get("message"))
-    draft.think(pick(said, "content", "reasoning_content", "reasoning") or choice.get("text"))
+    builder.add_reasoning(pick(said, "content", "reasoning_content", "reasoning") or choice.get("text"))
     for call in _tool_calls(said):
-        draft.think(_function(call)[1])
+        builder.add_reasoning(_function(call)[1])
 
 
-def _gather_call_delta(draft: Draft, delta: Object) -> None:
+def _gather_call_delta(builder: ResponseBuilder, delta: Object) -> None:
     """A new id starts a new call, whatever the index says: some servers give none, or always 0."""
     index = delta.get("index") if isinstance(delta.get("index"), int) else None
     identifier = as_text(delta.get("id"))
     name, arguments = _function(delta)
-    call = draft.open_calls.get(index)
+    call = builder.open_calls.get(index)
     if identifier and call and call.id not in ("", identifier):
-        call = draft.open_calls.get(identifier)
+        call = builder.open_calls.get(identifier)
     elif call and not identifier and name and call.name and call.arguments and name != call.name:
         call = None
-    elif call is None and not identifier and not name and draft.calls:
-        call = draft.calls[-1]
-    call = call or draft.call(identifier, name)
+    elif call is None and not identifier and not name and builder.calls:
+        call = builder.calls[-1]
+    call = call or builder.add_tool_call(identifier, name)
     call.id, call.name = call.id or identifier, call.name or as_text(name)
-    draft.open_calls[index] = draft.open_calls[call.id] = call
+    builder.open_calls[index] = builder.open_calls[call.id] = call
     if arguments:
         call.arguments.append(arguments if isinstance(arguments, str) else canonical(arguments))
 

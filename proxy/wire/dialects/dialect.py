@@ -1,4 +1,4 @@
-"""What an API must supply to be understood, and the draft that its responses are gathered into."""
+"""What an API must supply to be understood, and the builder that its responses are gathered into."""
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -11,13 +11,13 @@ from memtoll.proxy.wire.values import Object, as_text, canonical
 
 
 @dataclass(slots=True)
-class DraftCall:
+class PartialToolCall:
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
 
 
-class Draft:
+class ResponseBuilder:
     """A response so far. A dialect adds each JSON document to it: the whole body, or one event."""
 
     def __init__(self) -> None:
@@ -26,8 +26,8 @@ class Draft:
         self.text: list[str] = []
         self.unshown: list[str] = []
         self.attachments: list[int] = []
-        self.calls: list[DraftCall] = []
-        self.open_calls: dict[Hashable, DraftCall] = {}
+        self.calls: list[PartialToolCall] = []
+        self.open_calls: dict[Hashable, PartialToolCall] = {}
         """The tool calls that later events may add to, by the index or the id that the stream gives them."""
         self.usage: Object = {}
         self.usage_is_final = False
@@ -44,22 +44,22 @@ class Draft:
         if self.text:
             self.text.append("\n")
 
-    def say(self, text: Any) -> None:
+    def add_text(self, text: Any) -> None:
         if text and isinstance(text, str):
             self.text.append(text)
 
-    def think(self, text: Any) -> None:
+    def add_reasoning(self, text: Any) -> None:
         if text and isinstance(text, str):
             self.unshown.append(text)
 
-    def call(self, identifier: Any, name: Any, arguments: Any = None) -> DraftCall:
-        call = DraftCall(as_text(identifier), as_text(name))
+    def add_tool_call(self, identifier: Any, name: Any, arguments: Any = None) -> PartialToolCall:
+        call = PartialToolCall(as_text(identifier), as_text(name))
         if arguments:
             call.arguments.append(arguments if isinstance(arguments, str) else canonical(arguments))
         self.calls.append(call)
         return call
 
-    def report(self, usage: Any) -> None:
+    def set_usage(self, usage: Any) -> None:
         """Counts are cumulative: each keeps its last value that is not null. All zeros say nothing."""
         if isinstance(usage, dict) and (not self.usage or any(map(as_count, usage.values()))):
             self.usage.pop("total_tokens", None)  # it was the total of earlier counts
@@ -88,4 +88,4 @@ class Dialect:
     """One turn of the assistant's is spread over several items."""
     recognises: Callable[[Object], bool]
     """Whether a response's document is in this API's shape."""
-    gather: Callable[[Draft, Object], None]
+    gather: Callable[[ResponseBuilder, Object], None]

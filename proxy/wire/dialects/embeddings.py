@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from memtoll.proxy.wire.dialects import gemini, generic
-from memtoll.proxy.wire.dialects.dialect import Dialect, Draft
+from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import plain_inputs
 from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.usage import as_count
@@ -24,12 +24,14 @@ def _recognises(document: Object) -> bool:
     return any("embedding" in item or "embeddings" in item for item in (document, *first))
 
 
-def _gather(draft: Draft, document: Object) -> None:
-    draft.identify(document.get("id"), document.get("model"))
-    draft.report(pick(document, "usage", "usageMetadata") or generic.stated_usage(document))
+def _gather(builder: ResponseBuilder, document: Object) -> None:
+    builder.identify(document.get("id"), document.get("model"))
+    builder.set_usage(pick(document, "usage", "usageMetadata") or generic.stated_usage(document))
     if predictions := objects(document.get("predictions")):
         statistics = [as_object(as_object(each.get("embeddings")).get("statistics")) for each in predictions]
-        draft.report({"prompt_tokens": sum(as_count(each.get("token_count")) or 0 for each in statistics)})
+        builder.set_usage(
+            {"prompt_tokens": sum(as_count(each.get("token_count")) or 0 for each in statistics)}
+        )
 
 
 DIALECT = Dialect(

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from memtoll.proxy.wire.dialects.dialect import Dialect, Draft
+from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import attachment, message, role_of, tool_call, tool_definitions
 from memtoll.proxy.wire.types import Message, Role
 from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, canonical, objects, pick
@@ -60,27 +60,30 @@ def _recognises(document: Object) -> bool:
     return "candidates" in document or "promptFeedback" in document or "usageMetadata" in document
 
 
-def _gather(draft: Draft, document: Object) -> None:
-    draft.identify(document.get("responseId"), document.get("modelVersion"))
+def _gather(builder: ResponseBuilder, document: Object) -> None:
+    builder.identify(document.get("responseId"), document.get("modelVersion"))
     reason = as_object(document.get("promptFeedback")).get("blockReason")
     for position, candidate in enumerate(objects(document.get("candidates"))):
         is_first = not candidate.get("index", position)
         for part in objects(as_object(candidate.get("content")).get("parts")):
             if part.get("thought") or not is_first:
-                draft.think(part.get("text"))
+                builder.add_reasoning(part.get("text"))
             elif call := as_object(part.get("functionCall")):
-                draft.call(call.get("id"), call.get("name"), call.get("args"))
+                builder.add_tool_call(call.get("id"), call.get("name"), call.get("args"))
             elif pick(part, *_MEDIA):
-                draft.attachments.append(attachment(part))
+                builder.attachments.append(attachment(part))
             else:
-                draft.say(_text(part))
+                builder.add_text(_text(part))
         if is_first:
             reason = candidate.get("finishReason") or reason
     if reason:
-        draft.finish_reason, draft.ended = as_text(reason), True
+        builder.finish_reason, builder.ended = as_text(reason), True
     usage = as_object(document.get("usageMetadata"))
     if "promptTokenCount" in usage or "totalTokenCount" in usage:
-        draft.usage, draft.usage_is_final = usage, draft.ended  # each report stands alone, and omits zeros
+        builder.usage, builder.usage_is_final = (
+            usage,
+            builder.ended,
+        )  # each report stands alone, and omits zeros
 
 
 DIALECT = Dialect(

@@ -3,7 +3,7 @@
 import re
 
 from memtoll.proxy.wire.dialects import chat
-from memtoll.proxy.wire.dialects.dialect import Dialect, Draft
+from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import plain_inputs, read_content, system_prompt
 from memtoll.proxy.wire.values import Object, as_object, pick
 
@@ -37,13 +37,13 @@ def _recognises(document: Object) -> bool:
     return bool(stated_usage(document))
 
 
-def _gather(draft: Draft, document: Object) -> None:
-    draft.identify(document.get("id"), document.get("model"))
+def _gather(builder: ResponseBuilder, document: Object) -> None:
+    builder.identify(document.get("id"), document.get("model"))
     said = as_object(document.get("message") or as_object(document.get("output")).get("message")) or document
-    draft.say(read_content(said.get("content"))[0] or document.get("response"))
+    builder.add_text(read_content(said.get("content"))[0] or document.get("response"))
     if usage := stated_usage(document):
-        draft.report(usage)
-        draft.ended = draft.usage_is_final = True
+        builder.set_usage(usage)
+        builder.ended = builder.usage_is_final = True
 
 
 DIALECT = Dialect(

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from memtoll.proxy.wire.dialects.dialect import Dialect, Draft
+from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import (
     attachment,
     content_message,
@@ -48,61 +48,61 @@ def _recognises(document: Object) -> bool:
     return kinds[0].startswith("response") or kinds[1].startswith("response.")
 
 
-def _gather(draft: Draft, document: Object) -> None:
+def _gather(builder: ResponseBuilder, document: Object) -> None:
     kind = as_text(document.get("type"))
     if not kind.startswith("response."):
-        _gather_response(draft, document)
+        _gather_response(builder, document)
     elif kind.endswith(".delta"):
-        _gather_delta(draft, kind, document.get("delta"))
+        _gather_delta(builder, kind, document.get("delta"))
     elif kind == "response.output_item.added":
         item = as_object(document.get("item"))
         if as_text(item.get("type")).endswith("_call"):
-            draft.call(*_call(item))
+            builder.add_tool_call(*_call(item))
         elif item.get("type") == "message":
-            draft.begin_paragraph()
+            builder.begin_paragraph()
     elif "response" in document:
-        _gather_response(draft, as_object(document["response"]))
+        _gather_response(builder, as_object(document["response"]))
         if kind in _LAST_EVENTS:
-            draft.ended = draft.usage_is_final = True
+            builder.ended = builder.usage_is_final = True
         if kind == "response.failed":
-            draft.fail("the response failed")
+            builder.fail("the response failed")
 
 
-def _gather_delta(draft: Draft, kind: str, delta: Any) -> None:
+def _gather_delta(builder: ResponseBuilder, kind: str, delta: Any) -> None:
     if kind in ("response.output_text.delta", "response.refusal.delta"):
-        draft.say(delta)
+        builder.add_text(delta)
     elif "reasoning" in kind:
-        draft.think(delta)
-    elif draft.calls and "call" in kind:
-        draft.calls[-1].arguments.append(as_text(delta))
+        builder.add_reasoning(delta)
+    elif builder.calls and "call" in kind:
+        builder.calls[-1].arguments.append(as_text(delta))
 
 
-def _gather_response(draft: Draft, response: Object) -> None:
-    draft.identify(response.get("id"), response.get("model"))
-    draft.report(response.get("usage"))
-    draft.service_tier = as_text(response.get("service_tier")) or draft.service_tier
+def _gather_response(builder: ResponseBuilder, response: Object) -> None:
+    builder.identify(response.get("id"), response.get("model"))
+    builder.set_usage(response.get("usage"))
+    builder.service_tier = as_text(response.get("service_tier")) or builder.service_tier
     reason = as_object(response.get("incomplete_details")).get("reason") or response.get("status")
-    draft.finish_reason = as_text(reason) or draft.finish_reason
+    builder.finish_reason = as_text(reason) or builder.finish_reason
     if response.get("error") or response.get("status") == "failed":
-        draft.fail(response.get("error") or "the response failed")
+        builder.fail(response.get("error") or "the response failed")
     if output := objects(response.get("output")):  # the whole of it, in place of the deltas
-        draft.text, draft.unshown, draft.calls, draft.attachments = [], [], [], []
+        builder.text, builder.unshown, builder.calls, builder.attachments = [], [], [], []
         for item in output:
-            _gather_item(draft, item)
+            _gather_item(builder, item)
 
 
-def _gather_item(draft: Draft, item: Object) -> None:
+def _gather_item(builder: ResponseBuilder, item: Object) -> None:
     kind = as_text(item.get("type"))
     if kind == "reasoning":
         for part in objects(item.get("content") or item.get("summary")):
-            draft.think(part.get("text"))
+            builder.add_reasoning(part.get("text"))
     elif kind.endswith("_call"):
-        draft.call(*_call(item))
+        builder.add_tool_call(*_call(item))
         if kind == "image_generation_call":
-            draft.attachments.append(attachment({"data": item.get("result")}))
+            builder.attachments.append(attachment({"data": item.get("result")}))
     elif item.get("role", "assistant") == "assistant" and (text := read_content(item.get("content"))[0]):
-        draft.begin_paragraph()
-        draft.say(text)
+        builder.begin_paragraph()
+        builder.add_text(text)
 
 
 DIALECT = Dialect(

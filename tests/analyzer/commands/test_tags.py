@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from memtoll.analyzer.cli import main
 from memtoll.analyzer.db.connect import connect
-from memtoll.analyzer.db.suggest import Group, starter_file, suggest
+from memtoll.analyzer.db.suggest import CallGroup, starter_file, suggest
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.wire.types import Message, Request
 from tests.support.tapes import record
@@ -46,7 +46,9 @@ def test_suggested_rules_retag_an_old_run_by_site_and_by_template(store, tmp_pat
 
 @pytest.mark.parametrize("template", ['it\'s "so" \\d [x]', "one\ntwo\x1b[2J\x7f\x85", "請求書 0 枚"])
 def test_any_prompt_makes_a_valid_and_printable_rule_that_matches_it(template):
-    text = starter_file(suggest([Group((), embeds=False, tools=False, template=template, calls=2)], set()))
+    text = starter_file(
+        suggest([CallGroup((), embeds=False, tools=False, template=template, calls=2)], set())
+    )
     (rule,) = parse_rules([text]).purpose
 
     assert text.replace("\n", "").isprintable()
@@ -55,7 +57,7 @@ def test_any_prompt_makes_a_valid_and_printable_rule_that_matches_it(template):
 
 
 def test_a_new_rule_keeps_clear_of_frames_that_tagged_calls_share():
-    group = Group(("llm:ask", "memory:tidy", "app:run"), embeds=False, tools=False, template="", calls=1)
+    group = CallGroup(("llm:ask", "memory:tidy", "app:run"), embeds=False, tools=False, template="", calls=1)
     ((_, rule),) = suggest([group], {"llm:ask", "app:run"})
     assert rule.site == "memory:tidy"
 

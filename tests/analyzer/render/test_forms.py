@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from memtoll.analyzer.document.blocks import Bullets, Column, Item, Paragraph, Section, Table
+from memtoll.analyzer.document.blocks import Bullets, Column, Item, Paragraph, Section, TableBlock
 from memtoll.analyzer.document.numbers import usd
 from memtoll.analyzer.render import render
 from memtoll.analyzer.render.compose import Document
 from memtoll.analyzer.render.markdown import render_markdown
 from memtoll.analyzer.render.text import render_text
-from memtoll.analyzer.report.model import Report, Settings
+from memtoll.analyzer.report.model import Report, ReportSettings
 from memtoll.proxy.common.text import one_line
 
 PIECES = [
@@ -28,7 +28,7 @@ EMPTY = Report(
     baseline=None,
     baseline_choice=None,
     cells=(),
-    settings=Settings(
+    settings=ReportSettings(
         metric="score",
         score_range=(0, 1),
         pass_mark=1,
@@ -43,7 +43,7 @@ EMPTY = Report(
 
 
 def everywhere(text, columns=2):
-    table = Table(tuple(Column(text, index % 2 == 1) for index in range(columns)), ((text,) * columns,))
+    table = TableBlock(tuple(Column(text, index % 2 == 1) for index in range(columns)), ((text,) * columns,))
     blocks = (Paragraph(text), Bullets((Item(text, (text,)),)), table)
     return Document(text, (), (Section("own", text, blocks),))
 
@@ -58,7 +58,7 @@ def test_text_fits_100_columns_and_holds_no_control_character(text, columns):
 
 def test_a_table_too_wide_for_the_page_continues_with_its_first_column_and_keeps_every_figure():
     figures = [f"{10**12 + index:,}" for index in range(9)]
-    table = Table((Column("Cell"), *(Column("n", True) for _ in figures)), (("ace", *figures),))
+    table = TableBlock((Column("Cell"), *(Column("n", True) for _ in figures)), (("ace", *figures),))
     text = render_text(Document("t", (), (Section("own", "s", (table,)),)))
     assert text.count("ace") == 2 and all(figure in text for figure in figures)
 

@@ -6,7 +6,7 @@ from memtoll.analyzer.render import render
 from memtoll.analyzer.report.attributes import read_side_table
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions, SideTable
-from memtoll.proxy.common.cell import CellName
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome
@@ -71,7 +71,7 @@ def test_the_holm_adjusted_p_decides_the_verdict(five_arms):
 
 def test_a_primary_comparison_stands_unadjusted_and_a_margin_allows_equivalence(report):
     bad, fair, good = report(
-        "no-memory", "good", "fair", "bad", primary=CellName("fair"), margin=0.7
+        "no-memory", "good", "fair", "bad", primary=CellKey("fair"), margin=0.7
     ).comparisons
     assert (fair.primary, fair.p_adjusted, fair.verdict) == (True, fair.p, "helps")
     assert good.p_adjusted == 2 * good.p
@@ -99,7 +99,7 @@ def test_gains_pair_on_the_baselines_factors_and_change_along_them_in_numeric_or
         ("32k", approx(1 / 3)),
         ("128k", -0.25),
     ]
-    assert result.uncompared == (CellName("ranked", {"budget": "1m", "k": "3"}),)
+    assert result.uncompared == (CellKey("ranked", {"budget": "1m", "k": "3"}),)
     assert [(c.from_value, c.to_value, c.tasks) for c in result.contrasts] == [
         ("16000", "32k", 3),
         ("16000", "128k", 4),
@@ -166,7 +166,7 @@ def test_a_single_cluster_is_descriptive_only(report):
 
 def test_an_unfinished_study_gets_a_report_without_its_baseline(report):
     result = report("not-run", "good", partial=True, by=("later",))
-    assert result.uncompared == (CellName("good"),) and "has not been run" in render(result)
+    assert result.uncompared == (CellKey("good"),) and "has not been run" in render(result)
 
 
 @pytest.mark.parametrize(

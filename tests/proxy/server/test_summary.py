@@ -1,12 +1,12 @@
 from rich.cells import cell_len
 
-from memtoll.proxy.server.summary import Totals, describe, totals_table
+from memtoll.proxy.server.summary import PurposeTotals, describe, totals_table
 from tests.support.proxying import send
 
 
 def test_the_table_lines_up_within_80_columns_whatever_the_purposes_are_called():
     lines = totals_table(
-        {name: Totals(calls=1, input_tokens=1200) for name in ("task", "振り返り", "y" * 200)}
+        {name: PurposeTotals(calls=1, input_tokens=1200) for name in ("task", "振り返り", "y" * 200)}
     )
     assert len(lines) == 5 and len(widths := set(map(cell_len, lines))) == 1 and max(widths) <= 80
 

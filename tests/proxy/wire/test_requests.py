@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from memtoll.proxy.wire import classify, parse_request, parse_response
-from memtoll.proxy.wire.apis import is_upkeep
+from memtoll.proxy.wire.apis import runs_no_model
 from memtoll.proxy.wire.cache import Cache
 from memtoll.proxy.wire.types import ToolCall
 from tests.support.dialects import CONVERSATION, PATHS, REQUESTS, answer
@@ -50,7 +50,7 @@ def said(content):
 def test_a_post_is_classified_by_the_end_of_its_path(path, api):
     assert classify("POST", path) == api
     assert classify("GET", path) == "other"
-    assert api == "other" or not is_upkeep("POST", path)
+    assert api == "other" or not runs_no_model("POST", path)
 
 
 @pytest.mark.parametrize("api", PATHS)

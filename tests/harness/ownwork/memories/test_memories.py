@@ -6,7 +6,7 @@ from memtoll.harness.ownwork import Query
 from memtoll.harness.ownwork.memories import check_arm
 from memtoll.harness.ownwork.memories.playbook import apply_edits
 from memtoll.harness.ownwork.memories.verbatim import Bm25, best
-from memtoll.harness.ownwork.settings import Arm
+from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.proxy.common.errors import InputError
 
 
@@ -41,11 +41,11 @@ def test_a_curators_edits_touch_only_the_entries_named():
 @pytest.mark.parametrize(
     ("arm", "message"),
     [
-        (Arm(memory="bm-25"), "Did you mean 'bm25'"),
-        (Arm(memory="summary", top_k=3), "no setting 'top_k'. It takes chunk_tokens"),
-        (Arm(memory="none", recency=0.5), "no setting 'recency'"),
-        (Arm(memory="mine:Mine", top_k=3), "It takes options"),
-        (Arm(memory="embedding"), "Name an `embedding_model`"),
+        (MemoryArm(memory="bm-25"), "Did you mean 'bm25'"),
+        (MemoryArm(memory="summary", top_k=3), "no setting 'top_k'. It takes chunk_tokens"),
+        (MemoryArm(memory="none", recency=0.5), "no setting 'recency'"),
+        (MemoryArm(memory="mine:Mine", top_k=3), "It takes options"),
+        (MemoryArm(memory="embedding"), "Name an `embedding_model`"),
     ],
 )
 def test_a_setting_that_would_do_nothing_is_refused(arm, message):

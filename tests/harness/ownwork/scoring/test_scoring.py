@@ -11,13 +11,13 @@ from memtoll.harness.ownwork.prompts import default_text
 from memtoll.harness.ownwork.scoring.answers import answers_in
 from memtoll.harness.ownwork.scoring.evidence import trace
 from memtoll.harness.ownwork.scoring.review import closeness
-from memtoll.harness.ownwork.scoring.scorer import Scorer, Verdict, user_functions
-from memtoll.harness.ownwork.settings import Scoring
+from memtoll.harness.ownwork.scoring.scorer import FieldVerdict, Scorer, user_functions
+from memtoll.harness.ownwork.settings import ScoringSettings
 from memtoll.proxy.common.errors import InputError, MemtollError
 
 
 def verdict(output, key, folder=None, judge=None, **scoring):
-    settings = Scoring(**scoring)
+    settings = ScoringSettings(**scoring)
     scorer = Scorer(settings, user_functions(settings, folder), default_text("judge"), judge)
     return scorer.verdicts(Task("t1", Query("the question"), {"x": key}), output)["x"]
 
@@ -95,7 +95,7 @@ def test_a_failed_field_has_its_reason(output, reason):
 
 
 def test_an_empty_output_does_not_pass_for_knowing_that_there_is_no_answer():
-    assert verdict("<think>Hmm", Key(None)) == Verdict(0.0, "blank")
+    assert verdict("<think>Hmm", Key(None)) == FieldVerdict(0.0, "blank")
 
 
 def test_a_judge_sees_the_reference_and_must_give_a_verdict():
@@ -105,7 +105,7 @@ def test_a_judge_sees_the_reference_and_must_give_a_verdict():
         prompts.append(prompt)
         return 'I think so. {"correct": true}' if "forty-five" in prompt else "Hard to say."
 
-    assert verdict("forty-five", Key(45), judge=judge, match="judge") == Verdict(1.0)
+    assert verdict("forty-five", Key(45), judge=judge, match="judge") == FieldVerdict(1.0)
     assert "<reference>\n45\n</reference>" in prompts[0]
     with pytest.raises(CallFailed, match="judge gave no"):
         verdict("other", Key(45), judge=judge, match="judge")
@@ -115,7 +115,7 @@ def test_the_users_function_may_grade_and_ask_for_more(tmp_path):
     (tmp_path / "mine.py").write_text(
         "def part(answer, expected, prompt):\n    return len(answer) / len(prompt)\n"
     )
-    assert verdict("abc", Key("y"), tmp_path, match="mine:part") == Verdict(0.25, "wrong")
+    assert verdict("abc", Key("y"), tmp_path, match="mine:part") == FieldVerdict(0.25, "wrong")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.harness.study.plan.schema import Claim, Plan
 from memtoll.harness.study.plan.snapshot import PlannedCell
-from memtoll.harness.study.verdict.claims import Results, judge
+from memtoll.harness.study.verdict.claims import StudyResults, judge
 from memtoll.harness.study.verdict.model import overall
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.store import Store
@@ -59,7 +59,7 @@ def judged(report, claim, unfinished=(), carrying=(), findings=()):
         for arm, budget in CELLS
     ]
     report = msgspec.structs.replace(report, findings=findings)
-    return judge(msgspec.convert(claim, Claim), Results(PLAN, cells, report, unfinished))
+    return judge(msgspec.convert(claim, Claim), StudyResults(PLAN, cells, report, unfinished))
 
 
 def gain(arm, at_least=0.0, at=SMALL):
