@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.errors import MemtollError, Notice, as_flag
 from memtoll.proxy.common.text import printable
 
 # A command's module is imported only when it runs, so `--help` and the proxy start without DuckDB.
@@ -34,9 +34,10 @@ ANALYSIS_COMMANDS: CommandTable = {
 }
 
 
-def note(message: str) -> None:
-    """Tell the user something that is not a result."""
-    click.echo(printable(message), err=True)
+def note(message: str | Notice, label: str = "") -> None:
+    """Tell the user something that is not a result. A `label` is such as `Warning`."""
+    text = message if isinstance(message, str) else message.worded(as_flag)
+    click.echo(printable(f"{label}: {text}" if label else text), err=True)
 
 
 def _as_store(context: click.Context, parameter: click.Parameter, directory: str | None) -> Any:
@@ -92,7 +93,7 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except MemtollError as error:
-            note(f"Error: {error}")
+            note(error.notice, "Error")
             ctx.exit(error.exit_status)
         except BrokenPipeError:  # the reader, such as `head`, has had enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -11,11 +11,12 @@ from graphlib import TopologicalSorter
 from importlib import resources
 
 _CREATE_STEP = "CREATE OR REPLACE TABLE"
+_FILE_NAME = re.compile(r"(\w+)\.sql")  # not an editor's swap file or backup
 
 
 def _read(folder: str) -> dict[str, str]:
     files = sorted((resources.files(__name__) / folder).iterdir(), key=lambda file: file.name)
-    return {file.name.removesuffix(".sql"): file.read_text("utf-8") for file in files if file.is_file()}
+    return {name[1]: file.read_text("utf-8") for file in files if (name := _FILE_NAME.fullmatch(file.name))}
 
 
 def table_names() -> list[str]:

@@ -10,8 +10,8 @@ from memtoll.analyzer.results.columns import Choices, Layout, find_layout, flatt
 from memtoll.analyzer.results.formats import bfcl, evomembench
 from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.results.rows import read_outcomes, without_totals
-from memtoll.analyzer.results.values import as_text
 from memtoll.analyzer.tables import Table, read_table
+from memtoll.analyzer.tables.values import cell_text
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.common.text import escape_surrogates
@@ -121,7 +121,7 @@ def _duplicate(
         advice = "Import each trial or cell with a command of its own."
     else:
         earlier, later = table.rows[first_index], table.rows[index]
-        differing = [repr(c) for c in layout.kept if as_text(earlier.get(c)) != as_text(later.get(c))]
+        differing = [repr(c) for c in layout.kept if cell_text(earlier.get(c)) != cell_text(later.get(c))]
         advice = (
             (f"The rows differ in {', '.join(differing[:5])}. " if differing else "")
             + "If they are trials, name the column that tells them apart with --trial-column; if they are of "

@@ -8,9 +8,9 @@ from typing import Any
 import xxhash
 
 from memtoll.analyzer.results.columns import VERDICT_NAMES, Layout
-from memtoll.analyzer.results.values import ColumnReader, as_text
+from memtoll.analyzer.results.values import ColumnReader
 from memtoll.analyzer.tables import Table, column_key
-from memtoll.analyzer.tables.values import MARKS, is_missing, number, verdict
+from memtoll.analyzer.tables.values import MARKS, cell_text, is_missing, number, verdict
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import Outcome, TokenColumns
@@ -28,9 +28,9 @@ def without_totals(table: Table, layout: Layout) -> Table:
     """The table less any rows at its foot that sum up the others."""
 
     def is_total(row: dict[str, Any]) -> bool:
-        label = as_text(row.get(layout.task)) or next(filter(None, map(as_text, row.values())), "")
+        label = cell_text(row.get(layout.task)) or next(filter(None, map(cell_text, row.values())), "")
         score = row.get(layout.score)
-        is_plain = verdict(score) is not None or as_text(score) in ("0", "1")
+        is_plain = verdict(score) is not None or cell_text(score) in ("0", "1")
         return bool(_TOTAL.fullmatch(label) or (_MAYBE_TOTAL.fullmatch(label) and not is_plain))
 
     end = len(table.rows)
@@ -105,7 +105,7 @@ def _extras(cells: ColumnReader, kept: Mapping[str, str]) -> _Extras:
     extras = _Extras()
     for column, name in kept.items():
         name, raw = escape_surrogates(name), cells.raw(column)
-        texts = list(map(as_text, raw))
+        texts = list(map(cell_text, raw))
         present = [cell for cell in raw if not is_missing(cell)]
         is_long = any(len(text) > _ATTRIBUTE_CHARACTERS for text in texts)
         if is_long or _BODY_NAME.fullmatch(name) or any(isinstance(cell, list | dict) for cell in present):

@@ -1,28 +1,24 @@
 """Reading one column of a result file. A cell that cannot be read is named with its line, value and fix."""
 
-import json
 import re
-import unicodedata
 from functools import cached_property
 from typing import Any
 
 from memtoll.analyzer.tables import Table
-from memtoll.analyzer.tables.values import MARKS, DecimalMark, decimal_mark, is_missing, number, verdict
+from memtoll.analyzer.tables.values import (
+    MARKS,
+    DecimalMark,
+    cell_text,
+    decimal_mark,
+    is_missing,
+    number,
+    verdict,
+)
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import escape_surrogates
 
 _LARGEST_COUNT = 1 << 40  # far above any real count, and far below what a 64-bit sum of them can hold
 LARGEST_TRIAL = 1 << 30
 _ERROR_CHARACTERS = 2000
-
-
-def as_text(cell: Any) -> str:
-    if cell is None:
-        return ""
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, sort_keys=True)
-    return unicodedata.normalize("NFC", escape_surrogates(text)).strip()
 
 
 def _readings(cell: Any, *, verdicts: bool, whole: bool) -> dict[DecimalMark, float]:
@@ -53,14 +49,14 @@ class ColumnReader:
         return [row.get(column) for row in self._table.rows]
 
     def complaint(self, index: int, column: str, problem: str) -> InputError:
-        value = as_text(self._table.rows[index].get(column))
+        value = cell_text(self._table.rows[index].get(column))
         shown = repr(value if len(value) <= 60 else f"{value[:57]}...")
         return InputError(f"{self._table.where(index)}: {shown} in column {column!r} {problem}")
 
     def tasks(self) -> list[str]:
         tasks = []
         for index, cell in enumerate(self.raw(self._task_column)):
-            if isinstance(cell, list | dict) or not (task := as_text(cell)):
+            if isinstance(cell, list | dict) or not (task := cell_text(cell)):
                 raise InputError(
                     f"{self._table.where(index)} has no task id in column {self._task_column!r}. "
                     "Fill it in, or remove the row if it is not a task."
@@ -109,7 +105,7 @@ class ColumnReader:
 
     def trials(self, column: str) -> tuple[list[int], str | None]:
         """Trials counted from 1, and a note if the file counts them another way."""
-        labels = list(map(as_text, self.raw(column)))
+        labels = list(map(cell_text, self.raw(column)))
         if "" in labels:
             raise InputError(f"{self._table.where(labels.index(''))} has no trial in {column!r}. Fill it in.")
         values = [number(label, ".") for label in labels]
@@ -127,7 +123,7 @@ class ColumnReader:
 
     def errors(self, column: str) -> list[str | None]:
         def error(cell: Any) -> str | None:
-            text = as_text(cell)
+            text = cell_text(cell)
             is_none = (
                 not cell or is_missing(cell) or re.fullmatch(r"0(\.0*)?|false|no|ok", text, re.IGNORECASE)
             )

@@ -1,10 +1,13 @@
 """What a cell's text means: a number in either decimal convention, a verdict, or nothing."""
 
+import json
 import math
 import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any, Literal
+
+from memtoll.proxy.common.text import escape_surrogates
 
 DecimalMark = Literal[".", ","]
 MARKS: tuple[DecimalMark, ...] = (".", ",")
@@ -79,3 +82,13 @@ def spreadsheet_safe(text: str) -> str:
     start = unicodedata.normalize("NFKC", text.lstrip()[:1])
     runs = start in ("=", "+", "-", "@") or text.startswith(("\t", "\r"))
     return f"'{text}" if runs and not re.fullmatch(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?", text) else text
+
+
+def cell_text(cell: Any) -> str:
+    """A table's cell or a JSON value as text: `30` whether it was 30, 30.0 or "30", with accents composed."""
+    if cell is None:
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, sort_keys=True)
+    return unicodedata.normalize("NFC", escape_surrogates(text)).strip()

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.common.files import atomic_write
 
 _MAX_BYTES = 16 << 20  # several times the largest vocabulary
 
@@ -56,12 +57,8 @@ def install(vocabulary: Vocabulary, source: str, timeout_s: float) -> None:
     if hashlib.sha256(data).hexdigest() != vocabulary.sha256:
         raise MemtollError(f"{source} is not {vocabulary.name}: its checksum differs. Fetch it again.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}.tmp")
-    try:
-        draft.write_bytes(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with atomic_write(path) as file:
+        file.write(data)
 
 
 def _download(url: str, timeout_s: float) -> bytes:

@@ -1,4 +1,4 @@
-"""Names for cells and runs, and the order of factor values."""
+"""A cell, which is an arm at one value of every factor; the order of factor values; and names for runs."""
 
 import re
 import time
@@ -11,6 +11,30 @@ from memtoll.proxy.common.ids import new_id
 
 UNNAMED_ARM = "unnamed"
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([km]?)", re.IGNORECASE)
+
+
+class CellKey(Struct, frozen=True):
+    """Which cell something belongs to. It can be hashed, and its JSON is `{"arm": …, "factors": {…}}`."""
+
+    arm: str
+    """Empty for calls that were recorded with none."""
+    factors: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, arm: str | None, factors: Mapping[str, str]) -> "CellKey":
+        return CellKey(arm or "", dict(factors))
+
+    @property
+    def key(self) -> "CellKey":
+        """The cell alone, where a subclass adds fields."""
+        return CellKey(self.arm, self.factors)
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.arm or UNNAMED_ARM, self.factors)
+
+    def __hash__(self) -> int:
+        return hash((self.arm, frozenset(self.factors.items())))
 
 
 def parse_factors(settings: Iterable[str]) -> dict[str, str]:
@@ -41,12 +65,3 @@ def new_run_name(arm: str | None, factors: Mapping[str, str]) -> str:
     """A name that no other run has, and that needs no quoting in a shell."""
     words = re.findall(r"[\w.]+", " ".join([arm or "run", *(factors[name] for name in sorted(factors))]))
     return "-".join(["-".join(words)[:60] or "run", time.strftime("%Y%m%d-%H%M%S"), new_id()[:6]])
-
-
-class CellKey(Struct, frozen=True):
-    arm: str
-    factors: dict[str, str] = {}
-
-    @property
-    def label(self) -> str:
-        return cell_label(self.arm, self.factors)

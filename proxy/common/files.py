@@ -1,4 +1,4 @@
-"""Writing a study's files whole or not at all, since shards may write them at the same time."""
+"""Writing a file whole or not at all, since a process may be killed and shards may write at the same time."""
 
 import os
 from collections.abc import Iterator
@@ -12,14 +12,25 @@ from memtoll.proxy.common.ids import new_id
 from memtoll.proxy.common.text import escape_surrogates
 
 
-def write_text(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{new_id()}")
+@contextmanager
+def atomic_write(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` when the block ends. Only its owner can read a `private` one."""
+    draft = path.with_name(f"{path.stem}.{new_id()}.new")
+    mode = 0o600 if private else 0o666
     try:
-        draft.write_bytes(escape_surrogates(text).encode())
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(escape_surrogates(text).encode())
 
 
 def json_text(data: Any) -> str:
@@ -28,17 +39,3 @@ def json_text(data: Any) -> str:
 
 def write_json(path: Path, data: Any) -> None:
     write_text(path, json_text(data))
-
-
-@contextmanager
-def private_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that only its owner can read, and that appears whole or not at all."""
-    draft = path.with_name(f"{path.stem}.{new_id()}.new")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

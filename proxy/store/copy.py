@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from memtoll.proxy.common.files import private_file
+from memtoll.proxy.common.files import atomic_write
 from memtoll.proxy.store.folder import CLOSED_SUFFIX, OPEN_SUFFIX, Segment, SegmentReader, Store
 from memtoll.proxy.store.records import FORMAT, RunStart, SegmentEnd, SegmentStart
 from memtoll.proxy.store.segment import SegmentEncoder
@@ -39,7 +39,7 @@ def copy_segment(segment: Segment, store: Store, key: str, run: str, renamed: Ma
     except FileNotFoundError:  # its writer closed it after it was listed
         source = segment.path.with_suffix(CLOSED_SUFFIX).open("rb")
     target = store.tape / f"{key}-{identity(segment)}{Path(source.name).suffix}"
-    with source, private_file(target) as file:
+    with source, atomic_write(target, private=True) as file:
         if renamed:
             _rewrite(segment, file, run, renamed)
         else:

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.ids import new_id
+from memtoll.proxy.common.files import atomic_write
 from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart
 from memtoll.proxy.store.segment import CutShort, Damaged, decode, require_known_format
@@ -135,10 +135,8 @@ class Store:
                 self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if not any(self.root.iterdir()):
                     self.root.chmod(0o700)
-                draft = marker.with_suffix(f".{new_id()}")
-                draft.touch(mode=0o600)
-                draft.write_text(f"{FORMAT}\n")
-                draft.replace(marker)
+                with atomic_write(marker, private=True) as file:
+                    file.write(b"%d\n" % FORMAT)
             self.tape.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise InputError(

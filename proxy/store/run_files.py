@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memtoll.proxy.common.files import private_file
+from memtoll.proxy.common.files import atomic_write
 from memtoll.proxy.store.folder import Segment, SegmentReader, Store
 from memtoll.proxy.store.records import RunStart
 
@@ -82,5 +82,5 @@ def write_tombstone(store: Store, tombstone: Tombstone) -> None:
     store.tombstones.mkdir(mode=0o700, exist_ok=True)
     path = store.tombstones / f"{tombstone.key}-{tombstone.before_us}"
     ids = tombstone.ids.union(_ids([path] if path.exists() else []))
-    with private_file(path) as file:
+    with atomic_write(path, private=True) as file:
         file.write("".join(f"{each}\n" for each in sorted(ids)).encode())

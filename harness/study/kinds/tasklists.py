@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memtoll.analyzer.results.columns import TASK_NAMES
-from memtoll.analyzer.results.values import as_text
 from memtoll.analyzer.tables import Table, read_table, read_text
+from memtoll.analyzer.tables.values import cell_text
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import escape_surrogates
 
@@ -60,7 +60,7 @@ def _by_task(table: Table) -> Tasks:
             f"{table.name} has no column of task ids among {', '.join(table.columns)}. Call it `id`, "
             "or give the ids a line each in a .txt file."
         )
-    rows = [{name: text for name, cell in row.items() if (text := as_text(cell))} for row in table.rows]
+    rows = [{name: text for name, cell in row.items() if (text := cell_text(cell))} for row in table.rows]
     return _distinct([(row.pop(key, ""), row) for row in rows], table.name)
 
 
