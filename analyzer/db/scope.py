@@ -5,16 +5,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import msgspec
 from duckdb import DuckDBPyConnection
 
 from memtoll import sql
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.store.detail import TextFreeDetail
 
 _SELECTED = "run IN (SELECT run FROM step_selected_runs)"
-# Error messages may quote a prompt, and a scorer keeps the model's words in `detail`.
-_NO_TEXT = '{"output": null, "recalled": null}'
+# A call's error message may quote a prompt.
 _ROWS_WITHOUT_TEXT = {
     "derivation": "SELECT * FROM derivation",
     "price_tiers": "SELECT * FROM price_tiers WHERE price_id IN (SELECT price_id FROM step_priced_calls"
@@ -23,7 +24,7 @@ _ROWS_WITHOUT_TEXT = {
     "tape_runs": f"SELECT * FROM tape_runs WHERE {_SELECTED}",
     "tape_run_ends": f"SELECT * FROM tape_run_ends WHERE {_SELECTED}",
     "tape_calls": f"SELECT * REPLACE (NULL::VARCHAR AS error) FROM tape_calls WHERE {_SELECTED}",
-    "tape_outcomes": f"SELECT * REPLACE (json_merge_patch(detail, '{_NO_TEXT}') AS detail)"
+    "tape_outcomes": "SELECT * REPLACE (text_free(detail)::JSON AS detail)"
     f" FROM tape_outcomes WHERE {_SELECTED}",
 }
 
@@ -90,11 +91,20 @@ def _reprice(db: DuckDBPyConnection, prices: Prices) -> None:
     insert(db, "price_tiers", [row for price in set(found.values()) for row in price_rows(price)])
 
 
+def _text_free(detail: str) -> str:
+    """Decoding drops every key that the type does not name."""
+    return msgspec.json.encode(msgspec.json.decode(detail, type=TextFreeDetail)).decode()
+
+
 def save_rows(db: DuckDBPyConnection, folder: Path) -> None:
     """Write the selected runs' rows as Parquet, with no text of a prompt or a response."""
     folder.mkdir(parents=True, exist_ok=True)
-    for table, query in _ROWS_WITHOUT_TEXT.items():
-        db.sql(query).write_parquet(str(folder / f"{table}.parquet"), compression="zstd")
+    db.create_function("text_free", _text_free)
+    try:
+        for table, query in _ROWS_WITHOUT_TEXT.items():
+            db.sql(query).write_parquet(str(folder / f"{table}.parquet"), compression="zstd")
+    finally:
+        db.remove_function("text_free")
 
 
 @contextmanager

@@ -1,11 +1,4 @@
-"""Executing a job: for each task, recall, ask and score.
-
-An outcome's `detail` holds:
-    output      what the agent wrote
-    recalled    what its prompt held of the memory: each passage's position in the store, else its text
-    fields      for each field, `reason` (null if it is right) and `trace` (null without evidence)
-Only `output` and `recalled` hold text, and a bundle without bodies leaves those two out.
-"""
+"""Executing a job: for each task, recall, ask and score."""
 
 import json
 import time
@@ -25,6 +18,7 @@ from memtoll.harness.ownwork.scoring.scorer import Scorer
 from memtoll.harness.study.plan.kind import Job
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.common.text import escape_surrogates
+from memtoll.proxy.store.detail import Detail, FieldDetail
 from memtoll.proxy.store.records import Outcome
 
 # A wrong key or a dead gateway fails every task alike, and there is no point in trying them all.
@@ -67,7 +61,7 @@ class Episodes:
                 raise MemtollError(f"{failures} tasks in a row got no answer. {outcome.error}")
 
     def _attempt(self, task: str, query: Query, fields: Sequence[str]) -> Outcome:
-        """It is given the fields' names, and nothing else of the answer key."""
+        """Ask the agent. Of the answer key, it sees only the fields' names."""
         shape = ", ".join(f"{json.dumps(field, ensure_ascii=False)}: ..." for field in fields)
         values = {
             "instructions": self.instructions,
@@ -85,17 +79,16 @@ class Episodes:
         )
         output = escape_surrogates(self.ask(fitted.prompt, task))
         positions = {passage: position for position, passage in enumerate(self.stored)}
-        detail = {"output": output, "recalled": [positions.get(passage, passage) for passage in fitted.shown]}
-        return Outcome(task=task, latency_s=round(time.monotonic() - started, 4), detail=detail)
+        detail = Detail(output=output, recalled=[positions.get(passage, passage) for passage in fitted.shown])
+        return Outcome(task=task, latency_s=round(time.monotonic() - started, 4), detail=dict(detail))
 
     def _scored(self, task: Task, attempt: Outcome) -> Outcome:
         verdicts = self.scorer.verdicts(task, attempt.detail["output"])
         shown = [self.stored[item] if isinstance(item, int) else item for item in attempt.detail["recalled"]]
         fields = {
-            field: {
-                "reason": verdict.reason,
-                "trace": trace(task.keys[field], self.history, self.stored, shown),
-            }
+            field: FieldDetail(
+                reason=verdict.reason, trace=trace(task.keys[field], self.history, self.stored, shown)
+            )
             for field, verdict in verdicts.items()
         }
         scores = [verdict.score for verdict in verdicts.values()]

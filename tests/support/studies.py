@@ -6,6 +6,7 @@ import sys
 import uuid
 from pathlib import Path
 
+import tomli_w
 from click.testing import CliRunner
 
 from memtoll.analyzer.db.connect import connect
@@ -13,7 +14,6 @@ from memtoll.harness.cli import main
 from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.plan.lock import lock_in_force
-from memtoll.harness.study.plan.toml_text import as_toml
 from memtoll.harness.study.run.coordinator import run_study
 from memtoll.harness.study.run.schedule import Shard
 from memtoll.harness.study.verdict.analysis import analyse
@@ -62,7 +62,7 @@ class Folder:
     def change(self, **settings):
         """None removes a key."""
         self.settings = {key: value for key, value in (self.settings | settings).items() if value is not None}
-        self.file.write_text(as_toml(self.settings))
+        self.file.write_text(tomli_w.dumps(self.settings))
 
     def change_runner(self, **settings):
         self.change(runner=self.settings["runner"] | settings)

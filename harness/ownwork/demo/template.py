@@ -12,8 +12,8 @@ from memtoll.harness.ownwork.demo.world import LANGUAGES, SMALLEST, generate
 from memtoll.harness.ownwork.inputs.material import read_material
 from memtoll.harness.ownwork.settings import STAND_IN
 from memtoll.harness.standin.server import EMBEDDING_MODEL, MODEL
+from memtoll.harness.study.kinds.templates import toml_value
 from memtoll.harness.study.plan.kind import TemplateOptions
-from memtoll.harness.study.plan.toml_text import toml_value
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError
 
@@ -40,7 +40,7 @@ def _json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
 def study_files(options: TemplateOptions, **settings: Any) -> dict[str, str]:
     """Each file's text by its name. `settings` replace values in `study.toml.j2`."""
     if options.upstream and not options.model:
-        raise InputError("--upstream needs --model, the name of the model to call there.")
+        raise InputError("An upstream needs the name of the model to call there.", settings=("model",))
     files, material = (
         _own_material(options) if options.history or options.tasks or options.dev else _invoicing(options)
     )
@@ -79,7 +79,7 @@ def _invoicing(options: TemplateOptions) -> tuple[dict[str, str], dict[str, Any]
             f"The invoicing study has no language {language!r}. Give one of {', '.join(LANGUAGES)}."
         )
     if not SMALLEST <= size <= LARGEST:
-        raise InputError(f"--size is the number of records in the history. Give {SMALLEST} to {LARGEST:,}.")
+        raise InputError(f"The history can have {SMALLEST} to {LARGEST:,} records.", settings=("size",))
     world = generate(language, size, 1 if options.seed is None else options.seed)
     rows = {"history": world.history, "dev": world.dev, "test": world.test}
     values = {
@@ -95,11 +95,13 @@ def _invoicing(options: TemplateOptions) -> tuple[dict[str, str], dict[str, Any]
 def _own_material(options: TemplateOptions) -> tuple[dict[str, str], dict[str, Any]]:
     if not (options.history and options.tasks):
         raise InputError(
-            "A study of your own work needs both --history and --tasks. Give the two, or neither."
+            "A study of your own work needs both a history and tasks. Give the two, or neither.",
+            settings=("history", "tasks"),
         )
     if options.language or options.size:
         raise InputError(
-            "--language and --size shape the invoicing study. Leave them out with your own files."
+            "Only the invoicing study has a language and a size. Leave them out with your own files.",
+            settings=("language", "size"),
         )
     folder = options.folder.resolve()  # it may not exist yet
     history, test = (folder / options.history).resolve(), (folder / options.tasks).resolve()

@@ -4,11 +4,11 @@ import functools
 import tomllib
 from collections.abc import Collection
 
+import tomli_w
 from msgspec.structs import replace
 
 from memtoll.harness.study.plan.history import labelled_starts
 from memtoll.harness.study.plan.privacy import WITHHELD, Censor
-from memtoll.harness.study.plan.toml_text import as_toml
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import (
@@ -84,7 +84,7 @@ class Cleaner:
     def _rules_file(self, text: str) -> str:
         if self._censor.text(text) == text:
             return text
-        return as_toml(self._censor.data(tomllib.loads(text)))
+        return tomli_w.dumps(self._censor.data(tomllib.loads(text)))
 
     def _outcome(self, outcome: Outcome) -> Outcome:
         attributes = {

@@ -8,6 +8,7 @@ import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
+import tomli_w
 from msgspec.structs import replace
 
 from memtoll.analyzer.db.connect import connect, open_rows, save_rows
@@ -19,7 +20,6 @@ from memtoll.harness.study.plan.fingerprints import file_digest
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import Lock, lock_in_force
 from memtoll.harness.study.plan.privacy import CENSORED, Censor
-from memtoll.harness.study.plan.toml_text import as_toml
 from memtoll.harness.study.plan.validate import attributes_named
 from memtoll.harness.study.run.mutex import exclusively
 from memtoll.harness.study.run.schedule import WHOLE
@@ -78,7 +78,7 @@ def _fill(folder: Path, study: Study, lock: Lock | None, store: Store, copy: Sto
         (folder / layout.TAPE).chmod((folder / layout.ROWS).stat().st_mode)
 
     harmless = snapshot.settings == settings and censor.text(study.text) == study.text
-    write_text(folder / layout.PLAN, study.text if harmless else CENSORED + as_toml(snapshot.settings))
+    write_text(folder / layout.PLAN, study.text if harmless else CENSORED + tomli_w.dumps(snapshot.settings))
     write_json(folder / layout.SNAPSHOT, snapshot)
     if lock:
         shutil.copyfile(study.lock_file, folder / layout.LOCK)

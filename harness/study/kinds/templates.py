@@ -4,9 +4,15 @@ import os
 import re
 from importlib import resources
 
+import tomli_w
+
 from memtoll.harness.study.plan.kind import UNSET, TemplateOptions
-from memtoll.harness.study.plan.toml_text import toml_value
+from memtoll.harness.study.plan.schema import TomlValue
 from memtoll.proxy.common.errors import InputError
+
+
+def toml_value(value: TomlValue) -> str:
+    return tomli_w.dumps({"value": value}).removeprefix("value = ").rstrip()
 
 
 def starter(template: str, **values: str | None) -> dict[str, str]:
@@ -20,8 +26,9 @@ def evomembench(options: TemplateOptions) -> dict[str, str]:
     checkout = options.checkout and options.checkout.expanduser().absolute()
     if checkout and not (checkout / "In-Episode-Execution" / "INEP-EXEC").is_dir():
         raise InputError(
-            f"{checkout} has no In-Episode-Execution/INEP-EXEC. Give --checkout the top folder of a "
-            "clone of DSAIL-Memory/EvoMemBench."
+            f"{checkout} has no In-Episode-Execution/INEP-EXEC. Name the top folder of a "
+            "clone of DSAIL-Memory/EvoMemBench.",
+            settings=("checkout",),
         )
     own_python = checkout and checkout / ".venv" / "bin" / "python"
     python = options.python or (str(own_python) if own_python and own_python.exists() else "python")

@@ -203,7 +203,9 @@ def test_a_price_at_report_time_overrides_the_runs_own_for_that_analysis_only(st
 
 def test_saved_rows_give_the_same_figures_and_hold_no_text(store, tmp_path):
     record(store, "r", [{"task": "t", "prompt": "SECRET", "reply": "SECRET", "model": "gpt-4o"}], arm="a")
-    score(store, "r", "a", [Outcome(task="t", score=1, detail={"output": "SECRET", "fields": {"x": "ok"}})])
+    fields = {"x": {"reason": "wrong", "trace": None, "quote": "SECRET"}}
+    detail = {"output": "SECRET", "a_later_key": ["SECRET"], "fields": fields}
+    score(store, "r", "a", [Outcome(task="t", score=1, detail=detail)])
     record(store, "other", [{}], arm="b")
     with connect(store, runs=["r"]) as db:
         save_rows(db, tmp_path / "rows [1]")
@@ -214,7 +216,7 @@ def test_saved_rows_give_the_same_figures_and_hold_no_text(store, tmp_path):
         assert "SECRET" not in str(
             [db.sql(f"FROM {view}").fetchall() for view in ("calls", "outcomes", "messages")]
         )
-        assert db.sql("SELECT detail->>'$.fields.x' FROM episodes").fetchall() == [("ok",)]
+        assert db.sql("SELECT detail->>'$.fields.x.reason' FROM episodes").fetchall() == [("wrong",)]
 
 
 def test_an_empty_store_and_an_unknown_run_say_what_to_do(store):

@@ -1,11 +1,6 @@
-import tomllib
-
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from memtoll.harness.study.plan.privacy import Censor
-from memtoll.harness.study.plan.toml_text import as_toml
 
 
 @pytest.mark.parametrize(
@@ -60,16 +55,3 @@ def test_a_known_key_is_masked_wherever_it_turns_up():
     censor = Censor({}, {"GATEWAY_API_KEY": "0123456789abcdef", "HOME_DIR": "an ordinary value"})
     assert censor.text("0123456789abcdef is an ordinary value") == "<withheld> is an ordinary value"
     assert censor.body(b"key 0123456789abcdef!") == b"key ****************!"
-
-
-_VALUES = st.recursive(
-    st.text() | st.booleans() | st.integers(-99, 99) | st.floats(allow_nan=False),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3),
-    max_leaves=5,
-)
-
-
-@settings(max_examples=40)
-@given(st.dictionaries(st.text(max_size=4), _VALUES, max_size=3))
-def test_settings_are_written_as_toml_that_reads_back(data):
-    assert tomllib.loads(as_toml(data)) == data
