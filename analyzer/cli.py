@@ -5,17 +5,19 @@ import importlib
 import io
 import os
 import sys
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import click
 
+from memtoll.proxy.common.decoding import InputWarning
 from memtoll.proxy.common.errors import MemtollError, Notice, as_flag
 from memtoll.proxy.common.text import printable
 
 # A command's module is imported only when it runs, so `--help` and the proxy start without DuckDB.
 CommandTable = Mapping[str, tuple[str, str]]
-"""Each command's name, the module that holds it as `command`, and its line in `--help`."""
+"""Each command's name, its place and its line in `--help`. A place is `module` or `module:name`."""
 
 _HERE = "memtoll.analyzer.commands"
 ANALYSIS_COMMANDS: CommandTable = {
@@ -66,7 +68,13 @@ format_option = click.option(
 """For a command that prints rows."""
 
 
+def _show_warning(message: Warning | str, *place: object) -> None:
+    note(str(message), "Warning")
+
+
 class LazyGroup(click.Group):
+    """Imports a subcommand only when it is run, and prints memtoll's errors and warnings plainly."""
+
     def __init__(self, *args: Any, lazy: CommandTable, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._lazy = lazy
@@ -77,7 +85,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self._lazy:
             return None
-        command: click.Command = importlib.import_module(self._lazy[cmd_name][0]).command
+        module, _, name = self._lazy[cmd_name][0].partition(":")
+        command: click.Command = getattr(importlib.import_module(module), name or "command")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -85,13 +94,14 @@ class LazyGroup(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in self._lazy.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(
-            10_000
-        )  # relaying or reading a call makes hundreds of objects, and next to no cycles
+        gc.set_threshold(10_000)  # a call makes hundreds of objects, and almost no cycles
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell must not be fatal
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", InputWarning)
+                warnings.showwarning = _show_warning  # type: ignore[assignment]
+                return super().invoke(ctx)
         except MemtollError as error:
             note(error.notice, "Error")
             ctx.exit(error.exit_status)

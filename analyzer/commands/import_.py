@@ -21,6 +21,7 @@ from memtoll.proxy.store import Store
 @click.option("--task-column", metavar="C", help="The column of task ids.")
 @click.option("--score-column", metavar="C", help="The column of scores.")
 @click.option("--trial-column", metavar="C", help="The column that tells a task's trials apart.")
+@click.option("--encoding", metavar="NAME", help="The files' encoding, such as cp1252.  [default: detected]")
 @store_option
 def command(
     files: tuple[str, ...],
@@ -31,6 +32,7 @@ def command(
     task_column: str | None,
     score_column: str | None,
     trial_column: str | None,
+    encoding: str | None,
     store: Store,
 ) -> None:
     """Add per-task outcomes from a result file.
@@ -44,7 +46,7 @@ def command(
       memtoll import results.csv --arm ace --factor budget=16000
     """
     factors = parse_factors(settings)
-    results = read_results(files, task_column, score_column, trial_column)
+    results = read_results(files, task_column, score_column, trial_column, encoding)
     imported = import_outcomes(
         store, results.outcomes, arm=arm.strip(), factors=factors, trial=trial, run=run, source=results.source
     )
@@ -61,7 +63,9 @@ def command(
     for label, text in _summary(results):
         click.echo(f"  {label:<11} {one_line(text)}")
     for message in (*results.notes, *imported.notes):
-        note(f"Note: {message}")
+        note(message, "Note")
+    if results.encoding_guessed:
+        note("To choose the encoding yourself, give --encoding.")
 
 
 def _summary(results: ResultFiles) -> Iterator[tuple[str, str]]:

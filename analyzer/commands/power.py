@@ -6,7 +6,9 @@ import click
 
 from memtoll.analyzer.cli import store_option
 from memtoll.analyzer.document.numbers import counted
+from memtoll.analyzer.stats import ALPHA, power
 from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.layout import align_columns
 
 _USUAL_GAINS = (0.05, 0.10, 0.20, 0.30)
 _USUAL_HARMS = (0.0, 0.05, 0.10)
@@ -48,8 +50,6 @@ def command(
     With --gain, the tasks needed. With --tasks, the least gain that they can detect. With both, the power.
     The figures are for one trial of each task, judged by the exact sign test, as in the report.
     """
-    from memtoll.analyzer.stats import ALPHA
-
     _check(gain, harm, target)
     alpha = ALPHA / comparisons
     harms = _USUAL_HARMS if harm is None else (harm,)
@@ -82,8 +82,6 @@ def _check(gain: float | None, harm: float | None, target: float) -> None:
 
 def _plan(tasks: int | None, gain: float | None, harm: float, alpha: float, target: float) -> PowerRow:
     """Work out whichever of the tasks, the gain and the power is not given."""
-    from memtoll.analyzer.stats import power
-
     if tasks and gain:
         target = round(power.power(tasks, gain, harm, alpha), 6)
     elif tasks:
@@ -94,9 +92,9 @@ def _plan(tasks: int | None, gain: float | None, harm: float, alpha: float, targ
 
 
 def _table(plans: list[PowerRow]) -> str:
-    lines = [f"{'Gain, points':>12}  {'Tasks harmed':>12}  {'Tasks':>9}  {'Power':>6}"]
+    rows = [["Gain, points", "Tasks harmed", "Tasks", "Power"]]
     for plan in plans:
         gain = "none" if plan["gain"] is None else f"{100 * plan['gain']:+.1f}"
         tasks = "too many" if plan["tasks"] is None else f"{plan['tasks']:,}"
-        lines.append(f"{gain:>12}  {plan['harm']:>12.1%}  {tasks:>9}  {plan['power']:>6.1%}")
-    return "\n".join(lines)
+        rows.append([gain, f"{plan['harm']:.1%}", tasks, f"{plan['power']:.1%}"])
+    return "\n".join(align_columns(rows, [True] * 4, widths=(12, 12, 9, 6)))

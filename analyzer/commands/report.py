@@ -152,9 +152,6 @@ def command(
     from memtoll.proxy.accounting.user_prices import Prices
 
     side_tables = tuple(read_side_table(path, attributes_key) for path in attributes)
-    for table in side_tables:
-        for remark in table.notes:
-            note(remark)
     options = ReportOptions(side_tables=side_tables, **settings)
     if side_tables and not (options.by or options.cluster):
         note("--attributes has no effect without --by or --cluster, which name a column to use.")

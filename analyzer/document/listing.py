@@ -2,14 +2,14 @@
 
 import csv
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from duckdb import DuckDBPyRelation
-from rich.cells import cell_len
 
 from memtoll.analyzer.tables import spreadsheet_safe
+from memtoll.proxy.common.layout import align_columns, column_widths
 from memtoll.proxy.common.text import one_line, printable
 
 _ZONED = "TIMESTAMP WITH TIME ZONE"  # DuckDB's client needs pytz to return one
@@ -29,7 +29,9 @@ def print_rows(relation: DuckDBPyRelation, form: str) -> None:
 
 def _fetch(relation: DuckDBPyRelation, types: list[str]) -> Iterator[tuple[Any, ...]]:
     if _ZONED in types:
-        columns = (f"#{place}{'::VARCHAR' * (kind == _ZONED)}" for place, kind in enumerate(types, 1))
+        columns = (
+            f"#{place}::VARCHAR" if kind == _ZONED else f"#{place}" for place, kind in enumerate(types, 1)
+        )
         relation = relation.project(", ".join(columns))
     return relation.iter_rows()
 
@@ -70,15 +72,6 @@ def _print_table(names: list[str], rows: list[tuple[Any, ...]]) -> None:
         return f"{value:.10g}" if isinstance(value, float) else one_line(_text(value))
 
     lines = [[cell(value) for value in row] for row in [names, *rows]]
-    widths = [max(cell_len(line[place]) for line in lines) for place in range(len(names))]
     numeric = [any(type(row[place]) in (int, float) for row in rows) for place in range(len(names))]
-
-    def laid_out(cells: Sequence[str]) -> str:
-        padded = (
-            (" " * (width - cell_len(text)) + text) if right else (text + " " * (width - cell_len(text)))
-            for text, width, right in zip(cells, widths, numeric, strict=True)
-        )
-        return "  ".join(padded).rstrip()
-
-    lines.insert(1, ["-" * width for width in widths])
-    sys.stdout.writelines(f"{laid_out(line)}\n" for line in lines)
+    lines.insert(1, ["-" * width for width in column_widths(lines)])
+    sys.stdout.writelines(f"{line}\n" for line in align_columns(lines, numeric))

@@ -9,12 +9,12 @@ from rich.cells import cell_len, chop_cells
 
 from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, TableBlock
 from memtoll.analyzer.render.compose import Document
+from memtoll.proxy.common.layout import GAP, align_columns, pad
 from memtoll.proxy.common.text import one_line
 
 WIDTH = 100
-_GAP = "  "
 _NARROWEST_TEXT = 14
-"""Sooner than squeeze a column of words below this, a table continues in a second part."""
+"""The least width of a text column. A table that would need narrower ones is split in two."""
 _WIDEST_FIGURE = 40
 _WIDEST_LABEL = 16
 _WORD = re.compile(r"\S+(?: /(?= ))?")
@@ -70,7 +70,7 @@ def _block(block: Block) -> list[str]:
 
 def _item(item: Item, label_width: int) -> Iterator[str]:
     if 0 < label_width <= _WIDEST_LABEL:
-        lead, text = _pad(one_line(item.label), label_width, False) + _GAP, item.text
+        lead, text = pad(one_line(item.label), label_width) + GAP, item.text
     else:
         lead, text = "- ", f"{item.label}: {item.text}" if item.label else item.text
     yield from _hanging(lead, text)
@@ -78,13 +78,8 @@ def _item(item: Item, label_width: int) -> Iterator[str]:
         yield from _hanging(" " * cell_len(lead) + "- ", detail)
 
 
-def _pad(text: str, width: int, right: bool) -> str:
-    space = " " * (width - cell_len(text))
-    return space + text if right else text + space
-
-
 def _table(table: TableBlock) -> Iterator[str]:
-    """Titles wrap first, then words. If that is not enough, the first column is repeated for the rest."""
+    """Wrap titles, then entries. A table still too wide is split, and each part repeats the first column."""
     sizes = [_sizes(column, [row[index] for row in table.rows]) for index, column in enumerate(table.columns)]
     if _span([size.least for size in sizes]) > WIDTH:  # squeezing the names would not save a part
         sizes[0] = sizes[0]._replace(least=min(sizes[0].whole_entries, _WIDEST_FIGURE))
@@ -124,7 +119,7 @@ def _sizes(column: Column, entries: Sequence[str]) -> _Sizes:
 
 
 def _span(widths: Sequence[int]) -> int:
-    return sum(widths) + len(_GAP) * (len(widths) - 1)
+    return sum(widths) + len(GAP) * (len(widths) - 1)
 
 
 def _grow(widths: list[int], wanted: Sequence[int]) -> None:
@@ -139,7 +134,4 @@ def _row(
 ) -> list[str]:
     step = -1 if at_bottom else 1
     wrapped = [_wrap(entry, width)[::step] for entry, width in zip(entries, widths, strict=True)]
-    lines = [
-        _GAP.join(map(_pad, line, widths, right)).rstrip() for line in zip_longest(*wrapped, fillvalue="")
-    ]
-    return lines[::step]
+    return align_columns(list(zip_longest(*wrapped, fillvalue="")), right, widths)[::step]

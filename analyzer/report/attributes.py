@@ -1,8 +1,6 @@
 """What is known about each task: from its outcomes, from side files, and from held-out trials."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from duckdb import DuckDBPyConnection
@@ -11,30 +9,22 @@ from memtoll.analyzer.report.grid import ScoreGrid, find_name, json_pointer
 from memtoll.analyzer.report.options import TIER, ReportOptions, SideTable
 from memtoll.analyzer.report.pairing import Selection, listing
 from memtoll.analyzer.tables import column_key, read_table
+from memtoll.analyzer.tables.table import ID_COLUMNS
+from memtoll.proxy.common.decoding import warn
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
-from memtoll.proxy.common.text import escape_surrogates
 
 Values = dict[str, str]
 """An attribute's value for each task that has one."""
 
-_TASK_COLUMNS = ("task", "task_id", "id")
-
 
 def read_side_table(path: str | Path, key: str | None = None) -> SideTable:
-    table = read_table(path, expect=[key] if key else _TASK_COLUMNS)
+    table = read_table(path, expect=[key] if key else ID_COLUMNS)
     if key and key not in table.columns:
         raise InputError(f"{table.name} has no column {key!r}. Choose from: {listing(table.columns)}.")
-    rows = tuple({name: text for name, cell in row.items() if (text := _text(cell))} for row in table.rows)
-    return SideTable(Path(path).name, table.columns, rows, key, table.notes)
-
-
-def _text(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return escape_surrogates(
-        cell.strip() if isinstance(cell, str) else "" if cell is None else json.dumps(cell)
-    )
+    for note in table.notes:
+        warn(note)
+    return SideTable(Path(path).name, table.columns, tuple(table.text_rows()), key)
 
 
 class Attributes:
@@ -119,7 +109,7 @@ class Attributes:
         columns = (table.key,) if table.key else table.columns
         shared = [(column, name) for column in columns if (name := find_name(column, own))]
         candidates = [
-            *((column, None) for column in columns if column_key(column) in _TASK_COLUMNS),
+            *((column, None) for column in columns if column_key(column) in ID_COLUMNS),
             *((column, name) for column, name in shared if len(_held(table, column)) == len(table.rows)),
             *((column, None) for column in columns[:1]),
             *shared,

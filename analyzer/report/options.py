@@ -24,8 +24,6 @@ class SideTable(Struct, frozen=True):
     rows: tuple[dict[str, str], ...]
     key: str | None = None
     """The column to join on. None: the one that holds task ids, else one named like an attribute."""
-    notes: tuple[str, ...] = ()
-    """What was skipped or guessed in reading it."""
 
 
 class ReportOptions(Struct, frozen=True, kw_only=True):

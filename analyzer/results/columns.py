@@ -8,19 +8,14 @@ from typing import Any
 
 from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.tables import Table, column_key
+from memtoll.analyzer.tables.table import RUNNER_ID_COLUMNS
 from memtoll.analyzer.tables.values import is_missing, number, verdict
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
 Tiers = Sequence[Sequence[str]]
-"""Names for a column, the surest first. Two of one tier with different values are unclear."""
+"""Names for a column, the surest first. It is an error if two columns of one tier differ."""
 
-_ID_OWNERS = ("instance", "question", "problem", "sample", "example", "item", "case", "test", "query")
-TASK_NAMES: Tiers = (
-    ("task_id",),
-    ("task", "id", "task_name", "qid", *(f"{owner}_id" for owner in _ID_OWNERS)),
-    ("idx", "name", "case", "test", "problem", "item", "タスク", "タスクid"),
-)
 VERDICT_NAMES = (
     *("success", "succeeded", "is_success", "passed", "pass", "pass/fail"),
     *("correct", "is_correct", "solved", "resolved", "成功", "合否", "正誤"),
@@ -47,7 +42,7 @@ _COLUMNS_SHOWN = 25
 
 
 @dataclass(frozen=True)
-class Choices:
+class NamedColumns:
     """The columns that the user named."""
 
     task: str | None = None
@@ -55,8 +50,8 @@ class Choices:
     trial: str | None = None
 
     def expected(self) -> list[str]:
-        """The names by which the header is known."""
-        usual = (name for tier in (*TASK_NAMES, *SCORE_NAMES) for name in tier)
+        """The column names that help to find the header row."""
+        usual = (name for tier in (*RUNNER_ID_COLUMNS, *SCORE_NAMES) for name in tier)
         return [*usual, *filter(None, (self.task, self.score, self.trial))]
 
 
@@ -90,8 +85,8 @@ def flattened(table: Table) -> Table:
     return replace(table, columns=tuple(dict.fromkeys(key for row in rows for key in row)), rows=rows)
 
 
-def find_layout(table: Table, known: ResultFormat | None, choices: Choices) -> Layout:
-    task = _choose(table, "task", choices.task, [[known.task]] if known else TASK_NAMES)
+def find_layout(table: Table, known: ResultFormat | None, choices: NamedColumns) -> Layout:
+    task = _choose(table, "task", choices.task, [[known.task]] if known else RUNNER_ID_COLUMNS)
     scores = [[name] for name in known.scores] if known else _score_tiers(table)
     score = _choose(table, "score", choices.score, scores)
     if choices.trial:
@@ -102,7 +97,8 @@ def find_layout(table: Table, known: ResultFormat | None, choices: Choices) -> L
     if len({task, score, trial}) < 3:
         raise InputError(
             f"{table.name}: the task ({task!r}), the score ({score!r}) and the trial each need a column of "
-            "their own. Name them with --task-column, --score-column and --trial-column."
+            "their own. Name them.",
+            settings=("task_column", "score_column", "trial_column"),
         )
     if known:
         tokens = {field: [c for c in map(table.find, names) if c] for field, names in known.tokens.items()}
@@ -147,7 +143,7 @@ def _meaning(cell: Any) -> object:
 
 
 def _choose(table: Table, role: str, chosen: str | None, tiers: Tiers) -> str:
-    flag = f"--{role}-column"
+    settings = (f"{role}_column",)
     tiers = [[chosen]] if chosen else tiers
     plain = ([column for column in map(table.find, names) if column] for names in tiers)
     nested = ([column for name in names for column in _named(table, name)] for names in tiers)
@@ -156,7 +152,8 @@ def _choose(table: Table, role: str, chosen: str | None, tiers: Tiers) -> str:
         if len(found) > 1 and any(len({same(row.get(c)) for c in found}) > 1 for row in table.rows):
             raise InputError(
                 f"{table.name}: the {role} could be in {' or '.join(map(repr, found))}, which differ. "
-                f"Name one with {flag}."
+                "Name one.",
+                settings=settings,
             )
         if found:
             return found[0]
@@ -164,10 +161,13 @@ def _choose(table: Table, role: str, chosen: str | None, tiers: Tiers) -> str:
     columns = f"Its columns are {shown}{' and more' if len(table.columns) > _COLUMNS_SHOWN else ''}."
     if chosen:
         hint = did_you_mean(chosen, table.columns)
-        raise InputError(f"{table.name} has no column {chosen!r} for {flag}. {columns}{hint}")
+        raise InputError(
+            f"{table.name} has no column {chosen!r} for the {role}. {columns}{hint}", settings=settings
+        )
     raise InputError(
-        f"{table.name}: no column is clearly the {role}. {columns} Name one with {flag}, or call it "
-        f"{tiers[0][0]!r} in a header row."
+        f"{table.name}: no column is clearly the {role}. {columns} Name one, or call it "
+        f"{tiers[0][0]!r} in a header row.",
+        settings=settings,
     )
 
 

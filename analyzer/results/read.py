@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from memtoll.analyzer.results.columns import Choices, Layout, find_layout, flattened
+from memtoll.analyzer.results.columns import Layout, NamedColumns, find_layout, flattened
 from memtoll.analyzer.results.formats import bfcl, evomembench
 from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.results.rows import read_outcomes, without_totals
+from memtoll.analyzer.results.values import ColumnReader, number_trials
 from memtoll.analyzer.tables import Table, read_table
 from memtoll.analyzer.tables.values import cell_text
 from memtoll.proxy.common.errors import InputError
@@ -33,6 +34,7 @@ class ResultFiles:
     """Where the task, the score and any trial were found."""
     notes: tuple[str, ...]
     """What was skipped or guessed, for the user."""
+    encoding_guessed: bool
 
 
 def read_results(
@@ -40,22 +42,28 @@ def read_results(
     task_column: str | None = None,
     score_column: str | None = None,
     trial_column: str | None = None,
+    encoding: str | None = None,
 ) -> ResultFiles:
     """The outcomes in a file, or in all the files that globs match, which together are one run."""
     patterns = [pattern] if isinstance(pattern, str | Path) else pattern
     paths = list({path.resolve(): path for each in patterns for path in result_files(each)}.values())
-    choices = Choices(task_column, score_column, trial_column)
-    found: dict[tuple[str, int | None], tuple[Outcome, Table, int]] = {}
-    formats: dict[str, str] = {}
-    notes: list[str] = []
+    choices = NamedColumns(task_column, score_column, trial_column)
+    tables: dict[str, tuple[Table, ResultFormat | None, Layout]] = {}
     for path in paths:
-        table, known = _read(path, paths, choices)
-        if table.name in formats:
-            continue
-        formats[table.name] = known.name if known else _PLAIN
+        table, known = _read(path, paths, choices, encoding)
         layout = find_layout(table, known, choices)
-        table = without_totals(table, layout)
-        outcomes, remarks = read_outcomes(table, layout)
+        tables.setdefault(table.name, (without_totals(table, layout), known, layout))
+    # Trials are numbered across the files, since only one of them may hold trial 0.
+    labels = {
+        label: layout.trial
+        for table, _, layout in tables.values()
+        if layout.trial
+        for label in ColumnReader(table, layout.task).trial_labels(layout.trial)
+    }
+    trial_numbers, notes = number_trials(labels.keys(), next(iter(labels.values()), ""))
+    found: dict[tuple[str, int | None], tuple[Outcome, Table, int]] = {}
+    for table, known, layout in tables.values():
+        outcomes, remarks = read_outcomes(table, layout, trial_numbers)
         notes += [*table.notes, *remarks, *_caveats(known, layout)]
         for index, outcome in enumerate(outcomes):
             _, first, first_index = found.setdefault((outcome.task, outcome.trial), (outcome, table, index))
@@ -65,9 +73,10 @@ def read_results(
     return ResultFiles(
         outcomes=tuple(outcome for outcome, _, _ in found.values()),
         source=escape_surrogates(paths[0].name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""),
-        format=", ".join(dict.fromkeys(formats.values())),
+        format=", ".join(dict.fromkeys(known.name if known else _PLAIN for _, known, _ in tables.values())),
         columns={role: column for role, column in columns.items() if column},
         notes=tuple(dict.fromkeys(notes)),
+        encoding_guessed=any(table.encoding_guessed for table, _, _ in tables.values()),
     )
 
 
@@ -88,9 +97,11 @@ def result_files(pattern: Pattern) -> list[Path]:
     raise InputError(f"There is no file {path}.{did_you_mean(path.name, neighbours) or ' Check the path.'}")
 
 
-def _read(path: Path, paths: Sequence[Path], choices: Choices) -> tuple[Table, ResultFormat | None]:
+def _read(
+    path: Path, paths: Sequence[Path], choices: NamedColumns, encoding: str | None
+) -> tuple[Table, ResultFormat | None]:
     signatures = (name for known in FORMATS for name in (known.task, *known.scores))
-    table = read_table(path, hints=[*choices.expected(), *signatures])
+    table = read_table(path, hints=[*choices.expected(), *signatures], encoding=encoding)
     known = next((known for known in FORMATS if known.fits(table)), None)
     if known and known.prepare:
         table = known.prepare(table, paths)
@@ -117,14 +128,18 @@ def _duplicate(
 ) -> InputError:
     what = f"The task {outcome.task!r}" + (f" (trial {outcome.trial})" if outcome.trial else "")
     places = f"{first.where(first_index)} and {table.places[index] if first is table else table.where(index)}"
+    problem = f"{what} has duplicate rows: {places}."
     if first is not table:
-        advice = "Import each trial or cell with a command of its own."
-    else:
-        earlier, later = table.rows[first_index], table.rows[index]
-        differing = [repr(c) for c in layout.kept if cell_text(earlier.get(c)) != cell_text(later.get(c))]
-        advice = (
-            (f"The rows differ in {', '.join(differing[:5])}. " if differing else "")
-            + "If they are trials, name the column that tells them apart with --trial-column; if they are of "
-            "different arms, give each arm a file; else remove one."
+        return InputError(
+            f"{problem} If the files are different trials, import each alone and give its trial's number; if "
+            "they are different cells, import each alone.",
+            settings=("trial",),
         )
-    return InputError(f"{what} has duplicate rows: {places}. {advice}")
+    earlier, later = table.rows[first_index], table.rows[index]
+    if differing := [repr(c) for c in layout.kept if cell_text(earlier.get(c)) != cell_text(later.get(c))]:
+        problem += f" The rows differ in {', '.join(differing[:5])}."
+    return InputError(
+        f"{problem} If they are trials, name the column that tells them apart; if they are of different "
+        "arms, give each arm a file; else remove one.",
+        settings=("trial_column",),
+    )

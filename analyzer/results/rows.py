@@ -1,4 +1,4 @@
-"""From a table whose columns are known, an outcome for each row."""
+"""Turning each row of a result table into an outcome."""
 
 import re
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ _ATTRIBUTE_CHARACTERS = 200
 
 
 def without_totals(table: Table, layout: Layout) -> Table:
-    """The table less any rows at its foot that sum up the others."""
+    """Drop any rows of totals from the foot of the table."""
 
     def is_total(row: dict[str, Any]) -> bool:
         label = cell_text(row.get(layout.task)) or next(filter(None, map(cell_text, row.values())), "")
@@ -41,7 +41,7 @@ def without_totals(table: Table, layout: Layout) -> Table:
     notes = [
         f"{table.where(index)} is a row of totals, and was skipped." for index in range(end, len(table.rows))
     ]
-    return table.keeping(range(end)).noting(notes)
+    return table.with_rows(range(end)).with_notes(notes)
 
 
 @dataclass
@@ -55,7 +55,9 @@ class _Extras:
     notes: list[str] = field(default_factory=list)
 
 
-def read_outcomes(table: Table, layout: Layout) -> tuple[list[Outcome], list[str]]:
+def read_outcomes(
+    table: Table, layout: Layout, trial_numbers: Mapping[str, int]
+) -> tuple[list[Outcome], list[str]]:
     """The outcomes, and notes for the user."""
     cells = ColumnReader(table, layout.task)
     blank = [None] * len(table.rows)
@@ -64,8 +66,8 @@ def read_outcomes(table: Table, layout: Layout) -> tuple[list[Outcome], list[str
         for index, score in enumerate(scores):
             if score is not None and not 0 <= score <= 1:
                 problem = "is neither a pass (1) nor a failure (0). Mend it, or call a graded column 'score'."
-                raise cells.complaint(index, layout.score, problem)
-    trials, trial_note = cells.trials(layout.trial) if layout.trial else (blank, None)
+                raise cells.cell_error(index, layout.score, problem)
+    trials = [trial_numbers[label] for label in cells.trial_labels(layout.trial)] if layout.trial else blank
     errors = cells.errors(layout.error) if layout.error else blank
     latencies = (
         cells.numbers(layout.latency, "is not a number of seconds. Mend it.") if layout.latency else blank
@@ -98,7 +100,7 @@ def read_outcomes(table: Table, layout: Layout) -> tuple[list[Outcome], list[str
                 detail={"text_hash": xxhash.xxh3_64_hexdigest(repr(bodies).encode())} if bodies else {},
             )
         )
-    return outcomes, [*filter(None, [trial_note]), *extras.notes]
+    return outcomes, extras.notes
 
 
 def _extras(cells: ColumnReader, kept: Mapping[str, str]) -> _Extras:

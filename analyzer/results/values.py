@@ -1,6 +1,7 @@
 """Reading one column of a result file. A cell that cannot be read is named with its line, value and fix."""
 
 import re
+from collections.abc import Set
 from functools import cached_property
 from typing import Any
 
@@ -34,8 +35,25 @@ def _readings(cell: Any, *, verdicts: bool, whole: bool) -> dict[DecimalMark, fl
 
 
 def _usual_mark(cell: str, whole: bool) -> DecimalMark | None:
-    """With nothing else to go by, `1,000` tokens and a score of `1.250` are plain, and the reverse is not."""
+    """Read `1,000` tokens and a score of `1.250` the English way. The reverse spellings are ambiguous."""
     return "." if ("," in cell) == whole else None
+
+
+def number_trials(labels: Set[str], column: str) -> tuple[dict[str, int], list[str]]:
+    """Each label's trial, counted from 1, and a note if the files count them another way."""
+    values = {label: number(label, ".") for label in labels}
+    whole = {
+        k: int(v) for k, v in values.items() if v is not None and v.is_integer() and 0 <= v < LARGEST_TRIAL
+    }
+    if len(whole) < len(labels):
+        order = sorted(labels, key=lambda label: (len(label), label))
+        numbered = {label: trial for trial, label in enumerate(order, 1)}
+        named = ", ".join(f"{label!r} is {numbered[label]}" for label in order[:5])
+        return numbered, [f"Trials are numbered from {column!r}: {named}."]
+    if 0 in whole.values():
+        note = f"{column!r} counts from 0, so each trial is one higher here."
+        return {label: trial + 1 for label, trial in whole.items()}, [note]
+    return whole, []
 
 
 class ColumnReader:
@@ -48,10 +66,12 @@ class ColumnReader:
     def raw(self, column: str) -> list[Any]:
         return [row.get(column) for row in self._table.rows]
 
-    def complaint(self, index: int, column: str, problem: str) -> InputError:
+    def cell_error(self, index: int, column: str, problem: str, settings: tuple[str, ...] = ()) -> InputError:
         value = cell_text(self._table.rows[index].get(column))
         shown = repr(value if len(value) <= 60 else f"{value[:57]}...")
-        return InputError(f"{self._table.where(index)}: {shown} in column {column!r} {problem}")
+        return InputError(
+            f"{self._table.where(index)}: {shown} in column {column!r} {problem}", settings=settings
+        )
 
     def tasks(self) -> list[str]:
         tasks = []
@@ -70,7 +90,13 @@ class ColumnReader:
         return decimal_mark(cell for row in rows for name, cell in row.items() if name != self._task_column)
 
     def numbers(
-        self, column: str, advice: str, *, verdicts: bool = False, whole: bool = False
+        self,
+        column: str,
+        advice: str,
+        *,
+        verdicts: bool = False,
+        whole: bool = False,
+        settings: tuple[str, ...] = (),
     ) -> list[float | None]:
         """`1,234` is read as its column shows, else as the file shows. A count has no fraction."""
         cells = self.raw(column)
@@ -82,44 +108,32 @@ class ColumnReader:
                 mark = (next(iter(shown)) if len(shown) == 1 else self._file_mark) or _usual_mark(cell, whole)
                 if mark is None:
                     low, high = sorted(each.values())
-                    raise self.complaint(
+                    raise self.cell_error(
                         index, column, f"could be {low:g} or {high:g}. Write it as one of those."
                     )
                 values.append(each[mark])
             elif each or is_missing(cell):
                 values.append(next(iter(each.values()), None))
             else:
-                raise self.complaint(index, column, advice)
+                raise self.cell_error(index, column, advice, settings)
         return values
 
     def scores(self, column: str) -> list[float | None]:
         advice = (
             "is not a score. Write 1 or 0, true or false, pass or fail, or a number; leave it empty if "
-            "there is none. If the scores are in another column, name it with --score-column."
+            "there is none. If the scores are in another column, name it."
         )
-        return self.numbers(column, advice, verdicts=True)
+        return self.numbers(column, advice, verdicts=True, settings=("score_column",))
 
     def counts(self, column: str) -> list[int | None]:
         advice = "is not a count of tokens. Write a whole number, or leave it empty if it is unknown."
         return [None if value is None else int(value) for value in self.numbers(column, advice, whole=True)]
 
-    def trials(self, column: str) -> tuple[list[int], str | None]:
-        """Trials counted from 1, and a note if the file counts them another way."""
+    def trial_labels(self, column: str) -> list[str]:
         labels = list(map(cell_text, self.raw(column)))
         if "" in labels:
             raise InputError(f"{self._table.where(labels.index(''))} has no trial in {column!r}. Fill it in.")
-        values = [number(label, ".") for label in labels]
-        whole = [int(v) for v in values if v is not None and v.is_integer() and 0 <= v < LARGEST_TRIAL]
-        if len(whole) < len(labels):
-            order = sorted(set(labels), key=lambda label: (len(label), label))
-            numbered = {label: trial for trial, label in enumerate(order, 1)}
-            named = ", ".join(f"{label!r} is {trial}" for label, trial in list(numbered.items())[:5])
-            return [numbered[label] for label in labels], f"Trials are numbered from {column!r}: {named}."
-        if 0 in whole:
-            return [
-                trial + 1 for trial in whole
-            ], f"{column!r} counts from 0, so each trial is one higher here."
-        return whole, None
+        return labels
 
     def errors(self, column: str) -> list[str | None]:
         def error(cell: Any) -> str | None:

@@ -3,22 +3,38 @@
 A file is read right or refused with its line and the fix. What is skipped or guessed is in `Table.notes`.
 """
 
-from collections.abc import Iterable
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from memtoll.analyzer.tables.delimited import delimited_table
 from memtoll.analyzer.tables.documents import json_table, looks_like_json
 from memtoll.analyzer.tables.table import Table, column_key
-from memtoll.analyzer.tables.text import decode, read_bytes, read_text, unfenced
 from memtoll.analyzer.tables.values import spreadsheet_safe
+from memtoll.proxy.common.decoding import decode_text, read_bytes, warn
 from memtoll.proxy.common.errors import InputError
 
 __all__ = ["Table", "column_key", "read_table", "read_text", "spreadsheet_safe"]
 
 _ZIP = b"PK\x03\x04"
+_FENCED = re.compile(r"(\s*)```[\w-]*[ \t]*(\n.*\n)[ \t]*```\s*", re.DOTALL)
 
 
-def read_table(path: str | Path, expect: Iterable[str] = (), *, hints: Iterable[str] = ()) -> Table:
+def read_text(path: Path, notify: Callable[[str], None] = warn, name: str = "") -> str:
+    """A file's text, with accents composed. `notify` is told, under `name`, if its encoding is a guess."""
+    return _cleaned(decode_text(read_bytes(path), name or str(path), notify=notify))
+
+
+def _cleaned(text: str) -> str:
+    # Joined files carry a byte-order mark at each joint, exports pad with NUL, and DOS ends with Ctrl-Z.
+    return unicodedata.normalize("NFC", text.replace("\ufeff", "").replace("\x00", "").removesuffix("\x1a"))
+
+
+def read_table(
+    path: str | Path, expect: Iterable[str] = (), *, hints: Iterable[str] = (), encoding: str | None = None
+) -> Table:
     """Read the rows of a file, whose content decides its format.
 
     `expect` names columns that the file may have. They help to find the header, the sheet or the list of
@@ -32,9 +48,13 @@ def read_table(path: str | Path, expect: Iterable[str] = (), *, hints: Iterable[
         from memtoll.analyzer.tables.workbook import workbook_table  # openpyxl is slow to import
 
         return workbook_table(str(path), data, keys).spelled(expected)
-    text, notes = decode(data, str(path))
-    text = unfenced(text)
+    notes: list[str] = []
+    text = _cleaned(decode_text(data, str(path), encoding, notes.append))
+    if fenced := _FENCED.fullmatch(text):  # a Markdown code fence around it all; lines keep their numbers
+        text = fenced[1] + fenced[2]
     if not text.strip():
         raise InputError(f"{path} is empty. Check that the program which wrote it finished.")
     read = json_table if looks_like_json(text, path.suffix) else delimited_table
-    return read(str(path), text, keys).spelled(expected).noting(notes)
+    return replace(
+        read(str(path), text, keys).spelled(expected).with_notes(notes), encoding_guessed=bool(notes)
+    )

@@ -6,9 +6,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from memtoll.analyzer.tables.values import cell_text
+
+ID_COLUMNS = ("id", "task_id", "task")
+"""Names that mean a task's id in any table."""
+_ID_PREFIXES = ("instance", "question", "problem", "sample", "example", "item", "case", "test", "query")
+RUNNER_ID_COLUMNS = (
+    ("task_id",),
+    ("task", "id", "task_name", "qid", *(f"{prefix}_id" for prefix in _ID_PREFIXES)),
+    ("idx", "name", "case", "test", "problem", "item", "タスク", "タスクid"),
+)
+"""Those and the names that runners' files use, in groups, the surest first."""
+
 
 def column_key(name: str) -> str:
-    """A column's name less its spelling: `Task ID`, `task-id` and `taskId` are all `task_id`."""
+    """A column's name in one spelling: `Task ID`, `task-id` and `taskId` are all `task_id`."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return re.sub(r"[\s_-]+", "_", name.lower()).strip("_")
 
@@ -24,6 +36,7 @@ class Table:
     """For each row, `line 7` or the like."""
     notes: tuple[str, ...] = ()
     """What was skipped or guessed, for the user."""
+    encoding_guessed: bool = False
 
     def where(self, index: int) -> str:
         return f"{self.name}, {self.places[index]}"
@@ -35,8 +48,12 @@ class Table:
         key = column_key(name).replace("_", "")
         return next((column for column in self.columns if column_key(column).replace("_", "") == key), None)
 
+    def text_rows(self) -> list[dict[str, str]]:
+        """Each row's cells as text, without the empty ones."""
+        return [{name: text for name, cell in row.items() if (text := cell_text(cell))} for row in self.rows]
+
     def spelled(self, names: Iterable[str]) -> Self:
-        """The table with each of `names` that it has spelled that way."""
+        """Rename each column that matches one of `names` to exactly that name."""
         new = {found: name for name in names if (found := self.find(name)) and found != name}
         if not new:
             return self
@@ -46,9 +63,9 @@ class Table:
             rows=[{new.get(column, column): cell for column, cell in row.items()} for row in self.rows],
         )
 
-    def noting(self, notes: Iterable[str]) -> Self:
+    def with_notes(self, notes: Iterable[str]) -> Self:
         return replace(self, notes=(*self.notes, *notes))
 
-    def keeping(self, indexes: Iterable[int]) -> Self:
+    def with_rows(self, indexes: Iterable[int]) -> Self:
         kept = list(indexes)
         return replace(self, rows=[self.rows[i] for i in kept], places=[self.places[i] for i in kept])

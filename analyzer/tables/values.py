@@ -84,11 +84,12 @@ def spreadsheet_safe(text: str) -> str:
     return f"'{text}" if runs and not re.fullmatch(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?", text) else text
 
 
-def cell_text(cell: Any) -> str:
-    """A table's cell or a JSON value as text: `30` whether it was 30, 30.0 or "30", with accents composed."""
+def cell_text(cell: Any, *, compose: bool = True) -> str:
+    """A table's cell or a JSON value as text: `30` whether it was 30, 30.0 or "30". `compose` applies NFC."""
     if cell is None:
         return ""
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
     text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, sort_keys=True)
-    return unicodedata.normalize("NFC", escape_surrogates(text)).strip()
+    text = escape_surrogates(text).strip()
+    return unicodedata.normalize("NFC", text) if compose else text

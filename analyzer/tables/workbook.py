@@ -27,7 +27,7 @@ def workbook_table(name: str, data: bytes, expect: Set[str]) -> Table:
     title = max(sheets, key=lambda title: sheets[title][find_header(sheets[title], expect)].matches(expect))
     table = grid_table(name, sheets[title], expect)
     if others := ", ".join(repr(other) for other in sheets if other != title):
-        return table.noting([f"{name}: read the sheet {title!r} and not {others}."])
+        return table.with_notes([f"{name}: read the sheet {title!r} and not {others}."])
     return table
 
 

@@ -1,6 +1,5 @@
 """Settings files, read strictly: a wrong key gets its place and a suggestion."""
 
-import codecs
 import difflib
 import re
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from memtoll.proxy.common.decoding import decode_text, read_bytes
 from memtoll.proxy.common.errors import InputError
 
 T = TypeVar("T")
@@ -23,21 +23,13 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def read_settings(path: Path) -> str:
-    """A settings file's text: UTF-8, or what Windows editors save with a byte-order mark."""
-    try:
-        data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}, is not UTF-8 text. Save the file as UTF-8.") from error
+    """A settings file's text. Its accents stay as they were typed, since a study's lock hashes it."""
+    return decode_text(read_bytes(path), str(path))
 
 
 def convert(data: Any, shape: type[T], where: str) -> T:
     """Parsed TOML or JSON as `shape`, a struct that forbids unknown fields."""
-    for complaint in _unknown_keys(data, inspect.type_info(shape), ""):
+    if complaint := next(_unknown_keys(data, inspect.type_info(shape), ""), None):
         raise InputError(f"{where}: {complaint}")
     try:
         return msgspec.convert(data, shape)

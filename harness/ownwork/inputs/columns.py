@@ -1,24 +1,20 @@
 """What the history's and the tasks' tables have in common."""
 
-import json
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
 from memtoll.analyzer.tables import Table
+from memtoll.analyzer.tables.values import cell_text
 from memtoll.harness.ownwork.inputs.dates import read_dates
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import escape_surrogates
 
 DATE_COLUMNS = ("date", "timestamp", "created_at")
 
 
 def text_of(value: Any) -> str:
-    """A cell or a JSON value as text: `30` whether it was 30, 30.0 or "30"."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
-    return "" if value is None else escape_surrogates(text.strip())
+    """`cell_text` with accents left as they are: a lock hashes this text, and `exact` compares it."""
+    return cell_text(value, compose=False)
 
 
 def first_column(table: Table, names: Iterable[str]) -> str | None:

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
+from dateutil.parser import parse
+
 from memtoll.proxy.common.errors import InputError
 
 _YEAR_FIRST = re.compile(
     r"(?<!\d)((?:19|20)\d\d)(?:[-/._年년] ?(\d\d?)[-/._月월] ?(\d\d?)|(\d\d)(\d\d))(?!\d)"
 )
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?!\d)")
-_TIME = re.compile(r"(?<![-+\d:])(\d\d?):(\d\d)(?::(\d\d))?(?:\.\d+)? ?([ap]m)?", re.IGNORECASE)
-_IN_WORDS = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
+_YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)([-/.])(\d\d?)\2(\d{4})(?!\d)")
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2001, 3, 28))  # a date that lacks a part differs between these
 
 
 def find_date(text: str) -> datetime | None:
@@ -28,7 +29,7 @@ def find_date(text: str) -> datetime | None:
 def read_dates(cells: Sequence[str], places: Sequence[str]) -> list[datetime | None]:
     """A column of dates. One such as 25/03/2025 shows the order of day and month for them all."""
     cells = [unicodedata.normalize("NFKC", cell).strip() for cell in cells]
-    pairs = [(int(found[1]), int(found[3])) for cell in cells if (found := _YEAR_LAST.match(cell))]
+    pairs = [(int(found[1]), int(found[3])) for cell in cells if (found := _YEAR_LAST.search(cell))]
     orders = {first > 12 for first, second in pairs if max(first, second) > 12}
     day_first = orders.pop() if len(orders) == 1 else None
     dates = []
@@ -43,15 +44,19 @@ def read_dates(cells: Sequence[str], places: Sequence[str]) -> list[datetime | N
 
 
 def _read_date(cell: str, day_first: bool | None) -> datetime | None:
+    """The date with its local time, to the second. None unless every possible reading agrees."""
     date = find_date(cell)
-    if found := _YEAR_LAST.match(cell):
-        day, month = (found[1], found[3]) if day_first else (found[3], found[1])
-        date = find_date(f"{found[4]}-{month}-{day}") if day_first is not None or day == month else None
-    for form in () if date else _IN_WORDS:
-        with suppress(ValueError):
-            date = datetime.strptime(re.sub(r"(?<=\d)(?:st|nd|rd|th)|[-,.]", " ", cell).strip(), form)
-    if date and (time := _TIME.search(cell)):
-        hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
-        with suppress(ValueError):
-            date = date.replace(hour=hour, minute=int(time[2]), second=int(time[3] or 0))
-    return date
+    with suppress(ValueError, ArithmeticError):
+        if date is None:
+            is_numeric = bool(_YEAR_LAST.search(cell))
+            orders = [day_first] if is_numeric and day_first is not None else [True, False]
+            first, *others = {
+                parse(cell, default=default, dayfirst=order, fuzzy=is_numeric, ignoretz=True)
+                for default in _DEFAULTS
+                for order in orders
+            }
+            date = first if not others and str(first.year) in cell else None
+        elif ":" in cell:
+            time = parse(_YEAR_FIRST.sub(" ", cell), fuzzy=True, ignoretz=True).time()
+            date = datetime.combine(date, time)
+    return date and date.replace(microsecond=0)

@@ -55,7 +55,7 @@ def read_history(path: Path) -> History:
     if path.is_dir():
         entries, notes = _from_folder(path)
     elif path.suffix.lower() in _PROSE_SUFFIXES:
-        entries, notes = _from_paragraphs(path), []
+        entries, notes = _from_paragraphs(path)
     else:
         entries, notes = _from_table(path)
     if empty := [entry.id for entry in entries if not entry.text]:
@@ -91,9 +91,10 @@ def _from_folder(folder: Path) -> tuple[list[_RawRecord], list[str]]:
     names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
     stems = Counter(name.with_suffix("") for name in names)
     entries, skipped = [], []
+    notes: list[str] = []
     for name in sorted(sorted(names), key=_natural_order):
         try:
-            text = read_text(folder / name).strip()
+            text = read_text(folder / name, notes.append, name=f"{folder.name}/{name.as_posix()}").strip()
         except InputError:
             if name.suffix.lower() in _PROSE_SUFFIXES:
                 raise
@@ -105,19 +106,24 @@ def _from_folder(folder: Path) -> tuple[list[_RawRecord], list[str]]:
                 escape_surrogates(short.as_posix()), find_date(name.as_posix()) or _opening_date(text), text
             )
         )
-    note = (
-        f"The history leaves out {len(skipped)} of its files, which are not text: {', '.join(skipped[:5])}."
-    )
-    return entries, [note] if skipped else []
+    if skipped:
+        notes.append(
+            f"The history leaves out {len(skipped)} of its files, which are not text: "
+            f"{', '.join(skipped[:5])}."
+        )
+    return entries, notes
 
 
-def _from_paragraphs(path: Path) -> list[_RawRecord]:
+def _from_paragraphs(path: Path) -> tuple[list[_RawRecord], list[str]]:
     """A paragraph with no date of its own has that of the one before, as under a heading in a diary."""
     entries, when = [], None
-    for number, paragraph in enumerate(re.split(r"\n\s*\n", read_text(path).strip()), 1):
+    notes: list[str] = []
+    for number, paragraph in enumerate(
+        re.split(r"\n\s*\n", read_text(path, notes.append, name=path.name).strip()), 1
+    ):
         when = _opening_date(paragraph) or when
         entries.append(_RawRecord(f"record-{number}", when, paragraph.strip()))
-    return entries
+    return entries, notes
 
 
 def _from_table(path: Path) -> tuple[list[_RawRecord], list[str]]:

@@ -94,11 +94,11 @@ def overlaps(material: Material) -> Iterator[str]:
 
 
 def _some(examples: Sequence[str]) -> str:
-    return ", ".join([*examples[:_EXAMPLES], *["..."] * (len(examples) > _EXAMPLES)])
+    return ", ".join(examples[:_EXAMPLES]) + (", ..." if len(examples) > _EXAMPLES else "")
 
 
 def _repeats(tasks: Mapping[str, str], others: Mapping[str, str], quoted: bool) -> list[str]:
-    """The tasks that one of `others` all but equals or, if `quoted`, holds word for word."""
+    """The tasks that nearly equal one of `others` or, if `quoted`, appear in one word for word."""
     candidates = [(name, normalise(text), set(terms(text))) for name, text in others.items()]
     pairs = []
     for task, prompt in tasks.items():

@@ -13,6 +13,7 @@ from typing import Any
 from msgspec import Struct
 
 from memtoll.analyzer.tables import Table, column_key, read_table
+from memtoll.analyzer.tables.table import ID_COLUMNS
 from memtoll.harness.ownwork.inputs import columns
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
@@ -22,7 +23,6 @@ ONLY_FIELD = "answer"
 """The field of a task whose `expected` is one value."""
 
 _PROMPT_COLUMNS = ("prompt", "question", "request", "input", "task")
-_ID_COLUMNS = ("id", "task_id", "task")
 _EXPECTED_COLUMNS = ("expected", "answer", "target", "reference")
 _LONGEST_ID = 200  # it travels in a header
 _LISTS = ("stale", "evidence", "cues")
@@ -64,18 +64,18 @@ class TaskFile:
 
 
 def read_tasks(path: Path, split: str) -> TaskFile:
-    known = (*_PROMPT_COLUMNS, *_ID_COLUMNS, *_EXPECTED_COLUMNS, *_LISTS, *columns.DATE_COLUMNS, "group")
+    known = (*_PROMPT_COLUMNS, *ID_COLUMNS, *_EXPECTED_COLUMNS, *_LISTS, *columns.DATE_COLUMNS, "group")
     table = read_table(path, known)
     prompt_column = columns.first_column(table, _PROMPT_COLUMNS)
     expected_column = columns.first_column(table, _EXPECTED_COLUMNS)
     per_field = {column: found for column in table.columns if (found := _PER_FIELD.fullmatch(column))}
     if not prompt_column:
-        raise _lacks(table, "prompt", "what the model is asked")
+        raise _missing_column(table, "prompt", "what the model is asked")
     if not expected_column and not any(found[1].lower() == "expected" for found in per_field.values()):
-        raise _lacks(table, "expected", "the right answer")
+        raise _missing_column(table, "expected", "the right answer")
     if not table.rows:
         raise InputError(f"{path} has a header and no tasks. Add a row for each task.")
-    id_column = columns.first_column(table, (name for name in _ID_COLUMNS if name != prompt_column))
+    id_column = columns.first_column(table, (name for name in ID_COLUMNS if name != prompt_column))
     date_column = columns.first_column(table, columns.DATE_COLUMNS)
     used = {prompt_column, expected_column, id_column, date_column, *per_field, *_LISTS}
     others = [column for column in table.columns if column not in used]
@@ -110,7 +110,7 @@ def read_tasks(path: Path, split: str) -> TaskFile:
     return TaskFile(tuple(tasks), places, tuple(notes))
 
 
-def _lacks(table: Table, column: str, meaning: str) -> InputError:
+def _missing_column(table: Table, column: str, meaning: str) -> InputError:
     return InputError(
         f"{table.name} has no column `{column}` for {meaning}. Its columns are {', '.join(table.columns)}. "
         "Rename one, or add it."

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from memtoll.analyzer.results.columns import TASK_NAMES
 from memtoll.analyzer.tables import Table, read_table, read_text
+from memtoll.analyzer.tables.table import RUNNER_ID_COLUMNS
 from memtoll.analyzer.tables.values import cell_text
+from memtoll.proxy.common.decoding import warn
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import escape_surrogates
 
 Tasks = dict[str, dict[str, str]]
 
-_ID_COLUMNS = [name for tier in TASK_NAMES for name in tier]
+_ID_COLUMNS = [name for tier in RUNNER_ID_COLUMNS for name in tier]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class TaskList:
 
 
 def listed(ids: Iterable[str | int], where: str) -> TaskList:
+    """The ids keep their spelling, which the runner is given and the lock holds. Compare by `cell_text`."""
     return TaskList(_distinct([(escape_surrogates(str(task).strip()), {}) for task in ids], where))
 
 
@@ -60,12 +62,13 @@ def _by_task(table: Table) -> Tasks:
             f"{table.name} has no column of task ids among {', '.join(table.columns)}. Call it `id`, "
             "or give the ids a line each in a .txt file."
         )
-    rows = [{name: text for name, cell in row.items() if (text := cell_text(cell))} for row in table.rows]
-    return _distinct([(row.pop(key, ""), row) for row in rows], table.name)
+    for note in table.notes:
+        warn(note)
+    return _distinct([(row.pop(key, ""), row) for row in table.text_rows()], table.name)
 
 
 def _distinct(pairs: Sequence[tuple[str, dict[str, str]]], where: str) -> Tasks:
-    for task, count in Counter(task for task, _ in pairs).items():
+    for task, count in Counter(cell_text(task) for task, _ in pairs).items():
         if not task:
             raise InputError(f"{where} has a task with no id. Give it one, or remove it.")
         if count > 1:
@@ -75,4 +78,4 @@ def _distinct(pairs: Sequence[tuple[str, dict[str, str]]], where: str) -> Tasks:
 
 def with_attributes(tasks: Mapping[str, Mapping[str, str]], side_file: Path | None) -> Tasks:
     side = _by_task(read_table(side_file, expect=_ID_COLUMNS)) if side_file else {}
-    return {task: {**values, **side.get(task, {})} for task, values in tasks.items()}
+    return {task: {**values, **side.get(cell_text(task), {})} for task, values in tasks.items()}

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results
-from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.errors import InputError, as_flag
 from memtoll.proxy.store.records import Outcome, TokenColumns
 
 
@@ -170,8 +171,9 @@ def test_trials_count_from_one(read, content, trials):
     ],
 )
 def test_what_is_unclear_is_named(read, content, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError) as refused:
         read(content)
+    assert re.search(message, refused.value.notice.worded(as_flag))
 
 
 def test_a_misspelled_column_gets_a_suggestion(read):
@@ -226,3 +228,11 @@ def test_any_bytes_give_outcomes_or_a_message(tmp_path, opening, pieces):
         assert "results" in str(error)
     else:
         assert outcomes and all(outcome.task for outcome in outcomes)
+
+
+@pytest.mark.parametrize("labels", [("0", "1"), ("a", "b")])
+def test_trials_are_numbered_across_the_files_of_one_import(tmp_path, labels):
+    for label, score in zip(labels, (1, 0), strict=True):
+        (tmp_path / f"t{label}.csv").write_text(f"task,trial,score\nx,{label},{score}\n")
+    outcomes = read_results(tmp_path / "t*.csv").outcomes
+    assert [(outcome.trial, outcome.score) for outcome in outcomes] == [(1, 1), (2, 0)]

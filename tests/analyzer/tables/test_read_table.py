@@ -33,6 +33,8 @@ SAME_TABLE = {
     "UTF-16 with no mark": PLAIN.encode("utf-16-le"),
     "UTF-16 big-endian with no mark": PLAIN.encode("utf-16-be"),
     "UTF-32": PLAIN.encode("utf-32"),
+    "padded with NUL": PLAIN + "\0" * 40,
+    "ended by Ctrl-Z": PLAIN + "\x1a",
     "Windows line ends": PLAIN.replace("\n", "\r\n"),
     "old Mac line ends": PLAIN.replace("\n", "\r"),
     "semicolons": PLAIN.replace(",", ";"),
@@ -59,10 +61,12 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, content):
 @pytest.mark.parametrize(
     ("word", "encoding"),
     [
-        *((word, "cp932") for word in ("請求書", "○", "×", "テスト", "東京", "山田 太郎", "A社", "月末締め")),
-        *((word, "cp1252") for word in ("Café", "Größe", "don’t", "“so” he", "5 €", "ação", "à la", "é")),
+        *((word, "cp932") for word in ("請求書", "○", "テスト", "東京", "山田 太郎", "A社", "月末締め")),
+        *((word, "cp1252") for word in ("Café", "Größe", "don’t", "“so” he", "5 €", "ação", "é")),
         ("請求ﾃﾞｰﾀ①", "cp932"),
-        ("齋藤", "cp932"),
+        ("Příjemce: Jiří Dvořák", "cp1250"),
+        ("Alıcı: Ayşe Yılmaz İstanbul", "cp1254"),
+        ("שלום עולם", "cp1255"),
         ("Счёт оплачен", "cp1251"),
         ("发票已经支付", "gbk"),
         ("청구서", "cp949"),
@@ -73,6 +77,27 @@ def test_one_word_in_an_older_encoding_is_read_and_the_guess_is_noted(saved, wor
     table = read_table(saved(f"task,score\n{word},1\n".encode(encoding)), EXPECT)
     assert table.rows[0]["task"] == word
     assert "not UTF-8" in table.notes[0]
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("×", "cp932"), ("齋藤", "cp932"), ("à la", "cp1252")])
+def test_a_word_too_short_to_guess_from_is_noted_and_can_be_given_its_encoding(saved, word, encoding):
+    path = saved(f"task,score\n{word},1\n".encode(encoding))
+    assert "not UTF-8" in read_table(path, EXPECT).notes[0]
+    table = read_table(path, EXPECT, encoding=encoding)
+    assert (table.rows[0]["task"], table.notes) == (word, ())
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"), [("utf-8", "line 2, is not UTF-8"), ("klingon", "no encoding")]
+)
+def test_a_wrong_encoding_is_refused(saved, encoding, message):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(b"task,score\ncaf\xe9,1\n"), EXPECT, encoding=encoding)
+
+
+def test_a_log_with_terminal_colours_is_text(saved):
+    log = "\x1b[31mfailed\x1b[0m\n" * 9
+    assert read_text(saved(log)) == log
 
 
 def test_text_has_plain_line_ends_and_composed_accents(saved):
@@ -160,8 +185,7 @@ def test_a_workbook_gives_the_sheet_with_the_table_as_it_looks(tmp_path):
         ('{"a": 1, "a": 0}', "the key 'a' two values"),
         (json.dumps({"none": RECORDS, "ace": RECORDS}), "records under each of none, ace"),
         ('[{"a":' * 5000, "nested too deeply"),
-        ("task,score\n請求書,1\n".encode() + b"caf\xe9,0\n", "line 3, is not UTF-8"),
-        (b"\xd0\xcf\x11\xe0\xa1", "Save it as xlsx or CSV"),
+        (b"\xd0\xcf\x11\xe0\xa1", "Save a table as xlsx or CSV"),
         (b"PK\x03\x04 cut short", "not a sound xlsx"),
     ],
     ids=lambda value: repr(value)[:30],

@@ -36,7 +36,8 @@ def test_a_folder_of_notes_is_ordered_by_the_dates_in_names_and_openings(write, 
         Record("clients/b", "2025-01-05", "Date: 2025/1/5\n締め日は20日です。"),
         Record("2025-03-01 call", "2025-03-01", "The term is now 45 days."),
     )
-    not_text, empty, undated = history.notes
+    guessed, not_text, empty, undated = history.notes
+    assert guessed.startswith("notes/clients/b.txt is not UTF-8")
     assert "scan.pdf" in not_text and "such as empty" in empty
     assert "2 of the history's 4 records have no date" in undated
 
@@ -68,6 +69,32 @@ def test_one_text_file_is_a_record_a_paragraph(write):
 def test_dates_are_read_as_people_write_them(write, written):
     path = write("h.jsonl", json.dumps({"date": written, "text": "x"}))
     assert read_history(path).records[0].date == "2025-03-04"
+
+
+@pytest.mark.parametrize(
+    "written", ["1:56 pm on 4 March, 2025", "2025/03/04 (Tue) 02:21", "Tue, 4 Mar 2025 23:30:00 -0800"]
+)
+def test_dates_of_chats_and_mail_are_read_in_their_local_time(write, written):
+    path = write("h.jsonl", json.dumps({"date": written, "text": "x"}))
+    assert read_history(path).records[0].date == "2025-03-04"
+
+
+@pytest.mark.parametrize(
+    "written", ["03/04/2025", "25/03/25", "March 2025", "4 March", "2025", "10:30", "soon"]
+)
+def test_a_date_that_is_ambiguous_or_partial_is_refused(write, written):
+    with pytest.raises(InputError, match="cannot tell what date"):
+        read_history(write("h.jsonl", json.dumps({"date": written, "text": "x"})))
+
+
+def test_a_history_in_an_older_encoding_is_read_and_the_guess_is_noted(write):
+    history = read_history(write("h.txt", "Příjemce: Jiří Dvořák", "cp1250"))
+    assert history.records[0].text == "Příjemce: Jiří Dvořák"
+    assert history.notes[0].startswith("h.txt is not UTF-8 and was read as Windows-1250")
+
+
+def test_escaped_accents_in_json_stay_as_written_since_locks_hash_them(write):
+    assert read_history(write("h.jsonl", json.dumps({"text": "cafe\u0301"}))).records[0].text == "cafe\u0301"
 
 
 def test_a_spreadsheet_of_tasks_reads_like_json_lines(write):
