@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from memtoll.analyzer.audit import Finding
+from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.db.connect import connect, damage, require_tape
 from memtoll.analyzer.db.export import portable_query
 from memtoll.analyzer.report.attributes import read_side_table
@@ -27,9 +27,22 @@ __all__ = ["Analysis", "Cell", "Comparison", "Contrast", "Finding", "InputError"
 Names = str | Iterable[str]
 AnyPath = str | os.PathLike[str]
 
+_ARGUMENTS = {"range": "score_range", "factor": "factors", "run": "runs", "arm": "arms"}
+"""Where an argument is not named as its setting is."""
+
 
 def _names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
+
+
+@contextmanager
+def _naming_arguments() -> Iterator[None]:
+    """End an error's message with the arguments that its advice is about."""
+    try:
+        yield
+    except MemtollError as error:
+        error.args = (error.notice.worded(lambda setting: f"`{_ARGUMENTS.get(setting, setting)}`"),)
+        raise
 
 
 def _frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
@@ -47,6 +60,7 @@ class Analysis:
         prices: A file of prices by model.
     """
 
+    @_naming_arguments()
     def __init__(
         self,
         store: AnyPath | None = None,
@@ -68,9 +82,10 @@ class Analysis:
     def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
         with connect(self._store, self._runs, self._prices) as db:
             for warning in damage(db):
-                warnings.warn(warning, stacklevel=4)
+                warnings.warn(warning, stacklevel=5)
             yield db
 
+    @_naming_arguments()
     def table(self, name: str) -> pl.DataFrame:
         """A whole view, such as `calls` or `outcomes`, in the types that `memtoll export` writes."""
         if name not in (views := view_names()):
@@ -79,6 +94,7 @@ class Analysis:
         with self._connect() as db:
             return _frame(db.sql(portable_query(db, name, narrowed=self._runs is not None)))
 
+    @_naming_arguments()
     def sql(
         self, query: str, parameters: Sequence[object] | Mapping[str, object] | None = None
     ) -> pl.DataFrame:
@@ -91,6 +107,7 @@ class Analysis:
             except duckdb.Error as error:
                 raise InputError(f"The query failed. {error}") from error
 
+    @_naming_arguments()
     def report(
         self,
         baseline: str | None = None,

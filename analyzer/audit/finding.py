@@ -1,14 +1,14 @@
-"""What the audit is asked, and what it answers."""
+"""The audit's input (`Scope`) and its results."""
 
 from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
+from memtoll.proxy.common.cell import CellKey
+
 Severity = Literal["serious", "warning", "note"]
 """`serious`: a result may not mean what it seems to. `warning`: a figure is partial or in doubt."""
-
-ArmAndFactors = tuple[str, dict[str, str]]
 
 _MOST_LINES = 12
 
@@ -50,9 +50,9 @@ class Audit(Struct, frozen=True):
 class Scope(Struct, frozen=True, kw_only=True):
     """The part of the store that a report covers."""
 
-    cells: tuple[ArmAndFactors, ...]
-    pairs: tuple[tuple[ArmAndFactors, ArmAndFactors], ...] = ()
-    """Each comparison, the baseline's cell first."""
+    cells: tuple[CellKey, ...]
+    pairs: tuple[tuple[int, int], ...] = ()
+    """Each comparison as two indexes into `cells`, the baseline's first."""
     tiers: dict[str, dict[str, str]] = {}
     """For each attribute that the report splits by, every task's value."""
     clusters: dict[str, str] = {}

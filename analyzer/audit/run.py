@@ -49,9 +49,9 @@ def audit(db: DuckDBPyConnection, scope: Scope) -> Audit:
     with examine(db, scope) as subject:
         results = [result for check in CHECKS.values() for result in check(subject)]
     findings = [result for result in results if isinstance(result, Finding)]
-    spoke = {result.code for result in results}
+    reported = {result.code for result in results}
     return Audit(
         findings=tuple(sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))),
         not_run=tuple(result for result in results if isinstance(result, NotRun)),
-        passed=tuple(code for code in CHECKS if code not in spoke),
+        passed=tuple(code for code in CHECKS if code not in reported),
     )

@@ -11,7 +11,6 @@
 Untagged calls stand for a cell's task calls only when it has no call tagged `task`.
 """
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,7 +23,7 @@ from duckdb import DuckDBPyConnection
 from memtoll.analyzer.audit.finding import NotRun, Scope
 from memtoll.analyzer.db.sync.rows import canonical
 from memtoll.analyzer.document.numbers import series
-from memtoll.proxy.common.cell import cell_label, value_order
+from memtoll.proxy.common.cell import CellKey, value_order
 
 _BUDGET_NAME = re.compile(r"budget|context|ctx|window|(input|prompt|history)[-_ ]?(tokens|limit|len)", re.I)
 _LEAST_BUDGET = 100  # a smaller number counts turns or records, not tokens
@@ -71,44 +70,38 @@ class AuditData:
     """The cells that have task calls."""
     has_calls: bool
 
-    def lacks(self, code: str, reason: str) -> NotRun:
-        """Why a check that reads calls cannot run. Having none at all is the plainest reason."""
+    def not_run(self, code: str, reason: str) -> NotRun:
+        """Say that a check cannot run for `reason`, or because no calls were recorded at all."""
         return NotRun(code, reason if self.has_calls else "no calls were recorded")
 
     def rows(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
         return self.db.execute(query, parameters).fetchall()
 
     def arm(self, cell: int) -> str:
-        return self.scope.cells[cell][0]
+        return self.scope.cells[cell].arm
 
     def factors(self, cell: int) -> dict[str, str]:
-        return self.scope.cells[cell][1]
+        return self.scope.cells[cell].factors
 
     def label(self, cell: int) -> str:
-        return cell_label(*self.scope.cells[cell])
+        return self.scope.cells[cell].label
 
     def named(self, cells: Iterable[int]) -> str:
         """Cells in prose. An arm's name stands for all of its cells."""
         chosen = set(cells)
-        left_out = {arm for cell, (arm, _) in enumerate(self.scope.cells) if cell not in chosen}
+        left_out = {key.arm for cell, key in enumerate(self.scope.cells) if cell not in chosen}
         names = (self.label(c) if self.arm(c) in left_out else self.arm(c) for c in sorted(chosen))
         return series(dict.fromkeys(names))
 
     @property
-    def pairs(self) -> list[tuple[int, int]]:
-        """Each comparison: the baseline's cell and the arm's."""
-        place = self.scope.cells.index
-        return [(place(baseline), place(arm)) for baseline, arm in self.scope.pairs]
-
-    @property
     def steps(self) -> list[Step]:
-        lines: dict[tuple[str, str, str], list[int]] = {}
-        for cell, (arm, factors) in enumerate(self.scope.cells):
-            for name in factors:
-                others = json.dumps(factors | {name: None}, sort_keys=True)
-                lines.setdefault((name, arm, others), []).append(cell)
+        lines: dict[tuple[str, CellKey], list[int]] = {}
+        for cell, key in enumerate(self.scope.cells):
+            for name in key.factors:
+                others = CellKey(key.arm, key.factors | {name: ""})
+                lines.setdefault((name, others), []).append(cell)
         steps = []
-        for (name, _, _), cells in lines.items():
+        for (name, _), cells in lines.items():
             ordered = [cell for _, cell in sorted((value_order(self.factors(c)[name]), c) for c in cells)]
             steps += [Step(name, low, high) for low, high in pairwise(ordered)]
         return steps
@@ -123,8 +116,8 @@ class AuditData:
 def examine(db: DuckDBPyConnection, scope: Scope) -> Iterator[AuditData]:
     cells = {
         "cell": list(range(len(scope.cells))),
-        "arm": [arm for arm, _ in scope.cells],
-        "factors": [canonical(factors) for _, factors in scope.cells],
+        "arm": [cell.arm for cell in scope.cells],
+        "factors": [canonical(cell.factors) for cell in scope.cells],
     }
     try:
         for name, query in _TABLES.items():

@@ -3,6 +3,8 @@
 import click
 
 from memtoll.analyzer.cli import store_option
+from memtoll.analyzer.db.connect import require_tape, sync
+from memtoll.analyzer.db.maintenance.check import check_store
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.common.text import printable
 from memtoll.proxy.store import Store
@@ -16,9 +18,6 @@ def command(rebuild: bool, store: Store) -> None:
 
     Exits with status 1 if anything is damaged.
     """
-    from memtoll.analyzer.db.connect import require_tape, sync
-    from memtoll.analyzer.db.maintenance.check import check_store
-
     require_tape(store)
     if rebuild and not sync(store, rebuild=True):
         raise MemtollError(f"Another program has {store.database} open. Close it, then rebuild.")

@@ -3,6 +3,7 @@
 import click
 
 from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.db.maintenance.merge import merge, repeated_imports, source_store
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.store import Store
 
@@ -20,8 +21,6 @@ def command(folders: tuple[str, ...], store: Store) -> None:
     Example:
       memtoll merge shard-1 shard-2 shard-3 --store all
     """
-    from memtoll.analyzer.db.maintenance.merge import merge, repeated_imports, source_store
-
     results, removed = merge(store, [source_store(folder) for folder in folders])
     for folder, merged in zip(folders, results, strict=True):
         counts = {

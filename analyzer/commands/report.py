@@ -3,19 +3,21 @@
 import sys
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import click
 
 from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import ReportFormat, render
+from memtoll.analyzer.report.attributes import read_side_table
+from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.options import IntervalMethod, ReportOptions
+from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.cell import parse_factors
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.store import Store
-
-if TYPE_CHECKING:
-    from memtoll.analyzer.report.model import Report
 
 _SUFFIXES: dict[str, ReportFormat] = {
     ".json": "json",
@@ -146,11 +148,6 @@ def command(
     Each cell is compared with the baseline at the same factor values, task by task. Without --baseline, an
     arm with a name such as none, baseline or control is taken, or else the only arm without memory.
     """
-    from memtoll.analyzer.db.connect import connect
-    from memtoll.analyzer.report.attributes import read_side_table
-    from memtoll.analyzer.report.build import build_report
-    from memtoll.proxy.accounting.user_prices import Prices
-
     side_tables = tuple(read_side_table(path, attributes_key) for path in attributes)
     options = ReportOptions(side_tables=side_tables, **settings)
     if side_tables and not (options.by or options.cluster):
@@ -162,7 +159,7 @@ def command(
         report = build_report(db, options)
         _write(render(report, form, db), form, output)
     if charts:
-        from memtoll.analyzer.render.html import save_charts
+        from memtoll.analyzer.render.html import save_charts  # slow to load
 
         for path in save_charts(report, charts):
             note(f"Wrote {path}")
@@ -179,7 +176,7 @@ def _write(text: str, form: ReportFormat, output: Path | None) -> None:
         click.echo(text.encode(encoding, "replace"), nl=False)
 
 
-def _enforce(report: "Report", strict: bool, fail_on: tuple[str, ...]) -> None:
+def _enforce(report: Report, strict: bool, fail_on: tuple[str, ...]) -> None:
     """A gate with nothing to judge must not pass."""
     reasons = []
     serious = dict.fromkeys(finding.code for finding in report.findings if finding.severity == "serious")

@@ -3,6 +3,8 @@
 import click
 
 from memtoll.analyzer.cli import format_option, note, store_option
+from memtoll.analyzer.db.connect import connect, damage
+from memtoll.analyzer.document.listing import print_rows
 from memtoll.proxy.store import Store
 
 _RUNS = """
@@ -17,9 +19,6 @@ ORDER BY runs.started_at, run
 @store_option
 def command(form: str, store: Store) -> None:
     """List what the store holds: one line for each run, oldest first. Times are UTC."""
-    from memtoll.analyzer.db.connect import connect, damage
-    from memtoll.analyzer.document.listing import print_rows
-
     with connect(store) as db:
         print_rows(db.sql(_RUNS), form)
         for warning in damage(db):

@@ -10,6 +10,7 @@ from memtoll.analyzer.cli import store_option
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.db.transcripts import Episode, TranscriptCall, Turn, episodes_of, transcripts
 from memtoll.analyzer.document.numbers import counted
+from memtoll.analyzer.render.transcript import call_facts, episode_summary, failure_note, repeats_note
 from memtoll.proxy.common.cell import parse_factors, value_order
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
@@ -61,8 +62,8 @@ def command(
                 f"No episode of {task!r} fits those options. It ran in {cells}, with up to "
                 f"{counted(trials, 'trial')}."
             )
-        for episode, exchanges in zip(chosen, transcripts(db, chosen, whole=full), strict=True):
-            click.echo("\n".join(_lines(episode, exchanges, full)))
+        for episode, calls in zip(chosen, transcripts(db, chosen, whole=full), strict=True):
+            click.echo("\n".join(_lines(episode, calls, full)))
 
 
 def _unknown_task(db: DuckDBPyConnection, task: str) -> InputError:
@@ -78,21 +79,21 @@ def _unknown_task(db: DuckDBPyConnection, task: str) -> InputError:
     )
 
 
-def _lines(episode: Episode, exchanges: list[TranscriptCall], full: bool) -> Iterator[str]:
-    yield click.style(one_line(f"{episode.task} in {episode.label}: {episode.summary}"), bold=True)
-    if not exchanges:
+def _lines(episode: Episode, calls: list[TranscriptCall], full: bool) -> Iterator[str]:
+    yield click.style(one_line(f"{episode.task} in {episode.label}: {episode_summary(episode)}"), bold=True)
+    if not calls:
         yield "  No recorded call is tagged with this task."
-    for number, exchange in enumerate(exchanges, 1):
-        title = click.style(one_line(f"Call {number}, {exchange.purpose}"), bold=True)
-        yield f"\n  {title}: {one_line('; '.join(exchange.facts))}"
-        if exchange.carried:
-            yield click.style(f"    ({exchange.carried})", dim=True)
-        for turn in exchange.prompt:
+    for number, call in enumerate(calls, 1):
+        title = click.style(one_line(f"Call {number}, {call.purpose}"), bold=True)
+        yield f"\n  {title}: {one_line('; '.join(call_facts(call)))}"
+        if repeats := repeats_note(call):
+            yield click.style(f"    ({repeats})", dim=True)
+        for turn in call.prompt:
             yield from _turn_lines(turn.role, turn, full)
-        if exchange.reply:
-            yield from _turn_lines("reply", exchange.reply, full)
-        if exchange.failure:
-            yield click.style(f"    {one_line(exchange.failure)}", fg="red")
+        if call.reply:
+            yield from _turn_lines("reply", call.reply, full)
+        if failure := failure_note(call):
+            yield click.style(f"    {one_line(failure)}", fg="red")
     yield ""
 
 

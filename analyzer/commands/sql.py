@@ -3,10 +3,14 @@
 import sys
 
 import click
+import duckdb
 
 from memtoll.analyzer.cli import format_option, note, store_option
+from memtoll.analyzer.db.connect import connect, damage
+from memtoll.analyzer.document.listing import print_rows
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store import Store
+from memtoll.sql import view_names
 
 
 @click.command("sql")
@@ -22,12 +26,6 @@ def command(query: str, form: str, store: Store) -> None:
     Example:
       memtoll sql "SELECT purpose, sum(cost_usd) FROM calls GROUP BY ALL"
     """
-    import duckdb
-
-    from memtoll.analyzer.db.connect import connect, damage
-    from memtoll.analyzer.document.listing import print_rows
-    from memtoll.sql import view_names
-
     with connect(store) as db:
         for warning in damage(db):
             note(f"Warning: {warning}")

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from memtoll.analyzer.db.sync.rows import canonical
 from memtoll.analyzer.document import numbers
-from memtoll.proxy.common.cell import cell_label
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
 
@@ -54,9 +54,7 @@ _EPISODES = """
 """
 
 
-class Episode(Struct, frozen=True):
-    arm: str
-    factors: dict[str, str]
+class Episode(CellKey, frozen=True, kw_only=True):
     task: str
     trial: int | None
     """None for calls that could belong to any of several trials."""
@@ -65,23 +63,13 @@ class Episode(Struct, frozen=True):
     recorded: bool
     """Calls are tagged with it."""
 
-    @property
-    def label(self) -> str:
-        return cell_label(self.arm, self.factors)
-
-    @property
-    def summary(self) -> str:
-        trial = "trial unknown" if self.trial is None else f"trial {self.trial}"
-        score = "no score" if self.score is None else f"score {self.score:g}"
-        return ", ".join([trial, score, *([f"error: {self.error}"] if self.error else [])])
-
 
 class Piece(Struct, frozen=True):
     text: str
     injected: bool = False
 
     def clipped(self, longest: int) -> "Piece":
-        """Without its middle, if it is longer than that."""
+        """The piece with its middle cut out, if it is well over `longest` characters."""
         if (extra := len(self.text) - longest) < _LEAST_CUT:
             return self
         head = 2 * longest // 3
@@ -97,24 +85,26 @@ class Turn(Struct, frozen=True):
 
 
 class TranscriptCall(Struct, frozen=True, kw_only=True):
-    """One call."""
+    """One call: its columns in the `calls` view, and its new messages."""
 
     purpose: str
     is_memory: bool
-    facts: tuple[str, ...]
-    """Its model, tokens, cost and so on, in words."""
-    failure: str | None
+    model: str | None
+    origin: str
+    status: int | None
+    outcome: str
+    error: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    injected_tokens: int | None
+    context_truncated: bool | None
+    cost_usd: float | None
+    latency_s: float | None
     kept: int
     dropped: int
     """Of the previous call's messages and reply, how many this prompt still has, and how many it lost."""
     prompt: tuple[Turn, ...]
     reply: Turn | None
-
-    @property
-    def carried(self) -> str:
-        """A note on the messages that are not shown, if there are any."""
-        notes = [f"{numbers.counted(self.kept, 'earlier message')} sent again"] if self.kept else []
-        return ", ".join(notes + [f"{self.dropped:,} dropped"] * bool(self.kept and self.dropped))
 
 
 class _StoredMessage(Struct, frozen=True):
@@ -125,7 +115,10 @@ class _StoredMessage(Struct, frozen=True):
 
 def episodes_of(db: DuckDBPyConnection, tasks: Sequence[str]) -> list[Episode]:
     rows = db.execute(_EPISODES, {"tasks": list(tasks)}).fetchall()
-    return [Episode(arm, json.loads(factors), *rest) for arm, factors, *rest in rows]
+    return [
+        Episode(arm, json.loads(factors), task=task, trial=trial, score=score, error=error, recorded=recorded)
+        for arm, factors, task, trial, score, error, recorded in rows
+    ]
 
 
 def transcripts(
@@ -148,7 +141,7 @@ def transcripts(
         messages = {id: _message(*row) for id, *row in db.execute(_MESSAGES, {"ids": list(ids)}).fetchall()}
         by_place = {place: list(own) for place, own in itertools.groupby(batch, lambda call: call["place"])}
         for place in places:
-            yield list(_exchanges(by_place.get(place, []), messages, rules, whole))
+            yield list(_transcript_calls(by_place.get(place, []), messages, rules, whole))
 
 
 @functools.lru_cache(maxsize=32)
@@ -163,7 +156,7 @@ def _message(role: str, text: str, tool_calls: str, attachments: int) -> _Stored
     return _StoredMessage(role, text, tuple(extras))
 
 
-def _exchanges(
+def _transcript_calls(
     calls: list[dict[str, Any]],
     messages: Mapping[int, _StoredMessage],
     rules: Mapping[str, Rules],
@@ -179,10 +172,7 @@ def _exchanges(
         latest[call["purpose"]] = [*prompt, reply] if reply else prompt
         marks = Rules() if call["is_memory"] else rules[call["run"]]  # memory's own prompts only quote it
         yield TranscriptCall(
-            purpose=call["purpose"],
-            is_memory=call["is_memory"],
-            facts=tuple(_facts(call)),
-            failure=_failure(call),
+            **{name: call[name] for name in TranscriptCall.__struct_fields__ if name in call},
             kept=len(repeated),
             dropped=len(before) - len(repeated),
             prompt=tuple(_turn(m, marks) for place, m in enumerate(prompt) if place not in repeated),
@@ -196,29 +186,5 @@ def _turn(message: _StoredMessage, rules: Rules) -> Turn:
     for start, stop in [] if may_quote else rules.injected_spans(message.text):
         pieces += [Piece(message.text[end:start]), Piece(message.text[start:stop], injected=True)]
         end = stop
-    lines = [message.text[end:]] * bool(message.text) + list(message.extras)
+    lines = [message.text[end:], *message.extras] if message.text else message.extras
     return Turn(message.role, tuple(piece for piece in [*pieces, Piece("\n".join(lines))] if piece.text))
-
-
-def _facts(call: dict[str, Any]) -> Iterator[str]:
-    if call["model"]:
-        yield call["model"]
-    if call["input_tokens"] is not None:
-        injected = f" ({call['injected_tokens']:,} injected)" if call["injected_tokens"] else ""
-        yield f"{call['input_tokens']:,} in{injected}, {numbers.count(call['output_tokens'])} out"
-    if call["cost_usd"]:
-        yield numbers.usd(call["cost_usd"])
-    yield f"{numbers.seconds(call['latency_s'])} s"
-    if call["context_truncated"]:
-        yield "context truncated"
-    if call["origin"] == "coupled":
-        yield "coupled copy"
-
-
-def _failure(call: dict[str, Any]) -> str | None:
-    if call["outcome"] == "ok":
-        return None
-    what = (
-        "The response broke off" if call["outcome"] == "truncated" else f"Failed with HTTP {call['status']}"
-    )
-    return f"{what}: {call['error']}" if call["error"] else what

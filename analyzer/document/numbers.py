@@ -11,7 +11,7 @@ ABSENT = "-"
 
 
 def count(value: float | None, *, at_least: bool = False) -> str:
-    return UNKNOWN if value is None else f"{'≥' * at_least}{value:,.0f}"
+    return UNKNOWN if value is None else f"{'≥' if at_least else ''}{value:,.0f}"
 
 
 def about(number: int) -> str:
@@ -50,11 +50,12 @@ def p_clause(p: float) -> str:
 
 
 def usd(amount: float | None, *, at_least: bool = False) -> str:
-    """With cents alone from $100."""
+    """Dollars, to the cent from $100 up and more finely below."""
     if amount is None:
         return UNKNOWN
     size = abs(amount)
-    return "≥" * at_least + "-" * (amount < 0) + (f"${size:,.2f}" if size >= 100 else text.usd(size))
+    sign = ("≥" if at_least else "") + ("-" if amount < 0 else "")
+    return sign + (f"${size:,.2f}" if size >= 100 else text.usd(size))
 
 
 def rate(usd_per_million: float | None) -> str:

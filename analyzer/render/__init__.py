@@ -1,4 +1,4 @@
-"""A report in each of its forms. `document` holds the words and tables that text, Markdown and HTML share."""
+"""A report in each of its forms. `compose` gives the words and tables that text, Markdown and HTML share."""
 
 from typing import TYPE_CHECKING, Literal
 

@@ -26,7 +26,7 @@ _STAND_IN = (
 _SHORTENED = (
     "With so many cells, the listings above are shortened. The HTML, Markdown and JSON reports have more."
 )
-_COMMAND = re.compile(r"""`((?:memtoll |--)[\w ,=./"-]*)`""")
+_COMMAND = re.compile(r"""`(memtoll [\w ,=./"-]*)`""")
 
 
 class Document(Struct, frozen=True):

@@ -7,9 +7,10 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.report.grid import ScoreGrid, find_name, json_pointer
 from memtoll.analyzer.report.options import TIER, ReportOptions, SideTable
-from memtoll.analyzer.report.pairing import Selection, listing
+from memtoll.analyzer.report.pairing import Selection, quoted_names
 from memtoll.analyzer.tables import column_key, read_table
 from memtoll.analyzer.tables.table import ID_COLUMNS
+from memtoll.analyzer.tables.values import cell_text
 from memtoll.proxy.common.decoding import warn
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
@@ -21,7 +22,7 @@ Values = dict[str, str]
 def read_side_table(path: str | Path, key: str | None = None) -> SideTable:
     table = read_table(path, expect=[key] if key else ID_COLUMNS)
     if key and key not in table.columns:
-        raise InputError(f"{table.name} has no column {key!r}. Choose from: {listing(table.columns)}.")
+        raise InputError(f"{table.name} has no column {key!r}. Choose from: {quoted_names(table.columns)}.")
     for note in table.notes:
         warn(note)
     return SideTable(Path(path).name, table.columns, tuple(table.text_rows()), key)
@@ -48,18 +49,19 @@ class Attributes:
         if self._options.partial:
             return {}
         known = [*own, *(column for table in self._options.side_tables for column in table.columns)]
-        choices = f"Choose from: {listing(known)}; or give" if known else "Give"
+        choices = f"Choose from: {quoted_names(known)}; or give" if known else "Give"
         raise InputError(
-            f"No task has the attribute {name!r}.{did_you_mean(name, known)} {choices} a file that has it "
-            "with --attributes."
+            f"No task has the attribute {name!r}.{did_you_mean(name, known)} {choices} a file that has it.",
+            settings=("attributes",),
         )
 
     def clusters(self, name: str) -> Values:
         values = self.values(name)
         if lacking := [task for task in self._grid.names(self._grid.trials.sum(0) > 0) if task not in values]:
             raise InputError(
-                f"--cluster needs {name!r} for every task, and it is missing for {listing(lacking, 5)}. "
-                "Give it in a file with --attributes."
+                f"Clusters need {name!r} for every task, and it is missing for {quoted_names(lacking, 5)}. "
+                "Give it in a file.",
+                settings=("cluster", "attributes"),
             )
         return values
 
@@ -70,8 +72,8 @@ class Attributes:
         if not known.any() and not self._options.partial:
             trials = ", ".join(map(str, self._options.tier_trials))
             raise InputError(
-                f"Tiers need the baseline's scores in trial {trials}, and there are none. Check --baseline "
-                "and --tier-trials."
+                f"Tiers need the baseline's scores in trial {trials}, and there are none.",
+                settings=("baseline", "tier_trials"),
             )
         thirds = (3 * np.nanmean(scores[:, known], axis=0)).round(9)
         tiers = np.select([thirds >= 2, thirds <= 1], ["easy", "hard"], "medium")
@@ -98,7 +100,8 @@ class Attributes:
             if first != last:
                 raise InputError(
                     f"{name!r} is both {first!r} and {last!r} for task {task!r}, so it does not describe the "
-                    "task. Give one value for each task in a file, with --attributes."
+                    "task. Give one value for each task in a file.",
+                    settings=("attributes",),
                 )
         return {task: value for task, value, _ in rows}
 
@@ -110,30 +113,42 @@ class Attributes:
         shared = [(column, name) for column in columns if (name := find_name(column, own))]
         candidates = [
             *((column, None) for column in columns if column_key(column) in ID_COLUMNS),
-            *((column, name) for column, name in shared if len(_held(table, column)) == len(table.rows)),
+            *(
+                (column, name)
+                for column, name in shared
+                if len(_column_values(table, column)) == len(table.rows)
+            ),
             *((column, None) for column in columns[:1]),
             *shared,
         ]
         for column, attribute in candidates:
             keys = self._own(attribute) if attribute else ids
-            if self._options.partial or not _held(table, column).isdisjoint(keys.values()):
+            if self._options.partial or not _column_values(table, column).isdisjoint(
+                map(cell_text, keys.values())
+            ):
                 return column, keys
         raise InputError(
-            f"No row of {table.name} belongs to a task here, such as {listing(ids, 3)}. It needs a column of "
-            "task ids, or one named like an attribute that the tasks have. Name it with --attributes-key."
+            f"No row of {table.name} belongs to a task here, such as {quoted_names(ids, 3)}. It needs a "
+            "column of task ids, or one named like an attribute that the tasks have. Name it.",
+            settings=("attributes_key",),
         )
 
 
-def _held(table: SideTable, column: str) -> set[str]:
-    return {row[column] for row in table.rows if column in row}
+def _column_values(table: SideTable, column: str) -> set[str]:
+    return {cell_text(row[column]) for row in table.rows if column in row}
 
 
 def _joined(table: SideTable, column: str, key: str, keys: Values) -> Values:
     by_key: Values = {}
     for row in table.rows:
-        if key in row and column in row and by_key.setdefault(row[key], row[column]) != row[column]:
+        if (
+            key in row
+            and column in row
+            and by_key.setdefault(cell_text(row[key]), row[column]) != row[column]
+        ):
             raise InputError(
-                f"{table.name} gives {key} {row[key]!r} two values of {column}: {by_key[row[key]]!r} and "
-                f"{row[column]!r}. Keep one, or name another key with --attributes-key."
+                f"{table.name} gives {key} {row[key]!r} two values of {column}: "
+                f"{by_key[cell_text(row[key])]!r} and {row[column]!r}. Keep one, or name another key.",
+                settings=("attributes_key",),
             )
-    return {task: by_key[value] for task, value in keys.items() if value in by_key}
+    return {task: by_key[text] for task, value in keys.items() if (text := cell_text(value)) in by_key}

@@ -7,7 +7,8 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from memtoll.analyzer.audit import Scope, audit
+from memtoll.analyzer.audit.finding import Scope
+from memtoll.analyzer.audit.run import audit
 from memtoll.analyzer.report.attributes import Attributes
 from memtoll.analyzer.report.cells import describe_cells, pool_arms
 from memtoll.analyzer.report.comparisons import compare, stratify
@@ -25,7 +26,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     """The same data and options always give the same report. Leaves temporary tables named `report_*`."""
     selection = select(db, options)
     grid = load_grid(db, selection.cells, options)
-    traffic = load_spending(db)
+    store_spending = load_spending(db)
 
     attributes = Attributes(db, grid, selection, options)
     held_out = [TIER] if options.tier_trials else []
@@ -33,16 +34,15 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     clusters = attributes.clusters(options.cluster) if options.cluster else {}
     numbered = np.unique([clusters.get(task, "") for task in grid.tasks], return_inverse=True)[1]
 
-    costs = load_costs(db, len(selection.cells), traffic.token_counter)
-    evidence = ReportData(options, selection.cells, grid, costs, numbered if options.cluster else None)
-    cells = describe_cells(evidence)
+    costs = load_costs(db, len(selection.cells), store_spending.token_counter)
+    data = ReportData(options, selection.cells, grid, costs, numbered if options.cluster else None)
+    cells = describe_cells(data)
     scored_pairs = [(base, arm) for base, arm in selection.pairs if cells[base].tasks and cells[arm].tasks]
-    comparisons = compare(evidence, scored_pairs)
+    comparisons = compare(data, scored_pairs)
 
-    names = tuple((cell.arm, cell.factors) for cell in cells)
     scope = Scope(
-        cells=names,
-        pairs=tuple((names[base], names[arm]) for base, arm in selection.pairs),
+        cells=selection.cells,
+        pairs=selection.pairs,
         tiers={name: values for name, values in by.items() if name not in held_out},
         clusters=clusters,
     )
@@ -50,7 +50,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
 
     report = Report(
         title=options.title,
-        stand_in=traffic.stand_in,
+        stand_in=store_spending.stand_in,
         notes=options.notes,
         baseline=selection.baseline,
         baseline_choice=selection.choice,
@@ -68,31 +68,31 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         cells=cells,
         comparisons=comparisons,
         uncompared=selection.uncompared,
-        contrasts=contrast_gains(evidence, scored_pairs),
+        contrasts=contrast_gains(data, scored_pairs),
         levels=rank_levels(selection.cells, comparisons),
-        strata=stratify(evidence, scored_pairs, by),
-        arms=pool_arms(evidence, scored_pairs),
+        strata=stratify(data, scored_pairs, by),
+        arms=pool_arms(data, scored_pairs),
         builds=load_builds(db, cells, comparisons, options.uses),
         task_costs=load_task_costs(db, selection.cells) if options.per_task else (),
-        prices=load_prices(db, cells, traffic),
-        spending=traffic.spending,
+        prices=load_prices(db, cells, store_spending),
+        spending=store_spending.spending,
         findings=checks.findings,
         checks_not_run=checks.not_run,
         checks_passed=checks.passed,
         sections=options.sections,
     )
-    tidied: Report = _tidy(report)
-    return tidied
+    rounded: Report = _rounded(report)
+    return rounded
 
 
-def _tidy(part: Any) -> Any:
+def _rounded(part: Any) -> Any:
     """Round to 12 significant figures, which drops the digits that differ between machines."""
     if isinstance(part, float):
         return float(f"{part:.12g}") + 0.0  # adding zero turns -0.0 into 0.0
     if isinstance(part, Struct):
-        return type(part)(**_tidy(asdict(part)))
+        return type(part)(**_rounded(asdict(part)))
     if isinstance(part, dict):
-        return {key: _tidy(value) for key, value in part.items()}
+        return {key: _rounded(value) for key, value in part.items()}
     if isinstance(part, tuple) and part and not isinstance(part[0], str | TaskResult):  # rounded in bulk
-        return tuple(map(_tidy, part))
+        return tuple(map(_rounded, part))
     return part

@@ -21,12 +21,12 @@ def mean(values: Floats) -> float | None:
     return None if math.isnan(result) else result
 
 
-def describe_cells(evidence: ReportData) -> tuple[Cell, ...]:
-    cells = [_cell(evidence, index) for index in range(len(evidence.cells))]
+def describe_cells(data: ReportData) -> tuple[Cell, ...]:
+    cells = [_cell(data, index) for index in range(len(data.cells))]
     points = [_point(cell) for cell in cells]
     placed = [point for point in points if point]
     return tuple(
-        replace(cell, on_frontier=not _beaten(point, placed)) if point else cell
+        replace(cell, on_frontier=not _is_dominated(point, placed)) if point else cell
         for cell, point in zip(cells, points, strict=True)
     )
 
@@ -37,18 +37,18 @@ def _point(cell: Cell) -> tuple[float, float] | None:
     return round(cell.success_rate, 12), round(cell.cost_per_task_usd, 12)
 
 
-def _beaten(point: tuple[float, float], others: Sequence[tuple[float, float]]) -> bool:
+def _is_dominated(point: tuple[float, float], others: Sequence[tuple[float, float]]) -> bool:
     return any(other != point and other[0] >= point[0] and other[1] <= point[1] for other in others)
 
 
-def _cell(evidence: ReportData, index: int) -> Cell:
-    grid, costs, name = evidence.grid, evidence.costs[index], evidence.cells[index]
+def _cell(data: ReportData, index: int) -> Cell:
+    grid, costs, name = data.grid, data.costs[index], data.cells[index]
     scored = grid.scored(index)
     trials = grid.trials[index][scored]
     rate = mean(grid.score[index][scored])
     all_pass = pass_hat_k(grid.passes[index][scored], trials)
     cost_per_task = mean(
-        evidence.per_episode(index, "cost_usd", scored if scored.any() else grid.episodes[index] > 0)
+        data.per_episode(index, "cost_usd", scored if scored.any() else grid.episodes[index] > 0)
     )
     sums = totals([costs])
     return Cell(
@@ -60,7 +60,7 @@ def _cell(evidence: ReportData, index: int) -> Cell:
         episodes=int(trials.sum()),
         passed=int(grid.passed(index).sum()),
         success_rate=rate,
-        interval=None if rate is None else _rate_interval(evidence, index, rate),
+        interval=None if rate is None else _rate_interval(data, index, rate),
         pass_hat_k={str(k): chance for k, chance in all_pass.items()},
         errored_episodes=int(grid.errors[index].sum()),
         missing_episodes=int(grid.episodes[index].sum() - trials.sum()),
@@ -77,10 +77,10 @@ def _cell(evidence: ReportData, index: int) -> Cell:
     )
 
 
-def _rate_interval(evidence: ReportData, index: int, rate: float) -> Interval | None:
-    scored = evidence.grid.scored(index)
-    _, sizes = by_unit(evidence.grid.score[index][scored], evidence.clusters_of(scored))
-    if evidence.clusters is not None and len(sizes) == 1:
+def _rate_interval(data: ReportData, index: int, rate: float) -> Interval | None:
+    scored = data.grid.scored(index)
+    _, sizes = by_unit(data.grid.score[index][scored], data.clusters_of(scored))
+    if data.clusters is not None and len(sizes) == 1:
         return None
     units = effective_units(sizes)
     return wilson(rate * units, units)
@@ -109,18 +109,18 @@ def _task_results(grid: ScoreGrid, index: int) -> tuple[TaskResult, ...]:
     )
 
 
-def pool_arms(evidence: ReportData, pairs: Sequence[Pair]) -> tuple[ArmTotals, ...]:
+def pool_arms(data: ReportData, pairs: Sequence[Pair]) -> tuple[ArmTotals, ...]:
     pooled = []
-    for arm in dict.fromkeys(cell.arm for cell in evidence.cells):
-        costs = [costs for cell, costs in zip(evidence.cells, evidence.costs, strict=True) if cell.arm == arm]
-        own = [pair for pair in pairs if evidence.cells[pair[1]].arm == arm]
+    for arm in dict.fromkeys(cell.arm for cell in data.cells):
+        costs = [costs for cell, costs in zip(data.cells, data.costs, strict=True) if cell.arm == arm]
+        own = [pair for pair in pairs if data.cells[pair[1]].arm == arm]
         pooled.append(
             ArmTotals(
                 arm=arm,
                 cells=len(costs),
-                cost_ratio=evidence.ratio(own, "cost_usd"),
-                input_ratio=evidence.ratio(own, "input_tokens"),
-                output_ratio=evidence.ratio(own, "output_tokens"),
+                cost_ratio=data.ratio(own, "cost_usd"),
+                input_ratio=data.ratio(own, "input_tokens"),
+                output_ratio=data.ratio(own, "output_tokens"),
                 **asdict(totals(costs)),
             )
         )

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from memtoll.analyzer.report.attributes import Values
 from memtoll.analyzer.report.cells import mean
 from memtoll.analyzer.report.data import Pair, ReportData
-from memtoll.analyzer.report.grid import Chosen, natural_order
+from memtoll.analyzer.report.grid import TaskSubset, natural_order
 from memtoll.analyzer.report.model import Comparison, Effect, GainVerdict, Outlook, Stratum
 from memtoll.analyzer.stats import ALPHA, power
 from memtoll.analyzer.stats.intervals import adjusted_mean
@@ -21,17 +21,17 @@ from memtoll.proxy.common.cell import value_order
 _DIFFICULTY = ("easy", "medium", "hard")
 
 
-def compare(evidence: ReportData, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
-    comparisons = [_comparison(evidence, pair) for pair in pairs]
+def compare(data: ReportData, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
+    comparisons = [_comparison(data, pair) for pair in pairs]
     family = {i: c.p for i, c in enumerate(comparisons) if c.p is not None and not c.primary}
     adjusted = dict(zip(family, holm(list(family.values())), strict=True))
     judged = []
     for index, (comparison, pair) in enumerate(zip(comparisons, pairs, strict=True)):
         p = adjusted.get(index, comparison.p)
-        verdict = _verdict(comparison, p, evidence.options.margin)
+        verdict = _verdict(comparison, p, data.options.margin)
         outlook = None
         if verdict == "inconclusive":
-            outlook = _outlook(evidence, pair, comparison, ALPHA / len(family) if index in family else ALPHA)
+            outlook = _outlook(data, pair, comparison, ALPHA / len(family) if index in family else ALPHA)
         judged.append(replace(comparison, p_adjusted=p, verdict=verdict, outlook=outlook))
     return tuple(judged)
 
@@ -48,20 +48,20 @@ def _verdict(effect: Effect, p: float | None, margin: float | None) -> GainVerdi
     return "inconclusive"
 
 
-def _is_binary(evidence: ReportData, pair: Pair, tasks: Chosen) -> bool:
-    grid = evidence.grid
+def _is_binary(data: ReportData, pair: Pair, tasks: TaskSubset) -> bool:
+    grid = data.grid
     return not grid.graded and all((grid.trials[cell][tasks] == 1).all() for cell in pair)
 
 
-def _effect(evidence: ReportData, pair: Pair, tasks: Chosen) -> Effect:
-    grid, (base, arm) = evidence.grid, pair
+def _effect(data: ReportData, pair: Pair, tasks: TaskSubset) -> Effect:
+    grid, (base, arm) = data.grid, pair
     before, after = grid.score[base][tasks], grid.score[arm][tasks]
     passed_before, passed_after = grid.passed(base, tasks), grid.passed(arm, tasks)
-    estimate = evidence.estimate(after - before, tasks, _is_binary(evidence, pair, tasks))
+    estimate = data.estimate(after - before, tasks, _is_binary(data, pair, tasks))
     return Effect(
-        arm=evidence.cells[arm].arm,
-        factors=evidence.cells[arm].factors,
-        baseline=evidence.cells[base],
+        arm=data.cells[arm].arm,
+        factors=data.cells[arm].factors,
+        baseline=data.cells[base],
         tasks=len(before),
         units=estimate.units,
         baseline_rate=mean(before),
@@ -76,11 +76,11 @@ def _effect(evidence: ReportData, pair: Pair, tasks: Chosen) -> Effect:
     )
 
 
-def _comparison(evidence: ReportData, pair: Pair) -> Comparison:
-    grid, (base, arm) = evidence.grid, pair
-    paired = evidence.paired(pair)
-    effect = _effect(evidence, pair, paired)
-    before, after = evidence.paired_amounts(pair, "cost_usd")
+def _comparison(data: ReportData, pair: Pair) -> Comparison:
+    grid, (base, arm) = data.grid, pair
+    paired = data.paired(pair)
+    effect = _effect(data, pair, paired)
+    before, after = data.paired_amounts(pair, "cost_usd")
     extra = mean(after - before)
     extra = None if extra is None else round(extra, 14)
     surely_gains = not grid.graded and effect.interval is not None and effect.interval[0] > 0
@@ -88,14 +88,14 @@ def _comparison(evidence: ReportData, pair: Pair) -> Comparison:
         **asdict(effect),
         p_adjusted=None,
         verdict="inconclusive",
-        primary=evidence.cells[arm] == evidence.options.primary,
+        primary=data.cells[arm] == data.options.primary,
         rescued_tasks=grid.names(paired & grid.passed(arm) & ~grid.passed(base)),
         harmed_tasks=grid.names(paired & grid.passed(base) & ~grid.passed(arm)),
         only_in_baseline=grid.names(grid.scored(base) & ~paired),
         only_in_arm=grid.names(grid.scored(arm) & ~paired),
-        cost_ratio=evidence.ratio([pair], "cost_usd"),
-        input_ratio=evidence.ratio([pair], "input_tokens"),
-        output_ratio=evidence.ratio([pair], "output_tokens"),
+        cost_ratio=data.ratio([pair], "cost_usd"),
+        input_ratio=data.ratio([pair], "input_tokens"),
+        output_ratio=data.ratio([pair], "output_tokens"),
         extra_cost_per_task_usd=extra,
         cost_per_extra_success_usd=(
             extra / effect.gain if surely_gains and effect.gain and extra is not None else None
@@ -103,34 +103,34 @@ def _comparison(evidence: ReportData, pair: Pair) -> Comparison:
     )
 
 
-def _outlook(evidence: ReportData, pair: Pair, effect: Effect, alpha: float) -> Outlook | None:
+def _outlook(data: ReportData, pair: Pair, effect: Effect, alpha: float) -> Outlook | None:
     if effect.p is None or effect.gain is None:
         return None
-    paired, seen = evidence.paired(pair), abs(effect.gain)
-    if effect.units == effect.tasks and _is_binary(evidence, pair, paired):
+    paired, seen = data.paired(pair), abs(effect.gain)
+    if effect.units == effect.tasks and _is_binary(data, pair, paired):
         against = min(effect.rescued, effect.harmed) / effect.tasks
         detectable = power.detectable_gain(effect.tasks, against, alpha)
         needed = power.tasks_needed(seen, against, alpha) if seen else None
     else:
-        differences = evidence.grid.score[pair[1]][paired] - evidence.grid.score[pair[0]][paired]
-        _, error = adjusted_mean(*by_unit(differences, evidence.clusters_of(paired)), bound=1.0)
+        differences = data.grid.score[pair[1]][paired] - data.grid.score[pair[0]][paired]
+        _, error = adjusted_mean(*by_unit(differences, data.clusters_of(paired)), bound=1.0)
         detectable = power.detectable_mean(effect.units, error, alpha)
         units = power.units_needed(seen, effect.units, error, alpha) if seen else None
         needed = units and math.ceil(units * effect.tasks / effect.units)
     return Outlook(detectable_gain=detectable, tasks_needed=needed and max(needed, effect.tasks + 1))
 
 
-def stratify(evidence: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
+def stratify(data: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
     strata = []
     for attribute, values in by.items():
         members = defaultdict(list)
-        for index, task in enumerate(evidence.grid.tasks):
+        for index, task in enumerate(data.grid.tasks):
             members[values.get(task)].append(index)
         groups = [(value, np.array(members[value])) for value in sorted(members, key=_stratum_order)]
         for pair in pairs:
-            paired = evidence.paired(pair)
+            paired = data.paired(pair)
             strata += [
-                Stratum(**asdict(_effect(evidence, pair, tasks)), attribute=attribute, value=value)
+                Stratum(**asdict(_effect(data, pair, tasks)), attribute=attribute, value=value)
                 for value, group in groups
                 if len(tasks := group[paired[group]])
             ]

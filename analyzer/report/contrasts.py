@@ -12,11 +12,11 @@ from memtoll.analyzer.stats.paired import mean_difference
 from memtoll.proxy.common.cell import CellKey
 
 
-def contrast_gains(evidence: ReportData, pairs: Sequence[Pair]) -> tuple[Contrast, ...]:
+def contrast_gains(data: ReportData, pairs: Sequence[Pair]) -> tuple[Contrast, ...]:
     """Every two values of each factor, for each arm, its other factors held. `pairs` is in cell order."""
     series = defaultdict(list)
     for pair in pairs:
-        cell = evidence.cells[pair[1]]
+        cell = data.cells[pair[1]]
         for factor in cell.factors:
             held = tuple((name, value) for name, value in cell.factors.items() if name != factor)
             series[cell.arm, factor, held].append(pair)
@@ -24,19 +24,17 @@ def contrast_gains(evidence: ReportData, pairs: Sequence[Pair]) -> tuple[Contras
         contrast
         for (_, factor, held), steps in series.items()
         for start, end in combinations(steps, 2)
-        if (contrast := _contrast(evidence, factor, dict(held), start, end))
+        if (contrast := _contrast(data, factor, dict(held), start, end))
     )
 
 
-def _contrast(
-    evidence: ReportData, factor: str, held: dict[str, str], start: Pair, end: Pair
-) -> Contrast | None:
-    grid, cells = evidence.grid, evidence.cells
+def _contrast(data: ReportData, factor: str, held: dict[str, str], start: Pair, end: Pair) -> Contrast | None:
+    grid, cells = data.grid, data.cells
     tasks = np.logical_and.reduce([grid.scored(cell) for cell in (*start, *end)])
     base_from, arm_from, base_to, arm_to = (grid.score[cell][tasks] for cell in (*start, *end))
     # A baseline that lacks the factor is the same cell at both ends, and cancels.
     bound = 1.0 if start[0] == end[0] else 2.0
-    estimate = evidence.estimate((arm_to - base_to) - (arm_from - base_from), tasks, False, bound)
+    estimate = data.estimate((arm_to - base_to) - (arm_from - base_from), tasks, False, bound)
     if estimate.mean is None:
         return None
     return Contrast(
@@ -61,7 +59,7 @@ def rank_levels(cells: Sequence[CellKey], comparisons: Sequence[Comparison]) -> 
     levels = []
     for base in cells:
         gains = [
-            (CellKey(comparison.arm, comparison.factors), comparison.gain)
+            (comparison.key, comparison.gain)
             for comparison in comparisons
             if comparison.baseline == base and comparison.gain is not None
         ]

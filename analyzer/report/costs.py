@@ -58,7 +58,7 @@ class CellCosts(Struct, frozen=True, kw_only=True):
     costed_episodes: int
     uncosted_episodes: int
     """Scored, but with neither calls nor token columns."""
-    loose_per_episode: UnattributedCost | None
+    unattributed: UnattributedCost | None
 
 
 def total(values: Iterable[Number | None]) -> Number | None:
@@ -124,7 +124,7 @@ def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counte
         latency_s=total(row["latency_s"] for row in rows) if recorded else episodes.get("latency_s"),
         costed_episodes=episodes.get("costed", 0),
         uncosted_episodes=episodes.get("uncosted", 0),
-        loose_per_episode=unattributed,
+        unattributed=unattributed,
     )
 
 

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 
 from memtoll.analyzer.report.costs import CellCosts
-from memtoll.analyzer.report.grid import Chosen, Flags, ScoreGrid
+from memtoll.analyzer.report.grid import Mask, ScoreGrid, TaskSubset
 from memtoll.analyzer.report.options import ReportOptions
-from memtoll.analyzer.stats import Floats, Integers
+from memtoll.analyzer.stats import Floats, Integers, Ratio
 from memtoll.analyzer.stats.paired import Estimate, paired_gain
-from memtoll.analyzer.stats.ratio import Ratio, ratio_of_totals
+from memtoll.analyzer.stats.ratio import ratio_of_totals
 from memtoll.proxy.common.cell import CellKey
 
 Measure = Literal["input_tokens", "output_tokens", "cost_usd"]
@@ -28,29 +28,29 @@ class ReportData:
     clusters: Integers | None
     """A number for each task's cluster."""
 
-    def paired(self, pair: Pair) -> Flags:
+    def paired(self, pair: Pair) -> Mask:
         return self.grid.scored(pair[0]) & self.grid.scored(pair[1])
 
-    def clusters_of(self, tasks: Chosen) -> Integers | None:
+    def clusters_of(self, tasks: TaskSubset) -> Integers | None:
         return None if self.clusters is None else self.clusters[tasks]
 
-    def estimate(self, differences: Floats, tasks: Chosen, binary: bool, bound: float = 1.0) -> Estimate:
+    def estimate(self, differences: Floats, tasks: TaskSubset, binary: bool, bound: float = 1.0) -> Estimate:
         seed = self.options.seed if self.options.interval == "bootstrap" else None
         clusters = self.clusters_of(tasks)
         return paired_gain(differences, clusters, binary=binary, bound=bound, bootstrap_seed=seed)
 
-    def per_episode(self, cell: int, measure: Measure, tasks: Flags) -> Floats:
+    def per_episode(self, cell: int, measure: Measure, tasks: Mask) -> Floats:
         """Each task's mean, with an equal part of the cell's calls that name no task. NaN is unknown."""
         costs = self.costs[cell]
         own: Floats = getattr(self.grid, measure)[cell][tasks]
         if measure == "cost_usd":
-            partial = costs.loose_per_episode and any(cost.unknown_cost for cost in costs.purposes)
+            partial = costs.unattributed and any(cost.unknown_cost for cost in costs.purposes)
         else:
             partial = any(cost.unknown_usage for cost in costs.purposes)
-        if partial or (costs.loose_per_episode and costs.uncosted_episodes):
+        if partial or (costs.unattributed and costs.uncosted_episodes):
             return np.full(len(own), np.nan)
-        if costs.loose_per_episode:
-            return np.asarray(np.nan_to_num(own) + getattr(costs.loose_per_episode, measure))
+        if costs.unattributed:
+            return np.asarray(np.nan_to_num(own) + getattr(costs.unattributed, measure))
         return own
 
     def paired_amounts(self, pair: Pair, measure: Measure) -> tuple[Floats, Floats]:
@@ -58,7 +58,9 @@ class ReportData:
         paired = self.paired(pair)
         before, after = (self.per_episode(cell, measure, paired) for cell in pair)
         # Calls that name no task cannot be narrowed to some of a cell's tasks.
-        if any((paired != (self.grid.episodes[cell] > 0)).any() for cell in self._with_loose_calls([pair])):
+        if any(
+            (paired != (self.grid.episodes[cell] > 0)).any() for cell in self._with_unattributed_calls([pair])
+        ):
             return before * np.nan, after * np.nan
         return before, after
 
@@ -71,7 +73,7 @@ class ReportData:
             tasks |= self.paired(pair)
         found = ratio_of_totals(sums[1, tasks], sums[0, tasks], self.clusters_of(tasks))
         # The jackknife leaves out a task at a time, which calls that name no task do not allow.
-        return Ratio(found.ratio) if found and self._with_loose_calls(pairs) else found
+        return Ratio(found.ratio) if found and self._with_unattributed_calls(pairs) else found
 
-    def _with_loose_calls(self, pairs: Sequence[Pair]) -> list[int]:
-        return [cell for pair in pairs for cell in pair if self.costs[cell].loose_per_episode]
+    def _with_unattributed_calls(self, pairs: Sequence[Pair]) -> list[int]:
+        return [cell for pair in pairs for cell in pair if self.costs[cell].unattributed]

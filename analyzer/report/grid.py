@@ -10,15 +10,15 @@ from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
 from memtoll.analyzer.report.options import SCORE, ReportOptions
-from memtoll.analyzer.report.pairing import listing
+from memtoll.analyzer.report.pairing import quoted_names
 from memtoll.analyzer.stats import Floats, Integers
 from memtoll.analyzer.tables import column_key
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
-Flags = NDArray[np.bool_]
-Chosen = Flags | Integers
+Mask = NDArray[np.bool_]
+TaskSubset = Mask | Integers
 """Some of the tasks, as a mask or as indexes."""
 
 
@@ -39,15 +39,15 @@ class ScoreGrid:
     cost_usd: Floats
     """These three are means per episode, of the calls that name the task."""
 
-    def scored(self, cell: int) -> Flags:
+    def scored(self, cell: int) -> Mask:
         return np.asarray(self.trials[cell] > 0)
 
-    def passed(self, cell: int, tasks: Chosen | slice = slice(None)) -> Flags:
+    def passed(self, cell: int, tasks: TaskSubset | slice = slice(None)) -> Mask:
         """A task passes when at least half of its trials do."""
         passes = self.passes[cell][tasks]
         return np.asarray((passes > 0) & (2 * passes >= self.trials[cell][tasks]))
 
-    def names(self, chosen: Flags) -> tuple[str, ...]:
+    def names(self, chosen: Mask) -> tuple[str, ...]:
         return tuple(self.tasks[chosen])
 
 
@@ -132,8 +132,9 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
     for index, cell in enumerate(cells):
         if not grid.scored(index).any() and not np.isnan(grid.held_out_score[index]).all():
             raise InputError(
-                f"--tier-trials holds out every trial of {cell.label}, so nothing is left to compare. "
-                "Run one more trial of the baseline, and hold out that one."
+                f"Every trial of {cell.label} is held out for tiers, so nothing is left to compare. "
+                "Run one more trial of the baseline, and hold out that one.",
+                settings=("tier_trials",),
             )
     return grid
 
@@ -145,8 +146,10 @@ def _use_metric(db: DuckDBPyConnection, name: str, partial: bool) -> None:
     if not found and name == SCORE:
         return
     if not found and not partial:
-        choices = f"Choose from: {listing(known)}." if known else "Leave out --metric."
-        raise InputError(f"No outcome has the metric {name!r}.{did_you_mean(name, known)} {choices}")
+        choices = f"Choose from: {quoted_names(known)}." if known else "Name no metric."
+        raise InputError(
+            f"No outcome has the metric {name!r}.{did_you_mean(name, known)} {choices}", settings=("metric",)
+        )
     db.execute("UPDATE report_episodes SET value = (metrics ->> $1)::DOUBLE", [json_pointer(found or name)])
 
 
@@ -157,8 +160,10 @@ def _check_range(db: DuckDBPyConnection, cells: Sequence[CellKey], options: Repo
         ORDER BY abs(value) DESC, cell, task LIMIT 1""",
         params=[low, high],
     ).fetchall()
-    for cell, task, value in outside:
+    if outside:
+        cell, task, value = outside[0]
         raise InputError(
             f"Task {task!r} of {cells[cell].label} has {options.metric or SCORE} {value:.15g}, outside the "
-            f"range {low:g} to {high:g}. Declare the least and greatest possible with --range LOW,HIGH."
+            f"range {low:g} to {high:g}. Declare the least and greatest possible.",
+            settings=("range",),
         )

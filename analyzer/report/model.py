@@ -13,24 +13,13 @@ from msgspec import Struct, field
 from memtoll.analyzer.audit.finding import Finding, NotRun
 from memtoll.analyzer.document.blocks import Section
 from memtoll.analyzer.report.options import IntervalMethod
-from memtoll.analyzer.stats import Interval
-from memtoll.analyzer.stats.paired import Method
-from memtoll.analyzer.stats.ratio import Ratio
-from memtoll.proxy.common.cell import CellKey, cell_label
+from memtoll.analyzer.stats import Interval, Method, Ratio
+from memtoll.proxy.common.cell import CellKey
 
 VERSION = 1
 
 BaselineChoice = Literal["given", "name", "no-memory"]
 GainVerdict = Literal["helps", "harms", "equivalent", "inconclusive"]
-
-
-class OfCell(Struct, frozen=True, kw_only=True):
-    arm: str
-    factors: dict[str, str]
-
-    @property
-    def label(self) -> str:
-        return cell_label(self.arm, self.factors)
 
 
 class TaskResult(Struct, frozen=True, gc=False):
@@ -62,7 +51,7 @@ class PurposeCost(Struct, frozen=True, kw_only=True):
     """Calls (or a runner's episodes) left out of the tokens, and out of the dollars."""
 
 
-class TaskCost(OfCell, frozen=True, kw_only=True):
+class TaskCost(CellKey, frozen=True, kw_only=True):
     """One task's totals over its trials."""
 
     task: str
@@ -164,11 +153,15 @@ class Cell(_CellTotals, frozen=True, kw_only=True):
     task_results: tuple[TaskResult, ...] = ()
 
     @property
+    def key(self) -> CellKey:
+        return CellKey(self.arm, self.factors)
+
+    @property
     def label(self) -> str:
-        return cell_label(self.arm, self.factors)
+        return self.key.label
 
 
-class Effect(OfCell, frozen=True, kw_only=True):
+class Effect(CellKey, frozen=True, kw_only=True):
     """A cell against its baseline cell, on the tasks that both scored."""
 
     baseline: CellKey
@@ -255,7 +248,7 @@ class Level(Struct, frozen=True, kw_only=True):
     """By their estimates, whatever their verdicts."""
 
 
-class BuildCost(OfCell, frozen=True, kw_only=True):
+class BuildCost(CellKey, frozen=True, kw_only=True):
     """What it cost to build a cell's memory, which is outside the cell's own totals."""
 
     calls: int

@@ -1,4 +1,4 @@
-"""What a report is asked."""
+"""A report's options."""
 
 import math
 from typing import Literal
@@ -77,7 +77,8 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
         if not low < self.effective_pass_mark <= high:
             raise InputError(
                 f"The pass mark {self.pass_mark:g} does not fit the range. Give one above {low:g} and at "
-                f"most {high:g}, or declare the range with --range."
+                f"most {high:g}, or declare the range.",
+                settings=("pass_mark", "range"),
             )
         if self.margin is not None and not 0 < self.margin < 1:
             raise InputError(f"The margin {self.margin:g} is not a fraction. For 5 points, give 0.05.")

@@ -32,8 +32,8 @@ def factor_order(factors: Mapping[str, str]) -> list[tuple[str, tuple[int, float
     return [(name, value_order(value)) for name, value in sorted(factors.items())]
 
 
-def listing(names: Iterable[str], most: int = 20) -> str:
-    """Names for an error message."""
+def quoted_names(names: Iterable[str], most: int = 20) -> str:
+    """Names for an error message: sorted, quoted, and cut short after `most`."""
     names = sorted(set(names), key=value_order)
     return ", ".join(map(repr, names[:most])) + (", …" if len(names) > most else "")
 
@@ -52,7 +52,7 @@ def select(db: DuckDBPyConnection, options: ReportOptions) -> Selection:
     for arm in filter(None, (options.baseline, *options.arms)):
         if arm not in arms and not options.partial:
             raise InputError(
-                f"No arm is called {arm!r}.{did_you_mean(arm, arms)} Choose from: {listing(arms)}."
+                f"No arm is called {arm!r}.{did_you_mean(arm, arms)} Choose from: {quoted_names(arms)}."
             )
     without_memory = {row[0] for row in rows if row[2]} - {row[0] for row in rows if row[3]}
     with_memory = {row[0] for row in rows if row[3]}
@@ -71,7 +71,9 @@ def select(db: DuckDBPyConnection, options: ReportOptions) -> Selection:
     )
 
     bases = [cell for cell in cells if cell.arm == baseline]
-    partners = {i: _partner(cell, bases) for i, cell in enumerate(cells) if baseline and cell.arm != baseline}
+    partners = {
+        i: _baseline_cell(cell, bases) for i, cell in enumerate(cells) if baseline and cell.arm != baseline
+    }
     pairs = tuple((base, arm) for arm, base in partners.items() if base is not None)
     uncompared = tuple(cells[arm] for arm, base in partners.items() if base is None)
     return Selection(cells, baseline, choice, pairs, uncompared)
@@ -82,7 +84,8 @@ def _nothing_to_report(db: DuckDBPyConnection) -> InputError:
         return InputError("The tape is damaged, and no call or outcome is readable. Run `memtoll check`.")
     return InputError(
         "The store holds no task calls and no outcomes. Record a run with `memtoll run` or `memtoll proxy`, "
-        "add results with `memtoll import`, or name another store with --store."
+        "add results with `memtoll import`, or name another store.",
+        settings=("store",),
     )
 
 
@@ -103,12 +106,14 @@ def _check_factors(cells: Sequence[CellKey], wanted: Mapping[str, Sequence[str]]
     names = {name for cell in cells for name in cell.factors}
     for name, values in wanted.items():
         if name not in names:
-            choices = f"Choose from: {listing(names)}." if names else "Leave out --factor."
-            raise InputError(f"No cell has the factor {name!r}.{did_you_mean(name, names)} {choices}")
+            choices = f"Choose from: {quoted_names(names)}." if names else "Do not select by factor."
+            raise InputError(
+                f"No cell has the factor {name!r}.{did_you_mean(name, names)} {choices}", settings=("factor",)
+            )
         held = {cell.factors[name] for cell in cells if name in cell.factors}
         for value in values:
             if value not in held:
-                raise InputError(f"No cell has {name}={value}. Choose from: {listing(held)}.")
+                raise InputError(f"No cell has {name}={value}. Choose from: {quoted_names(held)}.")
 
 
 def _wanted(cell: CellKey, baseline: str | None, options: ReportOptions) -> bool:
@@ -117,7 +122,7 @@ def _wanted(cell: CellKey, baseline: str | None, options: ReportOptions) -> bool
     return all(value in options.factors.get(name, (value,)) for name, value in cell.factors.items())
 
 
-def _partner(cell: CellKey, bases: Sequence[CellKey]) -> int | None:
+def _baseline_cell(cell: CellKey, bases: Sequence[CellKey]) -> int | None:
     """The baseline cell that agrees on the factors that both have. The baseline's cells come first."""
     agreeing = [
         index

@@ -59,13 +59,13 @@ def load_spending(db: DuckDBPyConnection) -> StoreSpending:
 
 
 def load_prices(
-    db: DuckDBPyConnection, cells: Sequence[Cell], traffic: StoreSpending
+    db: DuckDBPyConnection, cells: Sequence[Cell], store_spending: StoreSpending
 ) -> tuple[ModelPrice, ...]:
     columns = """price, price_source AS source, from_tokens, input_usd_per_mtok AS input,
         output_usd_per_mtok AS output, cache_read_usd_per_mtok AS cache_read,
         cache_write_usd_per_mtok AS cache_write, per_call_usd"""
     rows = fetch(db, f"SELECT DISTINCT model, {columns}, false AS for_runner FROM model_prices ORDER BY ALL")
-    rows = [row for row in rows if row["model"] in traffic.models]
+    rows = [row for row in rows if row["model"] in store_spending.models]
     if any(cell.cost_source == "runner" for cell in cells):
         rows += fetch(
             db,
@@ -87,13 +87,13 @@ def load_builds(
         FROM build_costs JOIN report_cells USING (arm, factors) GROUP BY cell ORDER BY cell""",
     )
     whole = {
-        cells[row["cell"]].label: None if row["cost_is_partial"] else row["cost_usd"] or 0.0 for row in rows
+        cells[row["cell"]].key: None if row["cost_is_partial"] else row["cost_usd"] or 0.0 for row in rows
     }
-    compared = {comparison.label: comparison for comparison in comparisons}
+    compared = {comparison.key: comparison for comparison in comparisons}
     builds = []
     for row in rows:
         cell = cells[row["cell"]]
-        cost, comparison = whole[cell.label], compared.get(cell.label)
+        cost, comparison = whole[cell.key], compared.get(cell.key)
         spread_over = uses or cell.episodes + cell.missing_episodes
         worked_out = {
             "arm": cell.arm,
@@ -101,7 +101,7 @@ def load_builds(
             "uses": spread_over,
             "cost_per_use_usd": cost / spread_over if cost is not None and spread_over else None,
             "break_even_uses": comparison
-            and _break_even(cost, whole.get(comparison.baseline.label, 0.0), comparison),
+            and _break_even(cost, whole.get(comparison.baseline, 0.0), comparison),
         }
         builds.append(convert(row | worked_out, BuildCost))
     return tuple(builds)

@@ -3,7 +3,10 @@
 No result depends on the order of its input, and none on the clock or an unseeded generator.
 """
 
+from typing import Literal
+
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 ALPHA = 0.05
@@ -13,3 +16,11 @@ Z = 1.959963984540054
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Interval = tuple[float, float]
+Method = Literal["tango", "adjusted-wald", "bootstrap", "none"]
+
+
+class Ratio(Struct, frozen=True):
+    """The arm over the baseline."""
+
+    ratio: float
+    interval: Interval | None = None

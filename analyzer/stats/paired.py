@@ -1,16 +1,13 @@
 """A gain, or a change of gain, from per-task differences."""
 
 import math
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from memtoll.analyzer.stats import Floats, Integers, Interval, intervals
+from memtoll.analyzer.stats import Floats, Integers, Interval, Method, intervals
 from memtoll.analyzer.stats.signflip import sign_flip_test
-
-Method = Literal["tango", "adjusted-wald", "bootstrap", "none"]
 
 
 class Estimate(Struct, frozen=True):

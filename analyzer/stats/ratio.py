@@ -3,19 +3,11 @@
 import math
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from memtoll.analyzer.stats import ALPHA, Floats, Interval
+from memtoll.analyzer.stats import ALPHA, Floats, Ratio
 from memtoll.analyzer.stats.paired import by_unit
-
-
-class Ratio(Struct, frozen=True):
-    """The arm over the baseline."""
-
-    ratio: float
-    interval: Interval | None = None
 
 
 def ratio_of_totals(arm: Floats, baseline: Floats, clusters: ArrayLike | None = None) -> Ratio | None:

@@ -1,4 +1,4 @@
-"""CSV and its kin: cells parted by commas, semicolons, tabs or bars."""
+"""Delimited text: cells separated by commas, semicolons, tabs or bars."""
 
 import csv
 import io

@@ -18,7 +18,7 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OPENING = re.compile(r'(?:\s|//[^\n]*\n)*+(?:\{\s*["}]|\[\s*[{\]])')
 _BETWEEN = re.compile(r"[\s,]*")
 _STRING = r'("(?:[^"\\\n]++|\\.)*+")'
-_COMMENT_OR_LAST_COMMA = re.compile(rf"{_STRING}|//[^\n]*|,(?=\s*[\]}}])")
+_COMMENT_OR_TRAILING_COMMA = re.compile(rf"{_STRING}|//[^\n]*|,(?=\s*[\]}}])")
 
 Records = list[tuple[str, dict[str, Any]]]
 """Each record with its place."""
@@ -43,11 +43,11 @@ def json_table(name: str, text: str, expect: Set[str]) -> Table:
 
 
 def _parse(name: str, text: str) -> list[tuple[int, Any]]:
-    """Each top-level value with its line. Comments and last commas, as people type them, are let pass."""
+    """Each top-level value with its line. Comments and trailing commas, as people type them, are allowed."""
     try:
         return list(_values(name, text))
     except ValueError:
-        text = _COMMENT_OR_LAST_COMMA.sub(lambda found: found[1] or " ", text)
+        text = _COMMENT_OR_TRAILING_COMMA.sub(lambda found: found[1] or " ", text)
     try:
         return list(_values(name, text))
     except json.JSONDecodeError as error:

@@ -1,4 +1,4 @@
-"""Excel workbooks, read as the text that their cells stand for."""
+"""Excel workbooks, with each cell read as text."""
 
 import datetime
 import io

@@ -51,3 +51,27 @@ def test_bad_input_is_an_input_error(store):
         Analysis(store.root).table("call")
     with pytest.raises(InputError, match="The query failed"):
         Analysis(store.root).sql("SELECT nothing FROM runs")
+
+
+def test_an_error_names_the_argument_in_python_and_the_flag_in_a_command(store):
+    score(store, "r", "none", {"a": 7})
+    with pytest.raises(InputError, match=r"outside the range.*See `score_range`\.$"):
+        Analysis(store.root).report()
+    assert "See --range." in CliRunner().invoke(main, ["report", "--store", str(store.root)]).stderr
+
+
+def test_a_guessed_encoding_is_a_warning_in_python_and_in_a_command(store, tmp_path):
+    score(store, "r", "none", {"a": 1})
+    attributes, prices = tmp_path / "attributes.csv", tmp_path / "prices.toml"
+    attributes.write_bytes("task,client\na,Příjemce Jiří Dvořák\n".encode("cp1250"))
+    prices.write_bytes("# 請求書の価格です\n[m]\ninput = 1\noutput = 2\n".encode("cp932"))
+    with pytest.warns(UserWarning, match="attributes.csv is not UTF-8 and was read as Windows-1250"):
+        Analysis(store.root).report(attributes=attributes, by="client")
+    options = ["--attributes", str(attributes), "--prices", str(prices), "--store", str(store.root)]
+    printed = CliRunner().invoke(main, ["report", *options]).stderr
+    assert f"Warning: {attributes} is not UTF-8" in printed and f"Warning: {prices} is not UTF-8" in printed
+
+
+def test_the_reports_records_load_no_database_or_statistics():
+    check = "import sys, memtoll.analyzer.report.model; print({'duckdb', 'scipy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from memtoll.analyzer.audit import Finding, NotRun, Scope
+from memtoll.analyzer.audit.finding import Finding, NotRun, Scope
 from memtoll.analyzer.audit.run import CHECKS
 from memtoll.analyzer.audit.subject import examine
 from memtoll.analyzer.db.connect import connect
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.store import Store
 from tests.support.tapes import record, score
 
@@ -49,12 +50,12 @@ class Verdict:
 
 def scope_of(*labels, **more):
     """The first label's arm is the baseline."""
-    cells = [cell(label) for label in labels]
+    cells = [CellKey(*cell(label)) for label in labels]
     pairs = [
-        (baseline, arm)
+        (cells.index(baseline), cells.index(arm))
         for baseline in cells
         for arm in cells
-        if baseline[0] == cells[0][0] != arm[0] and baseline[1].items() <= arm[1].items()
+        if baseline.arm == cells[0].arm != arm.arm and baseline.factors.items() <= arm.factors.items()
     ]
     return Scope(cells=tuple(cells), pairs=tuple(pairs), **more)
 

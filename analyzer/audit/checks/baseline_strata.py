@@ -34,7 +34,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     if not subject.scope.tiers:
         yield NotRun(CODE, "the tasks are not split by an attribute")
         return
-    rows = subject.rows(_SCORES, cells=sorted({baseline for baseline, _ in subject.pairs}))
+    rows = subject.rows(_SCORES, cells=sorted({baseline for baseline, _ in subject.scope.pairs}))
     if not rows:
         yield NotRun(CODE, "there is no baseline with scores")
         return
@@ -60,7 +60,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
                 "memory seem to hurt where the baseline passed and to help where it failed.",
                 evidence(lines.values()),
                 "Set tiers from held-out trials: run the baseline at least twice and report with "
-                "`--tier-trials 1 --by tier`. Another model's outcomes also serve.",
+                "`memtoll report --tier-trials 1 --by tier`. Another model's outcomes also serve.",
             )
 
 
@@ -79,7 +79,7 @@ def _scores_by_tier(
 
 
 def _sorts_perfectly(tiers: list[list[float]]) -> bool:
-    """No two tiers overlap, and tiers of these sizes dealt at random would seldom manage that."""
+    """Whether no two tiers overlap, where random tiers of these sizes would nearly always overlap."""
     if len(tiers) < 2 or any(low[-1] >= high[0] for low, high in pairwise(tiers)):
         return False
     sizes = [len(tier) for tier in tiers]

@@ -45,7 +45,7 @@ _REPEATS = """
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     rows = subject.rows(_REPEATS, most_reused=_MOST_REUSED)
     if not rows:
-        yield subject.lacks(CODE, "no task has calls recorded in two trials")
+        yield subject.not_run(CODE, "no task has calls recorded in two trials")
         return
     cached: dict[int, str] = {}
     doubtful: dict[int, str] = {}

@@ -58,7 +58,7 @@ class _Prompts:
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     steps = [step for step in subject.steps if subject.recorded >= {step.low, step.high}]
     if not steps:
-        yield subject.lacks(CODE, "no arm has task calls recorded at two values of a factor")
+        yield subject.not_run(CODE, "no arm has task calls recorded at two values of a factor")
         return
     prompts = {cell: _Prompts(*figures) for cell, *figures in subject.rows(_PROMPTS)}
     same = set(subject.rows(_SAME_REQUESTS, low=[s.low for s in steps], high=[s.high for s in steps]))
@@ -69,7 +69,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
         or _cut_nothing(subject.budget(step), prompts[step.low], prompts[step.high])
     }
     # A gain can still change along the factor while either side of its comparison responds to it.
-    baseline_of = {arm: baseline for baseline, arm in subject.pairs}
+    baseline_of = {arm: baseline for baseline, arm in subject.scope.pairs}
     live = {(step.factor, step.low) for step in steps if step not in inert}
     idle = [
         step

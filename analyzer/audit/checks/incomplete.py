@@ -31,7 +31,7 @@ _CALL_GAPS = (
     _Gap(
         "cost_unknown AND input_tokens IS NOT NULL",
         "{} had no price, and the dollars leave them out.",
-        "Give `--price IN,OUT` or `--prices FILE`.",
+        "Use `memtoll report --price IN,OUT` or `memtoll report --prices FILE`.",
         "model",
     ),
     _Gap(
@@ -117,7 +117,7 @@ def _gap(subject: AuditData, gap: _Gap, source: str, noun: str) -> Iterator[Find
 
 
 def _unpaired(subject: AuditData) -> Iterator[Finding]:
-    pairs = subject.pairs
+    pairs = subject.scope.pairs
     if rows := subject.rows(_UNPAIRED, baseline=[b for b, _ in pairs], arm=[a for _, a in pairs]):
         unpaired = {task for _, _, tasks in rows for task in tasks}
         yield Finding(
@@ -152,7 +152,7 @@ def _runs(subject: AuditData) -> Iterator[Finding]:
                 f"{subject.label(cell)}: {counted(calls, 'call')} to {place}"
                 for (cell, place), calls in sorted(escaped.items())
             ),
-            "Run again with `--capture HOST` for each host.",
+            "Run again with `memtoll run --capture HOST` for each host.",
         )
     if unmatched:
         yield Finding(
@@ -167,7 +167,8 @@ def _runs(subject: AuditData) -> Iterator[Finding]:
             CODE,
             "note",
             f"A replay of {subject.named(missed)} had misses, so its scores were not used.",
-            advice="Add [[volatile]] rules for what changes between runs, or replay with `--on-miss record`.",
+            advice="Add [[volatile]] rules for what changes between runs, or replay with "
+            "`memtoll run --replay RUN --on-miss record`.",
         )
 
 

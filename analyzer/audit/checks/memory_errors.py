@@ -48,9 +48,9 @@ _BUILD_FAILURES = """
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     if not (subject.has_calls and subject.rows("SELECT 1 FROM audit_episodes WHERE has_outcome LIMIT 1")):
-        yield subject.lacks(CODE, "no outcomes were recorded")
+        yield subject.not_run(CODE, "no outcomes were recorded")
         return
-    baselines = {baseline for baseline, _ in subject.pairs}
+    baselines = {baseline for baseline, _ in subject.scope.pairs}
     memory, untagged, worst = [], [], 0.0
     for is_memory, cell, requests, failed, tasks, purposes, causes in subject.rows(_FAILURES):
         line = (

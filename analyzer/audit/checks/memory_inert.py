@@ -87,11 +87,11 @@ class _Overlap:
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
-    pairs = [(baseline, arm) for baseline, arm in subject.pairs if arm in subject.recorded]
+    pairs = [(baseline, arm) for baseline, arm in subject.scope.pairs if arm in subject.recorded]
     if not pairs:
-        yield subject.lacks(CODE, "no arm with a baseline has task calls recorded")
+        yield subject.not_run(CODE, "no arm with a baseline has task calls recorded")
         return
-    if unchecked := [arm for _, arm in subject.pairs if arm not in subject.recorded]:
+    if unchecked := [arm for _, arm in subject.scope.pairs if arm not in subject.recorded]:
         yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}")
     cells = {cell: _MemoryUse(*figures) for cell, *figures in subject.rows(_CELLS)}
     pooled = {

@@ -26,12 +26,12 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
         if fingerprint:
             fingerprints[model, fingerprint][cell] += calls
     if not models:
-        yield subject.lacks(CODE, "no task call was answered by a named model")
+        yield subject.not_run(CODE, "no task call was answered by a named model")
         return
     # Along any other factor than a budget, another model may be the very point.
     compared = [
         *({cell} for cell in subject.recorded),
-        *map(set, subject.pairs),
+        *map(set, subject.scope.pairs),
         *({step.low, step.high} for step in subject.steps if subject.budget(step)),
     ]
     kinds: list[tuple[Seen, Severity, str, str]] = [

@@ -25,11 +25,11 @@ ParamCounts = list[tuple[dict[str, str], int]]
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
-    pairs = [pair for pair in subject.pairs if subject.recorded.issuperset(pair)]
+    pairs = [pair for pair in subject.scope.pairs if subject.recorded.issuperset(pair)]
     if not pairs:
-        yield subject.lacks(CODE, "no comparison has task calls recorded on both sides")
+        yield subject.not_run(CODE, "no comparison has task calls recorded on both sides")
         return
-    if unchecked := [pair[1] for pair in subject.pairs if pair not in pairs]:
+    if unchecked := [pair[1] for pair in subject.scope.pairs if pair not in pairs]:
         yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}, or for the baseline")
     sent: dict[int, ParamCounts] = defaultdict(list)
     untagged = set()
@@ -81,7 +81,7 @@ def _flatten(params: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def _likeliest_task_calls(baseline: ParamCounts, arm: ParamCounts) -> tuple[ParamCounts, ParamCounts]:
-    """Untagged calls include memory's own, so set the baseline's usual settings against the arm's nearest."""
+    """Untagged calls include memory's, so compare the baseline's usual settings with the arm's nearest."""
     usual = baseline[0][0]
     nearest = min(arm, key=lambda sent: len({name for name, _ in sent[0].items() ^ usual.items()}))
     steady = {name for name in usual if len(_shares(baseline, name)) == 1}
@@ -105,7 +105,7 @@ def _differ(name: str, before: dict[str, float], after: dict[str, float]) -> boo
 
 
 def _describe(shares: dict[str, float]) -> str:
-    shown = {value: value[:_LONGEST_VALUE] + "…" * (len(value) > _LONGEST_VALUE) for value in shares}
+    shown = {value: value[:_LONGEST_VALUE] + ("…" if len(value) > _LONGEST_VALUE else "") for value in shares}
     if len(shares) == 1:
         return series(shown.values())
     return series(f"{shown[value]} ({share:.0%} of calls)" for value, share in shares.items())

@@ -64,7 +64,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     rows = subject.rows(_COMPARISON, tolerance=_TOLERANCE)
     if not rows:
         reason = "no episode has both a runner's own token counts and calls with reported usage"
-        yield subject.lacks(CODE, reason)
+        yield subject.not_run(CODE, reason)
         return
     over: dict[int, str] = {}
     under: dict[int, str] = {}
@@ -84,7 +84,8 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             f"The runner counts more tokens than were recorded for {subject.named(over)}, "
             "so calls may have gone round the proxy and the costs may be too low.",
             evidence(over.values()),
-            "Capture every model host (`--capture HOST`), and check that the results belong to this run.",
+            "Capture every model host (`memtoll run --capture HOST`), and "
+            "check that the results belong to this run.",
         )
     if under:
         yield Finding(

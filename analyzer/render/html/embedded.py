@@ -12,6 +12,8 @@ from msgspec import Struct
 
 from memtoll.analyzer.db.transcripts import Episode, TranscriptCall, Turn, episodes_of, transcripts
 from memtoll.analyzer.render.html.grid import State, TaskGrid
+from memtoll.analyzer.render.transcript import call_facts, episode_summary, failure_note, repeats_note
+from memtoll.proxy.common.cell import CellKey
 
 MOST_BYTES = 2_000_000
 MOST_CALLS = 80
@@ -96,34 +98,34 @@ def embed(db: DuckDBPyConnection, grid: TaskGrid) -> Embedded:
     return embedded
 
 
-def _key(episode: Episode) -> tuple[str, str]:
-    return episode.label, episode.task
+def _key(episode: Episode) -> tuple[CellKey, str]:
+    return episode.key, episode.task
 
 
 def _wanted(db: DuckDBPyConnection, grid: TaskGrid) -> Iterator[tuple[View, list[Episode]]]:
-    trials: dict[tuple[str, str], list[Episode]] = {}
+    trials: dict[tuple[CellKey, str], list[Episode]] = {}
     for episode in episodes_of(db, [row.task for row in grid.rows]):
         trials.setdefault(_key(episode), []).append(episode)
     baselines = {column.baseline for column in grid.columns}
     for r, row in enumerate(grid.rows):
         for c, column in enumerate(grid.columns):
             sides = [
-                _telling(trials[key], row.marks[place].passed)
+                _typical_trial(trials[key], row.marks[place].passed)
                 for place in (column.baseline, c)
-                if place is not None and (key := (grid.columns[place].cell.label, row.task)) in trials
+                if place is not None and (key := (grid.columns[place].cell.key, row.task)) in trials
             ]
             if c not in baselines and any(episode.recorded for episode in sides):
                 yield View(r, c, row.marks[c].state, []), sides
 
 
-def _telling(trials: list[Episode], passed: bool | None) -> Episode:
-    """The first recorded trial that went the way that the task did."""
+def _typical_trial(trials: list[Episode], passed: bool | None) -> Episode:
+    """The first recorded trial that passed if the task did, or failed if it did not."""
     sign = -1 if passed else 1
     return min(trials, key=lambda e: (not e.recorded, e.score is None, sign * (e.score or 0)))
 
 
 def _transcript(
-    episode: Episode, exchanges: list[TranscriptCall], turns: dict[Turn, int], new_turns: dict[Turn, int]
+    episode: Episode, calls: list[TranscriptCall], turns: dict[Turn, int], new_turns: dict[Turn, int]
 ) -> Transcript:
     def place(turn: Turn) -> int:
         pieces = (
@@ -132,19 +134,19 @@ def _transcript(
         short = Turn(turn.role, tuple(pieces))
         return turns[short] if short in turns else new_turns.setdefault(short, len(turns) + len(new_turns))
 
-    numbered = list(enumerate(exchanges, 1))
+    numbered = list(enumerate(calls, 1))
     del numbered[MOST_CALLS // 2 : -MOST_CALLS // 2]
-    calls = [
+    shown = [
         PageCall(
             number,
-            exchange.purpose,
-            exchange.is_memory,
-            " · ".join(exchange.facts),
-            exchange.carried,
-            exchange.failure,
-            [place(turn) for turn in exchange.prompt],
-            place(exchange.reply) if exchange.reply else None,
+            call.purpose,
+            call.is_memory,
+            " · ".join(call_facts(call)),
+            repeats_note(call),
+            failure_note(call),
+            [place(turn) for turn in call.prompt],
+            place(call.reply) if call.reply else None,
         )
-        for number, exchange in numbered
+        for number, call in numbered
     ]
-    return Transcript(episode.label, episode.summary, calls)
+    return Transcript(episode.label, episode_summary(episode), shown)

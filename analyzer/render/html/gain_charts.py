@@ -28,7 +28,7 @@ def gain_charts(report: Report) -> Iterator[Chart]:
     if measured:
         farthest = sorted(measured, key=lambda comparison: -abs(comparison.gain or 0))[:_MOST_ROWS]
         shown = [comparison for comparison in measured if any(comparison is kept for kept in farthest)]
-        cut = f" The {len(shown)} largest of {len(measured)} are shown." * (len(shown) < len(measured))
+        cut = f" The {len(shown)} largest of {len(measured)} are shown." if len(shown) < len(measured) else ""
         yield Chart(
             "gains",
             "answer",
@@ -39,7 +39,7 @@ def gain_charts(report: Report) -> Iterator[Chart]:
         )
     for place, (factor, lines, span) in enumerate(islice(_panels(report, measured), _MOST_PANELS), 1):
         yield Chart(
-            "gain-by-factor" + f"-{place}" * (place > 1),
+            f"gain-by-factor-{place}" if place > 1 else "gain-by-factor",
             "contrasts",
             f"Gain against {label(factor)}",
             "Each arm is set against the baseline at the same value. Bars are 95% intervals.",
@@ -50,7 +50,7 @@ def gain_charts(report: Report) -> Iterator[Chart]:
 def _panels(
     report: Report, comparisons: Sequence[Comparison]
 ) -> Iterator[tuple[str, dict[str, list[Comparison]], list[float]]]:
-    """A factor's lines, dealt evenly into panels that share one range of gains."""
+    """A factor's lines, split evenly into panels that share one range of gains."""
     for factor in dict.fromkeys(contrast.factor for contrast in report.contrasts):
         if lines := _lines_along(factor, comparisons):
             ends = [0, *(end for _, points in lines for point in points for end in _points(point).values())]

@@ -38,14 +38,12 @@ class TaskGrid(Struct, frozen=True):
 
 
 def grid_of(report: Report) -> TaskGrid:
-    comparisons = {comparison.label: comparison for comparison in report.comparisons}
-    labels = [cell.label for cell in report.cells]
+    comparisons = {comparison.key: comparison for comparison in report.comparisons}
+    keys = [cell.key for cell in report.cells]
     # Each baseline stands before the arms that are compared with it.
-    anchors = [
-        labels.index(comparisons[name].baseline.label if name in comparisons else name) for name in labels
-    ]
-    cells = [report.cells[place] for place in sorted(range(len(labels)), key=anchors.__getitem__)]
-    place_of = {cell.label: place for place, cell in enumerate(cells)}
+    anchors = [keys.index(comparisons[key].baseline if key in comparisons else key) for key in keys]
+    cells = [report.cells[place] for place in sorted(range(len(keys)), key=anchors.__getitem__)]
+    place_of = {cell.key: place for place, cell in enumerate(cells)}
 
     harmed = Counter(task for comparison in report.comparisons for task in comparison.harmed_tasks)
     rescued = Counter(task for comparison in report.comparisons for task in comparison.rescued_tasks)
@@ -56,10 +54,10 @@ def grid_of(report: Report) -> TaskGrid:
     columns, marks = [], []
     for cell in cells:
         changes: dict[str, State] = {}
-        if comparison := comparisons.get(cell.label):
+        if comparison := comparisons.get(cell.key):
             changes |= dict.fromkeys(comparison.rescued_tasks, "rescued")
             changes |= dict.fromkeys(comparison.harmed_tasks, "harmed")
-        columns.append(GridColumn(cell, place_of[comparison.baseline.label] if comparison else None))
+        columns.append(GridColumn(cell, place_of[comparison.baseline] if comparison else None))
         results = {result.task: result for result in cell.task_results}
         marks.append([_mark(results.get(task), changes.get(task)) for task in shown])
     rows = tuple(GridRow(task, tuple(column[place] for column in marks)) for place, task in enumerate(shown))

@@ -126,11 +126,11 @@ def number(field: str, **more: Any) -> Spec:
 
 
 def keyed(field: str, names: list[str], looks: Any, **more: Any) -> Spec:
-    """A channel that gives each name the look in the same place."""
+    """A channel that maps each name to the look at the same index."""
     scale = {"domain": names, "range": list(looks)[: len(names)]}
     return {"field": field, "type": "nominal", "scale": scale, **more}
 
 
 def given(field: str) -> Spec:
-    """A channel whose values are in the data as they stand."""
+    """A channel that uses the data's values directly, with no scale."""
     return {"field": field, "type": "nominal", "scale": None}

@@ -30,7 +30,7 @@ _VERBS: dict[GainVerdict, str] = {
 
 def answer(report: Report) -> Section:
     if report.comparisons:
-        opening, shown = _verdicts(report), _most_telling(report.comparisons)
+        opening, shown = _verdicts(report), _headline_comparisons(report.comparisons)
         lines = [Item(_comparison_line(report, c), label=c.verdict) for c in shown]
     else:
         opening = _why_no_comparison(report)
@@ -39,7 +39,7 @@ def answer(report: Report) -> Section:
     return section(
         "answer",
         "Answer",
-        paragraph(opening, _baseline_choice(report), _doubt(report)),
+        paragraph(opening, _baseline_choice(report), _audit_warning(report)),
         bullets([*lines, *([Item(f"The tables below have the other {hidden:,}.")] if hidden else [])]),
         paragraph(largest_change(report)),
         paragraph(_toll(report.arms)),
@@ -56,11 +56,13 @@ def _verdicts(report: Report) -> str:
     if not found:
         return f"{against} the data cannot tell whether {subject} helps or harms."
     if found[0][1] == total:
-        return f"{against} {subject} {found[0][0]}{f' in all {total:,} comparisons' * (total > 1)}."
+        in_all = f" in all {total:,} comparisons" if total > 1 else ""
+        return f"{against} {subject} {found[0][0]}{in_all}."
     found.sort(key=lambda entry: entry[0] != "helps")
     counts = series(f"{verb} in {number:,}" for verb, number in found)
     rest = tally["inconclusive"]
-    others = f" For the other{f' {rest:,}' * (rest > 1)}, the data cannot tell." if rest else ""
+    which = f"other {rest:,}" if rest > 1 else "other"
+    others = f" For the {which}, the data cannot tell." if rest else ""
     return f"{against} {subject} {counts} of {total:,} comparisons.{others}"
 
 
@@ -70,7 +72,7 @@ def _baseline_has_memory(report: Report) -> bool:
     )
 
 
-def _most_telling(comparisons: Sequence[Comparison]) -> list[Comparison]:
+def _headline_comparisons(comparisons: Sequence[Comparison]) -> list[Comparison]:
     """The primary comparison, the largest of each verdict, then the largest; listed from best to worst."""
     by_size = sorted(comparisons, key=lambda c: (c.verdict not in ("helps", "harms"), -abs(c.gain or 0)))
     largest = {c.verdict: c for c in reversed(by_size)}
@@ -83,15 +85,15 @@ def _comparison_line(report: Report, c: Comparison) -> str:
         return f"{c.label}: no task has a score both here and in the baseline. Check that the task ids agree."
     spread = f"95% interval {points_range(c.interval)}" if c.interval else "one cluster, so descriptive only"
     if c.p_adjusted is not None and interval_overstates(c):
-        spread += f", but {'adjusted ' * (c.p_adjusted != c.p)}{p_clause(c.p_adjusted)}"
+        spread += f", but {'adjusted ' if c.p_adjusted != c.p else ''}{p_clause(c.p_adjusted)}"
     measure = f"{report.settings.metric} " if report.settings.graded else ""
     cost = f", at {c.cost_ratio.ratio:.2f} times the cost" if c.cost_ratio else ""
     if not cost and c.input_ratio:
         cost = f", with {c.input_ratio.ratio:.2f} times the input tokens"
-    if cost and any(built.label == c.label for built in report.builds):
+    if cost and any(built.key == c.key for built in report.builds):
         cost += " once built"
     return (
-        f"{c.label}{' (primary)' * c.primary}: {measure}{percent(c.arm_rate)} against "
+        f"{c.label}{' (primary)' if c.primary else ''}: {measure}{percent(c.arm_rate)} against "
         f"{percent(c.baseline_rate)}, {points(c.gain)} points ({spread}). "
         f"It rescues {c.rescued:,} of {counted(c.tasks, 'task')} and harms {c.harmed or 'none'}{cost}."
     )
@@ -112,10 +114,13 @@ def _why_no_comparison(report: Report) -> str:
     if len(arms) == 1:
         return (
             f"There is only one arm, {arms[0]}, so nothing is compared. Record or import the same tasks "
-            "under another --arm, then name the one without memory with --baseline."
+            "under another arm, then name the one without memory with `memtoll report --baseline ARM`."
         )
     if report.baseline is None:
-        return f"No baseline is chosen, so nothing is compared. Name one of {series(arms)} with --baseline."
+        return (
+            f"No baseline is chosen, so nothing is compared. Name one of {series(arms)} with "
+            "`memtoll report --baseline ARM`."
+        )
     if unscored := [arm for arm in arms if arm not in scored]:
         return (
             f"Nothing is compared, because there are no outcomes for {series(unscored)}. "
@@ -149,11 +154,11 @@ def _baseline_choice(report: Report) -> Entry:
     return (
         reason
         and len(report.arms) > 1
-        and f"({report.baseline} is the baseline {reason}; --baseline names another.)"
+        and f"({report.baseline} is the baseline {reason}; `memtoll report --baseline ARM` names another.)"
     )
 
 
-def _doubt(report: Report) -> Entry:
+def _audit_warning(report: Report) -> Entry:
     codes = dict.fromkeys(finding.code for finding in report.findings if finding.severity == "serious")
     problems = "a serious problem" if len(codes) == 1 else "serious problems"
     return bool(codes) and f"The audit found {problems} ({series(codes)}): read it before relying on this."

@@ -61,7 +61,9 @@ def cost(report: Report, brief: bool) -> Section:
         ),
         paragraph(*_unknowns(cells, priced)),
         _unit_costs(report),
-        table(by_purpose, ["Purpose"], "By purpose" + ", where not all is the task's" * left_out)
+        table(
+            by_purpose, ["Purpose"], "By purpose, where not all is the task's" if left_out else "By purpose"
+        )
         if any(row["Purpose"] != TASK for row in by_purpose)
         else None,
     )
@@ -80,7 +82,8 @@ def _unknowns(cells: Sequence[Cell], priced: bool) -> list[Entry]:
         and "A total marked ≥ leaves those out and is a lower bound; no ratio or share is drawn from it.",
         not priced and "No price is known, so there are no dollars.",
         (no_price or not priced)
-        and "Give one with --price IN,OUT (USD per million tokens) or --prices FILE.",
+        and "Give one with `memtoll report --price IN,OUT` (USD per million tokens) or "
+        "`memtoll report --prices FILE`.",
     ]
 
 
@@ -106,24 +109,24 @@ def _pooled(arm: ArmTotals, cells: int) -> str:
 
 
 def _unit_costs(report: Report) -> TableBlock | None:
-    compared = {comparison.label: comparison for comparison in report.comparisons}
-    rows: dict[str, dict[str, Entry]] = {}
+    compared = {comparison.key: comparison for comparison in report.comparisons}
+    rows: list[tuple[str, dict[str, Entry]]] = []
     for arm in report.arms:
         for cell in (cell for cell in report.cells if cell.arm == arm.arm):
-            c = compared.get(cell.label)
+            c = compared.get(cell.key)
             dollars = {
                 "Per task": cell.cost_per_task_usd,
                 "Per success": cell.cost_per_success_usd,
                 "Per extra success": c.cost_per_extra_success_usd if c else None,
             }
-            rows[cell.label] = {title: n is not None and usd(n) for title, n in dollars.items()}
-            rows[cell.label] |= _ratios(c)
+            amounts: dict[str, Entry] = {title: n is not None and usd(n) for title, n in dollars.items()}
+            rows.append((cell.label, amounts | _ratios(c)))
         own = [c for c in report.comparisons if c.arm == arm.arm]
         if any(_ratios(c) != _ratios(arm) for c in own):
-            rows[_pooled(arm, len(own))] = _ratios(arm)
+            rows.append((_pooled(arm, len(own)), _ratios(arm)))
     ratios = "; a ratio is the arm over the baseline, on the paired tasks" if compared else ""
     return table(
-        [{"Cell": label, **row} for label, row in rows.items() if any(row.values())],
+        [{"Cell": label, **row} for label, row in rows if any(row.values())],
         caption=f"For one attempt at a task{ratios}",
     )
 

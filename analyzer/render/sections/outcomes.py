@@ -54,7 +54,7 @@ def success(report: Report) -> Section:
             most > 1
             and "Trials are averaged within each task, and a task passes when at least half of its trials "
             "do. pass^k is the chance that k trials of a task all pass"
-            + ", among the tasks that have so many" * any(cell.min_trials < cell.trials for cell in cells)
+            + (", among the tasks that have so many" if any(c.min_trials < c.trials for c in cells) else "")
             + ".",
             any(cell.errored_episodes or cell.missing_episodes for cell in cells)
             and "An errored episode keeps its score, if it has one. One with no score is missing, and is "
@@ -102,8 +102,8 @@ def gains(report: Report, brief: bool) -> Section:
         for c in comparisons
     ]
     uncompared = [cell.label for cell in report.uncompared]
-    done = {*uncompared, *(c.label for c in comparisons)}
-    unscored = [cell.label for cell in report.cells if cell.arm != report.baseline and cell.label not in done]
+    done = {*report.uncompared, *(c.key for c in comparisons)}
+    unscored = [cell.label for cell in report.cells if cell.arm != report.baseline and cell.key not in done]
     return section(
         "comparisons",
         title,

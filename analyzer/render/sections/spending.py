@@ -34,7 +34,7 @@ def build(report: Report) -> Section:
 
 def spending(report: Report) -> Section:
     spent = report.spending
-    ledger = _ledger(spent)
+    ledger = _spending_table(spent)
     return section(
         "spending",
         "Spending and prices" if spent.spent_calls else "Prices",
@@ -61,8 +61,8 @@ def _spent(spent: Spending) -> str:
     return usd(spent.spent_usd, at_least=spent.unknown_cost > 0)
 
 
-def _ledger(spent: Spending) -> TableBlock | None:
-    """Only when what was spent is not simply what the arms cost."""
+def _spending_table(spent: Spending) -> TableBlock | None:
+    """The parts of what was spent, if it differs from what the arms cost."""
     others = [
         ("Building memory", spent.build_calls, spent.build_usd),
         ("Judging, which is in no arm's cost", spent.judge_calls, spent.judge_usd),
@@ -82,7 +82,7 @@ def _ledger(spent: Spending) -> TableBlock | None:
     )
     return table(
         rows,
-        caption="Calls of unknown cost are left out of the dollars" * bool(priced and spent.unknown_cost),
+        caption="Calls of unknown cost are left out of the dollars" if priced and spent.unknown_cost else "",
     )
 
 

@@ -61,7 +61,7 @@ def _comparison_methods(report: Report) -> list[Entry]:
         and "A change of gain has an adjusted Wald interval.",
         bool(used) and f"Each p is from a two-sided {'exact sign' if signs_alone else 'sign-flip'} test.",
         "An arm helps or harms when p is under 0.05"
-        + " after Holm's adjustment; intervals are not adjusted" * several
+        + (" after Holm's adjustment; intervals are not adjusted" if several else "")
         + ".",
         any(c.primary for c in report.comparisons) and "The primary comparison stands unadjusted.",
         settings.margin is not None

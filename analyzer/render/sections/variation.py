@@ -18,7 +18,7 @@ from memtoll.analyzer.render.sections import Entry, aside, section, settings_lab
 from memtoll.analyzer.render.sections.outcomes import effect_columns
 from memtoll.analyzer.report.model import Contrast, Report, Stratum
 from memtoll.analyzer.stats import ALPHA
-from memtoll.proxy.common.cell import cell_label
+from memtoll.proxy.common.cell import CellKey, cell_label
 
 _MOST_VALUES_ACROSS = 8
 
@@ -56,7 +56,7 @@ def largest_change(report: Report) -> str | None:
     if c.p is None:
         sureness.append("one cluster, so descriptive only")
     else:
-        sureness.append(p_clause(c.p) + ", so it could be chance" * (c.p * len(spans) >= ALPHA))
+        sureness.append(p_clause(c.p) + (", so it could be chance" if c.p * len(spans) >= ALPHA else ""))
     in_tasks = not report.settings.graded and all(cell.trials <= 1 for cell in report.cells)
 
     def move(change: float) -> str:
@@ -141,9 +141,9 @@ def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> Tabl
             for value, s in named
         ]
         return table(rows, words=[f"By {attribute}"])
-    across: dict[str, dict[str, Entry]] = {s.label: {"Cell": s.label, **values} for s in found}
+    across: dict[CellKey, dict[str, Entry]] = {s.key: {"Cell": s.label, **values} for s in found}
     for value, s in named:
-        across[s.label][value] = f"{points(s.gain)} ({s.tasks:,})"
+        across[s.key][value] = f"{points(s.gain)} ({s.tasks:,})"
     return table(
         list(across.values()), caption=f"By {attribute}: the gain in points (and the number of tasks)"
     )
@@ -163,7 +163,7 @@ def strata(report: Report, brief: bool) -> Section:
         aside(
             bool(tables) and "These splits describe the data. They are not adjusted, and carry no verdict.",
             bool(tables and held_out)
-            and f"Tiers come from the baseline's trial{'s' * (len(held_out) > 1)} "
+            and f"Tiers come from the baseline's trial{'s' if len(held_out) > 1 else ''} "
             f"{series(map(str, held_out))}, which no other figure of success uses: easy is a mean of two "
             "thirds or more, and hard one third or less.",
         ),

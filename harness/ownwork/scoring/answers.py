@@ -13,7 +13,7 @@ from memtoll.analyzer.tables import column_key
 
 _OPENING = re.compile(r"""\{\s*["'}]""")
 _FLAT_OBJECT = re.compile(r"\{[^{}]{0,10000}\}")
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[\]}])')
+_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[\]}])')
 _MOST_OPENINGS = 500  # each costs a pass over the rest of the output
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -33,9 +33,12 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
 
 
 def _nearly_json(text: str) -> Iterator[dict[str, Any]]:
-    """An object with a comma too many, or written as Python prints one."""
+    """An object with a trailing comma, or written as Python prints one.
+
+    Nothing else is repaired: a general repair would read `{"a": 12 or 13}` as the answer 12.
+    """
     with suppress(ValueError, RecursionError):
-        yield _DECODER.decode(_STRING_OR_LAST_COMMA.sub(lambda found: found[1] or "", text))
+        yield _DECODER.decode(_STRING_OR_TRAILING_COMMA.sub(lambda found: found[1] or "", text))
         return
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("ignore")

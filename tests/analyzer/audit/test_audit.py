@@ -1,7 +1,6 @@
 import shutil
 
-from memtoll.analyzer.audit import audit
-from memtoll.analyzer.audit.run import CHECKS
+from memtoll.analyzer.audit.run import CHECKS, audit
 from memtoll.analyzer.db.connect import connect, open_rows, save_rows
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import RunStart

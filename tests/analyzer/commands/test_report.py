@@ -51,7 +51,7 @@ def test_with_no_obvious_baseline_the_cells_are_reported_and_a_verdict_gate_cann
     add(store, "left", passes("10"))
     add(store, "right", passes("11"))
     result = analyzer(store, "report", "--strict", "--fail-on", "harms", status=1)
-    assert "Name one of left and right with --baseline" in result.stdout and "100.0%" in result.stdout
+    assert "Name one of left and right with" in result.stdout and "100.0%" in result.stdout
     assert "nothing was compared" in result.stderr and "--strict" not in result.stderr
 
 

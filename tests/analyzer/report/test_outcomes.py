@@ -174,11 +174,11 @@ def test_an_unfinished_study_gets_a_report_without_its_baseline(report):
     [
         (("no-memroy",), {}, "No arm is called 'no-memroy'. Did you mean 'no-memory'"),
         (("short",), {"factors": {"budget": ("8k",)}}, "Choose from: '16000', '32k', '128k', '1m'"),
-        (("partly", "mostly"), {"metric": "progress"}, "progress 10, outside the range 0 to 1.*--range"),
+        (("partly", "mostly"), {"metric": "progress"}, "progress 10, outside the range 0 to 1. Declare"),
         (("partly", "mostly"), {"metric": "progres"}, "Did you mean 'progress'"),
         ((None, "good"), {"by": ("context",)}, "Did you mean 'context_id'"),
         ((None, "stranger"), {"cluster": "set"}, "missing for 'other'"),
-        (("twice", "thrice"), {"tier_trials": (1, 2)}, "holds out every trial of twice"),
+        (("twice", "thrice"), {"tier_trials": (1, 2)}, "Every trial of twice is held out"),
         (
             (None, "good"),
             {"by": ("x",), "side_tables": (SideTable("f.csv", ("id", "x"), ({"id": "9", "x": "a"},)),)},

@@ -40,6 +40,11 @@ def test_nearly_json_is_read(output):
     assert answers_in(output, ["a", "b"]) == {"a": True, "b": None}
 
 
+@pytest.mark.parametrize("output", ['{"a": 12 or 13}', '{"a": 3*4}', '{"a": "x" "y"', '{"a": 12', '{"a": }'])
+def test_a_hedged_or_cut_off_answer_is_not_repaired_into_one(output):
+    assert answers_in(output, ["a"]) is None
+
+
 @given(
     st.text(alphabet="{}[]\"':,x 1e9.-\\\n", max_size=40), st.sampled_from(["exact", "number", "contains"])
 )

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from memtoll.analyzer.audit import Finding
+from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions
