@@ -42,7 +42,8 @@ def require_tape(store: Store) -> None:
     if not store.segments() and not store.forgotten():
         raise InputError(
             f"The store {store.root} holds nothing yet. Record calls with `memtoll proxy` or `memtoll run`, "
-            "add outcomes with `memtoll import`, or name another store with --store."
+            "add outcomes with `memtoll import`, or name another store.",
+            settings=("store",),
         )
 
 

@@ -49,9 +49,11 @@ def export(
     """Write `tables`, in place of any earlier export there. Return what was written, with its rows."""
     ours = [folder / f"{table}{suffix}" for table in TABLES for suffix in ("", ".csv")]
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. An export is several, so give -o a folder.")
+        raise InputError(f"{folder} is a file. An export is several, so name a folder.", settings=("output",))
     if not (folder / _MARKER).exists() and (taken := next(filter(Path.exists, ours), None)):
-        raise InputError(f"{taken} exists, and memtoll did not export it. Give -o another folder.")
+        raise InputError(
+            f"{taken} exists, and memtoll did not export it. Name another folder.", settings=("output",)
+        )
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds prompts, as the store does
     write: Callable[[DuckDBPyConnection, str, str, Path], Path] = _csv if form == "csv" else _parquet
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:

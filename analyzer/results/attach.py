@@ -110,13 +110,15 @@ def check_named(named: RunHistory, lineage: Lineage, incoming: NewOutcomes) -> N
         theirs = " and ".join(sorted(cell_label(arm or "no arm", dict(factors)) for arm, factors in cells))
         raise InputError(
             f"The run {named.run!r} is of the cell {theirs}, not {incoming.label}. "
-            "Give its own --arm and --factor, or another --run."
+            "Give its own arm and factors, or another run.",
+            settings=("arm", "factor", "run"),
         )
     if _is_other_trial(lineage, incoming):
         theirs = ", ".join(sorted({str(trial) for _, trial in _recorded(lineage, incoming)}))
         raise InputError(
             f"The run {named.run!r} was recorded as trial {theirs}, but these outcomes are of trial "
-            f"{', '.join(map(str, sorted(incoming.trials)))}. Give its own --trial, or another --run."
+            f"{', '.join(map(str, sorted(incoming.trials)))}. Give its own trial, or another run.",
+            settings=("trial", "run"),
         )
 
 

@@ -58,7 +58,9 @@ def import_outcomes(
 ) -> Imported:
     """Attach outcomes to `run`, else to the cell's one unscored run, else to a run of their own."""
     if not arm.strip() or (run is not None and not run.strip()):
-        raise InputError("The arm and the run cannot be blank. Give a name, as in --arm baseline.")
+        raise InputError(
+            "The arm and the run cannot be blank. Give a name, such as baseline.", settings=("arm", "run")
+        )
     factors = {escape_surrogates(name): escape_surrogates(value) for name, value in factors.items()}
     incoming = NewOutcomes(escape_surrogates(arm), factors, _numbered(list(outcomes), trial))
     run = run and escape_surrogates(run)
@@ -90,7 +92,8 @@ def _numbered(outcomes: list[Outcome], trial: int | None) -> list[Outcome]:
         raise InputError(f"There is no trial {trial}. Count trials from 1.")
     if len({outcome.trial for outcome in outcomes} - {None}) > 1:
         raise InputError(
-            f"These results hold several trials, so they cannot all be trial {trial}. Leave out --trial."
+            f"These results hold several trials, so they cannot all be trial {trial}. Give no trial.",
+            settings=("trial",),
         )
     return [replace(outcome, trial=trial) for outcome in outcomes]
 
@@ -109,7 +112,8 @@ def _plan(store: Store, incoming: NewOutcomes, run: str | None) -> tuple[Importe
     if len(waiting) > 1:
         raise InputError(
             f"{len(waiting)} runs of {incoming.label} have no outcomes yet: "
-            f"{', '.join(each.run for each in waiting)}. Say which one these are for with --run."
+            f"{', '.join(each.run for each in waiting)}. Say which one these are for.",
+            settings=("run",),
         )
     if waiting:
         target = waiting[0]
@@ -149,7 +153,7 @@ def _on_attaching(target: RunHistory, lineage: Lineage, incoming: NewOutcomes) -
     if target.has_misses:
         yield (
             f"The replay {target.run} had misses, so these outcomes are kept but replace no scoring. If they "
-            f"did not come from it, give --run {target.root} for a correction, or --trial for another trial."
+            f"did not come from it, name the run {target.root} for a correction, or give another trial."
         )
         return
     if target.calls and not target.scorings and all(arm is None for arm, _ in target.calls):
@@ -174,8 +178,8 @@ def _on_standing_alone(known: Mapping[str, Lineage], incoming: NewOutcomes) -> I
     if again and not incoming.trials:
         yield (
             f"{len(again)} of these tasks already had an outcome in {incoming.label}, so this is their "
-            "next trial. If it was meant as a correction, forget the new run and import with "
-            f"--run {scored[again[0]]}."
+            "next trial. If it was meant as a correction, forget the new run and use "
+            f"`memtoll import --run {scored[again[0]]}`."
         )
     unscored = [
         f"{lineage[0].run} ({cell_label(arm or 'no arm', dict(factors))})"
@@ -187,5 +191,5 @@ def _on_standing_alone(known: Mapping[str, Lineage], incoming: NewOutcomes) -> I
     if unscored:
         yield (
             f"These outcomes were not attached to {', '.join(unscored[:5])}. If they are for a recorded run, "
-            "forget the new run and import with --run and that run's own arm and factors."
+            "forget the new run and use `memtoll import --run RUN` with that run's own arm and factors."
         )

@@ -15,7 +15,7 @@ import click
 from memtoll.analyzer.cli import note
 from memtoll.harness.commands.live_table import LiveTable
 from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
-from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.errors import MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.common.urls import parse_base_url
@@ -124,9 +124,9 @@ def _conclude(proxy: RunningProxy) -> None:
     except KeyboardInterrupt:
         note("Every call is on the tape. The next report brings the database up to date.")
         return
-    if proxy.halt_reason:
+    if proxy.halt:
         run = shlex.quote(config.replay or proxy.run)
-        note(f"Some calls failed. {proxy.halt_reason}")
+        note(f"Some calls failed. {proxy.halt.worded(as_flag)}")
         cap = " --max-spend USD" if config.max_spend is not None else ""
         note(f"To go on without paying twice: memtoll proxy --replay {run} --on-miss record{cap}")
     elif summary.calls and config.replay is None:

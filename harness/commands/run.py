@@ -11,17 +11,18 @@ import click
 
 from memtoll.analyzer.cli import note
 from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
+from memtoll.harness.commands.run_summary import changed_outcomes, warnings
 from memtoll.harness.wrap import Wrapped, run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump
 from memtoll.harness.wrap.process import require_program
 from memtoll.harness.wrap.results import ResultWatch, scored_as
-from memtoll.harness.wrap.summary import changed_outcomes, warnings
 from memtoll.harness.wrap.variables import default_upstream, with_services
-from memtoll.proxy.common.errors import InputError, MemtollError
+from memtoll.proxy.common.errors import InputError, MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.common.urls import parse_base_url
 from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.server.budget import SPEND_CAP
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.settings import find_lineage
 from memtoll.proxy.server.start import RunningProxy, describe, start_proxy
@@ -150,8 +151,8 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
 
     status = wrapped.exit_status
     was_signalled = wrapped.interrupted or _SIGNALLED < status <= _SIGNALLED + signal.NSIG
-    if proxy.halt_reason or summary.unwritten:
-        note(f"Stopped. {proxy.halt_reason or 'Some calls did not reach the tape.'}")
+    if proxy.halt or summary.unwritten:
+        note(f"Stopped. {proxy.halt.worded(as_flag) if proxy.halt else 'Some calls did not reach the tape.'}")
         _not_imported(job, "tasks whose calls were refused would count as failures")
         _say_how_to_resume(proxy, job)
         status = 1
@@ -167,7 +168,7 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
         try:
             _import(proxy, job, watch)
         except MemtollError as error:
-            note(f"Error: {error}")
+            note(error.notice, "Error")
             if summary.calls:
                 _say_how_to_import(proxy)
             status = status or error.exit_status
@@ -206,6 +207,6 @@ def _say_how_to_resume(proxy: RunningProxy, job: _RunOptions) -> None:
     words = ["memtoll", "run", "--store", str(config.store.root), "--replay", config.replay or proxy.run]
     words += ["--on-miss", "record"]
     if config.max_spend is not None:
-        is_reached = "spend cap" in (proxy.halt_reason or "")
+        is_reached = proxy.halt is not None and proxy.halt.code == SPEND_CAP
         words += ["--max-spend", "HIGHER_USD" if is_reached else f"{config.max_spend:g}"]
     note(f"To go on without paying twice:\n  {shlex.join([*words, *job.arguments()])}")

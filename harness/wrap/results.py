@@ -31,25 +31,37 @@ def scored_as(proxy: RunningProxy) -> tuple[str, CellTrial]:
 class ResultWatch:
     """Make one before the command starts. Files from `since` on, as of a run being resumed, are not stale."""
 
-    def __init__(self, patterns: Sequence[str], since: float | None = None) -> None:
+    def __init__(self, patterns: Sequence[str | Path], since: float | None = None) -> None:
         self._patterns = patterns
         self._stale: dict[Path, tuple[int, int, int]] = {}
         for pattern in patterns:
             if os.path.isdir(os.path.expanduser(pattern)):
-                raise InputError(f"--results names the folder {pattern}. Name a file, or give a quoted glob.")
+                raise InputError(
+                    f"{pattern} is a folder. Name a result file, or give a quoted glob.",
+                    settings=("results",),
+                )
             with suppress(InputError):  # there are none yet
                 older = (path for path in result_files(pattern) if not since or path.stat().st_mtime < since)
                 self._stale |= {path: _stamp(path) for path in older}
 
+    def written(self) -> list[Path]:
+        """The files that the command made or changed. It may be none."""
+        with suppress(InputError):
+            return [path for path in self._files() if self._stale.get(path) != _stamp(path)]
+        return []
+
+    def _files(self) -> list[Path]:
+        return list(dict.fromkeys(path for pattern in self._patterns for path in result_files(pattern)))
+
     def import_into(self, proxy: RunningProxy, *columns: str | None) -> list[str]:
         """Attach the outcomes to the proxy's run, and say what was done. `columns` are `read_results`'s."""
-        paths = dict.fromkeys(path for pattern in self._patterns for path in result_files(pattern))
-        stale = [path for path in paths if self._stale.get(path) == _stamp(path)]
-        if len(stale) == len(paths):
+        paths = self.written()
+        stale = [path for path in self._files() if path not in paths]
+        if not paths:
             raise InputError(
-                f"{stale[0]} is from before this run: the command did not write it. Check --results."
+                f"{stale[0]} is from before this run: the command did not write it.", settings=("results",)
             )
-        results = read_results([path for path in paths if path not in stale], *columns)
+        results = read_results(paths, *columns)
         run, cell = scored_as(proxy)
         arm, factors = cell.arm or UNNAMED_ARM, dict(cell.factors)
         imported = import_outcomes(

@@ -27,14 +27,14 @@ def _own_url(name: str, environment: Mapping[str, str]) -> URL | None:
 
 
 def default_upstream(rules: Rules, environment: Mapping[str, str]) -> tuple[str, str] | None:
-    """A variable and the URL that can stand for a missing `--upstream`."""
+    """A variable and the URL that can stand for a missing upstream."""
     if any(route.host and route.to is None for route in rules.route):
         return None  # another host's calls go only to an upstream that the user typed
     named = [(name, environment.get(name) or _OTHER_VENDORS.get(name)) for name in rules.base_url_variables]
     usual = [(name, environment.get(name)) for name in (*_OPENAI_VARIABLES, *_OTHER_VENDORS)]
     for name, url in named + usual:
         if url:
-            parse_base_url(url, f"{name}, which stands in for --upstream,")
+            parse_base_url(url, f"{name}, which stands in for the upstream,")
             return name, url
     return None
 

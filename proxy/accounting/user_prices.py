@@ -4,7 +4,7 @@ import json
 import re
 import time
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -19,6 +19,7 @@ __all__ = ["Price", "Prices", "Rates"]
 
 _MAX_RATE = 1e9
 _DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
+_DECIMAL_COMMAS = re.compile(r"\d+,\d+, \d+,\d+|0,\d+,\d+,\d+")
 _EXAMPLE = 'Give each model a table, such as ["my-model"] with input = 0.20 and output = 1.20.'
 
 _Rate = Annotated[float, Meta(ge=0, le=_MAX_RATE)]
@@ -47,8 +48,8 @@ class Prices(Struct, frozen=True, omit_defaults=True):
     flat: Price | None = None
 
     @classmethod
-    def from_options(cls, price: str | None, file: Path | None) -> Self:
-        """From `--price` and `--prices`."""
+    def from_options(cls, price: str | Sequence[float] | None, file: Path | None) -> Self:
+        """From one price for every model, as numbers or as text with commas, and a file of prices."""
         rows = cls.from_table(_read_file(file), str(file)) if file is not None else cls()
         return cls(rows.models, rows.flat if price is None else _flat_price(price))
 
@@ -98,18 +99,23 @@ class Prices(Struct, frozen=True, omit_defaults=True):
         return catalog.listed_price(model, request_model, upstream, when, service_tier)
 
 
-def _flat_price(text: str) -> Price:
+def _flat_price(price: str | Sequence[float]) -> Price:
+    parts = [part.strip().removeprefix("$") for part in price.split(",")] if isinstance(price, str) else price
     try:
-        rates = [float(part.strip().removeprefix("$")) for part in text.split(",")]
-    except ValueError:
+        rates = [float(part) for part in parts]
+    except (ValueError, TypeError):
         rates = []
     if not 2 <= len(rates) <= 4 or not all(0 <= rate <= _MAX_RATE for rate in rates):
         raise InputError(
-            f"--price {text!r} is not IN,OUT[,CACHE_READ[,CACHE_WRITE]]. Give two to four numbers, none "
-            "negative, in USD per million tokens, such as --price 0.20,1.20."
+            f"The price {price!r} is not IN,OUT[,CACHE_READ[,CACHE_WRITE]]. Give two to four numbers, none "
+            "negative, in USD per million tokens, such as 0.20,1.20.",
+            settings=("price",),
         )
-    if len(rates) == 4 and re.fullmatch(r"\d+,\d+, \d+,\d+|0,\d+,\d+,\d+", text.strip()) and rates[1]:
-        raise InputError(f"--price {text!r} seems to have decimal commas. Use points: --price 0.20,1.20.")
+    if isinstance(price, str) and _DECIMAL_COMMAS.fullmatch(price.strip()) and rates[1]:
+        raise InputError(
+            f"The price {price!r} seems to have decimal commas. Use points: 0.20,1.20.", settings=("price",)
+        )
+    # Tapes and reports hold this label, so it stays as it was released.
     label = "--price " + ",".join(f"{rate:.10g}" for rate in rates)
     return Price(label, "flag", (resolved_rates(0, *rates),))
 

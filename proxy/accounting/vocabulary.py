@@ -83,6 +83,6 @@ def _download(url: str, timeout_s: float) -> bytes:
     if isinstance(result, Exception):
         raise MemtollError(
             f"Cannot download {url}: {getattr(result, 'reason', result)}. Fetch the file on another machine "
-            "and give it with --from FILE. Until then, token estimates are rough, and are labelled so."
+            "and run `memtoll vocabulary --from FILE`. Until then, token estimates are rough, and say so."
         )
     return result

@@ -1,31 +1,37 @@
 """Keeping keys off the disk and out of messages. What is relayed is never changed by this.
 
 Invariants:
-- A header or query parameter whose name suggests a credential is never stored, whatever its value.
+- `is_credential` is the one test of a name: a header's, a query parameter's, a variable's or a setting's.
+- A header or query parameter with such a name is never stored, whatever its value.
 - The value is also masked wherever else it turns up, unless it could be an ordinary word: a dummy key such
   as `test` must not eat holes in a prompt.
 """
 
 import base64
 import functools
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import quote, unquote, unquote_plus
 
 from yarl import URL
 
+from memtoll.proxy.common.urls import http_url
+
 MASK = b"[redacted]"
 
 _CREDENTIAL_NAME = re.compile(
-    r"(key|token|secret|cookie|jwt)\d*(?![a-z])|auth|passw|credential|signature|^(sig|code)$"
+    r"(keys?|token|secrets?|cookie|jwt|pwd)\d*(?![a-z])|auth(?!ors?(?![a-z]))|passw|passphrase|credential"
+    r"|signature|(?<![a-z])sig(?![a-z])|^code$"
 )
-_HARMLESS_NAME = re.compile(r"idempotency|cache|page|rate-?limit")
+# The last is a setting such as `key_env`, which names the variable that holds a key.
+_HARMLESS_NAME = re.compile(r"(idempotency|cache)[-_]?key$|^(next[-_]?)?page[-_]?token$|rate-?limit|_env$")
 
 
 @functools.lru_cache(maxsize=1024)
 def is_credential(name: str) -> bool:
-    """Whether a header or a query parameter with this name may hold one."""
+    """Whether what has this name may hold a key, a token or a password."""
     name = name.lower()
     return bool(_CREDENTIAL_NAME.search(name)) and not _HARMLESS_NAME.search(name)
 
@@ -94,10 +100,11 @@ def _spellings(values: set[str]) -> tuple[bytes, ...]:
 
 
 class Secrets:
-    """The credentials that one call involves."""
+    """Masks the values of some credentials, such as those of one call."""
 
-    def __init__(self, credentials: tuple[tuple[str, str], ...]) -> None:
-        values = {part for name, value in credentials for part in _values(name, value)}
+    def __init__(self, credentials: tuple[tuple[str, str], ...], keys: Iterable[str] = ()) -> None:
+        """`credentials` are headers or query parameters, and `keys` are bare values."""
+        values = {part for name, value in credentials for part in _values(name, value)}.union(keys)
         self._in_content = _spellings(set(filter(_is_surely_key, values)))
         self._in_errors = _spellings(set(filter(_could_be_key, values)))
 
@@ -115,3 +122,11 @@ class Secrets:
 
 
 secrets_of = functools.lru_cache(maxsize=64)(Secrets)
+
+
+def environment_secrets(*keys: str, environment: Mapping[str, str] = os.environ) -> Secrets:
+    """The environment's credentials, and `keys`. A path, as in `PWD` or `SSH_AUTH_SOCK`, is not one."""
+    values = [value.strip() for name, value in environment.items() if is_credential(name)]
+    values = [value for value in values if not (os.path.isabs(value) and os.path.exists(value))]
+    urls = filter(None, map(http_url, environment.values()))
+    return Secrets(tuple(found for url in urls for found in url_credentials(url)), [*keys, *values])

@@ -26,12 +26,13 @@ def http_url(text: str) -> URL | None:
     return url if url.scheme in ("http", "https") and _HOST_NAME.fullmatch(url.raw_host or "") else None
 
 
-def parse_base_url(text: str, where: str) -> URL:
+def parse_base_url(text: str, where: str, *settings: str) -> URL:
     """The error does not repeat `text`, which may hold a key."""
     if (url := http_url(text)) is None:
         raise InputError(
             f"{where} is not a URL that begins with http:// or https://. "
-            "Give the gateway's base URL, such as https://api.openai.com/v1."
+            "Give the gateway's base URL, such as https://api.openai.com/v1.",
+            settings=settings,
         )
     return url
 

@@ -119,7 +119,7 @@ class Route(_Rule, frozen=True, kw_only=True):
     """A host to capture. Without one, the route is for calls that address the proxy itself."""
     path: str = "*"
     to: str | None = None
-    """The gateway's base URL. Without one: `--upstream`, else the host itself."""
+    """The gateway's base URL. Without one: the upstream, else the host itself."""
     to_path: str | None = None
     """The path to use below that base URL, such as `/chat/completions`."""
     drop_nulls: bool = False

@@ -26,6 +26,8 @@ from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire.apis import runs_no_model
 from memtoll.proxy.wire.types import Request, Usage
 
+SPEND_CAP = "spend_cap"
+"""The code of the refusal, and of the halt."""
 ASSUMED_OUTPUT_TOKENS = 4096
 """Reserved for a request that sets no limit."""
 FIRST_CALL_MARGIN = 16
@@ -143,8 +145,9 @@ class Budget:
         if not (decided.result() if decided.done() else await asyncio.wrap_future(decided)):
             raise Refusal(
                 402,
-                "spend_cap",
-                "The spend cap is reached. To go on, resume the run with a higher --max-spend.",
+                SPEND_CAP,
+                "The spend cap is reached. To go on, resume the run with a higher cap.",
+                "max_spend",
                 detail=f"The spend cap is reached: {usd(self.spent_usd)} is spent of {usd(limit)}, "
                 "and the next call would pass it.",
                 halts=True,
@@ -212,10 +215,13 @@ def _likely(reservation: Reservation, history: _ModelCosts | None) -> float:
 
 def _unpriced(model: str | None) -> Refusal:
     name = f"The model {model[:100]!r}" if model else "A request that names no model"
+    problem = "has no price, so the spend cap cannot hold. Give it one, in USD per million tokens."
     return Refusal(
         402,
         "unpriced_model",
-        f"{name} has no price, so --max-spend cannot hold. Set one with --price IN,OUT "
-        "(USD per million tokens) or --prices FILE.",
+        f"This model {problem}",
+        "price",
+        "prices",
+        detail=f"{name} {problem}",
         halts=True,
     )

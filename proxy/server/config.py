@@ -52,18 +52,21 @@ class ProxyConfig:
 
     def __post_init__(self) -> None:
         if self.upstream is not None:
-            parse_base_url(self.upstream, "--upstream")
+            parse_base_url(self.upstream, "The upstream", "upstream")
         for host, url in self.captures.items():
             parse_host(host)
             if url is not None:
-                parse_base_url(url, f"--capture {host}")
+                parse_base_url(url, f"The destination of {host}", "capture")
         if self.run is not None:
             check_tag("run", self.run)
         check_cell(self.arm, self.factors, self.trial)
         if self.on_miss == "record" and self.replay is None:
-            raise InputError("--on-miss record resumes a run. Name that run with --replay RUN.")
+            raise InputError("Recording misses resumes a run. Name the run to resume.", settings=("replay",))
         if self.max_spend is not None and not 0 <= self.max_spend < math.inf:
-            raise InputError(f"--max-spend is {self.max_spend}. Give an amount in USD, such as 5 or 0.50.")
+            raise InputError(
+                f"The spend cap is {self.max_spend}. Give an amount in USD, such as 5 or 0.50.",
+                settings=("max_spend",),
+            )
         if self.token is None and not is_loopback(self.host):
             raise InputError(
                 f"Other machines can reach {self.host}, so the proxy needs a token. "
@@ -87,5 +90,7 @@ def parse_captures(settings: Iterable[str]) -> dict[str, str | None]:
         host = host.strip().lower().split("://")[-1].partition("/")[0].rpartition("@")[2]
         target = url.strip() if equals else None
         if captures.setdefault(host, target) != target:
-            raise InputError(f"--capture names {host} twice, with different destinations. Give one.")
+            raise InputError(
+                f"{host} is captured twice, with different destinations. Give one.", settings=("capture",)
+            )
     return captures

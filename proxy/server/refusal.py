@@ -1,52 +1,67 @@
-"""The proxy's own "no", and its messages to whoever runs it."""
+"""The calls that the proxy refuses, and its notices to whoever runs it."""
 
 import re
 import sys
-import time
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 
+from cachetools import TTLCache
+
+from memtoll.proxy.common.errors import Notice, as_flag
 from memtoll.proxy.common.text import printable
 
 # Some runners retry any error whose text holds one of these, for minutes and without a pause.
-_RETRY_WORDS = re.compile(r"5(?=03)|con(?=nection)|time(?=out)", re.IGNORECASE)
-_REPEAT_AFTER_S = 10.0
-_REMEMBERED = 256
+_RETRY_WORDS = re.compile(r"503|connection|timeout", re.IGNORECASE)
+_SEE_OUTPUT = "This call is refused. memtoll's own output says why, and what to do."
 
 
 class Refusal(Exception):
     """A call that the proxy answers itself. Unless the status is 5xx, no client should try it again."""
 
     def __init__(
-        self, status: int, code: str, message: str, *, detail: str | None = None, halts: bool = False
+        self,
+        status: int,
+        code: str,
+        message: str,
+        *settings: str,
+        detail: str | None = None,
+        halts: bool = False,
     ) -> None:
         """`detail` replaces `message` on the terminal. `halts` means that the run cannot go on as it is."""
         super().__init__(message)
         self.status = status
         self.code = code
-        self.message = message if status >= 500 else _RETRY_WORDS.sub(r"\g<0>-", message)
-        self.detail = detail or message
         self.halts = halts
+        self.notice = Notice(detail or message, settings, code)
+        if status < 500 and _RETRY_WORDS.search(message):  # in a name that it quotes
+            message = _SEE_OUTPUT
+        self.message = Notice(message, settings).worded(as_flag)
+        """What the client is told."""
 
 
-def print_notice(message: str) -> None:
-    print(f"memtoll: {printable(message)}", file=sys.stderr, flush=True)
+def print_notice(notice: Notice) -> None:
+    print(f"memtoll: {printable(notice.worded(as_flag))}", file=sys.stderr, flush=True)
 
 
 class Notices:
-    """Passes messages on, but not one that it passed on a moment ago: faults come in floods."""
+    """Passes notices on, but none twice within ten seconds, and remembers the first that halts the run."""
 
-    def __init__(self, show: Callable[[str], None]) -> None:
+    def __init__(self, show: Callable[[Notice], None]) -> None:
         self._show = show
-        self._shown: dict[str, float] = {}
+        self._recent: TTLCache[Notice, bool] = TTLCache(maxsize=256, ttl=10)
+        self.halted = threading.Event()
+        self.first_halt: Notice | None = None
 
-    def __call__(self, message: str) -> None:
-        now = time.monotonic()
-        if message in self._shown and now - self._shown[message] < _REPEAT_AFTER_S:
-            return
-        if len(self._shown) >= _REMEMBERED:
-            self._shown.clear()
-        self._shown[message] = now
-        try:
-            self._show(message)
-        except OSError:  # a closed terminal or a full log must not cost a call
-            return
+    def __call__(self, message: Notice | str) -> None:
+        notice = Notice(message) if isinstance(message, str) else message
+        if notice not in self._recent:
+            self._recent[notice] = True
+            with suppress(OSError):  # a closed terminal or a full log must not cost a call
+                self._show(notice)
+
+    def halt(self, notice: Notice) -> None:
+        """The run cannot go on as it is. Whoever drives the run decides what to do about that."""
+        self(notice)
+        self.first_halt = self.first_halt or notice
+        self.halted.set()

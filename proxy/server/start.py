@@ -13,13 +13,13 @@ from dataclasses import replace
 import uvloop
 
 from memtoll.proxy.common.cell import new_run_name
-from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.errors import InputError, Notice
 from memtoll.proxy.common.secrets import public_url, secrets_of, url_credentials
 from memtoll.proxy.common.urls import parse_base_url
 from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.coupling import Coupler
-from memtoll.proxy.server.http.handler import Halt, Handler
+from memtoll.proxy.server.http.handler import Handler
 from memtoll.proxy.server.http.listener import Server, listen
 from memtoll.proxy.server.http.recorder import Recorder
 from memtoll.proxy.server.http.router import Router
@@ -50,7 +50,7 @@ class RunningProxy:
         listener: socket.socket,
         budget: Budget | None,
         coupler: Coupler | None,
-        notify: Callable[[str], None],
+        notify: Callable[[Notice], None],
         on_call: Callable[[Call], None] | None,
     ) -> None:
         lineage = find_lineage(given, given.replay) if given.replay is not None else None
@@ -68,8 +68,7 @@ class RunningProxy:
         _require_no_loop(config, self._router, self.port)
 
         self._notify = Notices(notify)
-        self._halt = Halt(self._notify)
-        self.halted = self._halt.event
+        self.halted = self._notify.halted
         self._replayer = _replayer(config, given, lineage, self._notify) if lineage else None
         self._coupler = coupler
         if budget is None and config.max_spend is not None and config.goes_upstream:
@@ -85,9 +84,9 @@ class RunningProxy:
         self._serving: Future[tuple[asyncio.AbstractEventLoop, Server]] = Future()
 
     @property
-    def halt_reason(self) -> str | None:
-        """Why `halted` is set: the cap, an unpriced model under a cap, the tape, or the upstream's quota."""
-        return self._halt.reason
+    def halt(self) -> Notice | None:
+        """Why `halted` is set. Its code is `spend_cap`, `unpriced_model`, `tape_failed` or `quota`."""
+        return self._notify.first_halt
 
     @property
     def in_flight(self) -> int:
@@ -135,7 +134,6 @@ class RunningProxy:
             self._coupler,
             self.budget,
             self._notify,
-            self._halt,
         )
         server = Server(self.config, handler, self._recorder, self.tape, self._notify)
         loop = asyncio.get_running_loop()
@@ -178,7 +176,7 @@ def start_proxy(
     budget: Budget | None = None,
     coupler: Coupler | None = None,
     *,
-    notify: Callable[[str], None] = print_notice,
+    notify: Callable[[Notice], None] = print_notice,
     on_call: Callable[[Call], None] | None = None,
 ) -> Iterator[RunningProxy]:
     """Serve for the length of the block, then let calls in flight finish.
@@ -202,7 +200,9 @@ def _address(config: ProxyConfig, port: int) -> str:
 def _require_not_a_replay(config: ProxyConfig, run: str) -> None:
     root = lineage_of(config.store.run_starts(), run).root
     if root != run:
-        raise InputError(f"The run {run!r} is a replay of {root!r}. Give --run another name.")
+        raise InputError(
+            f"The run {run!r} is a replay of {root!r}. Give this run another name.", settings=("run",)
+        )
 
 
 def _require_no_loop(config: ProxyConfig, router: Router, port: int) -> None:
@@ -214,9 +214,7 @@ def _require_no_loop(config: ProxyConfig, router: Router, port: int) -> None:
             )
 
 
-def _replayer(
-    config: ProxyConfig, given: ProxyConfig, lineage: Lineage, notify: Callable[[str], None]
-) -> Replayer:
+def _replayer(config: ProxyConfig, given: ProxyConfig, lineage: Lineage, notify: Notices) -> Replayer:
     recordings = Recordings(
         config, lineage, Tags(arm=given.arm, factors=dict(given.factors), trial=given.trial)
     )

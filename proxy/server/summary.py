@@ -107,7 +107,7 @@ def totals_table(purposes: dict[str, PurposeTotals]) -> list[str]:
     if total.unknown_usage:
         lines.append(f"Tokens are unknown for {counted(total.unknown_usage, 'call')}.")
     if total.unknown_cost > total.unknown_usage:
-        lines.append("Some models have no price. Give one with --price IN,OUT, here or to `memtoll report`.")
+        lines.append("Some models have no price. `memtoll report --price IN,OUT` gives them one.")
     return lines
 
 

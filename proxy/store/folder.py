@@ -121,7 +121,7 @@ class Store:
 
     def _check(self) -> None:
         if self.root.exists() and not self.root.is_dir():
-            raise InputError(f"The store {self.root} is a file. Give --store a folder.")
+            raise InputError(f"The store {self.root} is a file. Name a folder.", settings=("store",))
         marker = self.root / "format"
         # Every segment states its own format too, so a damaged marker is no reason to refuse.
         if marker.is_file() and (version := marker.read_bytes().strip()).isdigit():
@@ -140,7 +140,8 @@ class Store:
             self.tape.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise InputError(
-                f"Cannot create a store at {self.root}: {error.strerror}. Choose another folder with --store."
+                f"Cannot create a store at {self.root}: {error.strerror}. Choose another folder.",
+                settings=("store",),
             ) from error
 
     @contextmanager

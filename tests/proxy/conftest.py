@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from memtoll.proxy.common.errors import as_flag
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.start import start_proxy
@@ -53,7 +54,9 @@ def start(store, upstream, notices):
         if rules is not None:
             settings["rules"] = parse_rules([rules])
         config = ProxyConfig(store, **(defaults | settings))
-        with start_proxy(config, budget, coupler, notify=notices.append) as running:
+        with start_proxy(
+            config, budget, coupler, notify=lambda notice: notices.append(notice.worded(as_flag))
+        ) as running:
             yield running
 
     return started

@@ -46,7 +46,7 @@ def source_store(folder: str | Path) -> Store:
             os.listdir(candidate / "tape")  # a folder that cannot be read must not pass for an empty one
             return Store.at(candidate)
     problem = "is not a store: it has no `tape` folder" if path.exists() else "does not exist"
-    raise InputError(f"{folder} {problem}. Name the folder that was given to --store.")
+    raise InputError(f"{folder} {problem}. Name the folder in which the runs were stored.")
 
 
 def merge(store: Store, sources: Sequence[Store]) -> tuple[list[Merged], list[str]]:

@@ -99,7 +99,7 @@ class Executor:
 
     def watch(self) -> None:
         for work in self.active.copy():
-            self.halt(work.proxy.halt_reason)
+            self.halt(work.proxy.halt.text if work.proxy.halt else None)
             if work.deadline is not None and time.monotonic() > work.deadline and not work.stop.is_set():
                 work.timed_out = True
             if self.halt_reason or work.timed_out:
@@ -127,7 +127,7 @@ class Executor:
             with_services(config, os.environ),
             self.budget,
             coupler,
-            notify=self.notices.append,
+            notify=lambda notice: self.notices.append(notice.text),
             on_call=lambda call: self._see(call, begun),
         ) as proxy:
             work = ActiveWork(proxy, None if timeout is None else time.monotonic() + timeout, begun)
@@ -136,8 +136,10 @@ class Executor:
                 yield work
             finally:
                 self.active.discard(work)
-                self.halt(proxy.halt_reason)
-        self.halt(proxy.halt_reason)  # a call that was still in flight may have reached the cap
+                self.halt(proxy.halt.text if proxy.halt else None)
+        self.halt(
+            proxy.halt.text if proxy.halt else None
+        )  # a call that was still in flight may have reached the cap
 
     def memory(self, build: Build) -> BuiltMemory:
         """The build's memory: as it was saved, else made again from the tape, else built. May raise."""

@@ -42,7 +42,7 @@ def find_mitmdump() -> str:
         raise InputError(f"MEMTOLL_MITMDUMP is {named}, which is not a program. {_HOW_TO_INSTALL}")
     if found := shutil.which("mitmdump", path=Path(sys.executable).parent) or shutil.which("mitmdump"):
         return found
-    raise InputError(f"--intercept needs mitmproxy, and there is no mitmdump here. {_HOW_TO_INSTALL}")
+    raise InputError(f"Intercepting calls needs mitmproxy, and there is no mitmdump here. {_HOW_TO_INSTALL}")
 
 
 @contextmanager

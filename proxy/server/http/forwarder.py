@@ -1,7 +1,6 @@
 """Sending a call upstream, and making its record."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ from aiohttp import web
 from msgspec import Raw
 from msgspec.structs import replace
 
+from memtoll.proxy.common.errors import Notice
 from memtoll.proxy.common.secrets import Secrets
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.http.exchange import Exchange, has_left
@@ -18,6 +18,7 @@ from memtoll.proxy.server.http.outgoing import Outgoing, UsageAsker, outgoing_he
 from memtoll.proxy.server.http.responses import fault_refusal, refusal_body
 from memtoll.proxy.server.http.router import Destination
 from memtoll.proxy.server.http.upstream_client import UpstreamClient
+from memtoll.proxy.server.refusal import Notices
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire import decode_body
 from memtoll.proxy.wire.types import Api
@@ -49,12 +50,9 @@ class IncomingCall:
 
 
 class Forwarder:
-    def __init__(
-        self, config: ProxyConfig, notify: Callable[[str], None], halt: Callable[[str], None]
-    ) -> None:
+    def __init__(self, config: ProxyConfig, notify: Notices) -> None:
         self._config = config
         self._notify = notify
-        self._halt = halt
         self._asker = UsageAsker()
         self.client = UpstreamClient()
         self.exchanges: set[Exchange] = set()
@@ -154,9 +152,11 @@ class Forwarder:
         if exchange.fault == "unreachable":
             self._notify(f"Cannot reach {url} ({exchange.cause}). Check the address, and that it is up.")
         elif exchange.fault:
-            self._notify(f"{url}: {fault_refusal(exchange.fault).message}")
+            notice = fault_refusal(exchange.fault).notice
+            self._notify(Notice(f"{url}: {notice.text}", notice.settings, notice.code))
         elif status == 402 or any(map(self._error_text(exchange).__contains__, _OUT_OF_CREDIT)):
-            self._halt(f"{url} says that the quota or credit is used up. Top it up, then resume the run.")
+            text = f"{url} says that the quota or credit is used up. Top it up, then resume the run."
+            self._notify.halt(Notice(text, code="quota"))
         elif status < 400 and incoming.api != "other":
             self._notify(f"{url} redirects, and a client that follows goes unrecorded. Give the final URL.")
         elif status in (401, 403) and not (destination.forwards_key or destination.key):

@@ -6,16 +6,14 @@ Invariants:
 """
 
 import asyncio
-import threading
 import time
-from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
 from aiohttp import web
 from msgspec.structs import replace
 from yarl import URL
 
-from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.errors import InputError, Notice
 from memtoll.proxy.common.secrets import secrets_of, split_credentials
 from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.config import ProxyConfig
@@ -33,7 +31,7 @@ from memtoll.proxy.server.http.responses import (
     refusal_response,
 )
 from memtoll.proxy.server.http.router import Destination, Router
-from memtoll.proxy.server.refusal import Refusal
+from memtoll.proxy.server.refusal import Notices, Refusal
 from memtoll.proxy.server.replay.copies import copy_of
 from memtoll.proxy.server.replay.replayer import MISS_CODE, Replayer
 from memtoll.proxy.server.tag_parser import Tags, presented_tokens, read_tags, split_target
@@ -48,20 +46,6 @@ def _stopping() -> Refusal:
     return Refusal(503, "stopping", "The proxy is stopping.")
 
 
-class Halt:
-    """Set once the run cannot go on as it is. Whoever drives the run decides what to do about it."""
-
-    def __init__(self, notify: Callable[[str], None]) -> None:
-        self.event = threading.Event()
-        self.reason: str | None = None
-        self._notify = notify
-
-    def __call__(self, reason: str) -> None:
-        self._notify(reason)
-        self.reason = self.reason or reason
-        self.event.set()
-
-
 class Handler:
     """Make and use it on the proxy's event loop."""
 
@@ -74,8 +58,7 @@ class Handler:
         replayer: Replayer | None,
         coupler: Coupler | None,
         budget: Budget | None,
-        notify: Callable[[str], None],
-        halt: Halt,
+        notify: Notices,
     ) -> None:
         self._config = config
         self._run = run
@@ -85,10 +68,9 @@ class Handler:
         self._coupler = coupler
         self._budget = budget
         self._notify = notify
-        self._halt = halt
         self._factors = dict(config.factors)
         self._held = router.credentials + ((("token", config.token),) if config.token else ())
-        self.forwarder = Forwarder(config, notify, halt)
+        self.forwarder = Forwarder(config, notify)
         self.stopping = False
         self._ended: list[tuple[Call, asyncio.Future[Refusal | None]]] = []
 
@@ -106,7 +88,7 @@ class Handler:
             elif self._held:
                 access.check_not_a_web_page(request)
         except Refusal as refusal:  # not recorded: a stranger must not be able to fill the disk
-            self._notify(f"Refused a call: {refusal.detail}")
+            self._notify(f"Refused a call: {refusal.notice.text}")
             return refusal_response(api, refusal)
         secrets = secrets_of((*headers.credentials, *in_query, *self._held))
         call = Call(
@@ -226,7 +208,7 @@ class Handler:
         try:
             self._recorder.write(call)
         except Refusal as refusal:
-            self._halt(refusal.detail)
+            self._notify.halt(refusal.notice)
             return refusal
         return None
 
@@ -236,11 +218,11 @@ class Handler:
         return copy_response(source, incoming.api, incoming.request.headers.get("Accept-Encoding", ""))
 
     def _refuse(self, incoming: IncomingCall, refusal: Refusal) -> web.StreamResponse:
-        detail = incoming.secrets.scrub_text(refusal.detail, error=True)
+        text, settings = incoming.secrets.scrub_text(refusal.notice.text, error=True), refusal.notice.settings
         if refusal.halts:
-            self._halt(detail)
+            self._notify.halt(Notice(text, settings, refusal.code))
         elif refusal.code != MISS_CODE:
-            self._notify(f"Refused a call: {detail}")
+            self._notify(Notice(f"Refused a call: {text}", settings, refusal.code))
         call = replace(
             incoming.call,
             upstream=None,

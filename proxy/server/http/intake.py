@@ -84,7 +84,10 @@ def check_target(request: web.BaseRequest, target: str) -> None:
 
 def _too_large(limit: int) -> Refusal:
     return Refusal(
-        413, "request_too_large", f"The request is over {limit / MIB:g} MiB. To allow more, raise --max-body."
+        413,
+        "request_too_large",
+        f"The request is over {limit / MIB:g} MiB. To allow more, raise the limit.",
+        "max_body",
     )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import os
 import resource
 import socket
 import time
@@ -18,7 +19,7 @@ from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.http.handler import Handler
 from memtoll.proxy.server.http.recorder import Recorder
 from memtoll.proxy.server.http.responses import refusal_response
-from memtoll.proxy.server.refusal import Refusal
+from memtoll.proxy.server.refusal import Notices, Refusal
 from memtoll.proxy.store.writer import Tape
 from memtoll.proxy.wire import classify
 
@@ -50,10 +51,10 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise PortInUse(
-                f"Port {port} is already in use. Choose another with --port, or any free one with --port 0."
+                f"Port {port} is already in use. Choose another, or 0 for any free one.", settings=("port",)
             ) from error
-        reason = (error.strerror or str(error)).partition(" (while")[0]
-        raise InputError(f"Cannot listen on {host}:{port}: {reason}. Check --host and --port.") from error
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise InputError(f"Cannot listen on {host}:{port}: {reason}.", settings=("host", "port")) from error
 
 
 class Server:
@@ -65,7 +66,7 @@ class Server:
         handler: Handler,
         recorder: Recorder,
         tape: Tape,
-        notify: Callable[[str], None],
+        notify: Notices,
     ) -> None:
         self._config = config
         self._handler = handler

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from memtoll.proxy.common.errors import MemtollError, TapeError
 from memtoll.proxy.common.text import counted
-from memtoll.proxy.server.refusal import Refusal
+from memtoll.proxy.server.refusal import Notices, Refusal
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Call, RunStart
 from memtoll.proxy.store.writer import Tape
@@ -20,9 +20,7 @@ _LONGEST_PAUSE_S = 30.0
 
 
 class Recorder:
-    def __init__(
-        self, store: Store, tape: Tape, notify: Callable[[str], None], on_call: Callable[[Call], None]
-    ) -> None:
+    def __init__(self, store: Store, tape: Tape, notify: Notices, on_call: Callable[[Call], None]) -> None:
         self._store = store
         self._tape = tape
         self._notify = notify

@@ -18,10 +18,11 @@ RETRY_AFTER_S = 2
 _FAULTS: dict[Fault, tuple[int, str]] = {
     "unreachable": (502, "The upstream cannot be reached. Check its address, and that it is up."),
     "reset": (502, "The upstream broke off before its answer was whole."),
-    "timeout": (504, "The upstream was silent for too long. To wait longer, raise --upstream-timeout."),
-    "too-large": (502, "The upstream's answer, or one event of it, is over the limit. See --max-body."),
+    "timeout": (504, "The upstream was silent for too long. To wait longer, raise the time limit."),
+    "too-large": (502, "The upstream's answer, or one event of it, is over the size limit."),
     "shutdown": (503, "The proxy stopped before the upstream's answer was whole."),
 }
+_FAULT_SETTINGS = {"timeout": ["upstream_timeout"], "too-large": ["max_body"]}
 
 
 class _WithoutDefaultHeaders(web.StreamResponse):
@@ -44,7 +45,7 @@ class StreamingResponse(_WithoutDefaultHeaders):
 
 def fault_refusal(fault: Fault) -> Refusal:
     status, message = _FAULTS[fault]
-    return Refusal(status, f"upstream_{fault.replace('-', '_')}", message)
+    return Refusal(status, f"upstream_{fault.replace('-', '_')}", message, *_FAULT_SETTINGS.get(fault, []))
 
 
 def refusal_body(api: Api, refusal: Refusal) -> bytes:

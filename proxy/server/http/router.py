@@ -57,9 +57,9 @@ def _gateway_key(variable: str) -> str:
 class Router:
     def __init__(self, config: ProxyConfig) -> None:
         self._routes = config.rules.route
-        self._upstream = parse_base_url(config.upstream, "--upstream") if config.upstream else None
+        self._upstream = parse_base_url(config.upstream, "The upstream") if config.upstream else None
         self._captures = {
-            host: parse_base_url(url, f"--capture {host}") if url else None
+            host: parse_base_url(url, f"The destination of {host}") if url else None
             for host, url in config.captures.items()
         }
         self._targets = {
@@ -77,8 +77,9 @@ class Router:
             parse_host(host)
         if config.goes_upstream and not (self.captured_hosts or any(self.base_urls())):
             raise InputError(
-                "There is nowhere to send calls. Give --upstream URL (what you had in OPENAI_BASE_URL), "
-                "or --replay RUN."
+                "There is nowhere to send calls. Give the upstream's URL (what you had in OPENAI_BASE_URL), "
+                "or a run to replay.",
+                settings=("upstream", "replay"),
             )
         self.credentials = (
             *(credential for url in self.base_urls() for credential in url_credentials(url)),
@@ -98,7 +99,9 @@ class Router:
             raise Refusal(400, "bad_tag", "X-Memtoll-Host is not an origin. Write https://host[:port].")
         if not any(_names(host, origin) for host in self.captured_hosts):
             name = origin.raw_authority
-            raise Refusal(403, "host_not_captured", f"{name} is not captured. Add --capture {name}.")
+            raise Refusal(
+                403, "host_not_captured", f"{name} is not captured. Add it to the captured hosts.", "capture"
+            )
         return origin
 
     def _find(self, origin: URL | None, target: str) -> Destination:
@@ -144,6 +147,6 @@ class Router:
             return base, route.forward_key or meant is None or same_origin(base, meant)
         if meant is None:
             raise Refusal(
-                404, "no_upstream", "This call is for no captured host. Start memtoll with --upstream URL."
+                404, "no_upstream", "This call is for no captured host. Give memtoll an upstream.", "upstream"
             )
         return meant, True

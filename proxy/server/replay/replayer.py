@@ -1,9 +1,8 @@
 """Answering from a recorded run, and keeping count of hits and misses."""
 
 import asyncio
-from collections.abc import Callable
 
-from memtoll.proxy.server.refusal import Refusal
+from memtoll.proxy.server.refusal import Notices, Refusal
 from memtoll.proxy.server.replay.misses import Miss, find_miss, with_difference
 from memtoll.proxy.server.replay.recordings import Recordings
 from memtoll.proxy.server.tag_parser import Tags
@@ -14,7 +13,7 @@ EXPLAINED_MISSES = 20
 
 
 class Replayer:
-    def __init__(self, recordings: Recordings, notify: Callable[[str], None]) -> None:
+    def __init__(self, recordings: Recordings, notify: Notices) -> None:
         self.recordings = recordings
         self.hits = 0
         self.misses: list[Miss] = []
@@ -38,5 +37,6 @@ class Replayer:
         return Refusal(
             404,
             MISS_CODE,
-            f"Replay miss: {miss.explanation}{see} To send new calls upstream, add --on-miss record.",
+            f"Replay miss: {miss.explanation}{see} To send new calls upstream, have misses recorded.",
+            "on_miss",
         )

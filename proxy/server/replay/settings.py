@@ -16,7 +16,7 @@ _RUNS_NAMED = 8
 
 
 def find_lineage(config: ProxyConfig, run: str) -> Lineage:
-    """The lineage that `--replay RUN` means."""
+    """The lineage that a replay of `run` belongs to."""
     starts = config.store.run_starts()
     names = list(dict.fromkeys(start.run for start in starts))
     if run not in names:
@@ -27,7 +27,10 @@ def find_lineage(config: ProxyConfig, run: str) -> Lineage:
         )
     lineage = lineage_of(starts, run)
     if config.run in names and all(start.run != config.run for start in lineage.starts):
-        raise InputError(f"A replay is a new run, and {config.run!r} exists. Give --run another name.")
+        raise InputError(
+            f"A replay is a new run, and {config.run!r} exists. Give the replay another name.",
+            settings=("run",),
+        )
     return lineage
 
 

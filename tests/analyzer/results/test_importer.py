@@ -46,7 +46,7 @@ def test_several_unscored_runs_are_named_and_nothing_is_written(store):
     for run in ("r1", "r2"):
         record(store, run, CALLS, arm="ace")
     before = files(store)
-    with pytest.raises(InputError, match=r"r1, r2.*--run"):
+    with pytest.raises(InputError, match=r"r1, r2. Say which"):
         add(store)
     assert files(store) == before
 

@@ -151,7 +151,7 @@ def test_twenty_kills_under_load_lose_no_completed_call_and_leak_no_key(store, u
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ("", "Give --upstream URL"),
+        ("", "See --upstream, --replay"),
         ("--upstream localhost:{port}/v1", "http:// or https://"),
         ("--upstream http://127.0.0.1:99999", "http:// or https://"),
         ("--upstream {url} --port {port}", "already in use"),

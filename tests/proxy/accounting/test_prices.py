@@ -109,7 +109,7 @@ def test_a_file_may_be_json_however_it_was_saved(from_file, encoding):
     "text", ["", "1", "1,2,3,4,5", "a,b", "1,", "-1,2", "nan,1", "inf,1", "1;2", "0,20,1,20"]
 )
 def test_a_bad_price_flag_shows_a_good_one(text):
-    with pytest.raises(InputError, match=r"--price 0\.20,1\.20"):
+    with pytest.raises(InputError, match=r"0\.20,1\.20"):
         flat(text)
 
 
@@ -212,3 +212,10 @@ def test_every_listed_row_costs_what_genai_prices_itself_calculates(size, when):
     for provider, row, price in priced:
         theirs = row.calc_price(genai_prices.Usage(**counts), provider, genai_request_timestamp=when)
         assert price.cost(Usage(**counts)) == pytest.approx(float(theirs.total_price), rel=1e-12), price.label
+
+
+def test_a_price_given_as_numbers_is_the_same_as_one_given_as_text():
+    assert Prices.from_options((0.2, 1.2), None) == Prices.from_options("0.20, $1.20", None)
+    with pytest.raises(InputError) as refused:
+        Prices.from_options((1, -2), None)
+    assert refused.value.notice.settings == ("price",)

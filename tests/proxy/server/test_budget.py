@@ -28,7 +28,8 @@ def test_the_cap_refuses_with_402_and_halts(start, upstream, store):
         assert send(proxy, b"", "/v1/models", method="GET").status == 200
     assert (answer.status, answer.code, len(upstream.requests)) == (402, "spend_cap", 3)
     assert_never_retried(answer)
-    assert proxy.halted.is_set() and "$0.4000 is spent of $0.5" in proxy.halt_reason
+    assert proxy.halted.is_set() and "$0.4000 is spent of $0.5" in proxy.halt.text
+    assert (proxy.halt.code, proxy.halt.settings) == ("spend_cap", ("max_spend",))
     assert calls_in(store)[2].origin == "refused"
     assert proxy.summary().purposes["untagged"].spent_usd == pytest.approx(proxy.budget.spent_usd)
 
@@ -123,9 +124,19 @@ def test_one_budget_serves_several_proxies(start, upstream, store):
 def test_a_cap_on_a_model_with_no_price_says_how_to_set_one(start, upstream, store):
     with start(max_spend=5) as proxy:
         answer = send(proxy, prompt(model="our-own-503"))
-        assert "--price IN,OUT" in answer.json["error"]["message"] and not upstream.requests
+        assert "--price" in answer.json["error"]["message"] and not upstream.requests
         assert_never_retried(answer)
-        assert proxy.halted.is_set() and "our-own-503" in proxy.halt_reason
+        assert proxy.halted.is_set() and "our-own-503" in proxy.halt.text
+        assert proxy.halt.code == "unpriced_model"
         assert send(proxy, prompt(model="gpt-4o-mini")).status == 200
     with start(budget=Budget(None, store)) as uncapped:
         assert send(uncapped, prompt(model="our-own-503")).status == 200
+
+
+@pytest.mark.parametrize("name", ["my-mistral-small-2503", "connection-1", "timeout-1"])
+def test_a_refusal_neither_alters_a_name_nor_invites_a_retry(start, notices, name):
+    with start(max_spend=5) as proxy:
+        answers = [send(proxy, prompt(model=name)), send(proxy, prompt(), headers={f"X-Memtoll-{name}": "1"})]
+    for answer, notice in zip(answers, notices, strict=True):
+        assert_never_retried(answer)
+        assert name in notice and name[:7] not in answer.json["error"]["message"].lower()

@@ -54,7 +54,7 @@ def test_an_exhausted_quota_halts_the_run(proxy, upstream):
     said = gzip.compress(b'{"error": {"code": "insufficient_quota"}}')
     upstream.script(Reply(said, 429, {"Content-Encoding": "gzip"}))
     assert send(proxy).status == 429
-    assert proxy.halted.is_set() and "quota" in proxy.halt_reason
+    assert proxy.halted.is_set() and proxy.halt.code == "quota"
 
 
 @pytest.mark.parametrize(
@@ -201,6 +201,7 @@ def test_while_the_tape_fails_nothing_is_spent_and_the_paid_call_is_kept(
     assert_never_retried(send(proxy))
     assert len(upstream.requests) == 1
     assert proxy.halted.is_set() and "Cannot write the tape" in notices[0]
+    assert proxy.halt.code == "tape_failed"
     store.tape.unlink()
     eventually(lambda: calls_in(store))
     assert eventually(lambda: send(proxy).status == 200)

@@ -227,7 +227,7 @@ def test_damage_and_another_cell_are_pointed_out(start, store, notices):
         ({"replay": "empty"}, "no recorded calls"),
         ({"replay": "first", "run": "empty"}, "another name"),
         ({"run": "again"}, "is a replay of 'first'"),
-        ({"on_miss": "record"}, "--replay RUN"),
+        ({"on_miss": "record"}, "Name the run to resume"),
     ],
 )
 def test_a_wrong_run_is_named_and_nothing_is_written(start, store, settings, said):

@@ -1,4 +1,4 @@
-"""What to tell the user once a wrapped command has ended."""
+"""What `memtoll run` tells the user once its command has ended."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, ho
     if not summary.purposes:
         return
     failed = sum(totals.failed for totals in summary.purposes.values())
-    if failed and proxy.config.goes_upstream and not proxy.halt_reason:
+    if failed and proxy.config.goes_upstream and not proxy.halt:
         yield (
             f"{counted(failed, 'call')} failed, which a runner may hide or score as a failed task. "
             f"--replay {proxy.config.replay or proxy.run} --on-miss record tries them again."
