@@ -19,13 +19,12 @@ def command(runs: tuple[str, ...], yes: bool, store: Store) -> None:
     memory. A merge does not bring the run back. Reports, exports and bundles are not touched.
     """
     from memtoll.analyzer.db.maintenance.forget import forget, removable
-    from memtoll.proxy.store.histories import histories
 
-    removable(store, runs)
+    to_delete = removable(store, runs)
     if not yes:
-        for history in histories(store, runs).values():
-            outcomes = sum(len(scoring.outcomes) for scoring in history.scorings)
-            note(f"{one_line(history.run)}: calls {history.call_count:,}, outcomes {outcomes:,}")
+        for each in to_delete:
+            outcomes = sum(len(scoring.outcomes) for scoring in each.contents.scorings)
+            note(f"{one_line(each.name)}: calls {each.contents.calls:,}, outcomes {outcomes:,}")
         if not _confirmed(f"Remove {'this run' if len(runs) == 1 else 'these runs'} for good?"):
             raise MemtollError("Nothing was removed. To go ahead, answer y or give --yes.")
     forget(store, runs)

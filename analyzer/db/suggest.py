@@ -32,7 +32,7 @@ WITH untagged AS (
     SELECT
         call_id, site, api, unnest(message_ids) AS message_id, generate_subscripts(message_ids, 1) AS position
     FROM (SELECT * REPLACE (coalesce(nullif(message_ids, []), [NULL]) AS message_ids) FROM calls)
-    WHERE is_model_call AND purpose_source IS NULL AND origin IN ('upstream', 'coupled')
+    WHERE is_model_call AND purpose_source IS NULL AND is_original
 ), openings AS (
     SELECT
         any_value(site) AS site,

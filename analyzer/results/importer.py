@@ -13,27 +13,23 @@ from types import MappingProxyType
 from msgspec.structs import replace
 
 from memtoll.analyzer.results.attach import (
-    Lineage,
     NewOutcomes,
     check_named,
     earlier_import,
     failed_replay,
     is_superseded,
-    lineages,
     waiting_runs,
 )
 from memtoll.analyzer.results.shortlist import resembles, shortlist
 from memtoll.analyzer.results.values import LARGEST_TRIAL
-from memtoll.proxy.common.cell import cell_label, new_run_name
+from memtoll.proxy.common.cell import CellKey, cell_label, new_run_name
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.histories import RunHistory, histories
+from memtoll.proxy.store.folder import EDIT_LOCK
 from memtoll.proxy.store.records import Outcome, RunStart, Scoring
-from memtoll.proxy.store.run_files import EDIT_LOCK
+from memtoll.proxy.store.runs import Lineage, Run, lineages, read_runs
 from memtoll.proxy.store.writer import Tape
-
-_NONE: Mapping[str, str] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ def import_outcomes(
     outcomes: Iterable[Outcome],
     *,
     arm: str,
-    factors: Mapping[str, str] = _NONE,
+    factors: Mapping[str, str] = MappingProxyType({}),
     trial: int | None = None,
     run: str | None = None,
     source: str = "",
@@ -61,18 +57,19 @@ def import_outcomes(
         raise InputError(
             "The arm and the run cannot be blank. Give a name, such as baseline.", settings=("arm", "run")
         )
+    arm = escape_surrogates(arm)
     factors = {escape_surrogates(name): escape_surrogates(value) for name, value in factors.items()}
-    incoming = NewOutcomes(escape_surrogates(arm), factors, _numbered(list(outcomes), trial))
+    incoming = NewOutcomes(CellKey(arm, factors), _numbered(list(outcomes), trial))
     run = run and escape_surrogates(run)
     _plan(store, incoming, run)  # refuse before the store or its lock is made
     store.create()
     with store.lock(EDIT_LOCK):
         imported, target = _plan(store, incoming, run)
         if imported.changed:
-            own = RunStart(run=imported.run, arm=incoming.arm, factors=factors, trial=trial)
+            own = RunStart(run=imported.run, arm=arm, factors=factors, trial=trial)
             scoring = Scoring(
                 run=imported.run,
-                arm=incoming.arm,
+                arm=arm,
                 factors=factors,
                 outcomes=tuple(incoming.outcomes),
                 source=source,
@@ -98,68 +95,69 @@ def _numbered(outcomes: list[Outcome], trial: int | None) -> list[Outcome]:
     return [replace(outcome, trial=trial) for outcome in outcomes]
 
 
-def _plan(store: Store, incoming: NewOutcomes, run: str | None) -> tuple[Imported, RunHistory | None]:
+def _plan(store: Store, incoming: NewOutcomes, run: str | None) -> tuple[Imported, Run | None]:
     """What the import will come to, and the existing run that it goes to."""
-    if run is not None and (named := histories(store, [run]).get(run)):
-        return _plan_named(store, incoming, named), named
-    runs = histories(store, shortlist(store, incoming.arm, incoming.factors)).values()
-    known = lineages(runs)
+    every = read_runs(store)
+    if run in every:
+        return _plan_named(every, incoming, every[run]), every[run]
+    runs = shortlist(store, every.values(), incoming.cell)
+    known = lineages(each for each in runs if not each.start.builds)  # a build has no outcomes
     waiting = waiting_runs(known, incoming) if run is None else []
     if earlier := earlier_import(known, incoming):
-        waiting = [each for each in waiting if each.last_call_at > earlier.at]
+        waiting = [each for each in waiting if each.contents.last_call_at > earlier.at]
         if not waiting:
             return Imported(earlier.run, changed=False), None
     if len(waiting) > 1:
         raise InputError(
-            f"{len(waiting)} runs of {incoming.label} have no outcomes yet: "
-            f"{', '.join(each.run for each in waiting)}. Say which one these are for.",
+            f"{len(waiting)} runs of {incoming.cell.label} have no outcomes yet: "
+            f"{', '.join(each.name for each in waiting)}. Say which one these are for.",
             settings=("run",),
         )
     if waiting:
         target = waiting[0]
-        notes = (*_on_attaching(target, known[target.root], incoming), *_on_twins(runs, incoming))
-        return Imported(target.run, True, notes=notes), target
+        notes = (*_attaching_notes(target, known[target.root], incoming), *_duplicate_notes(runs, incoming))
+        return Imported(target.name, True, notes=notes), target
     if run is None and (failed := failed_replay(known, incoming)):
-        return _plan_named(store, incoming, failed), failed
-    name = run or new_run_name(incoming.arm, incoming.factors)
-    return Imported(name, True, is_new_run=True, notes=tuple(_on_standing_alone(known, incoming))), None
+        return _plan_named(every, incoming, failed), failed
+    name = run or new_run_name(incoming.cell.arm, incoming.cell.factors)
+    return Imported(name, True, is_new_run=True, notes=tuple(_new_run_notes(known, incoming))), None
 
 
-def _plan_named(store: Store, incoming: NewOutcomes, named: RunHistory) -> Imported:
+def _plan_named(runs: Mapping[str, Run], incoming: NewOutcomes, named: Run) -> Imported:
     """This reads one lineage, and the runs that imports made."""
-    starts = store.run_starts()
-    members = {start.run for start in starts if named.root in (start.run, start.replay_of)}
-    lineage = list(histories(store, members).values())
+    lineage = lineages(runs.values())[named.root]
     check_named(named, lineage, incoming)
     for scoring in named.scorings_of(incoming.cell):
         trials = {outcome.trial or named.start.trial or 1 for outcome in scoring.outcomes}
         same = scoring.digest == incoming.digest and incoming.trials <= trials
         if same and not is_superseded(scoring, lineage):
-            return Imported(named.run, changed=False)
-    imports = {
-        start.run for start in starts if start.upstream is None and start.arm == incoming.arm
-    } - members
-    twins = _on_twins(histories(store, imports).values(), incoming)
-    return Imported(named.run, True, notes=(*_on_attaching(named, lineage, incoming), *twins))
+            return Imported(named.name, changed=False)
+    imports = (run for run in runs.values() if run.start.upstream is None and run not in lineage)
+    duplicates = _duplicate_notes((run for run in imports if run.start.arm == incoming.cell.arm), incoming)
+    return Imported(named.name, True, notes=(*_attaching_notes(named, lineage, incoming), *duplicates))
 
 
-def _on_twins(runs: Iterable[RunHistory], incoming: NewOutcomes) -> Iterator[str]:
+def _duplicate_notes(runs: Iterable[Run], incoming: NewOutcomes) -> Iterator[str]:
     for other in runs:
-        if not other.calls and any(s.digest == incoming.digest for s in other.scorings_of(incoming.cell)):
-            yield f"The run {other.run} holds the same outcomes. If they are one trial, forget that run."
+        if not other.contents.attempts and any(
+            s.digest == incoming.digest for s in other.scorings_of(incoming.cell)
+        ):
+            yield f"The run {other.name} holds the same outcomes. If they are one trial, forget that run."
 
 
-def _on_attaching(target: RunHistory, lineage: Lineage, incoming: NewOutcomes) -> Iterator[str]:
-    if target.has_misses:
+def _attaching_notes(target: Run, lineage: Lineage, incoming: NewOutcomes) -> Iterator[str]:
+    if target.is_void:
         yield (
-            f"The replay {target.run} had misses, so these outcomes are kept but replace no scoring. If they "
-            f"did not come from it, name the run {target.root} for a correction, or give another trial."
+            f"The replay {target.name} had misses, so these outcomes are kept but replace no scoring. If "
+            f"they did not come from it, name the run {target.root} for a correction, or give another trial."
         )
         return
-    if target.calls and not target.scorings and all(arm is None for arm, _ in target.calls):
-        yield f"The run {target.run} was recorded with no arm. Its calls now count as {incoming.label}."
+    cells = target.contents.attempts
+    if cells and not target.contents.scorings and not any(cell.arm for cell in cells):
+        yield f"The run {target.name} was recorded with no arm. Its calls now count as {incoming.cell.label}."
     tasks = {outcome.task for outcome in incoming.outcomes}
-    tagged = {task for run in lineage for attempts in run.calls.values() for task, _ in attempts if task}
+    attempts = (attempt for run in lineage for made in run.contents.attempts.values() for attempt in made)
+    tagged = {task for task, _ in attempts if task}
     if tagged and not tagged & tasks:
         yield (
             f"No task here is one that the run recorded ({min(tasks)!r} here, {min(tagged)!r} there), so "
@@ -167,26 +165,26 @@ def _on_attaching(target: RunHistory, lineage: Lineage, incoming: NewOutcomes) -
         )
 
 
-def _on_standing_alone(known: Mapping[str, Lineage], incoming: NewOutcomes) -> Iterator[str]:
+def _new_run_notes(known: Mapping[str, Lineage], incoming: NewOutcomes) -> Iterator[str]:
     scored: dict[str, str] = {}
     for lineage in known.values():
         for run in lineage:
             scored |= {
-                o.task: run.run for scoring in run.scorings_of(incoming.cell) for o in scoring.outcomes
+                o.task: run.name for scoring in run.scorings_of(incoming.cell) for o in scoring.outcomes
             }
     again = [outcome.task for outcome in incoming.outcomes if outcome.task in scored]
     if again and not incoming.trials:
         yield (
-            f"{len(again)} of these tasks already had an outcome in {incoming.label}, so this is their "
+            f"{len(again)} of these tasks already had an outcome in {incoming.cell.label}, so this is their "
             "next trial. If it was meant as a correction, forget the new run and use "
             f"`memtoll import --run {scored[again[0]]}`."
         )
     unscored = [
-        f"{lineage[0].run} ({cell_label(arm or 'no arm', dict(factors))})"
+        f"{lineage[0].name} ({cell_label(cell.arm or 'no arm', cell.factors)})"
         for lineage in known.values()
-        if not any(run.scorings for run in lineage)
-        for arm, factors in lineage[0].calls
-        if resembles(arm, dict(factors), incoming.arm, incoming.factors)
+        if not any(run.contents.scorings for run in lineage)
+        for cell in lineage[0].contents.attempts
+        if resembles(cell, incoming.cell)
     ]
     if unscored:
         yield (

@@ -1,12 +1,13 @@
 """Which runs an import has to read. The database serves as an index to the tape, only to rule runs out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
 
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.folder import run_key
+from memtoll.proxy.store.runs import Run
 
 _CELLS = """
 SELECT segment, size_bytes, modified_ns, list([arm, factors::VARCHAR]) FILTER (factors IS NOT NULL)
@@ -18,21 +19,22 @@ GROUP BY ALL
 """
 
 
-def resembles(arm: str | None, factors: Mapping[str, str], own_arm: str, own: Mapping[str, str]) -> bool:
-    """Cells of one sweep differ in their arm or a factor's value; one that is just left out may be a slip."""
-    return arm is None or (arm == own_arm and all(own.get(k, value) == value for k, value in factors.items()))
+def resembles(other: CellKey, cell: CellKey) -> bool:
+    """Whether `other` may be `cell` with its arm or some factor left out by mistake."""
+    agrees = all(cell.factors.get(name, value) == value for name, value in other.factors.items())
+    return not other.arm or (other.arm == cell.arm and agrees)
 
 
-def shortlist(store: Store, arm: str, factors: Mapping[str, str]) -> set[str]:
+def shortlist(store: Store, runs: Collection[Run], cell: CellKey) -> list[Run]:
     """The runs of every lineage that may have calls or outcomes in this cell, or in one that resembles it."""
-    unrelated = _unrelated_segments(store, arm, factors)
-    keys = {s.run_key for s in store.segments() if (s.name, s.size, s.modified_ns) not in unrelated}
-    roots = {start.run: start.replay_of or start.run for start in store.run_starts()}
-    wanted = {root for run, root in roots.items() if run_key(run) in keys}
-    return {run for run, root in roots.items() if root in wanted}
+    unrelated = _unrelated_segments(store, cell)
+    roots = {
+        run.root for run in runs for s in run.segments if (s.name, s.size, s.modified_ns) not in unrelated
+    }
+    return [run for run in runs if run.root in roots]
 
 
-def _unrelated_segments(store: Store, arm: str, factors: Mapping[str, str]) -> set[tuple[str, int, int]]:
+def _unrelated_segments(store: Store, cell: CellKey) -> set[tuple[str, int, int]]:
     """Each with the size and time that it had at the last sync. Empty if the database cannot say."""
     if not store.database.exists():
         return set()
@@ -49,5 +51,5 @@ def _unrelated_segments(store: Store, arm: str, factors: Mapping[str, str]) -> s
     return {
         (segment, size, modified_ns)
         for segment, size, modified_ns, cells in rows
-        if not any(resembles(other, msgspec.json.decode(text), arm, factors) for other, text in cells or ())
+        if not any(resembles(CellKey.of(arm, msgspec.json.decode(text)), cell) for arm, text in cells or ())
     }

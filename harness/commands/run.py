@@ -11,11 +11,11 @@ import click
 
 from memtoll.analyzer.cli import note
 from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
-from memtoll.harness.commands.run_summary import changed_outcomes, warnings
 from memtoll.harness.wrap import Wrapped, run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump
 from memtoll.harness.wrap.process import require_program
 from memtoll.harness.wrap.results import ResultWatch, scored_as
+from memtoll.harness.wrap.summary import changed_outcomes, warnings
 from memtoll.harness.wrap.variables import default_upstream, with_services
 from memtoll.proxy.common.errors import InputError, MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
@@ -27,6 +27,7 @@ from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.settings import find_lineage
 from memtoll.proxy.server.start import RunningProxy, describe, start_proxy
 from memtoll.proxy.server.tag_parser import CellTrial
+from memtoll.proxy.store.runs import read_runs
 
 _SIGNALLED = 128
 
@@ -48,8 +49,8 @@ class _RunOptions:
         return [
             *(word for pattern in self.results for word in ("--results", pattern)),
             *(word for role, name in columns.items() if name for word in (f"--{role}-column", name)),
-            *["--intercept"] * self.intercept,
-            *["--no-hook"] * (not self.hook),
+            *(["--intercept"] if self.intercept else []),
+            *([] if self.hook else ["--no-hook"]),
             "--",
             *self.words,
         ]
@@ -122,8 +123,8 @@ def _for_recording(config: ProxyConfig, job: _RunOptions) -> ProxyConfig:
 
 def _has_recorded(config: ProxyConfig) -> bool:
     """Whether the run has been started before for the same cell and trial."""
-    starts = (start for start in config.store.run_starts() if start.run == config.run)
-    return any(start.replay_of is None and CellTrial.of(start) == CellTrial.of(config) for start in starts)
+    run = read_runs(config.store).get(config.run or "")
+    return bool(run and run.root == run.name and CellTrial.of(config) in map(CellTrial.of, run.starts))
 
 
 def _require_task_rules(config: ProxyConfig, run: str) -> None:
@@ -193,10 +194,10 @@ def _not_imported(job: _RunOptions, reason: str) -> None:
 
 
 def _say_how_to_import(proxy: RunningProxy) -> None:
-    run, cell = scored_as(proxy)
+    run, (cell, _) = scored_as(proxy)
     words = ["memtoll", "import", "FILE", "--store", str(proxy.config.store.root), "--run", run]
     words += ["--arm", cell.arm or "ARM"]
-    words += [word for name, value in cell.factors for word in ("--factor", f"{name}={value}")]
+    words += [word for name, value in cell.factors.items() for word in ("--factor", f"{name}={value}")]
     note(f"The calls are kept. To add outcomes:\n  {shlex.join(words)}")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results, result_files
-from memtoll.proxy.common.cell import UNNAMED_ARM, cell_label
+from memtoll.proxy.common.cell import UNNAMED_ARM
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.server.start import RunningProxy
@@ -23,9 +23,8 @@ def scored_as(proxy: RunningProxy) -> tuple[str, CellTrial]:
     """The proxy's run and the flags' cell; but where every call's own tags name one run or cell, that one."""
     calls = {(call.run, CellTrial.of(call)) for call in proxy.summary().read_calls() if call.method == "POST"}
     runs, cells = {run for run, _ in calls}, {cell for _, cell in calls}
-    return runs.pop() if len(runs) == 1 else proxy.run, cells.pop() if len(cells) == 1 else CellTrial.of(
-        proxy.config
-    )
+    run = runs.pop() if len(runs) == 1 else proxy.run
+    return run, cells.pop() if len(cells) == 1 else CellTrial.of(proxy.config)
 
 
 class ResultWatch:
@@ -62,14 +61,13 @@ class ResultWatch:
                 f"{stale[0]} is from before this run: the command did not write it.", settings=("results",)
             )
         results = read_results(paths, *columns)
-        run, cell = scored_as(proxy)
-        arm, factors = cell.arm or UNNAMED_ARM, dict(cell.factors)
+        run, (cell, trial) = scored_as(proxy)
         imported = import_outcomes(
             proxy.config.store,
             results.outcomes,
-            arm=arm,
-            factors=factors,
-            trial=cell.trial,
+            arm=cell.arm or UNNAMED_ARM,
+            factors=cell.factors,
+            trial=trial,
             run=run,
             source=results.source,
         )
@@ -84,7 +82,7 @@ class ResultWatch:
         if stale:
             notes.append(f"Left out {counted(len(stale), 'file')} from before this run, such as {stale[0]}.")
         return [
-            f"Imported {counted(len(results.outcomes), 'outcome')} for {cell_label(arm, factors)} "
+            f"Imported {counted(len(results.outcomes), 'outcome')} for {cell.label} "
             f"from {results.source}: {', '.join(parts)}.",
             *(f"Note: {text}" for text in notes),
         ]

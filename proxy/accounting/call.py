@@ -76,7 +76,7 @@ def _read_response(call: Call, api: Api, headers: dict[str, str]) -> Response:
 
 def _may_have_run(call: Call) -> bool:
     """An error status from the upstream is a refusal. A reset or a timeout leaves the question open."""
-    if call.origin in ("miss", "refused") or call.fault == "unreachable":
+    if call.was_refused or call.fault == "unreachable":
         return False
     return call.status < 300 or (call.fault is not None and call.status >= 500)
 

@@ -21,8 +21,8 @@ from memtoll.proxy.accounting.user_prices import Price, Prices
 from memtoll.proxy.common.text import usd
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.lineage import calls_of, recording_runs
 from memtoll.proxy.store.records import Call
+from memtoll.proxy.store.runs import calls_of, recording_runs
 from memtoll.proxy.wire.apis import runs_no_model
 from memtoll.proxy.wire.types import Request, Usage
 

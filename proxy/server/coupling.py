@@ -13,11 +13,12 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.server.replay.copies import succeeded, without_request
 from memtoll.proxy.server.replay.key import Matcher
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.lineage import calls_of, recording_runs
 from memtoll.proxy.store.records import Call
+from memtoll.proxy.store.runs import calls_of, recording_runs
 from memtoll.proxy.wire import classify
 from memtoll.proxy.wire.values import canonical
 
@@ -25,16 +26,13 @@ _HEADERS_THAT_MATTER = ("anthropic-beta", "anthropic-version", "openai-beta")
 
 
 @dataclass(eq=False, slots=True)
-class Draw:
+class SharedResponse:
     """One response, or the call in flight that will bring it."""
 
-    cells: set[Hashable]
+    cells: set[CellKey]
+    """Those that have had it."""
     call: Call | None = None
-    flight: Future[None] | None = field(default=None, repr=False)
-
-
-def _cell(call: Call) -> Hashable:
-    return call.arm, frozenset(call.factors.items())
+    pending: Future[None] | None = field(default=None, repr=False)
 
 
 def _key(call: Call) -> Hashable | None:
@@ -51,60 +49,60 @@ class Coupler:
 
     def __init__(self, store: Store, runs: Iterable[str] = ()) -> None:
         self._lock = threading.Lock()
-        self._draws: dict[Hashable, list[Draw]] = {}
-        by_source: dict[str, Draw] = {}
+        self._responses: dict[Hashable, list[SharedResponse]] = {}
+        by_source: dict[str, SharedResponse] = {}
         originals = []
         for run in recording_runs(store, runs):
             for _, call in calls_of(store, run):
-                if call.origin in ("upstream", "coupled") and (key := _key(call)) and succeeded(call):
+                if call.is_original and (key := _key(call)) and succeeded(call):
                     source = call.source or call.id
                     if source not in by_source:
-                        by_source[source] = Draw(set(), without_request(call))
+                        by_source[source] = SharedResponse(set(), without_request(call))
                         originals.append((call.at, key, by_source[source]))
-                    by_source[source].cells.add(_cell(call))
-        for _, key, draw in sorted(originals, key=lambda original: original[0]):
-            self._draws.setdefault(key, []).append(draw)
+                    by_source[source].cells.add(call.cell)
+        for _, key, shared in sorted(originals, key=lambda original: original[0]):
+            self._responses.setdefault(key, []).append(shared)
 
     @asynccontextmanager
-    async def draw(self, asked: Call) -> AsyncIterator[Draw]:
-        """If the draw has a `call`, copy it. If not, go upstream and put the recorded call there."""
+    async def share(self, asked: Call) -> AsyncIterator[SharedResponse]:
+        """If the result has a `call`, copy it. If not, go upstream and put the recorded call there."""
         key = _key(asked)
         if key is None:
-            yield Draw(set())
+            yield SharedResponse(set())
             return
         while True:
-            draw, leads = self._claim(key, _cell(asked))
-            if leads:
+            shared, is_first = self._claim(key, asked.cell)
+            if is_first:
                 break
-            if (flight := draw.flight) is not None:
-                await asyncio.wrap_future(flight)
-            if draw.call is not None:
-                yield draw
+            if (pending := shared.pending) is not None:
+                await asyncio.wrap_future(pending)
+            if shared.call is not None:
+                yield shared
                 return
-        own = Draw(set())  # the others must not see the call before it is known to be a success
+        own = SharedResponse(set())  # the others must not see the call before it is known to be a success
         try:
             yield own
         finally:
-            self._land(key, draw, own.call)
+            self._publish(key, shared, own.call)
 
-    def _claim(self, key: Hashable, cell: Hashable) -> tuple[Draw, bool]:
+    def _claim(self, key: Hashable, cell: CellKey) -> tuple[SharedResponse, bool]:
         with self._lock:
-            draws = self._draws.setdefault(key, [])
-            for draw in draws:
-                if cell not in draw.cells:
-                    draw.cells.add(cell)
-                    return draw, False
-            flight: Future[None] = Future()
-            flight.set_running_or_notify_cancel()  # so that a waiter's cancellation cannot cancel it
-            draws.append(Draw({cell}, flight=flight))
-            return draws[-1], True
+            responses = self._responses.setdefault(key, [])
+            for shared in responses:
+                if cell not in shared.cells:
+                    shared.cells.add(cell)
+                    return shared, False
+            pending: Future[None] = Future()
+            pending.set_running_or_notify_cancel()  # so that a waiter's cancellation cannot cancel it
+            responses.append(SharedResponse({cell}, pending=pending))
+            return responses[-1], True
 
-    def _land(self, key: Hashable, draw: Draw, call: Call | None) -> None:
-        shared = without_request(call) if call is not None and succeeded(call) else None
+    def _publish(self, key: Hashable, shared: SharedResponse, call: Call | None) -> None:
+        success = without_request(call) if call is not None and succeeded(call) else None
         with self._lock:
-            draw.call = shared
-            if shared is None:
-                self._draws[key].remove(draw)
-            flight, draw.flight = draw.flight, None
-        if flight is not None:
-            flight.set_result(None)
+            shared.call = success
+            if success is None:
+                self._responses[key].remove(shared)
+            pending, shared.pending = shared.pending, None
+        if pending is not None:
+            pending.set_result(None)

@@ -29,8 +29,8 @@ from memtoll.proxy.server.replay.replayer import Replayer
 from memtoll.proxy.server.replay.settings import continuing, find_lineage
 from memtoll.proxy.server.summary import ProxySummary, describe
 from memtoll.proxy.server.tag_parser import Tags
-from memtoll.proxy.store.lineage import Lineage, calls_of, lineage_of
 from memtoll.proxy.store.records import Call, RunStart
+from memtoll.proxy.store.runs import Lineage, calls_of, read_runs
 from memtoll.proxy.store.writer import Tape
 
 __all__ = ["ProxySummary", "RunningProxy", "describe", "start_proxy"]
@@ -198,8 +198,8 @@ def _address(config: ProxyConfig, port: int) -> str:
 
 
 def _require_not_a_replay(config: ProxyConfig, run: str) -> None:
-    root = lineage_of(config.store.run_starts(), run).root
-    if root != run:
+    known = read_runs(config.store).get(run)
+    if known and (root := known.root) != run:
         raise InputError(
             f"The run {run!r} is a replay of {root!r}. Give this run another name.", settings=("run",)
         )

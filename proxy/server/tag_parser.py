@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
@@ -30,14 +31,13 @@ _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 class CellTrial(NamedTuple):
     """A cell and a trial: what the command's flags give to a call that does not say."""
 
-    arm: str | None
-    factors: tuple[tuple[str, str], ...]
+    cell: CellKey
     trial: int | None
 
     @classmethod
     def of(cls, holder: Any) -> "CellTrial":
         """From anything that has `arm`, `factors` and `trial`."""
-        return cls(holder.arm, tuple(sorted(holder.factors.items())), holder.trial)
+        return cls(CellKey.of(holder.arm, holder.factors), holder.trial)
 
 
 class Tags(Struct, frozen=True, kw_only=True):
@@ -54,8 +54,9 @@ class Tags(Struct, frozen=True, kw_only=True):
     """The origin that a captured call was meant for."""
 
     def over(self, flags: CellTrial) -> CellTrial:
-        factors = tuple(sorted((dict(flags.factors) | self.factors).items()))
-        return CellTrial(self.arm or flags.arm, factors, self.trial or flags.trial)
+        """`flags`, with these tags taking precedence."""
+        cell = CellKey(self.arm or flags.cell.arm, flags.cell.factors | self.factors)
+        return CellTrial(cell, self.trial or flags.trial)
 
 
 def check_tag(name: str, value: str) -> str:

@@ -27,6 +27,8 @@ from memtoll.proxy.store.segment import CutShort, Damaged, decode, require_known
 
 CLOSED_SUFFIX = ".zst"
 OPEN_SUFFIX = ".open"
+EDIT_LOCK = "edit"
+"""Held by whatever decides from the tape what to add to it or take from it: import, merge and forget."""
 _SEGMENT_NAME = re.compile(r"([0-9a-f]{16})-(\d+)-[0-9a-f]+")
 _TOMBSTONE_NAME = re.compile(r"([0-9a-f]{16})-(\d+)")
 

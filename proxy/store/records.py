@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.ids import new_id
 
 FORMAT = 1
@@ -64,6 +65,20 @@ class RunStart(_TapeRecord, frozen=True, kw_only=True, tag="run-start"):
     labels: dict[str, str] = {}
     version: str = ""
     """The release of memtoll that wrote this."""
+
+    @property
+    def cell(self) -> CellKey:
+        return CellKey.of(self.arm, self.factors)
+
+    @property
+    def root(self) -> str:
+        """The first run of its lineage."""
+        return self.replay_of or self.run
+
+    @property
+    def is_replay(self) -> bool:
+        """It only answers from recordings, and never goes upstream."""
+        return self.replay_of is not None and not self.resumes
 
 
 class RunEnd(_TapeRecord, frozen=True, kw_only=True, tag="run-end"):
@@ -125,6 +140,20 @@ class Call(_TapeRecord, frozen=True, kw_only=True, tag="call"):
     source: str | None = None
     """For a copy, the id of the call that went upstream."""
 
+    @property
+    def cell(self) -> CellKey:
+        return CellKey.of(self.arm, self.factors)
+
+    @property
+    def is_original(self) -> bool:
+        """Its cell got this response for the first time, from the upstream or from a coupled cell."""
+        return self.origin in ("upstream", "coupled")
+
+    @property
+    def was_refused(self) -> bool:
+        """The proxy answered with an error of its own, and sent nothing upstream."""
+        return self.origin in ("miss", "refused")
+
 
 class TokenColumns(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A runner's own counts for one episode. Task and memory do not overlap."""
@@ -163,6 +192,10 @@ class Scoring(_TapeRecord, frozen=True, kw_only=True, tag="scoring"):
     """Where they came from, such as a file's name. Never a directory."""
     digest: str = ""
     """A hash of the outcomes, which lets a repeated import be recognised."""
+
+    @property
+    def cell(self) -> CellKey:
+        return CellKey.of(self.arm, self.factors)
 
 
 RunRecord = RunStart | RunEnd | Retag | Call | Scoring

@@ -90,5 +90,6 @@ SELECT
     request_hash,  -- of the model, the settings and the messages
     prompt_hash,  -- of the messages alone
     message_ids,
-    reply_id
+    reply_id,
+    is_original  -- its cell got this response for the first time: the origin is `upstream` or `coupled`
 FROM placed;

@@ -12,7 +12,7 @@ WITH used AS (
         fsum(c.billed_usd) AS billed_usd
     FROM calls AS c
     LEFT JOIN price_tiers AS p ON c.price_id = p.price_id AND c.input_tokens BETWEEN p.from_tokens AND p.to_tokens
-    WHERE c.origin IN ('upstream', 'coupled') AND c.input_tokens IS NOT NULL
+    WHERE c.is_original AND c.input_tokens IS NOT NULL
     GROUP BY ALL
 )
 

@@ -9,30 +9,29 @@ from collections.abc import Collection, Iterable, Iterator
 
 from memtoll.analyzer.db.connect import sync
 from memtoll.proxy.common.errors import InputError, MemtollError
-from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.folder import SegmentReader, run_key
+from memtoll.proxy.store.folder import EDIT_LOCK, SegmentReader, run_key
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.store.run_files import EDIT_LOCK, RunFiles, Tombstone, run_files, write_tombstone
+from memtoll.proxy.store.runs import Run, no_such_run, read_runs
+from memtoll.proxy.store.tombstones import Tombstone, write_tombstone
 
 
-def removable(store: Store, runs: Iterable[str]) -> list[RunFiles]:
+def removable(store: Store, runs: Iterable[str]) -> list[Run]:
     """The named runs, if nothing stands in the way of forgetting them."""
-    held = run_files(store)
+    held = read_runs(store, unreadable=True)
     to_delete = []
     for name in dict.fromkeys(runs):
         key = run_key(name)
-        if key not in held and not any(store.tape.glob(f"{key}-*")):
+        if not any(store.tape.glob(f"{key}-*")):
             if key in store.forgotten():
                 raise InputError(f"The run {name!r} has been forgotten already.")
-            hint = did_you_mean(name, [run.name for run in held.values()])
-            raise InputError(f"There is no run {name!r} in {store.root}.{hint} `memtoll runs` lists them.")
-        to_delete.append(held.get(key, RunFiles(key)))
+            raise no_such_run(name, held)
+        to_delete.append(held.get(name) or held.get(key) or Run(key))
     require_unused(to_delete, held.values())
     return to_delete
 
 
-def require_unused(to_delete: Collection[RunFiles], held: Iterable[RunFiles]) -> None:
+def require_unused(to_delete: Collection[Run], held: Iterable[Run]) -> None:
     for run in to_delete:
         if any(segment.is_being_written() for segment in run.segments):
             raise MemtollError(f"The run {run.name!r} is being recorded. Stop its proxy, then try again.")
@@ -43,7 +42,7 @@ def require_unused(to_delete: Collection[RunFiles], held: Iterable[RunFiles]) ->
         )
 
 
-def _uses(to_delete: Collection[RunFiles], others: Iterable[RunFiles]) -> Iterator[str]:
+def _uses(to_delete: Collection[Run], others: Iterable[Run]) -> Iterator[str]:
     names = {run.name for run in to_delete}
     made_by = {call.id: run.name for run in to_delete for call in _calls(run) if call.source is None}
     for other in others:
@@ -55,7 +54,7 @@ def _uses(to_delete: Collection[RunFiles], others: Iterable[RunFiles]) -> Iterat
             yield f"the run {other.name!r} uses the responses of {made_by[copied]!r}"
 
 
-def _calls(run: RunFiles) -> Iterator[Call]:
+def _calls(run: Run) -> Iterator[Call]:
     for segment in run.segments:
         yield from (record for record in SegmentReader(segment) if isinstance(record, Call))
 
@@ -65,7 +64,7 @@ def forget(store: Store, runs: Iterable[str]) -> None:
         erase(store, removable(store, runs))
 
 
-def erase(store: Store, to_delete: Collection[RunFiles]) -> None:
+def erase(store: Store, to_delete: Collection[Run]) -> None:
     """Call this with `EDIT_LOCK` held."""
     had_database = store.database.exists()
     with store.lock("sync"):

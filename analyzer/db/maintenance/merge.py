@@ -12,19 +12,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from memtoll.analyzer.db.maintenance.forget import erase, require_unused
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.copy import copy_segment, identity, improves
-from memtoll.proxy.store.folder import run_key
-from memtoll.proxy.store.histories import Cell, cell_of, histories
-from memtoll.proxy.store.run_files import (
-    EDIT_LOCK,
-    RunFiles,
-    Tombstone,
-    run_files,
-    tombstones,
-    write_tombstone,
-)
+from memtoll.proxy.store.folder import EDIT_LOCK, run_key
+from memtoll.proxy.store.runs import Run, read_runs
+from memtoll.proxy.store.tombstones import Tombstone, tombstones, write_tombstone
 
 
 @dataclass
@@ -51,30 +45,31 @@ def source_store(folder: str | Path) -> Store:
 
 def merge(store: Store, sources: Sequence[Store]) -> tuple[list[Merged], list[str]]:
     """What each source gave, and the runs that were removed here because a source had forgotten them."""
-    offered = [list(run_files(source).values()) for source in sources]  # refuses a newer format
+    offered = [
+        list(read_runs(source, unreadable=True).values()) for source in sources
+    ]  # refuses a newer format
     store.create()
     with store.lock(EDIT_LOCK):
         removed = _carry_tombstones(
             store, [tombstone for source in sources for tombstone in tombstones(source)]
         )
         merger = _Merger(store)
-        return [merger.take(theirs) for theirs in offered], removed
+        return [merger.add(theirs) for theirs in offered], removed
 
 
 def repeated_imports(store: Store) -> list[list[str]]:
     """Groups of runs that are one result file imported in several stores, and now pass for several trials."""
-    unrecorded = {start.run for start in store.run_starts() if start.upstream is None and not start.replay_of}
-    groups: dict[tuple[Cell, str], dict[str, None]] = {}
-    for history in histories(store, unrecorded).values():
-        for scoring in history.scorings:
-            if scoring.digest and not history.calls and scoring.outcomes[0].trial is None:
-                content = cell_of(scoring.arm, scoring.factors), scoring.digest
-                groups.setdefault(content, {})[history.run] = None
+    groups: dict[tuple[CellKey, str], dict[str, None]] = {}
+    for run in read_runs(store).values():
+        if run.start.upstream is None and run.root == run.name and not run.contents.attempts:
+            for scoring in run.contents.scorings:
+                if scoring.digest and scoring.outcomes[0].trial is None:
+                    groups.setdefault((scoring.cell, scoring.digest), {})[run.name] = None
     return [list(runs) for runs in groups.values() if len(runs) > 1]
 
 
 def _carry_tombstones(store: Store, theirs: list[Tombstone]) -> list[str]:
-    ours = run_files(store)
+    ours = read_runs(store, unreadable=True)
     if to_delete := [run for run in ours.values() if any(tombstone.covers(run) for tombstone in theirs)]:
         try:
             require_unused(to_delete, ours.values())
@@ -84,14 +79,13 @@ def _carry_tombstones(store: Store, theirs: list[Tombstone]) -> list[str]:
                 f"A source has forgotten {names}, which this store still needs. {error}"
             ) from error
         erase(store, to_delete)
-    spared = [run for run in ours.values() if run not in to_delete]
-    standing = {tombstone.key: tombstone for tombstone in tombstones(store)}
+    kept = [run for run in ours.values() if run not in to_delete]
+    existing = {tombstone.key: tombstone for tombstone in tombstones(store)}
     for tombstone in theirs:
-        if any(tombstone.hides(run.key, run) for run in spared):
-            tombstone = replace(
-                tombstone, before_us=0
-            )  # a namesake lives here, so only its ids can say what is dead
-        known = standing.get(tombstone.key)
+        if any(tombstone.hides(run.key, run) for run in kept):
+            # Another run here has the same name, so only the ids can say which one was forgotten.
+            tombstone = replace(tombstone, before_us=0)
+        known = existing.get(tombstone.key)
         if not known or tombstone.before_us > known.before_us or not tombstone.ids <= known.ids:
             write_tombstone(store, tombstone)
     return [run.name for run in to_delete]
@@ -103,24 +97,26 @@ class _Merger:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._tombstones = tombstones(store)
-        held = run_files(store).values()
+        held = read_runs(store, unreadable=True).values()
         self._keys = {run.key for run in held}
         self._name_of = {start_id: run.name for run in held for start_id in run.ids}
 
-    def take(self, theirs: list[RunFiles]) -> Merged:
+    def add(self, theirs: list[Run]) -> Merged:
         merged = Merged()
-        dead = {run.name for run in theirs if any(tombstone.covers(run) for tombstone in self._tombstones)}
+        forgotten = {
+            run.name for run in theirs if any(tombstone.covers(run) for tombstone in self._tombstones)
+        }
         for run in theirs:
-            if run.starts and run.name not in dead and (root := run.starts[0].replay_of) in dead:
-                dead.add(run.name)
+            if run.starts and run.name not in forgotten and (root := run.start.replay_of) in forgotten:
+                forgotten.add(run.name)
                 merged.notes.append(
                     f"{run.name} was left out: it holds the prompts of {root}, which was forgotten."
                 )
-        merged.forgotten_runs = len(dead)
-        living = [run for run in theirs if run.name not in dead]
-        names = {run.name: self._name_for(run) for run in living}
+        merged.forgotten_runs = len(forgotten)
+        kept = [run for run in theirs if run.name not in forgotten]
+        names = {run.name: self._name_for(run) for run in kept}
         ours = {(segment.run_key, identity(segment)): segment for segment in self._store.segments()}
-        for run in living:
+        for run in kept:
             name = names[run.name]
             key = run_key(name) if run.starts else run.key
             renamed = {old: names[old] for old in {run.name, *run.needs} if names.get(old, old) != old}
@@ -143,11 +139,11 @@ class _Merger:
             self._name_of |= dict.fromkeys(run.ids, name)
         return merged
 
-    def _name_for(self, run: RunFiles) -> str:
+    def _name_for(self, run: Run) -> str:
         if not run.starts:
             return run.name
         if known := next((self._name_of[each] for each in sorted(run.ids) if each in self._name_of), None):
             return known
         if run.key in self._keys or any(tombstone.hides(run.key, run) for tombstone in self._tombstones):
-            return f"{run.name}-{run.starts[0].id[:8]}"
+            return f"{run.name}-{run.start.id[:8]}"
         return run.name

@@ -10,7 +10,6 @@ from typing import Any
 
 from memtoll.analyzer.cli import note
 from memtoll.analyzer.results.read import read_results, result_files
-from memtoll.harness.commands.run_summary import warnings
 from memtoll.harness.study.kinds.results import pattern_under
 from memtoll.harness.study.kinds.runner import SELECTORS, Invocation, Runner, several
 from memtoll.harness.study.kinds.tasklists import TaskList, Tasks, listed, read_task_list, with_attributes
@@ -21,6 +20,7 @@ from memtoll.harness.study.plan.kind import Job, Kind, TemplateOptions
 from memtoll.harness.study.plan.schema import Name, Plan, Split, as_texts, in_plan_terms
 from memtoll.harness.wrap import run_wrapped
 from memtoll.harness.wrap.process import require_program
+from memtoll.harness.wrap.summary import warnings
 from memtoll.harness.wrap.variables import default_upstream
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError, MemtollError

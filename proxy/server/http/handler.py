@@ -69,7 +69,7 @@ class Handler:
         self._budget = budget
         self._notify = notify
         self._factors = dict(config.factors)
-        self._held = router.credentials + ((("token", config.token),) if config.token else ())
+        self._own_credentials = router.credentials + ((("token", config.token),) if config.token else ())
         self.forwarder = Forwarder(config, notify)
         self.stopping = False
         self._ended: list[tuple[Call, asyncio.Future[Refusal | None]]] = []
@@ -85,12 +85,12 @@ class Handler:
         try:
             if self._config.token is not None:
                 access.check_token(self._config.token, presented_tokens(url_items, headers.tags))
-            elif self._held:
+            elif self._own_credentials:
                 access.check_not_a_web_page(request)
         except Refusal as refusal:  # not recorded: a stranger must not be able to fill the disk
             self._notify(f"Refused a call: {refusal.notice.text}")
             return refusal_response(api, refusal)
-        secrets = secrets_of((*headers.credentials, *in_query, *self._held))
+        secrets = secrets_of((*headers.credentials, *in_query, *self._own_credentials))
         call = Call(
             run=self._run,
             arm=self._config.arm,
@@ -162,32 +162,32 @@ class Handler:
             upstream=incoming.secrets.scrub_text(destination.public_url),
             changes=route_changes(destination.route, incoming.api, incoming.fields),
         )
-        return await self._pay(incoming, destination)
+        return await self._forward_or_share(incoming, destination)
 
-    async def _pay(self, incoming: IncomingCall, destination: Destination) -> web.StreamResponse:
+    async def _forward_or_share(self, incoming: IncomingCall, destination: Destination) -> web.StreamResponse:
         asked, budget = incoming.call, self._budget
         if not (budget or self._coupler):  # the ordinary call has nothing to wait for
             exchange, call = await self.forwarder.forward(incoming, destination)
-            return await exchange.finish(await self._record_in_turn(call))
-        async with self._coupler.draw(asked) if self._coupler else nullcontext() as draw:
-            if draw and draw.call:
-                return self._copy(incoming, draw.call, "coupled")
+            return await exchange.finish(await self._record_soon(call))
+        async with self._coupler.share(asked) if self._coupler else nullcontext() as shared:
+            if shared and shared.call:
+                return self._copy(incoming, shared.call, "coupled")
             if budget and not budget.counts(asked.run):
                 await asyncio.to_thread(budget.include, [asked.run])
             reserving = budget.reserve(asked, incoming.size, self._config.prices) if budget else nullcontext()
             async with reserving as reservation:
                 self._require_open()  # again, as the call may have waited
-                if (draw or reservation) and has_left(incoming.request):
+                if (shared or reservation) and has_left(incoming.request):
                     raise ConnectionResetError
                 exchange, call = await self.forwarder.forward(incoming, destination)
                 if reservation:
                     reservation.call = call
-                if draw:
-                    draw.call = call
-                refusal = await self._record_in_turn(call)
+                if shared:
+                    shared.call = call
+                refusal = await self._record_soon(call)
         return await exchange.finish(refusal)
 
-    def _record_in_turn(self, call: Call) -> asyncio.Future[Refusal | None]:
+    def _record_soon(self, call: Call) -> asyncio.Future[Refusal | None]:
         """Calls that end together are written in a row, which keeps the compressor warm in the cache."""
         loop = asyncio.get_running_loop()
         if not self._ended:

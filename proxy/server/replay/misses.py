@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from memtoll.proxy.common.cell import UNNAMED_ARM, cell_label
 from memtoll.proxy.server.replay.differences import describe, differences
 from memtoll.proxy.server.replay.recordings import Recordings
 from memtoll.proxy.server.tag_parser import CellTrial, Tags
-from memtoll.proxy.store.lineage import calls_of
 from memtoll.proxy.store.records import Call
+from memtoll.proxy.store.runs import calls_of
 
 _CANDIDATES = 200
 _NO_TASK = "It has no task id, so replay needs the calls in their recorded order: use one worker."
@@ -48,12 +47,12 @@ def with_difference(miss: Miss, recordings: Recordings, call: Call) -> Miss:
     return replace(miss, difference=_under_other_tags(recordings, call) or _nearest(recordings, call))
 
 
-def _label(task: str | None, cell: CellTrial) -> str:
+def _label(task: str | None, tagged: CellTrial) -> str:
     return ", ".join(
         [
             "no task id" if task is None else f"task {task!r}",
-            f"cell {cell_label(cell.arm or UNNAMED_ARM, dict(cell.factors))}",
-            *([f"trial {cell.trial}"] if cell.trial else []),
+            f"cell {tagged.cell.label}",
+            *([f"trial {tagged.trial}"] if tagged.trial else []),
         ]
     )
 
@@ -66,7 +65,8 @@ def _under_other_tags(recordings: Recordings, call: Call) -> str | None:
     task, group = min(same, key=lambda found: found[0] != call.task)
     return (
         "The nearest recording is the same request with other tags.\n"
-        f"  recorded: {_label(task, group[0].cell)}\n  now:      {_label(call.task, CellTrial.of(call))}"
+        f"  recorded: {_label(task, group[0].recorded_as)}\n"
+        f"  now:      {_label(call.task, CellTrial.of(call))}"
     )
 
 

@@ -12,8 +12,8 @@ from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.copies import succeeded, without_request
 from memtoll.proxy.server.replay.key import Matcher, exact_key
 from memtoll.proxy.server.tag_parser import CellTrial, Tags
-from memtoll.proxy.store.lineage import Lineage, calls_of
 from memtoll.proxy.store.records import Call
+from memtoll.proxy.store.runs import Lineage, calls_of
 from memtoll.proxy.wire import classify
 
 
@@ -21,9 +21,9 @@ from memtoll.proxy.wire import classify
 class Occurrences:
     """The recordings of one request, for one task, in one cell and trial."""
 
-    cell: CellTrial
+    recorded_as: CellTrial
     flags: tuple[CellTrial, ...] = ()
-    """What the recording commands' flags said. The rest of `cell` came from the call's own tags."""
+    """What the recording commands' flags said. The rest of `recorded_as` came from the call's own tags."""
     calls: list[Call] = field(default_factory=list)
     used: int = 0
     passed: int = 0
@@ -50,13 +50,13 @@ class Recordings:
         places: dict[tuple[str | None, CellTrial], tuple[Occurrences, int]] = {}  # by what a copy would name
         for run in self.runs:
             for start, call in calls_of(self.store, run, self.damage):
-                if call.origin in ("upstream", "coupled"):
+                if call.is_original:
                     occurrences = self._occurrences(call, CellTrial.of(start))
                     earlier = len(occurrences.calls)
                     if earlier and occurrences.calls[-1].run != run:
                         occurrences.passed = earlier
                     if run != self.runs[-1]:
-                        places[call.source or call.id, occurrences.cell] = occurrences, earlier
+                        places[call.source or call.id, occurrences.recorded_as] = occurrences, earlier
                     occurrences.calls.append(without_request(call))
                 elif call.origin == "replay" and (place := places.get((call.source, CellTrial.of(call)))):
                     occurrences, position = place
@@ -75,7 +75,7 @@ class Recordings:
             self._keys[exact] = self.matcher.key(call)
         group = self.by_key.setdefault((call.task, self._keys[exact]), [])
         cell = CellTrial.of(call)
-        found = next((occurrences for occurrences in group if occurrences.cell == cell), None)
+        found = next((occurrences for occurrences in group if occurrences.recorded_as == cell), None)
         if found is None:
             group.append(found := Occurrences(cell))
         if flags in self._flags and flags not in found.flags:
@@ -87,7 +87,7 @@ class Recordings:
 
     def matching(self, call: Call, tags: Tags) -> list[Occurrences]:
         group = self.by_key.get((call.task, self.key(call)), ())
-        return [each for each in group if any(tags.over(flags) == each.cell for flags in each.flags)]
+        return [each for each in group if any(tags.over(flags) == each.recorded_as for flags in each.flags)]
 
     def take(self, call: Call, tags: Tags) -> Call | None:
         """The next recording of this request, if one is left."""

@@ -5,28 +5,20 @@ from dataclasses import replace
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.ids import new_id
-from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.tag_parser import MAX_TAG_LENGTH
-from memtoll.proxy.store.lineage import Lineage, lineage_of
-
-_RUNS_NAMED = 8
+from memtoll.proxy.store.runs import Lineage, lineages, no_such_run, read_runs
 
 
 def find_lineage(config: ProxyConfig, run: str) -> Lineage:
     """The lineage that a replay of `run` belongs to."""
-    starts = config.store.run_starts()
-    names = list(dict.fromkeys(start.run for start in starts))
-    if run not in names:
-        hint = did_you_mean(run, names) + f" The newest are {', '.join(names[-_RUNS_NAMED:])}."
-        raise InputError(
-            f"There is no run {run!r} in {config.store.root}."
-            + (hint if names else " It holds no runs: record one first, or name another store with --store.")
-        )
-    lineage = lineage_of(starts, run)
-    if config.run in names and all(start.run != config.run for start in lineage.starts):
+    runs = read_runs(config.store)
+    if run not in runs:
+        raise no_such_run(run, runs)
+    lineage = lineages(runs.values())[runs[run].root]
+    if config.run in runs and runs[config.run] not in lineage:
         raise InputError(
             f"A replay is a new run, and {config.run!r} exists. Give the replay another name.",
             settings=("run",),
@@ -36,7 +28,7 @@ def find_lineage(config: ProxyConfig, run: str) -> Lineage:
 
 def continuing(config: ProxyConfig, lineage: Lineage) -> ProxyConfig:
     """`config` for a new run of `lineage`, with what it leaves unset taken from the newest recording."""
-    recorded = [start for start in lineage.starts if start.replay_of is None or start.resumes]
+    recorded = [start for start in lineage.starts if not start.is_replay]
     last = (recorded or lineage.starts)[-1]
     # The recording's own command line, with --replay added, still names the first run.
     is_new = config.run is not None and all(start.run != config.run for start in lineage.starts)

@@ -7,8 +7,10 @@ from memtoll.analyzer.cli import main
 from memtoll.analyzer.db.connect import connect, sync
 from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.shortlist import shortlist
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.records import Outcome
+from memtoll.proxy.store.runs import read_runs
 from tests.support.tapes import record
 
 FIRST, SECOND = {"a": 1, "b": 0}, {"a": 0, "b": 0}
@@ -131,10 +133,18 @@ def test_an_import_leaves_unread_the_runs_that_the_database_knows_to_be_of_other
     record(store, "again", [], arm="none", replay_of="mine")
     record(store, "grows", CALLS, arm="none")
     record(store, "plain", CALLS)
-    assert len(shortlist(store, "ace", {"k": "2"})) == 6
+    assert (
+        len({run.name for run in shortlist(store, read_runs(store).values(), CellKey("ace", {"k": "2"}))})
+        == 6
+    )
     sync(store)
     record(store, "grows", CALLS, arm="none")
-    assert shortlist(store, "ace", {"k": "2"}) == {"mine", "again", "grows", "plain"}
+    assert {run.name for run in shortlist(store, read_runs(store).values(), CellKey("ace", {"k": "2"}))} == {
+        "mine",
+        "again",
+        "grows",
+        "plain",
+    }
     assert add(store, factors={"k": "2"}).run == "mine"
 
 

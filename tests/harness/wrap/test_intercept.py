@@ -19,7 +19,7 @@ from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.start import start_proxy
-from memtoll.proxy.store.lineage import calls_of
+from memtoll.proxy.store.runs import calls_of
 from tests.support import small_runner
 from tests.support.upstream import Upstream, chat_events, stream_reply
 

@@ -2,7 +2,8 @@ import pytest
 
 from memtoll.proxy.common.secrets import environment_secrets, is_credential
 
-SECRET = """Authorization x-api-key apiKey Cookie sig code AWS_SECRET_ACCESS_KEY DUMMY_API_KEY HF_TOKEN PGPASSWORD
+SECRET = """Authorization x-api-key apiKey Cookie sig code AWS_SECRET_ACCESS_KEY DUMMY_API_KEY HF_TOKEN
+PGPASSWORD
 CACHE_PASSWORD PAGERDUTY_TOKEN MYSQL_PWD --api-keys client.secret X-Amz-Signature GPG_PASSPHRASE"""
 HARMLESS = """Idempotency-Key prompt_cache_key pageToken x-ratelimit-remaining-tokens max_tokens key_env
 GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM design PATH"""

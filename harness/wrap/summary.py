@@ -1,4 +1,4 @@
-"""What `memtoll run` tells the user once its command has ended."""
+"""What to tell the user once a wrapped command has ended."""
 
 from collections.abc import Iterator
 
