@@ -11,7 +11,6 @@ from memtoll.analyzer.report.pairing import Selection, quoted_names
 from memtoll.analyzer.tables import column_key, read_table
 from memtoll.analyzer.tables.table import ID_COLUMNS
 from memtoll.analyzer.tables.values import cell_text
-from memtoll.proxy.common.decoding import warn
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
@@ -20,11 +19,9 @@ Values = dict[str, str]
 
 
 def read_side_table(path: str | Path, key: str | None = None) -> SideTable:
-    table = read_table(path, expect=[key] if key else ID_COLUMNS)
+    table = read_table(path, expect=[key] if key else ID_COLUMNS).warn_of_notes()
     if key and key not in table.columns:
         raise InputError(f"{table.name} has no column {key!r}. Choose from: {quoted_names(table.columns)}.")
-    for note in table.notes:
-        warn(note)
     return SideTable(Path(path).name, table.columns, tuple(table.text_rows()), key)
 
 

@@ -33,28 +33,31 @@ def _cleaned(text: str) -> str:
 
 
 def read_table(
-    path: str | Path, expect: Iterable[str] = (), *, hints: Iterable[str] = (), encoding: str | None = None
+    path: str | Path,
+    expect: Iterable[str] = (),
+    *,
+    hints: Iterable[str] = (),
+    encoding: str | None = None,
+    name: str = "",
 ) -> Table:
     """Read the rows of a file, whose content decides its format.
 
     `expect` names columns that the file may have. They help to find the header, the sheet or the list of
     records, and a column that differs from one only in case, spaces or hyphens takes its spelling.
-    `hints` help in the same way, and change no spelling.
+    `hints` help in the same way, and change no spelling. Messages call the file `name`, else by its path.
     """
-    path, expected = Path(path), tuple(expect)
+    path, expected, name = Path(path), tuple(expect), name or str(path)
     keys = frozenset(map(column_key, (*expected, *hints)))
     data = read_bytes(path)
     if data.startswith(_ZIP):
         from memtoll.analyzer.tables.workbook import workbook_table  # openpyxl is slow to import
 
-        return workbook_table(str(path), data, keys).spelled(expected)
+        return workbook_table(name, data, keys).spelled(expected)
     notes: list[str] = []
-    text = _cleaned(decode_text(data, str(path), encoding, notes.append))
+    text = _cleaned(decode_text(data, name, encoding, notes.append))
     if fenced := _FENCED.fullmatch(text):  # a Markdown code fence around it all; lines keep their numbers
         text = fenced[1] + fenced[2]
     if not text.strip():
         raise InputError(f"{path} is empty. Check that the program which wrote it finished.")
     read = json_table if looks_like_json(text, path.suffix) else delimited_table
-    return replace(
-        read(str(path), text, keys).spelled(expected).with_notes(notes), encoding_guessed=bool(notes)
-    )
+    return replace(read(name, text, keys).spelled(expected).with_notes(notes), encoding_guessed=bool(notes))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from memtoll.analyzer.tables.values import cell_text
+from memtoll.proxy.common.decoding import warn
 
 ID_COLUMNS = ("id", "task_id", "task")
 """Names that mean a task's id in any table."""
@@ -65,6 +66,12 @@ class Table:
 
     def with_notes(self, notes: Iterable[str]) -> Self:
         return replace(self, notes=(*self.notes, *notes))
+
+    def warn_of_notes(self) -> Self:
+        """Issue the notes as warnings, where the caller has no other way to show them."""
+        for note in self.notes:
+            warn(note)
+        return self
 
     def with_rows(self, indexes: Iterable[int]) -> Self:
         kept = list(indexes)

@@ -27,7 +27,7 @@ def _companion(table: Table, own: str, other: str, given: Sequence[Path]) -> Tab
     name = f"{path.stem.removesuffix(own)}{other}{path.suffix}"
     for candidates in _places(path, name, own, other, given):
         if len(found := {candidate.resolve() for candidate in candidates if candidate.is_file()}) == 1:
-            return read_table(found.pop())
+            return read_table(found.pop()).warn_of_notes()
     first = "Run `bfcl evaluate` if you have not, and name" if other == "score" else "Name"
     raise InputError(
         f"{table.name} is a BFCL {own} file. Only the result file lists every task, and only the score "

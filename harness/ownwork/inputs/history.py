@@ -127,7 +127,7 @@ def _from_paragraphs(path: Path) -> tuple[list[_RawRecord], list[str]]:
 
 
 def _from_table(path: Path) -> tuple[list[_RawRecord], list[str]]:
-    table = read_table(path, (*_ID_COLUMNS, *columns.DATE_COLUMNS, *_TEXT_COLUMNS))
+    table = read_table(path, (*_ID_COLUMNS, *columns.DATE_COLUMNS, *_TEXT_COLUMNS), name=path.name)
     id_column = columns.first_column(table, _ID_COLUMNS)
     date_column = columns.first_column(table, columns.DATE_COLUMNS)
     text_column = columns.first_column(table, _TEXT_COLUMNS)
@@ -139,4 +139,4 @@ def _from_table(path: Path) -> tuple[list[_RawRecord], list[str]]:
     entries = map(
         _RawRecord, columns.ids(table, id_column, "record"), columns.dates(table, date_column), bodies
     )
-    return list(entries), [note.replace(table.name, path.name) for note in table.notes]
+    return list(entries), list(table.notes)

@@ -65,7 +65,7 @@ class TaskFile:
 
 def read_tasks(path: Path, split: str) -> TaskFile:
     known = (*_PROMPT_COLUMNS, *ID_COLUMNS, *_EXPECTED_COLUMNS, *_LISTS, *columns.DATE_COLUMNS, "group")
-    table = read_table(path, known)
+    table = read_table(path, known, name=path.name)  # its notes are published, so they hold no path
     prompt_column = columns.first_column(table, _PROMPT_COLUMNS)
     expected_column = columns.first_column(table, _EXPECTED_COLUMNS)
     per_field = {column: found for column in table.columns if (found := _PER_FIELD.fullmatch(column))}
@@ -101,7 +101,7 @@ def read_tasks(path: Path, split: str) -> TaskFile:
         attributes = {column: cell for column in others if (cell := columns.text_of(row.get(column)))}
         query = Query(prompt, when.date().isoformat() if when else None)
         tasks.append(Task(name, query, _keys(parts, by_field, place), attributes))
-    notes = [note.replace(table.name, path.name) for note in table.notes]
+    notes = list(table.notes)
     for column in others:
         if column_key(column) in (*_PROMPT_COLUMNS, "context"):
             notes.append(

@@ -9,7 +9,6 @@ from pathlib import Path
 from memtoll.analyzer.tables import Table, read_table, read_text
 from memtoll.analyzer.tables.table import RUNNER_ID_COLUMNS
 from memtoll.analyzer.tables.values import cell_text
-from memtoll.proxy.common.decoding import warn
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import escape_surrogates
 
@@ -62,9 +61,7 @@ def _by_task(table: Table) -> Tasks:
             f"{table.name} has no column of task ids among {', '.join(table.columns)}. Call it `id`, "
             "or give the ids a line each in a .txt file."
         )
-    for note in table.notes:
-        warn(note)
-    return _distinct([(row.pop(key, ""), row) for row in table.text_rows()], table.name)
+    return _distinct([(row.pop(key, ""), row) for row in table.warn_of_notes().text_rows()], table.name)
 
 
 def _distinct(pairs: Sequence[tuple[str, dict[str, str]]], where: str) -> Tasks:

@@ -87,6 +87,11 @@ def test_a_date_that_is_ambiguous_or_partial_is_refused(write, written):
         read_history(write("h.jsonl", json.dumps({"date": written, "text": "x"})))
 
 
+def test_a_span_of_days_is_dated_by_its_first(write):
+    path = write("h.jsonl", json.dumps({"date": "25/03/2025 - 31/03/2025", "text": "x"}))
+    assert read_history(path).records[0].date == "2025-03-25"
+
+
 def test_a_history_in_an_older_encoding_is_read_and_the_guess_is_noted(write):
     history = read_history(write("h.txt", "Příjemce: Jiří Dvořák", "cp1250"))
     assert history.records[0].text == "Příjemce: Jiří Dvořák"
