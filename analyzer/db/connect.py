@@ -1,9 +1,10 @@
 """The way to a store's database, which is never stale and never needed by a recording.
 
-DuckDB admits one writer or many readers. When another program holds the file and the tape has news, a
+DuckDB admits one writer or many readers. When another program holds the file and the tape has grown, a
 private copy is synced instead.
 """
 
+import fcntl
 import os
 import shutil
 import tempfile
@@ -21,7 +22,7 @@ from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.store import Store
 
-__all__ = ["connect", "damage", "open_rows", "require_tape", "save_rows", "sync"]
+__all__ = ["connect", "damage", "is_intact", "open_rows", "require_tape", "save_rows", "sync"]
 
 _PRIVATE = "private-"
 _UNREADABLE = (
@@ -73,11 +74,21 @@ def connect(
         try:
             yield db
         except duckdb.IOException as error:
-            if "orrupt" not in str(error):
+            if is_intact(db):  # the fault is in another file, which a query named
                 raise
             raise MemtollError(
-                f"{store.database} is damaged. The tape is what counts: run `memtoll check --rebuild`."
+                f"{store.database} is damaged. The tape holds everything: run `memtoll check --rebuild`."
             ) from error
+
+
+def is_intact(db: DuckDBPyConnection) -> bool:
+    """Read every block of the database, which verifies its checksum."""
+    try:
+        for (table,) in db.sql("SELECT table_name FROM duckdb_tables() WHERE NOT temporary").fetchall():
+            db.sql(f"SELECT max(hash(COLUMNS(*))) FROM {table}").fetchall()
+    except duckdb.Error:
+        return False
+    return True
 
 
 def damage(db: DuckDBPyConnection) -> list[str]:
@@ -106,9 +117,9 @@ def _private_copy(store: Store, parent: Path | None) -> DuckDBPyConnection:
     """The copy's files are deleted at once; the connection keeps them readable until it closes."""
     with tempfile.TemporaryDirectory(prefix=_PRIVATE, dir=parent) as folder:
         copy = Path(folder) / store.database.name
-        for original, twin in zip(_files(store.database), _files(copy), strict=True):
+        for original, target in zip(_files(store.database), _files(copy), strict=True):
             with suppress(FileNotFoundError):
-                shutil.copyfile(original, twin)
+                shutil.copyfile(original, target)
         return _current(copy, store)
 
 
@@ -122,11 +133,21 @@ def _open(path: Path, *, read_only: bool) -> DuckDBPyConnection:
     try:
         db = duckdb.connect(path, read_only=read_only, config=config)
     except (duckdb.IOException, duckdb.ConnectionException, duckdb.BinderException) as error:
-        if "set lock" in str(error) or not isinstance(error, duckdb.IOException):
+        if not isinstance(error, duckdb.IOException) or _is_locked(path):
             raise _Held from error
         raise
     db.execute("SET enable_progress_bar = false")  # it would print to stdout
     return db
+
+
+def _is_locked(path: Path) -> bool:
+    """Whether another process holds the lock that DuckDB takes on its file."""
+    with suppress(OSError), path.open("r+b") as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return True
+    return False
 
 
 def _remove_unless_held(path: Path) -> None:

@@ -1,15 +1,15 @@
 """Starter rules for untagged calls: one for each group of calls with the same stack and prompt template."""
 
 import glob
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import tomli_w
 from duckdb import DuckDBPyConnection
 
-from memtoll.proxy.common.text import counted, one_line
+from memtoll.proxy.common.text import counted, one_line, printable
 from memtoll.proxy.rules.model import PurposeRule
 from memtoll.proxy.rules.purposes import JUDGE, MEMORY_PURPOSES, TASK
 
@@ -92,7 +92,7 @@ def tagged_frames(db: DuckDBPyConnection) -> set[str]:
     return {frame for (frame,) in rows}
 
 
-def _telling_frames(stacks: set[Stack], taken: set[str]) -> Iterator[tuple[Stack, str | None]]:
+def _distinguishing_frames(stacks: set[Stack], taken: set[str]) -> Iterator[tuple[Stack, str | None]]:
     """Each stack with its innermost frame that no later stack has, since the first matching rule wins."""
     waiting = sorted(stacks - {()}, key=lambda stack: (-len(stack), stack))
     done: set[str] = set()
@@ -120,27 +120,20 @@ def suggest(groups: Sequence[CallGroup], taken: set[str]) -> list[tuple[CallGrou
     """A rule for each group, in the order in which they must be tried."""
     largest = max(groups, key=lambda group: group.calls)
     suggestions = []
-    for stack, frame in _telling_frames({group.stack for group in groups}, taken):
+    for stack, frame in _distinguishing_frames({group.stack for group in groups}, taken):
         siblings = [group for group in groups if group.stack == stack]
         for group in sorted(siblings, key=lambda g: (not g.embeds, not g.tools, -len(g.template))):
             by_content = frame is None or len(siblings) > 1
             literal = re.sub(r"[][\\.^$*+?{}()|]", r"\\\g<0>", group.template).replace("0", r"\d+")
             rule = PurposeRule(
                 name=_guess(group, frame, group is largest),
-                site=glob.escape(frame) if frame else (),
+                site="".join(c if c.isprintable() else "?" for c in glob.escape(frame or "")) or (),
                 path="*[Ee]mbed*" if by_content and group.embeds else None,
                 tools=True if by_content and group.tools else None,
-                prompt_regex=rf"\A{literal}" if by_content and literal else None,
+                prompt_regex=rf"\A{printable(literal)}" if by_content and literal else None,
             )
             suggestions.append((group, rule))
     return suggestions
-
-
-def _toml(value: str | bool) -> str:
-    if isinstance(value, str) and value.isprintable() and "\\" in value and "'" not in value:
-        return f"'{value}'"
-    letters = json.dumps(value, ensure_ascii=False)
-    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in letters)
 
 
 def starter_file(suggestions: Sequence[tuple[CallGroup, PurposeRule]]) -> str:
@@ -156,7 +149,10 @@ def starter_file(suggestions: Sequence[tuple[CallGroup, PurposeRule]]) -> str:
         if group.template:
             lines.append(one_line(f"#   beginning: {group.template.strip()}"))
         values = {key: getattr(rule, key) for key in rule.__struct_fields__}
-        lines += ["[[purpose]]", *(f"{key} = {_toml(value)}" for key, value in values.items() if value)]
+        lines += [
+            "[[purpose]]",
+            tomli_w.dumps({key: value for key, value in values.items() if value}).strip(),
+        ]
     if any(group.stack for group, _ in suggestions):
         lines += [
             "",

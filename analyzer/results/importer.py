@@ -18,6 +18,7 @@ from memtoll.analyzer.results.attach import (
     earlier_import,
     failed_replay,
     is_superseded,
+    trial_numbers,
     waiting_runs,
 )
 from memtoll.analyzer.results.shortlist import resembles, shortlist
@@ -179,6 +180,13 @@ def _new_run_notes(known: Mapping[str, Lineage], incoming: NewOutcomes) -> Itera
             "next trial. If it was meant as a correction, forget the new run and use "
             f"`memtoll import --run {scored[again[0]]}`."
         )
+    for trial, task in {o.trial: o.task for o in incoming.outcomes if o.task in scored}.items():
+        if trial in trial_numbers(known, incoming, task).values():
+            yield (
+                f"{incoming.cell.label} already has a trial {trial} of tasks such as {task!r}, and these "
+                "outcomes replace it. If they are another trial, forget the new run and use "
+                "`memtoll import --trial N`."
+            )
     unscored = [
         f"{lineage[0].name} ({cell_label(cell.arm or 'no arm', cell.factors)})"
         for lineage in known.values()

@@ -37,7 +37,7 @@ class LiveTable:
         from rich.console import Console
         from rich.live import Live
 
-        meter, stop = PurposeCounter(proxy.config), threading.Event()
+        counter, stop = PurposeCounter(proxy.config), threading.Event()
         live = Live(
             console=Console(file=sys.stderr), auto_refresh=False, transient=True, redirect_stdout=False
         )
@@ -45,8 +45,8 @@ class LiveTable:
         def refresh() -> None:
             while not stop.wait(_REFRESH_S):
                 for _ in range(len(self._calls)):
-                    meter.add(self._calls.popleft())
-                live.update(self._text(proxy, meter), refresh=True)
+                    counter.add(self._calls.popleft())
+                live.update(self._text(proxy, counter), refresh=True)
 
         with live:
             thread = threading.Thread(target=refresh, name="memtoll-live", daemon=True)
@@ -57,7 +57,7 @@ class LiveTable:
                 stop.set()
                 thread.join()
 
-    def _text(self, proxy: RunningProxy, meter: PurposeCounter) -> "Text":
+    def _text(self, proxy: RunningProxy, counter: PurposeCounter) -> "Text":
         from rich.text import Text
 
         budget, state = proxy.budget, [f"{proxy.in_flight:,} in flight"]
@@ -65,6 +65,6 @@ class LiveTable:
             state.append(f"{usd(budget.spent_usd)} of the cap of {usd(budget.limit_usd)}")
         if self._skipped:
             state.append(f"{counted(self._skipped, 'call')} recorded but not yet counted here")
-        head, *rows = totals_table(meter.purposes)
+        head, *rows = totals_table(counter.purposes)
         text = Text(no_wrap=True, overflow="ellipsis").append(f"\n{head}\n", "bold")
         return text.append("".join(f"{row}\n" for row in rows)).append(", ".join(state), "dim")

@@ -148,7 +148,7 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
     summary = proxy.summary()
     note(f"\n{describe(summary)}")
     for warning in warnings(proxy, summary, wrapped, hook=job.hook):
-        note(f"Warning: {warning}")
+        note(warning, "Warning")
 
     status = wrapped.exit_status
     was_signalled = wrapped.interrupted or _SIGNALLED < status <= _SIGNALLED + signal.NSIG

@@ -102,16 +102,16 @@ def run_wrapped(
                 stopped = proxy.halted.is_set() or bool(stop and stop.is_set())
                 timed_out = deadline is not None and time.monotonic() > deadline
             exit_status = process.end()
-        left = read_journal(journal)
+        recorded = read_journal(journal)
 
     with suppress(TapeError):  # a tape that fails has halted the proxy, which says so
-        proxy.tape.append(RunEnd(run=proxy.run, exit_status=exit_status, uncaptured=left.uncaptured))
+        proxy.tape.append(RunEnd(run=proxy.run, exit_status=exit_status, uncaptured=recorded.uncaptured))
     return Wrapped(
         exit_status=exit_status,
         timed_out=timed_out,
         stopped=stopped,
         interrupted=process.interrupted,
-        uncaptured=left.uncaptured,
-        hooked=left.hooked,
-        hook_faults=left.faults,
+        uncaptured=recorded.uncaptured,
+        hooked=recorded.hooked,
+        hook_faults=recorded.faults,
     )

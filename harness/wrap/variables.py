@@ -49,7 +49,7 @@ def with_services(config: ProxyConfig, environment: Mapping[str, str]) -> ProxyC
     return replace(config, captures={**dict.fromkeys(hosts), **config.captures})
 
 
-def _pointed(config: ProxyConfig, rules: Rules, environment: Mapping[str, str]) -> list[str]:
+def _variables_to_redirect(config: ProxyConfig, rules: Rules, environment: Mapping[str, str]) -> list[str]:
     others = [*_OTHER_VENDORS, *rules.capture_variables]
     if not config.goes_upstream:
         return [*_OPENAI_VARIABLES, *rules.base_url_variables, *others]
@@ -59,16 +59,16 @@ def _pointed(config: ProxyConfig, rules: Rules, environment: Mapping[str, str]) 
         routed = any(route.host is None and route.to for route in rules.route)
         return [*_OPENAI_VARIABLES, *rules.base_url_variables] if routed else []
 
-    def follows(name: str) -> bool:
+    def may_redirect(name: str) -> bool:
         own = _own_url(name, environment)
         stays_here = not environment.get(name) and is_loopback(upstream.host or "")
         return stays_here or (own is not None and same_origin(own, upstream))
 
-    is_anothers = any(_own_url(name, environment) == upstream for name in _OTHER_VENDORS)
+    is_another_vendors = any(_own_url(name, environment) == upstream for name in _OTHER_VENDORS)
     return [
-        *(name for name in _OPENAI_VARIABLES if not is_anothers or follows(name)),
+        *(name for name in _OPENAI_VARIABLES if not is_another_vendors or may_redirect(name)),
         *rules.base_url_variables,
-        *filter(follows, others),
+        *filter(may_redirect, others),
     ]
 
 
@@ -78,7 +78,7 @@ def base_url_variables(
     """The variables to set on top of `environment`. `proxy_url` may end in tags."""
     variables = {
         name: proxy_url if name in _OTHER_VENDORS else f"{proxy_url}/v1"
-        for name in _pointed(config, rules, environment)
+        for name in _variables_to_redirect(config, rules, environment)
     }
     # Some clients, Claude Code among them, send plain HTTP through HTTPS_PROXY too.
     if any(name.lower() in _PROXY_VARIABLES and value for name, value in environment.items()):

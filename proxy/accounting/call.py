@@ -84,17 +84,19 @@ def _may_have_run(call: Call) -> bool:
 def _usage(api: Api, request: Request, response: Response) -> tuple[Usage | None, UsageSource]:
     """What was reported, with an estimate for each side that is missing. Never a made-up 0."""
     usage = response.usage or _NO_USAGE
-    spoke = response.reply is not None or response.unshown != ""
+    has_output = response.reply is not None or response.unshown != ""
     if api == "embeddings" and usage.output_tokens:
         usage = replace(usage, output_tokens=0, input_tokens=usage.input_tokens or usage.output_tokens)
     lacks_input = usage.input_tokens == 0
-    lacks_output = spoke and not ((usage.output_tokens or usage.states_no_output) and response.usage_is_final)
-    if spoke and not lacks_output and usage.states_no_output:  # the gateway's word stands, but is doubted
+    lacks_output = has_output and not (
+        (usage.output_tokens or usage.states_no_output) and response.usage_is_final
+    )
+    if has_output and not lacks_output and usage.states_no_output:  # keep its 0, but flag it
         usage = replace(usage, inconsistent=True)
     if not lacks_input and not lacks_output:
         return usage, "reported" if response.usage_is_final else "estimated"
     if lacks_input:
-        answered = spoke or (response.outcome == "ok" and response.finish_reason not in _STILL_RUNNING)
+        answered = has_output or (response.outcome == "ok" and response.finish_reason not in _STILL_RUNNING)
         if not (answered or usage.output_tokens) or not request.messages or request.hidden_context:
             return None, "unknown"
         usage = replace(usage, input_tokens=max(prompt_tokens(api, request.messages), 1))

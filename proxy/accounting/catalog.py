@@ -42,7 +42,7 @@ def _price_in_minute(
     listed = _look_up(model or request_model or "", upstream)
     if listed is None and model and request_model and _words(model) == _words(request_model):
         listed = _look_up(request_model, upstream)  # a snapshot newer than the list, served for its alias
-    return price_of(*listed, datetime.fromtimestamp(minute * 60, UTC), tier) if listed else None
+    return row_price(*listed, datetime.fromtimestamp(minute * 60, UTC), tier) if listed else None
 
 
 @lru_cache(maxsize=1024)
@@ -51,15 +51,15 @@ def _look_up(model: str, upstream: str | None) -> _Listed | None:
         return None
     model = model.lower().removeprefix("models/")
     hosts = [(provider, model) for provider in providers if re.match(provider.api_pattern, upstream or "")]
-    for provider, name in hosts or _makers(model):
+    for provider, name in hosts or _likely_makers(model):
         row = provider.find_model(name, all_providers=providers)
         # That its maker serves a model for nothing does not mean that another gateway does.
-        if row and _is_called(row, name) and (hosts or row.prices != types.ModelPrice()):
+        if row and _has_name(row, name) and (hosts or row.prices != types.ModelPrice()):
             return provider, row
     return None
 
 
-def _makers(name: str) -> Iterator[tuple[types.Provider, str]]:
+def _likely_makers(name: str) -> Iterator[tuple[types.Provider, str]]:
     """For a gateway with no list of its own: who may have made the model, and what they call it."""
     prefix, _, rest = name.partition("/")
     if rest and (named := find_provider_by_id(providers, prefix)):
@@ -83,7 +83,7 @@ def _words(name: str) -> tuple[list[str], list[str]]:
     return [word for word in words if not word.isdigit()], [word for word in words if word.isdigit()]
 
 
-def _is_called(row: types.ModelInfo, name: str) -> bool:
+def _has_name(row: types.ModelInfo, name: str) -> bool:
     stem = _stem(name)
     return any(_stem(spelling) == stem for spelling in (row.id, *_spellings(row.match, name)))
 
@@ -100,7 +100,7 @@ def _spellings(clause: types.MatchLogic, name: str) -> Iterator[str]:
         yield from vars(clause).values()
 
 
-def price_of(
+def row_price(
     provider: types.Provider, row: types.ModelInfo, when: datetime, tier: str | None
 ) -> Price | None:
     """A row of the list as it stood `when`, or None if it does not charge by text tokens."""

@@ -22,7 +22,7 @@ _PIECE_CHARACTERS = 8192
 # A longer text is counted from this many pieces, spread evenly.
 _MAX_PIECES = 256
 
-_counts: Cache[int, int] = Cache(100_000, lambda identity, count: 1)
+_counts: Cache[int, int] = Cache(100_000)
 
 
 @cache

@@ -4,7 +4,7 @@ Invariants:
 - `is_credential` is the one test of a name: a header's, a query parameter's, a variable's or a setting's.
 - A header or query parameter with such a name is never stored, whatever its value.
 - The value is also masked wherever else it turns up, unless it could be an ordinary word: a dummy key such
-  as `test` must not eat holes in a prompt.
+  as `test` must not be cut out of a prompt.
 """
 
 import base64
@@ -112,7 +112,7 @@ class Secrets:
         return bool(self._in_errors)
 
     def scrub(self, data: bytes, *, error: bool = False) -> bytes:
-        """An error is where keys get echoed and where a false match does no harm, so it is held stricter."""
+        """Mask the keys. In an `error`, where a false match does no harm, mask shorter ones too."""
         for secret in self._in_errors if error else self._in_content:
             data = data.replace(secret, MASK)
         return data

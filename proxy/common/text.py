@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -9,6 +10,15 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u
 def escape_surrogates(text: str) -> str:
     """Spell out lone surrogates (as `\\ud83d`), which UTF-8, and so the tape and DuckDB, cannot hold."""
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode("utf-8")
+
+
+def escape_all_surrogates(value: Any) -> Any:
+    """`escape_surrogates` for every string in plain data."""
+    if isinstance(value, dict):
+        return {escape_all_surrogates(key): escape_all_surrogates(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [escape_all_surrogates(item) for item in value]
+    return escape_surrogates(value) if isinstance(value, str) else value
 
 
 def printable(text: str) -> str:

@@ -8,14 +8,14 @@ import functools
 import re
 import tomllib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import convert
-from memtoll.proxy.rules.purposes import MEMORY_PURPOSES
+from memtoll.proxy.rules.purposes import MEMORY_PURPOSES, UNTAGGED
 from memtoll.proxy.wire.types import Request
 
 
@@ -73,6 +73,14 @@ class PurposeRule(_Rule, frozen=True, kw_only=True):
             and (self.prompt is None or self.prompt in request.prompt())
             and (self.prompt_regex is None or re.search(self.prompt_regex, request.prompt()) is not None)
         )
+
+
+class Purpose(Struct, frozen=True):
+    """A call's purpose, and what decided it."""
+
+    name: str
+    source: Literal["tag", "rule"] | None = None
+    rule: PurposeRule | None = None
 
 
 class TaskRule(_Rule, frozen=True, kw_only=True):
@@ -161,9 +169,14 @@ class Rules(_File, frozen=True, kw_only=True):
     texts: tuple[str, ...] = ()
     """The files that these came from, which is how they are kept on the tape."""
 
-    def purpose_of(self, site: tuple[str, ...], path: str, request: Request) -> str | None:
-        """The first matching rule's purpose."""
-        return next((rule.name for rule in self.purpose if rule.matches(site, path, request)), None)
+    def purpose_of(
+        self, site: tuple[str, ...], path: str, request: Request, tag: str | None = None
+    ) -> Purpose:
+        """The call's own tag, else the first matching rule's purpose."""
+        if tag:
+            return Purpose(tag, "tag")
+        rule = next((rule for rule in self.purpose if rule.matches(site, path, request)), None)
+        return Purpose(rule.name, "rule", rule) if rule else Purpose(UNTAGGED)
 
     def is_memory(self, purpose: str) -> bool:
         return purpose in MEMORY_PURPOSES or purpose in self.memory_purposes
@@ -198,7 +211,7 @@ def parse_rules(texts: Sequence[str], names: Sequence[str] | None = None) -> Rul
         try:
             files.append(convert(tomllib.loads(text), _File, name))
         except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{name} is not valid TOML: {error}. Mend that line.") from error
+            raise InputError(f"{name} is not valid TOML: {error}. Fix that line.") from error
     parts: dict[str, Any] = {
         part: tuple(item for file in files for item in getattr(file, part))
         for part in _File.__struct_fields__

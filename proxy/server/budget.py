@@ -50,7 +50,7 @@ class _ModelCosts:
 
     calls: int = 0
     output_tokens: int = 0
-    dearest_usd: float = 0.0
+    highest_usd: float = 0.0
 
 
 @dataclass(eq=False)
@@ -81,7 +81,7 @@ class Budget:
         self._lock = threading.Lock()
         self._including = threading.Lock()
         self._counted: set[str] = set()
-        self._histories: dict[str | None, _ModelCosts] = {}
+        self._costs_by_model: dict[str | None, _ModelCosts] = {}
         self._in_flight: set[Reservation] = set()
         self._held_usd = 0.0
         self._waiting: dict[Reservation, None] = {}
@@ -102,10 +102,10 @@ class Budget:
                         self._charge(call, recorded, self._prices)
                     self._counted.add(run)
 
-    def _charge(self, call: Call, prices: Prices, stronger: Prices) -> None:
+    def _charge(self, call: Call, prices: Prices, overrides: Prices) -> None:
         if call.origin != "upstream" or not (reading := read_call(call)).billable:
             return
-        price = stronger.own(reading.model, reading.request.model) or price_of(call, reading, prices)
+        price = overrides.own(reading.model, reading.request.model) or price_of(call, reading, prices)
         if price is None:
             return
         # A call that broke off with nothing to show may still have been billed for its prompt.
@@ -114,10 +114,10 @@ class Budget:
         with self._lock:
             self.spent_usd += cost
             if reading.usage:
-                history = self._histories.setdefault(reading.request.model, _ModelCosts())
-                history.calls += 1
-                history.output_tokens += usage.output_tokens
-                history.dearest_usd = max(history.dearest_usd, cost)
+                earlier = self._costs_by_model.setdefault(reading.request.model, _ModelCosts())
+                earlier.calls += 1
+                earlier.output_tokens += usage.output_tokens
+                earlier.highest_usd = max(earlier.highest_usd, cost)
 
     @asynccontextmanager
     async def reserve(self, asked: Call, size: int, prices: Prices) -> AsyncIterator[Reservation]:
@@ -169,29 +169,29 @@ class Budget:
         """Admit or refuse waiting calls, first come first served."""
         while self._waiting:
             reservation = next(iter(self._waiting))
-            history = self._histories.get(reservation.request.model)
-            most = _most(reservation, history)
+            earlier = self._costs_by_model.get(reservation.request.model)
+            maximum = _maximum_cost(reservation, earlier)
             room = limit - self.spent_usd
             if room <= 0:
-                admitted = most == 0 and reservation.price is not None  # a free model
-            elif self._held_usd + most <= room:
+                admitted = maximum == 0 and reservation.price is not None  # a free model
+            elif self._held_usd + maximum <= room:
                 admitted = True
             elif self._in_flight:
                 return
             else:
-                admitted = _likely(reservation, history) <= room * (1 + 1e-9)
+                admitted = _likely_cost(reservation, earlier) <= room * (1 + 1e-9)
             del self._waiting[reservation]
             if admitted:
-                reservation.held_usd = most
-                self._held_usd += most
+                reservation.held_usd = maximum
+                self._held_usd += maximum
                 self._in_flight.add(reservation)
             reservation.decided.set_result(admitted)
 
 
-def _most(reservation: Reservation, history: _ModelCosts | None) -> float:
+def _maximum_cost(reservation: Reservation, earlier: _ModelCosts | None) -> float:
     request = reservation.request
     if reservation.price is None:
-        return history.dearest_usd if history else 0.0
+        return earlier.highest_usd if earlier else 0.0
     attachments = sum(message.attachments for message in request.messages)
     prompt = reservation.size + attachments * _TOKENS_PER_ATTACHMENT
     choices = request.params.get("n")
@@ -199,15 +199,15 @@ def _most(reservation: Reservation, history: _ModelCosts | None) -> float:
         min(max(choices, 1), 128) if isinstance(choices, int) else 1
     )
     bound = reservation.price.cost(Usage(input_tokens=prompt, output_tokens=output))
-    if history:
-        return max(bound, history.dearest_usd)
+    if earlier:
+        return max(bound, earlier.highest_usd)
     return max(bound * FIRST_CALL_MARGIN, FIRST_CALL_MIN_USD) if bound else 0.0
 
 
-def _likely(reservation: Reservation, history: _ModelCosts | None) -> float:
+def _likely_cost(reservation: Reservation, earlier: _ModelCosts | None) -> float:
     if reservation.price is None:
         return 0.0
-    usual = history.output_tokens // history.calls if history else 0
+    usual = earlier.output_tokens // earlier.calls if earlier else 0
     output = min(usual, reservation.request.max_output_tokens or usual)
     prompt = _rough_prompt_tokens(reservation.request)
     return reservation.price.cost(Usage(input_tokens=prompt, output_tokens=output))

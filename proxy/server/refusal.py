@@ -3,16 +3,17 @@
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from cachetools import TTLCache
-
 from memtoll.proxy.common.errors import Notice, as_flag
 from memtoll.proxy.common.text import printable
+from memtoll.proxy.wire.cache import Cache
 
 # Some runners retry any error whose text holds one of these, for minutes and without a pause.
 _RETRY_WORDS = re.compile(r"503|connection|timeout", re.IGNORECASE)
+_REPEAT_AFTER_S = 10.0
 _SEE_OUTPUT = "This call is refused. memtoll's own output says why, and what to do."
 
 
@@ -45,18 +46,18 @@ def print_notice(notice: Notice) -> None:
 
 
 class Notices:
-    """Passes notices on, but none twice within ten seconds, and remembers the first that halts the run."""
+    """Passes notices on, unless they were just shown, and remembers the first that halts the run."""
 
     def __init__(self, show: Callable[[Notice], None]) -> None:
         self._show = show
-        self._recent: TTLCache[Notice, bool] = TTLCache(maxsize=256, ttl=10)
+        self._quiet_until: Cache[Notice, float] = Cache(512)
         self.halted = threading.Event()
         self.first_halt: Notice | None = None
 
     def __call__(self, message: Notice | str) -> None:
         notice = Notice(message) if isinstance(message, str) else message
-        if notice not in self._recent:
-            self._recent[notice] = True
+        if (now := time.monotonic()) >= (self._quiet_until.get(notice) or 0):
+            self._quiet_until.put(notice, now + _REPEAT_AFTER_S)
             with suppress(OSError):  # a closed terminal or a full log must not cost a call
                 self._show(notice)
 

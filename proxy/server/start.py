@@ -139,7 +139,7 @@ class RunningProxy:
         loop = asyncio.get_running_loop()
         await server.serve(self._listener, lambda: self._serving.set_result((loop, server)))
 
-    def _work(self, done: threading.Event) -> None:
+    def _run_loop(self, done: threading.Event) -> None:
         try:
             uvloop.run(self._serve())
         except BaseException as error:
@@ -156,7 +156,7 @@ class RunningProxy:
             self.tape.begin()
             if self.budget is not None:
                 self.budget.include([self.run])
-            threading.Thread(target=self._work, args=(done,), name="memtoll-proxy", daemon=True).start()
+            threading.Thread(target=self._run_loop, args=(done,), name="memtoll-proxy", daemon=True).start()
             self._serving.result()
             try:
                 yield
@@ -231,7 +231,7 @@ def _run_start(config: ProxyConfig, run: str, lineage: Lineage | None, router: R
     def public(url: str | None) -> str | None:
         return url and public_url(parse_base_url(url, "A base URL"))
 
-    def keyless(rules: str) -> str:
+    def without_keys(rules: str) -> str:
         for route in config.rules.route:
             if route.to and url_credentials(parse_base_url(route.to, "A route's `to`")):
                 rules = rules.replace(route.to, public(route.to) or "")
@@ -246,7 +246,7 @@ def _run_start(config: ProxyConfig, run: str, lineage: Lineage | None, router: R
         captures={host: public(url) for host, url in config.captures.items()},
         replay_of=lineage.root if lineage else None,
         resumes=lineage is not None and config.goes_upstream,
-        rules=tuple(map(keyless, config.rules.texts)),
+        rules=tuple(map(without_keys, config.rules.texts)),
         prices=config.prices.dumps(),
         builds=config.builds,
         uses=tuple(config.uses),

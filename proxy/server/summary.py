@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from memtoll.proxy.accounting.call import price_of, read_call
 from memtoll.proxy.common.text import counted, one_line, usd
-from memtoll.proxy.rules.purposes import UNTAGGED
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.misses import Miss
 from memtoll.proxy.store.records import Call
@@ -41,8 +40,8 @@ class PurposeCounter:
         reading = read_call(call)
         if reading.api == "other":
             return
-        purpose = call.purpose or self._config.rules.purpose_of(call.site, call.path, reading.request)
-        totals = self.purposes.setdefault(purpose or UNTAGGED, PurposeTotals())
+        purpose = self._config.rules.purpose_of(call.site, call.path, reading.request, call.purpose)
+        totals = self.purposes.setdefault(purpose.name, PurposeTotals())
         totals.calls += 1
         totals.failed += reading.response.outcome != "ok"
         totals.estimated += reading.usage_source == "estimated"
@@ -75,10 +74,10 @@ class ProxySummary:
     @functools.cached_property
     def purposes(self) -> dict[str, PurposeTotals]:
         """This reads the tape. Everything else here is at hand."""
-        meter = PurposeCounter(self.config)
+        counter = PurposeCounter(self.config)
         for call in self.read_calls():
-            meter.add(call)
-        return meter.purposes
+            counter.add(call)
+        return counter.purposes
 
 
 def _spend(totals: PurposeTotals) -> str:
@@ -90,6 +89,8 @@ def totals_table(purposes: dict[str, PurposeTotals]) -> list[str]:
     """Aligned lines, with a note for each kind of figure that is not exact."""
     from rich.cells import cell_len, set_cell_size  # the proxy starts without it
 
+    from memtoll.proxy.common.layout import align_columns
+
     total = PurposeTotals(
         *map(sum, zip(*(vars(totals).values() for totals in purposes.values()), strict=True))
     )
@@ -100,8 +101,7 @@ def totals_table(purposes: dict[str, PurposeTotals]) -> list[str]:
         if cell_len(label := one_line(name)) > _MAX_PURPOSE_WIDTH:
             label = set_cell_size(label, _MAX_PURPOSE_WIDTH - 1) + "…"
         rows.append([label, *(f"{figure:,}" for figure in figures), _spend(totals)])
-    first, *widths = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
-    lines = ["  ".join([set_cell_size(name, first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
+    lines = align_columns(rows, right=[column != "purpose" for column in rows[0]])
     if total.estimated:
         lines.append(f"Tokens are estimated for {counted(total.estimated, 'call')}.")
     if total.unknown_usage:

@@ -18,7 +18,7 @@ def identity(segment: Segment) -> str:
     return segment.name.removeprefix(f"{segment.run_key}-")
 
 
-def improves(theirs: Segment, ours: Segment | None) -> bool:
+def is_more_complete(theirs: Segment, ours: Segment | None) -> bool:
     """Whether their copy holds more: ours is absent, was taken during the recording, or is damaged."""
     if ours is None:
         return True

@@ -10,14 +10,14 @@ Invariants:
 
 import struct
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 import xxhash
 import zstandard
 
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import escape_surrogates
+from memtoll.proxy.common.text import escape_all_surrogates
 from memtoll.proxy.store.records import FORMAT, RunRecord, SegmentEnd, SegmentStart
 
 # An agent's request mostly repeats its last one. 16 MiB reaches back to it across hundreds of conversations.
@@ -54,7 +54,7 @@ class SegmentEncoder:
         try:
             payload = _encode(record)
         except UnicodeEncodeError:
-            payload = _encode(_escape_all(msgspec.to_builtins(record, builtin_types=[bytes])))
+            payload = _encode(escape_all_surrogates(msgspec.to_builtins(record, builtin_types=[bytes])))
         self.raw_bytes += len(payload)
         stream = self._stream
         last = isinstance(record, SegmentEnd)
@@ -63,16 +63,6 @@ class SegmentEncoder:
             + stream.compress(payload)
             + stream.flush(zstandard.COMPRESSOBJ_FLUSH_FINISH if last else zstandard.COMPRESSOBJ_FLUSH_BLOCK)
         )
-
-
-def _escape_all(value: Any) -> Any:
-    if isinstance(value, str):
-        return escape_surrogates(value)
-    if isinstance(value, dict):
-        return {_escape_all(key): _escape_all(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_escape_all(item) for item in value]
-    return value
 
 
 def decode(file: BinaryIO) -> Iterator[RunRecord]:

@@ -94,7 +94,7 @@ class Tape:
                     os.close(segment.descriptor)
                 raise TapeError(
                     f"Cannot write the tape in {self._store.tape}: {error.strerror}. "
-                    "Free some space or mend the folder."
+                    "Free some space or repair the folder."
                 ) from error
             if segment.encoder.raw_bytes >= SEGMENT_BYTES:
                 segment.close()

@@ -1,4 +1,7 @@
-"""A cache that is bounded by the size of what it holds."""
+"""A cache that is bounded by the size of what it holds.
+
+Sync looks up every message of every request here. With cachetools' LRU cache it takes a fifth longer or more.
+"""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -13,7 +16,7 @@ class Cache(Generic[K, V]):
     A hit costs one dictionary look-up. Threads may share it: a race costs at most a miss.
     """
 
-    def __init__(self, capacity: int, size_of: Callable[[K, V], int]) -> None:
+    def __init__(self, capacity: int, size_of: Callable[[K, V], int] = lambda key, value: 1) -> None:
         self._room = self._generation_size = capacity // 2
         self._size_of = size_of
         self._newer: dict[K, V] = {}

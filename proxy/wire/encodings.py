@@ -9,8 +9,12 @@ import zstandard
 MAX_BODY_BYTES = 64 << 20
 
 _STEP = 1 << 20  # what is decompressed between two checks of the limit
+_ZSTD_SLICE = 128  # zstd has no limit on its output, but this many bytes cannot make more than 4 MiB
+_GZIP_MAGIC = b"\x1f\x8b"
 _MAX_LAYERS = 4
 _MAX_GZIP_MEMBERS = 10_000  # finding each member copies the rest of the body
+
+_Decoder = Callable[[bytes], Iterator[bytes]]
 
 
 class Undecodable(ValueError):
@@ -24,69 +28,92 @@ class TooLarge(ValueError):
 def decode_body(body: bytes, content_encoding: str | None, limit: int = MAX_BODY_BYTES) -> bytes:
     """The decoded body. One that breaks off gives what it holds up to there."""
     if content_encoding and body:
-        names = [name.strip() for name in content_encoding.lower().split(",")]
-        layers = [name for name in reversed(names) if name not in ("", "identity")]
-        if len(layers) > _MAX_LAYERS or not all(name in _DECODERS for name in layers):
-            raise Undecodable(f"its content encoding {content_encoding!r} is not gzip, deflate, br or zstd")
-        for name in layers:
-            body = _decode(body, name, limit)
+        body = b"".join(Decompressor(content_encoding, limit).feed(body))
     if len(body) > limit:
         raise TooLarge(f"it is over {limit:,} bytes")
     return body
 
 
-def _decode(body: bytes, name: str, limit: int) -> bytes:
-    pieces, size = [], 0
-    try:
-        for piece in _DECODERS[name](body):
-            size += len(piece)
-            if size > limit:
-                raise TooLarge(f"it is over {limit:,} bytes when decoded")
-            pieces.append(piece)
-    except (zlib.error, brotli.error, zstandard.ZstdError) as error:
-        raise Undecodable(f"it is not valid {name} data") from error
-    return b"".join(pieces)
+class Decompressor:
+    """Decodes a body as its chunks arrive. Raises `Undecodable`, or `TooLarge` past `limit` decoded bytes."""
 
+    def __init__(self, content_encoding: str, limit: int) -> None:
+        names = [name.strip() for name in reversed(content_encoding.lower().split(","))]
+        self._names = [name for name in names if name not in ("", "identity")]
+        if len(self._names) > _MAX_LAYERS or not all(name in _DECODERS for name in self._names):
+            raise Undecodable(f"its content encoding {content_encoding!r} is not gzip, deflate, br or zstd")
+        self._decoders = [_DECODERS[name]() for name in self._names]
+        self._sizes = [0 for _ in self._names]
+        self._limit = limit
 
-def _inflate(body: bytes, window_bits: int) -> Iterator[bytes]:
-    for _ in range(_MAX_GZIP_MEMBERS):
-        stream = zlib.decompressobj(window_bits)
-        while not stream.eof and (piece := stream.decompress(body, _STEP)):
-            yield piece
-            body = stream.unconsumed_tail
-        body = stream.unused_data
-        if not body.startswith(b"\x1f\x8b"):
+    def feed(self, chunk: bytes, layer: int = 0) -> Iterator[bytes]:
+        if layer == len(self._decoders):
+            yield chunk
             return
-    raise zlib.error("too many members")
+        try:
+            for piece in self._decoders[layer](chunk):
+                self._sizes[layer] += len(piece)
+                if self._sizes[layer] > self._limit:
+                    raise TooLarge(f"it is over {self._limit:,} bytes when decoded")
+                yield from self.feed(piece, layer + 1)
+        except (zlib.error, brotli.error, zstandard.ZstdError) as error:
+            raise Undecodable(f"it is not valid {self._names[layer]} data") from error
 
 
-def _gzip(body: bytes) -> Iterator[bytes]:
-    return _inflate(body, 16 + zlib.MAX_WBITS)
+class _Inflater:
+    """For gzip, which may have several members, and for deflate, which some servers send with no header."""
+
+    def __init__(self, *, needs_header: bool = True) -> None:
+        self._needs_header = needs_header
+        self._stream = zlib.decompressobj()
+        self._members = 0
+        self._rest = b""
+
+    def __call__(self, data: bytes) -> Iterator[bytes]:
+        data, self._rest = self._rest + data, b""
+        while True:
+            if self._stream.eof or not self._members:
+                if len(data) < len(_GZIP_MAGIC) or (self._members and not data.startswith(_GZIP_MAGIC)):
+                    self._rest = data[:2]  # too little to tell, or padding after the end
+                    return
+                self._begin_member(data[:2])
+            piece = self._stream.decompress(data, _STEP)
+            if not (piece or self._stream.eof):
+                return
+            yield piece
+            data = self._stream.unused_data if self._stream.eof else self._stream.unconsumed_tail
+
+    def _begin_member(self, head: bytes) -> None:
+        self._members += 1
+        if self._members > _MAX_GZIP_MEMBERS:
+            raise zlib.error("too many members")
+        is_zlib = head[0] & 0x0F == zlib.DEFLATED and int.from_bytes(head) % 31 == 0
+        has_header = self._needs_header or is_zlib or head == _GZIP_MAGIC
+        self._stream = zlib.decompressobj(32 + zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
 
 
-def _deflate(body: bytes) -> Iterator[bytes]:
-    """With zlib's header, as the standard says, or bare, as some servers send it."""
-    has_header = body[:1] != b"" and body[0] & 0x0F == zlib.DEFLATED and int.from_bytes(body[:2]) % 31 == 0
-    return _inflate(body, zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
-
-
-def _brotli(body: bytes) -> Iterator[bytes]:
+def _brotli() -> _Decoder:
     stream = brotli.Decompressor()
-    while piece := stream.process(body, output_buffer_limit=_STEP):
-        yield piece
-        body = b""
+
+    def decode(data: bytes) -> Iterator[bytes]:
+        while piece := stream.process(data, output_buffer_limit=_STEP):
+            yield piece
+            data = b""
+
+    return decode
 
 
-def _zstd(body: bytes) -> Iterator[bytes]:
-    reader = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
-    while piece := reader.read(_STEP):
-        yield piece
+def _zstd() -> _Decoder:
+    stream = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
+    return lambda data: (
+        stream.decompress(data[at : at + _ZSTD_SLICE]) for at in range(0, len(data), _ZSTD_SLICE)
+    )
 
 
-_DECODERS: dict[str, Callable[[bytes], Iterator[bytes]]] = {
-    "gzip": _gzip,
-    "x-gzip": _gzip,
-    "deflate": _deflate,
+_DECODERS: dict[str, Callable[[], _Decoder]] = {
+    "gzip": _Inflater,
+    "x-gzip": _Inflater,
+    "deflate": lambda: _Inflater(needs_header=False),
     "br": _brotli,
     "zstd": _zstd,
 }

@@ -103,7 +103,7 @@ def _split(body: bytes, content_type: str) -> _Body:
 
 
 def _split_stream(body: bytes) -> _Body:
-    """A flawless stream has one document on each `data:` line, which is several times quicker to read."""
+    """A well-formed stream has one document on each `data:` line, and is several times quicker to read."""
     if len(body) > _MAX_LINES and max(body.count(b"\n"), body.count(b"\r")) > _MAX_LINES:
         return _TOO_LONG
     lines = body.removeprefix(codecs.BOM_UTF8).splitlines()
@@ -111,11 +111,11 @@ def _split_stream(body: bytes) -> _Body:
     done = bool(data) and data[-1].strip() == b"[DONE]"
     values = read_json_lines(data[:-1] if done else data)
     if values is None or any(b"error" in line for line in lines if line and not line.startswith(b"data:")):
-        return _split_flawed_stream(body)
+        return _split_irregular_stream(body)
     return _Body(objects(values), streamed=True, done=done)
 
 
-def _split_flawed_stream(body: bytes) -> _Body:
+def _split_irregular_stream(body: bytes) -> _Body:
     found = _Body([], streamed=True)
     for event in split_events(body):
         if not event.data:

@@ -78,7 +78,7 @@ class Response(Struct, frozen=True, kw_only=True):
     usage: Usage | None = None
     """As reported. A count of 0 is one that was missing or absurd; `read_call` estimates it."""
     usage_is_final: bool = True
-    """False when the stream broke off before its last word on usage."""
+    """False when the stream broke off before its final usage figures."""
     reply: Message | None = None
     unshown: str = ""
     """Generated text that is not part of the reply: reasoning, and further choices."""

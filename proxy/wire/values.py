@@ -1,4 +1,8 @@
-"""JSON from outside, and values picked out of it without trusting their types."""
+"""JSON from outside, and values picked out of it without trusting their types.
+
+`read_json` is the reader for all that is stored. Only what compares or rewrites a request needs `parse_json`,
+which loses nothing. Both try msgspec first, which is quick but strict.
+"""
 
 import gc
 import json
@@ -8,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from memtoll.proxy.common.text import escape_surrogates
+from memtoll.proxy.common.text import escape_all_surrogates
 
 Object = dict[str, Any]
 
@@ -45,14 +49,14 @@ def read_json(body: bytes | msgspec.Raw | str) -> Any:
             value = _decode(body)
         except (ValueError, msgspec.DecodeError):
             text = body if isinstance(body, str) else _as_text(bytes(body))
-            return _escape_all(_within_depth(_LENIENT.decode(text)))
+            return escape_all_surrogates(_within_depth(_LENIENT.decode(text)))
         return value if len(body) <= MAX_JSON_DEPTH else _within_depth(value)
     except (ValueError, RecursionError):
         return None
 
 
 def read_json_lines(lines: list[bytes]) -> list[Any] | None:
-    """The lines' values, parsed in one go; None unless every line is flawless JSON."""
+    """The lines' values, parsed in one go; None unless every line is valid JSON."""
     try:
         values: list[Any] = _within_depth(_decode_lines(b"\n".join(lines)))
     except (ValueError, msgspec.DecodeError, RecursionError):
@@ -67,7 +71,7 @@ def leading_values(body: bytes) -> Iterator[Any]:
         start = _VALUE_START.search(text, position)
         try:
             value, position = _LENIENT.raw_decode(text, start.start() if start else len(text))
-            yield _escape_all(_within_depth(value))
+            yield escape_all_surrogates(_within_depth(value))
         except (ValueError, RecursionError):
             return
 
@@ -81,7 +85,7 @@ _LENIENT = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_f
 
 
 def _as_text(body: bytes) -> str:
-    # A bad byte becomes a lone surrogate, which `_escape_all` spells out once the JSON's escapes are read.
+    # A bad byte becomes a lone surrogate, which is spelled out once the JSON's escapes are read.
     return body.decode("utf-8-sig", "surrogateescape")
 
 
@@ -94,19 +98,12 @@ def _within_depth(value: Any) -> Any:
     raise TooDeep
 
 
-def _escape_all(value: Any) -> Any:
-    if isinstance(value, str):
-        return escape_surrogates(value)
-    if isinstance(value, dict):
-        return {escape_surrogates(key): _escape_all(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_escape_all(item) for item in value]
-    return value
-
-
 def canonical(value: Any) -> str:
     """Compact JSON with sorted keys, so that equal values are equal text."""
-    return _encode_sorted(value).decode()
+    try:
+        return _encode_sorted(value).decode()
+    except UnicodeEncodeError:
+        return _encode_sorted(escape_all_surrogates(value)).decode()
 
 
 def as_object(value: Any) -> Object:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import duckdb
 
-from memtoll import sql
-from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.db.connect import connect, is_intact
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
@@ -28,7 +27,7 @@ class StoreCheck:
 
 def check_store(store: Store) -> StoreCheck:
     counts: Counter[tuple[str, str]] = Counter()
-    settled: list[str] = []
+    finished: list[str] = []
     notices, faults = [], []
     segments = store.segments()
     for segment in segments:
@@ -42,7 +41,7 @@ def check_store(store: Store) -> StoreCheck:
                 counts["tape_outcomes", segment.name] += len(record.outcomes)
         place = f"tape/{segment.path.name}{f' (run {run})' if run else ''}"
         if reader.state != "recording":
-            settled.append(segment.name)
+            finished.append(segment.name)
         if reader.state == "interrupted":
             notices.append(f"{place} was not closed: its writer was killed. Every call it finished is kept.")
         elif reader.state == "damaged":
@@ -52,25 +51,24 @@ def check_store(store: Store) -> StoreCheck:
             )
             with suppress(OSError):  # a new time makes sync read it again, and so every report say so
                 os.utime(segment.path)
-    faults += _database_faults(store, counts, settled)
+    faults += _database_faults(store, counts, finished)
     totals: Counter[str] = Counter()
     for (table, _), number in counts.items():
         totals[table] += number
     return StoreCheck(len(segments), totals["tape_calls"], totals["tape_outcomes"], notices, faults)
 
 
-def _database_faults(store: Store, counts: Counter[tuple[str, str]], settled: list[str]) -> list[str]:
+def _database_faults(store: Store, counts: Counter[tuple[str, str]], finished: list[str]) -> list[str]:
     stored: Counter[tuple[str, str]] = Counter()
-    try:
-        with connect(store) as db:
-            for table in sql.table_names():  # reading a block verifies its checksum
-                db.sql(f"SELECT max(hash(COLUMNS(*))) FROM {table}").fetchall()
-            for table in ("tape_calls", "tape_outcomes"):
-                for segment, number in db.sql(f"SELECT segment, count(*) FROM {table} GROUP BY 1").fetchall():
-                    stored[table, segment] = number
-    except (duckdb.Error, MemtollError):
+    readable = False
+    with suppress(duckdb.Error, MemtollError), connect(store) as db:
+        for table in ("tape_calls", "tape_outcomes"):
+            for segment, number in db.sql(f"SELECT segment, count(*) FROM {table} GROUP BY 1").fetchall():
+                stored[table, segment] = number
+        readable = is_intact(db)
+    if not readable:
         return [f"{store.database.name} cannot be read. {_REBUILD}"]
-    keys = ((table, segment) for table in ("tape_calls", "tape_outcomes") for segment in settled)
+    keys = ((table, segment) for table in ("tape_calls", "tape_outcomes") for segment in finished)
     if any(counts[key] != stored[key] for key in keys):
         return [f"{store.database.name} does not hold what the tape does. {_REBUILD}"]
     return []

@@ -15,7 +15,7 @@ from memtoll.analyzer.db.maintenance.forget import erase, require_unused
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.copy import copy_segment, identity, improves
+from memtoll.proxy.store.copy import copy_segment, identity, is_more_complete
 from memtoll.proxy.store.folder import EDIT_LOCK, run_key
 from memtoll.proxy.store.runs import Run, read_runs
 from memtoll.proxy.store.tombstones import Tombstone, tombstones, write_tombstone
@@ -120,7 +120,9 @@ class _Merger:
             name = names[run.name]
             key = run_key(name) if run.starts else run.key
             renamed = {old: names[old] for old in {run.name, *run.needs} if names.get(old, old) != old}
-            wanted = [each for each in run.segments if improves(each, ours.get((key, identity(each))))]
+            wanted = [
+                each for each in run.segments if is_more_complete(each, ours.get((key, identity(each))))
+            ]
             for segment in wanted:
                 copy_segment(segment, self._store, key, name, renamed)
             if key not in self._keys:

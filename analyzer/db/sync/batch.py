@@ -18,6 +18,8 @@ _UNSORTED_MESSAGES = 500_000
 
 def insert(db: DuckDBPyConnection, table: str, rows: list[Row]) -> None:
     schema = db.sql(f"FROM {table} LIMIT 0").to_arrow_table().schema
+    if unknown := set().union(*rows).difference(schema.names):  # Arrow would drop them in silence
+        raise KeyError(f"{table} has no column {', '.join(sorted(unknown))}")
     db.from_arrow(pa.Table.from_pylist(rows, schema)).insert_into(table)
 
 

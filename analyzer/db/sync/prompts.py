@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from memtoll.proxy.accounting.tokens import count_tokens
 from memtoll.proxy.rules import Rules
+from memtoll.proxy.wire.cache import Cache
 from memtoll.proxy.wire.types import Message
 
 _PART_OF_ROLE = {"system": 0, "tools": 1, "user": 2, "assistant": 2, "tool": 3}
@@ -35,7 +36,7 @@ class PromptSplitter:
     def __init__(self, rules: Rules, tokens_of: Callable[[Message], int]) -> None:
         self._rules = rules
         self._tokens_of = tokens_of
-        self._shares: dict[int, _Share] = {}
+        self._shares: Cache[int, _Share] = Cache(_REMEMBERED_MESSAGES)
 
     def split(self, messages: Sequence[Message], input_tokens: int | None) -> Parts:
         """The parts, scaled to sum to `input_tokens`. What the rules cannot detect is None."""
@@ -61,12 +62,9 @@ class PromptSplitter:
         spans = self._rules.injected_spans(text)
         injected = min(tokens, sum(count_tokens(text[start:end]) for start, end in spans))
         cut = any(marker in message.text for marker in self._rules.truncation_markers)
-        if len(self._shares) >= _REMEMBERED_MESSAGES:
-            self._shares.clear()
-        share = self._shares[message.id] = _Share(
-            _PART_OF_ROLE[message.role], tokens - injected, injected, cut
+        return self._shares.put(
+            message.id, _Share(_PART_OF_ROLE[message.role], tokens - injected, injected, cut)
         )
-        return share
 
 
 def _scaled(counts: list[int], total: int) -> list[int]:

@@ -1,6 +1,5 @@
-"""Tape records as rows of the tables in `sql/tables/`. A key that a row leaves out is NULL."""
+"""Tape records as rows of the tables in `sql/tables/`. A column that a row leaves out is NULL."""
 
-import json
 import math
 from array import array
 from collections.abc import Iterator
@@ -11,24 +10,16 @@ from xxhash import xxh3_64_intdigest
 
 from memtoll.proxy.accounting.call import ParsedCall
 from memtoll.proxy.accounting.user_prices import Price
-from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring, TokenColumns
 from memtoll.proxy.wire.types import Message
+from memtoll.proxy.wire.values import canonical as canonical
 
 Row = dict[str, Any]
 
 _MOST_TOKENS = 2**63 - 1
 _STAND_IN = ("x-memtoll-stand-in", "1")
 _encode = msgspec.json.Encoder(order="sorted").encode
-
-
-def canonical(value: Any) -> str:
-    """JSON that is the same text for the same value, so that SQL can compare it."""
-    try:
-        return _encode(value).decode()
-    except UnicodeEncodeError:
-        return escape_surrogates(json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False))
 
 
 def _timestamp(seconds: float) -> int:

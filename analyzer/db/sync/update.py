@@ -20,7 +20,6 @@ from memtoll.proxy.accounting.call import price_of, read_call
 from memtoll.proxy.accounting.tokens import counter_name
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.rules.model import parse_rules
-from memtoll.proxy.rules.purposes import UNTAGGED
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring
@@ -41,7 +40,7 @@ def create_schema(db: DuckDBPyConnection) -> None:
 def update(db: DuckDBPyConnection, store: Store, work: list[SegmentToRead]) -> None:
     # Once any count is rough, all are made again when there is a vocabulary.
     db.execute("UPDATE derivation SET steps_are_current = false, token_counter = ?", [counter_name()])
-    while _read_meets_new_rules(db, work):
+    while _load_segments(db, work):  # it met later rules, so their runs must be read again
         work = plan(db, store) or []
     db.begin()
     for step in sql.steps():
@@ -50,8 +49,8 @@ def update(db: DuckDBPyConnection, store: Store, work: list[SegmentToRead]) -> N
     db.commit()
 
 
-def _read_meets_new_rules(db: DuckDBPyConnection, work: list[SegmentToRead]) -> bool:
-    """Read the segments. If one held rules given after the fact, the runs concerned must be read again."""
+def _load_segments(db: DuckDBPyConnection, work: list[SegmentToRead]) -> bool:
+    """Read the segments, and return whether any held rules that were given after a recording."""
     loader = _Loader(db)
     console = Console(stderr=True)
     quiet = not console.is_terminal or sum(item.segment.size for item in work) < _PROGRESS_FROM_BYTES
@@ -74,10 +73,9 @@ class _CallReader:
         reading = read_call(call)
         request, usage = reading.request, reading.usage
         row = rows.call_row(call, reading)
-        purpose = call.purpose or self.rules.purpose_of(call.site, call.path, request)
-        row["purpose"] = purpose or UNTAGGED
-        row["purpose_source"] = "tag" if call.purpose else "rule" if purpose else None
-        row["is_memory"] = self.rules.is_memory(row["purpose"])
+        purpose = self.rules.purpose_of(call.site, call.path, request, call.purpose)
+        row["purpose"], row["purpose_source"] = purpose.name, purpose.source
+        row["is_memory"] = self.rules.is_memory(purpose.name)
         parts = self._splitter.split(request.messages, usage.input_tokens if usage else None)
         row.update(zip(parts._fields, parts, strict=True))
         if reading.response.reply:

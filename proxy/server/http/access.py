@@ -20,7 +20,7 @@ def check_token(token: str, presented: Sequence[str]) -> None:
 
 
 def check_not_a_web_page(request: web.BaseRequest) -> None:
-    """Another site's page says so in its headers; one that rebinds its name to loopback sends that name."""
+    """Refuse calls from a browser: by their `Origin`, or after DNS rebinding, by their `Host`."""
     headers = request.headers
     addressed = parse_origin(f"http://{headers.get('Host', '')}")
     if "Origin" in headers or headers.get("Sec-Fetch-Site", "none") != "none":

@@ -1,8 +1,8 @@
-"""One call's trip to the upstream.
+"""One request to the upstream, and its response.
 
 Invariants:
 - A stream flows to the client as it arrives, but only `finish` sends its end, once the call is recorded.
-- The client's leaving does not end the trip: the call is billed either way.
+- The client's leaving does not end the exchange: the call is billed either way.
 - The upstream is read no faster than the client reads, and no more than `limit` bytes of it are kept.
 """
 
@@ -16,6 +16,7 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
+from memtoll.proxy.server.http.aiohttp_private import read_buffered
 from memtoll.proxy.server.http.gate import Gate, event_gate
 from memtoll.proxy.server.http.intake import HOP_BY_HOP, Header
 from memtoll.proxy.server.http.outgoing import Outgoing
@@ -54,11 +55,11 @@ class Exchange:
         self._limit = limit
         self._received = bytearray()
         self._gate: Gate | None = None
-        self._flow: StreamingResponse | None = None
+        self._stream: StreamingResponse | None = None
         self._scope = asyncio.timeout(None)
         self._interruption: Fault | None = None
         self._writing = False
-        self._heard_at = self._seen_client_at = time.monotonic()
+        self._last_activity_at = self._seen_client_at = time.monotonic()
 
         self.status = 0
         self.headers: list[Header] = []
@@ -100,14 +101,14 @@ class Exchange:
         if self.fault and not self.status:
             self.status = fault_refusal(self.fault).status
 
-    def watch(self, now: float, patience_s: float) -> None:
+    def watch(self, now: float, timeout_s: float) -> None:
         """Call it now and then during `run`. One watcher for all calls is cheaper than a timer for each."""
         if not has_left(self._request):
             self._seen_client_at = now
-        if now - min(self._heard_at, self._seen_client_at) <= patience_s:
+        if now - min(self._last_activity_at, self._seen_client_at) <= timeout_s:
             return
         if self._writing and self._request.transport:
-            self._heard_at = now
+            self._last_activity_at = now
             self._request.transport.abort()
         else:
             self.interrupt("timeout")
@@ -121,7 +122,7 @@ class Exchange:
         self.status = response.status
         dropped = HOP_BY_HOP - {"content-length"} if response.method == "HEAD" else HOP_BY_HOP
         self.headers = [header for header in response.headers.items() if header[0].lower() not in dropped]
-        self._heard_at = time.monotonic()
+        self._last_activity_at = time.monotonic()
         content_type = response.headers.get("Content-Type", "")
         if self.status == 200 and response.method != "HEAD" and is_event_stream(content_type, b""):
             await self._open(self._event_gate(response))
@@ -130,18 +131,17 @@ class Exchange:
             try:
                 chunk = await content.readany()
             except _BROKEN:
-                # aiohttp reports a broken socket ahead of the bytes that came before the break.
-                await self._take(response, content._read_nowait(-1))
+                await self._receive(response, read_buffered(content))
                 raise
-            await self._take(response, chunk)
-        return "reset" if self._is_half_a_stream() else None
+            await self._receive(response, chunk)
+        return "reset" if self._ended_mid_answer() else None
 
-    async def _take(self, response: aiohttp.ClientResponse, chunk: bytes) -> None:
+    async def _receive(self, response: aiohttp.ClientResponse, chunk: bytes) -> None:
         if not chunk:
             return
-        self._heard_at = time.monotonic()
+        self._last_activity_at = time.monotonic()
         if self.first_byte_at is None:
-            self.first_byte_at = self._heard_at
+            self.first_byte_at = self._last_activity_at
             if self._gate is None and (gate := self._choose_gate(response, chunk)):
                 await self._open(gate)
         if max(len(self._received) + len(chunk), response.content_length or 0) > self._limit:
@@ -159,7 +159,7 @@ class Exchange:
         return event_gate(self._api, encoding, withhold_usage=self._withhold_usage, limit=self._limit)
 
     def _choose_gate(self, response: aiohttp.ClientResponse, first: bytes) -> Gate | None:
-        """None if the response is best kept until it is whole, so that a break becomes a proper error."""
+        """How to stream the response, or None to buffer it, so that a break becomes a proper error."""
         if self.status >= 300:
             return None
         if self._streams and is_event_stream("", first):
@@ -168,7 +168,7 @@ class Exchange:
         is_plain = response.content_type == "application/json" and not self._streams and not first.isspace()
         return None if is_plain or response.content_length is not None else Gate()
 
-    def _is_half_a_stream(self) -> bool:
+    def _ended_mid_answer(self) -> bool:
         """A stream that ends in good order, but mid-answer. SDKs would take it for the whole answer."""
         if self._gate is None or not self._gate.takes_events or self._gate.ended:
             return False
@@ -179,25 +179,25 @@ class Exchange:
 
     async def _open(self, gate: Gate) -> None:
         self._gate = gate
-        self._flow = StreamingResponse(status=self.status, headers=CIMultiDict(self.headers))
+        self._stream = StreamingResponse(status=self.status, headers=CIMultiDict(self.headers))
         with suppress(ConnectionError):
-            await self._flow.prepare(self._request)
+            await self._stream.prepare(self._request)
 
     async def _write(self, data: bytes) -> None:
-        if data and self._flow is not None and not has_left(self._request):
+        if data and self._stream is not None and not has_left(self._request):
             self._writing = True
             try:
-                await self._flow.write(data)
+                await self._stream.write(data)
             except ConnectionError:
                 return
             finally:
                 self._writing = False
-                self._heard_at = time.monotonic()
+                self._last_activity_at = time.monotonic()
 
     async def finish(self, refusal: Refusal | None = None) -> web.StreamResponse:
         """Send the rest of the response; or, given a refusal or a fault, an error in its place."""
         refusal = refusal or (fault_refusal(self.fault) if self.fault else None)
-        if self._flow is None or self._gate is None:
+        if self._stream is None or self._gate is None:
             if refusal:
                 return refusal_response(self._api, refusal)
             return buffered_response(self.status, self.headers, self.body)
@@ -211,12 +211,12 @@ class Exchange:
                 else bytes(self._gate.held) + self._gate.unfinished
             )
             with suppress(ConnectionError):
-                await self._flow.write_eof(rest)
-        return self._flow
+                await self._stream.write_eof(rest)
+        return self._stream
 
 
 def _cause(error: aiohttp.ClientError) -> str:
-    """Never the error's own text, which may hold a URL with a key or a password in it."""
+    """Why the connection failed. The error's own text is not used, since it may hold a URL with a key."""
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"your HTTPS_PROXY answered {error.status}"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):

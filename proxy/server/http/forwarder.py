@@ -1,5 +1,6 @@
 """Sending a call upstream, and making its record."""
 
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -24,9 +25,8 @@ from memtoll.proxy.wire import decode_body
 from memtoll.proxy.wire.types import Api
 
 # What gateways say, beside HTTP 402, when waiting will not help.
-_OUT_OF_CREDIT = (
-    *(b"insufficient_quota", b"billing_hard_limit_reached", b"budget_exceeded"),
-    *(b"credit balance is too low", b"AccountOverdue"),
+_OUT_OF_CREDIT = re.compile(
+    rb"insufficient_quota|billing_hard_limit_reached|budget_exceeded|credit balance is too low|AccountOverdue"
 )
 
 
@@ -60,13 +60,13 @@ class Forwarder:
 
     async def forward(self, incoming: IncomingCall, destination: Destination) -> tuple[Exchange, Call]:
         """Return when the response is whole or has failed. The client has not had its end yet."""
-        exchange, changes = await self._asking_for_usage(incoming, destination)
+        exchange, changes = await self._send_asking_for_usage(incoming, destination)
         call = self._record(incoming, exchange, changes)
         if exchange.fault or exchange.status >= 300:
-            self._explain(exchange, destination, incoming)
+            self._report_failure(exchange, destination, incoming)
         return exchange, call
 
-    async def _asking_for_usage(
+    async def _send_asking_for_usage(
         self, incoming: IncomingCall, destination: Destination
     ) -> tuple[Exchange, dict[str, Any]]:
         changes, fields = incoming.call.changes, incoming.fields
@@ -146,7 +146,7 @@ class Forwarder:
         except ValueError:
             return b""
 
-    def _explain(self, exchange: Exchange, destination: Destination, incoming: IncomingCall) -> None:
+    def _report_failure(self, exchange: Exchange, destination: Destination, incoming: IncomingCall) -> None:
         """Runners swallow errors, so say on the terminal what only the proxy knows."""
         url, status = incoming.call.upstream, exchange.status
         if exchange.fault == "unreachable":
@@ -154,7 +154,7 @@ class Forwarder:
         elif exchange.fault:
             notice = fault_refusal(exchange.fault).notice
             self._notify(Notice(f"{url}: {notice.text}", notice.settings, notice.code))
-        elif status == 402 or any(map(self._error_text(exchange).__contains__, _OUT_OF_CREDIT)):
+        elif status == 402 or _OUT_OF_CREDIT.search(self._error_text(exchange)):
             text = f"{url} says that the quota or credit is used up. Top it up, then resume the run."
             self._notify.halt(Notice(text, code="quota"))
         elif status < 400 and incoming.api != "other":

@@ -5,17 +5,9 @@ Invariants:
 - What passed, then `held`, then `unfinished`, is exactly what was fed, less the range `withheld`.
 """
 
-import zlib
-from collections.abc import Callable, Iterator
-
-import brotli
-import zstandard
-
-from memtoll.proxy.wire import EventSplitter, TooLarge, is_terminal, is_usage_only
+from memtoll.proxy.wire import EventSplitter, is_terminal, is_usage_only
+from memtoll.proxy.wire.encodings import Decompressor, Undecodable
 from memtoll.proxy.wire.types import Api
-
-_STEP = 1 << 20
-_ZSTD_SLICE = 128  # zstd has no limit on its output, but this many bytes cannot make more than 4 MiB
 
 
 class Gate:
@@ -70,22 +62,18 @@ class EventGate(Gate):
 class CompressedGate(Gate):
     """Watches a decoded copy, and holds back from the chunk in which the last event may have begun."""
 
-    def __init__(self, api: Api, decode: Callable[[bytes], Iterator[bytes]], limit: int) -> None:
+    def __init__(self, api: Api, decompressor: Decompressor) -> None:
         super().__init__()
         self._copy = EventGate(api, withhold_usage=False)
-        self._decode: Callable[[bytes], Iterator[bytes]] | None = decode
-        self._room = limit
+        self._decompressor: Decompressor | None = decompressor
 
     def feed(self, chunk: bytes) -> bytes:
         self.held += chunk
         try:
-            for piece in self._decode(chunk) if self._decode else ():
-                self._room -= len(piece)
-                if self._room < 0:
-                    raise TooLarge("the decoded stream is over the limit")
+            for piece in self._decompressor.feed(chunk) if self._decompressor else ():
                 self._copy.feed(piece)
-        except (zlib.error, brotli.error, zstandard.ZstdError):
-            self._decode = None  # its events are hidden from here on
+        except Undecodable:
+            self._decompressor = None  # its events are hidden from here on
         self.ended = self._copy.ended
         if self.ended or b"[DONE]" in self._copy.unfinished[:32]:
             return b""
@@ -93,36 +81,11 @@ class CompressedGate(Gate):
         return passing
 
 
-def _decoder(encoding: str) -> Callable[[bytes], Iterator[bytes]] | None:
-    if encoding in ("gzip", "x-gzip", "deflate"):
-        inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
-
-        def inflate(data: bytes) -> Iterator[bytes]:
-            while piece := inflater.decompress(data, _STEP):
-                yield piece
-                data = inflater.unconsumed_tail
-
-        return inflate
-    if encoding == "br":
-        stream = brotli.Decompressor()
-
-        def expand(data: bytes) -> Iterator[bytes]:
-            while piece := stream.process(data, output_buffer_limit=_STEP):
-                yield piece
-                data = b""
-
-        return expand
-    if encoding == "zstd":
-        frames = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
-        return lambda data: (
-            frames.decompress(data[start : start + _ZSTD_SLICE]) for start in range(0, len(data), _ZSTD_SLICE)
-        )
-    return None
-
-
 def event_gate(api: Api, encoding: str | None, *, withhold_usage: bool, limit: int) -> Gate:
     encoding = (encoding or "identity").strip().lower()
     if encoding == "identity":
         return EventGate(api, withhold_usage=withhold_usage)
-    decode = _decoder(encoding)
-    return CompressedGate(api, decode, limit) if decode else Gate()
+    try:
+        return CompressedGate(api, Decompressor(encoding, limit))
+    except Undecodable:
+        return Gate()

@@ -11,9 +11,10 @@ from msgspec import Raw, Struct
 
 from memtoll.proxy.common.secrets import is_credential
 from memtoll.proxy.server.config import MIB
+from memtoll.proxy.server.http.aiohttp_private import send_continue
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.server.tag_parser import HEADER_PREFIX
-from memtoll.proxy.wire import MAX_JSON_DEPTH, TooLarge, Undecodable, decode_body
+from memtoll.proxy.wire import MAX_JSON_DEPTH, TooDeep, TooLarge, Undecodable, decode_body, parse_json
 
 Header = tuple[str, str]
 
@@ -31,7 +32,7 @@ _STORED = re.compile(
     r"|x-stainless-(retry-count|lang|package-version)|x-(client-)?request-id|traceparent"
 )
 _DOT_SEGMENT = re.compile(r"(?:/|%2f|\\|%5c)(?:\.|%2e){1,2}(?:$|[/;\\]|%2f|%5c)", re.IGNORECASE)
-_skim = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
+_split_top_level = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
 
 
 class Headers(Struct):
@@ -96,8 +97,7 @@ async def read_body(request: web.BaseRequest, limit: int) -> bytes:
     if (request.content_length or 0) > limit:
         raise _too_large(limit)
     if request.version == HttpVersion11 and request.headers.get("Expect", "").lower() == "100-continue":
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        request.writer.output_size = 0
+        await send_continue(request)
     content, pieces, size = request.content, [], 0
     try:
         while not content.at_eof():
@@ -124,18 +124,12 @@ def top_level(body: bytes) -> dict[str, Raw] | None:
     """A JSON object's keys, with their values unparsed. This costs no more than a search of the bytes."""
     try:
         try:
-            found = _skim(body)
+            found = _split_top_level(body)
             return found if isinstance(found, dict) else None
-        except msgspec.ValidationError:
-            return None
         except (msgspec.DecodeError, UnicodeDecodeError):  # such as a lone surrogate, which gateways accept
-            fields = json.loads(body)
-            return {key: Raw(json.dumps(value).encode()) for key, value in fields.items()}
-    except RecursionError:
-        raise Refusal(
-            400,
-            "json_too_deep",
-            f"The request's JSON is nested too deeply. Keep within {MAX_JSON_DEPTH} levels.",
-        ) from None
+            return {key: Raw(json.dumps(value).encode()) for key, value in parse_json(body).items()}
+    except (RecursionError, TooDeep):
+        message = f"The request's JSON is nested too deeply. Keep within {MAX_JSON_DEPTH} levels."
+        raise Refusal(400, "json_too_deep", message) from None
     except (ValueError, AttributeError):
         return None

@@ -16,6 +16,7 @@ from aiohttp import web
 
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.http.aiohttp_private import response_has_begun
 from memtoll.proxy.server.http.handler import Handler
 from memtoll.proxy.server.http.recorder import Recorder
 from memtoll.proxy.server.http.responses import refusal_response
@@ -122,17 +123,17 @@ class Server:
                 f"A fault in memtoll itself: {type(error).__name__} in {place.name}, line {place.lineno}."
             )
             self._notify(f"{message} Please report it.")
-            if request.writer.output_size:
+            if response_has_begun(request):
                 raise
             return refusal_response(classify(request.method, request.path), Refusal(500, "internal", message))
 
     async def _watch(self) -> None:
-        patience_s = self._config.timeout_s
+        timeout_s = self._config.timeout_s
         while True:
             await asyncio.sleep(_TICK_S)
             now = time.monotonic()
             for exchange in self._handler.forwarder.exchanges:
-                exchange.watch(now, patience_s)
+                exchange.watch(now, timeout_s)
             self._recorder.retry()
 
     async def _sync(self) -> None:

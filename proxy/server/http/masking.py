@@ -1,4 +1,4 @@
-"""A call's bytes as they go on the tape: exact, unless a key is among them."""
+"""Masking keys in a call before it is recorded. Bytes that hold none are stored exactly."""
 
 import functools
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from memtoll.proxy.wire import classify, decode_body, parse_response
 _ENCODING = "content-encoding"
 
 
-def _less_encoding(headers: Iterable[Header]) -> tuple[Header, ...]:
+def _without_encoding(headers: Iterable[Header]) -> tuple[Header, ...]:
     return tuple(header for header in headers if header[0] != _ENCODING)
 
 
@@ -26,15 +26,15 @@ def stored_headers(headers: Iterable[Header], secrets: Secrets) -> tuple[Header,
 
 
 stored_request_headers = functools.lru_cache(maxsize=64)(stored_headers)
-"""A client sends the same ones with every call."""
+"""Cached, since a client sends the same headers with every call."""
 
 
 def with_request(call: Call, sent: bytes, decoded: bytes, secrets: Secrets) -> Call:
-    """A body that held a key is kept decoded."""
+    """`call` with its request's body. One that held a key is masked, and stored decoded."""
     clean = secrets.scrub(decoded)
     if clean == decoded:
         return replace(call, request=sent)
-    return replace(call, request=clean, request_headers=_less_encoding(call.request_headers))
+    return replace(call, request=clean, request_headers=_without_encoding(call.request_headers))
 
 
 def without_keys(call: Call, secrets: Secrets, limit: int) -> Call:
@@ -45,8 +45,8 @@ def without_keys(call: Call, secrets: Secrets, limit: int) -> Call:
     try:
         body = decode_body(call.response, dict(call.response_headers).get(_ENCODING), limit)
     except ValueError:
-        if error:  # what cannot be searched cannot be cleared
-            return replace(call, response=b"", response_headers=_less_encoding(call.response_headers))
+        if error:  # it might hold a key, and cannot be searched
+            return replace(call, response=b"", response_headers=_without_encoding(call.response_headers))
         body = call.response
     if secrets.scrub(body, error=True) == body:
         return call
@@ -63,6 +63,6 @@ def without_keys(call: Call, secrets: Secrets, limit: int) -> Call:
     return replace(
         call,
         response=before + withheld + after,
-        response_headers=_less_encoding(call.response_headers),
+        response_headers=_without_encoding(call.response_headers),
         withheld=call.withheld and (len(before), len(before) + len(withheld)),
     )

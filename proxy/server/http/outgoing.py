@@ -12,6 +12,7 @@ from yarl import URL
 from memtoll.proxy.rules.model import Route
 from memtoll.proxy.server.http.intake import Headers
 from memtoll.proxy.server.http.router import Destination
+from memtoll.proxy.wire.cache import Cache
 from memtoll.proxy.wire.types import Api
 from memtoll.proxy.wire.values import as_object, read_json
 
@@ -19,7 +20,6 @@ USAGE_OPTION = "stream_options"
 
 _NULL, _TRUE = Raw(b"null"), Raw(b"true")
 _KEY_HEADERS: dict[Api, str] = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
-_MAX_REMEMBERED = 1024
 _OTHER_CAUSE = re.compile(rb'"param"\s*:\s*"\w|context_length_exceeded|model_not_found|content_filter')
 
 
@@ -55,10 +55,10 @@ def route_changes(route: Route | None, api: Api, fields: dict[str, Raw] | None) 
 
 
 class UsageAsker:
-    """Asks for a stream's usage where the client did not, and learns which gateways will not be asked."""
+    """Asks for a stream's usage where the client did not, and learns which gateways reject that."""
 
     def __init__(self) -> None:
-        self._accepts: dict[tuple[str, bytes], bool] = {}
+        self._accepts: Cache[tuple[str, bytes], bool] = Cache(2048)
 
     @staticmethod
     def gateway(destination: Destination, fields: dict[str, Raw]) -> tuple[str, bytes]:
@@ -84,9 +84,7 @@ class UsageAsker:
         return status in (400, 422) and not _OTHER_CAUSE.search(body)
 
     def learn(self, gateway: tuple[str, bytes], *, accepts: bool) -> None:
-        if len(self._accepts) >= _MAX_REMEMBERED:
-            self._accepts.clear()
-        self._accepts[gateway] = accepts
+        self._accepts.put(gateway, accepts)
 
 
 def rewrite(fields: dict[str, Raw], changes: dict[str, Any]) -> bytes:

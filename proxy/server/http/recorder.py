@@ -35,7 +35,7 @@ class Recorder:
             raise Refusal(
                 424,  # clients retry 507, as they do any 5xx
                 "tape_failed",
-                "The tape cannot be written, so calls are refused. Free some space or mend the folder.",
+                "The tape cannot be written, so calls are refused. Free some space or repair the folder.",
                 detail=f"{self._problem} Until then, new calls are refused and paid ones are kept in memory.",
                 halts=True,
             )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from aiohttp import web
 from multidict import CIMultiDict
 
+from memtoll.proxy.server.http.aiohttp_private import WithoutDefaultHeaders
 from memtoll.proxy.server.http.gate import EventGate
 from memtoll.proxy.server.http.intake import Header
 from memtoll.proxy.server.refusal import Refusal
@@ -25,21 +26,11 @@ _FAULTS: dict[Fault, tuple[int, str]] = {
 _FAULT_SETTINGS = {"timeout": ["upstream_timeout"], "too-large": ["max_body"]}
 
 
-class _WithoutDefaultHeaders(web.StreamResponse):
-    """Leaves out the headers that aiohttp would make up."""
-
-    async def _prepare_headers(self) -> None:
-        absent = [name for name in ("Server", "Content-Type") if name not in self.headers]
-        await super()._prepare_headers()
-        for name in absent:
-            self.headers.popall(name, None)
-
-
-class BufferedResponse(_WithoutDefaultHeaders, web.Response):
+class BufferedResponse(WithoutDefaultHeaders, web.Response):
     """A response that is sent in one piece."""
 
 
-class StreamingResponse(_WithoutDefaultHeaders):
+class StreamingResponse(WithoutDefaultHeaders):
     """A response that is sent as it arrives."""
 
 

@@ -42,7 +42,7 @@ def _join(base: URL, path: str) -> str:
     return root + path[3:] if path == "/v1" or path.startswith("/v1/") else root.removesuffix("/v1") + path
 
 
-def _names(host: str, origin: URL) -> bool:
+def _is_host_of(host: str, origin: URL) -> bool:
     name, port = parse_host(host)
     return name == origin.raw_host and port in (None, origin.port)
 
@@ -97,7 +97,7 @@ class Router:
         origin = parse_origin(text)
         if origin is None:
             raise Refusal(400, "bad_tag", "X-Memtoll-Host is not an origin. Write https://host[:port].")
-        if not any(_names(host, origin) for host in self.captured_hosts):
+        if not any(_is_host_of(host, origin) for host in self.captured_hosts):
             name = origin.raw_authority
             raise Refusal(
                 403, "host_not_captured", f"{name} is not captured. Add it to the captured hosts.", "capture"
@@ -133,15 +133,17 @@ class Router:
 
     @staticmethod
     def _applies(route: Route, origin: URL | None, path: str) -> bool:
-        same_host = _names(route.host, origin) if route.host and origin else not (route.host or origin)
+        same_host = _is_host_of(route.host, origin) if route.host and origin else not (route.host or origin)
         return same_host and fnmatch.fnmatchcase(path, route.path)
 
     def _base(self, origin: URL | None, route: Route | None) -> tuple[URL, bool]:
         """The base URL, and whether the client's key may go there."""
         if origin is not None:
             most_exact_first = sorted(self._captures.items(), key=lambda capture: -len(capture[0]))
-            if typed := next((url for host, url in most_exact_first if url and _names(host, origin)), None):
-                return typed, True
+            if given := next(
+                (url for host, url in most_exact_first if url and _is_host_of(host, origin)), None
+            ):
+                return given, True
         meant = origin or self._upstream
         if route is not None and (base := self._targets[route.to] if route.to else self._upstream):
             return base, route.forward_key or meant is None or same_origin(base, meant)

@@ -7,7 +7,7 @@ from memtoll.proxy.store.records import Call, Origin
 
 
 def without_request(call: Call) -> Call:
-    """A call without its bulk, to keep in memory."""
+    """A recorded call with its request's body and stack removed, for an index in memory."""
     return replace(call, request=b"", site=())
 
 

@@ -26,8 +26,8 @@ class Occurrences:
     """What the recording commands' flags said. The rest of `recorded_as` came from the call's own tags."""
     calls: list[Call] = field(default_factory=list)
     used: int = 0
-    passed: int = 0
-    """How far a resume got through `calls`. It never saw the failures among those."""
+    skipped: int = 0
+    """How many of `calls` a resume went past. It never saw the failures among them."""
 
 
 class Recordings:
@@ -47,24 +47,24 @@ class Recordings:
         self._load()
 
     def _load(self) -> None:
-        places: dict[tuple[str | None, CellTrial], tuple[Occurrences, int]] = {}  # by what a copy would name
+        places: dict[tuple[str | None, CellTrial], tuple[Occurrences, int]] = {}  # by a copy's `source`
         for run in self.runs:
             for start, call in calls_of(self.store, run, self.damage):
                 if call.is_original:
                     occurrences = self._occurrences(call, CellTrial.of(start))
                     earlier = len(occurrences.calls)
                     if earlier and occurrences.calls[-1].run != run:
-                        occurrences.passed = earlier
+                        occurrences.skipped = earlier
                     if run != self.runs[-1]:
                         places[call.source or call.id, occurrences.recorded_as] = occurrences, earlier
                     occurrences.calls.append(without_request(call))
                 elif call.origin == "replay" and (place := places.get((call.source, CellTrial.of(call)))):
                     occurrences, position = place
-                    occurrences.passed = max(occurrences.passed, position)
+                    occurrences.skipped = max(occurrences.skipped, position)
         order = {run: position for position, run in enumerate(self.runs)}
         for group in self.by_key.values():
             for occurrences in group:
-                passed = len(occurrences.calls) if self._resuming else occurrences.passed
+                passed = len(occurrences.calls) if self._resuming else occurrences.skipped
                 calls = [*filter(succeeded, occurrences.calls[:passed]), *occurrences.calls[passed:]]
                 # A client that gave up and asked again went on with the second answer.
                 occurrences.calls = sorted(calls, key=lambda call: (order[call.run], call.client_left))

@@ -244,3 +244,9 @@ def test_a_refused_import_makes_no_store(store, tmp_path, content, options):
     (tmp_path / "r.csv").write_text(content)
     result = run_import(store, tmp_path / "r.csv", *options)
     assert (result.exit_code, result.stdout, store.root.exists()) == (2, "", False)
+
+
+def test_outcomes_that_take_the_place_of_a_trial_say_so(store):
+    add(store, {"a": 1})
+    assert add(store, {"a": 0}, trial=2).notes == ()
+    assert "already has a trial 1" in add(store, {"a": 0.5}, trial=1).notes[0]

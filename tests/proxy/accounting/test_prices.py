@@ -207,7 +207,7 @@ def test_every_listed_row_costs_what_genai_prices_itself_calculates(size, when):
     parts = {"cache_read_tokens": 500, "cache_write_tokens": 300, "cache_write_1h_tokens": 100}
     counts = {"input_tokens": size, "output_tokens": 70, **parts}
     rows = [(provider, row) for provider in providers for row in provider.models]
-    priced = [(*listed, price) for listed in rows if (price := catalog.price_of(*listed, when, None))]
+    priced = [(*listed, price) for listed in rows if (price := catalog.row_price(*listed, when, None))]
     assert len(priced) > 0.95 * len(rows)
     for provider, row, price in priced:
         theirs = row.calc_price(genai_prices.Usage(**counts), provider, genai_request_timestamp=when)

@@ -29,13 +29,13 @@ def request(text="hello", *, model="m", tools=False):
 def test_a_purpose_rule_needs_all_of_its_conditions(condition, matches):
     rules = parse_rules([f'[[purpose]]\nname = "found"\n{condition}'])
     call = ("agent.notes:Notes.reflect",), "/v1/chat/completions?v=1", request("a lesson", model="small-1")
-    assert rules.purpose_of(*call) == ("found" if matches else None)
+    assert rules.purpose_of(*call).name == ("found" if matches else "untagged")
 
 
 def test_the_users_file_comes_before_a_preset(tmp_path):
     (tmp_path / "mine.toml").write_text('memory_purposes = ["mine"]\n[[purpose]]\nname = "mine"', "utf-16")
     rules = load_rules([tmp_path / "mine.toml"], ["bfcl"])
-    assert rules.purpose_of(("h:_query_FC",), "/", request()) == "mine"
+    assert rules.purpose_of(("h:_query_FC",), "/", request()).name == "mine"
     assert rules.is_memory("mine")
     assert parse_rules(rules.texts) == rules
 
@@ -101,11 +101,18 @@ def test_every_preset_loads_and_a_wrong_name_gets_a_suggestion():
 )
 def test_the_evomembench_preset_tells_its_calls_apart(frames, purpose):
     rules = load_rules(presets=["evomembench"])
-    assert rules.purpose_of(tuple(frames.split()), "/v1/chat/completions", request()) == purpose
+    assert rules.purpose_of(tuple(frames.split()), "/v1/chat/completions", request()).name == purpose
 
 
 def test_memagents_answer_is_a_task_call_with_injected_text():
     rules, prompt = load_rules(presets=["evomembench"]), "Answer.\n\nRelevant memory:\nIt rained."
     site = "agent:AgentWrapper._chat_complete", "agent:AgentWrapper._handle_memagent_agent"
-    assert rules.purpose_of(site, "/v1/chat/completions", request(prompt)) == "task"
+    assert rules.purpose_of(site, "/v1/chat/completions", request(prompt)).name == "task"
     assert rules.injected_spans(prompt) == [(len("Answer."), len(prompt))]
+
+
+def test_a_purpose_comes_with_the_rule_that_matched_unless_the_call_is_tagged():
+    rules = parse_rules(['[[purpose]]\nname = "a"\npath = "/a"\n[[purpose]]\nname = "b"'])
+    assert rules.purpose_of((), "/b", request()).rule is rules.purpose[1]
+    tagged = rules.purpose_of((), "/b", request(), "judge")
+    assert (tagged.name, tagged.source, tagged.rule) == ("judge", "tag", None)

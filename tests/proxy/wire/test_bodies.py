@@ -9,6 +9,7 @@ import pytest
 import zstandard
 
 from memtoll.proxy.wire import MAX_JSON_DEPTH, TooDeep, TooLarge, Undecodable, decode_body, parse_json
+from memtoll.proxy.wire.encodings import Decompressor
 
 ENCODERS = [
     ("gzip", lambda body: gzip.compress(body, 1)),
@@ -79,3 +80,10 @@ def test_json_loses_nothing_that_pythons_own_would_write():
 def test_what_is_not_json_is_a_value_error(body):
     with pytest.raises(ValueError):
         parse_json(body)
+
+
+@pytest.mark.parametrize(("name", "encode"), ENCODERS)
+def test_a_body_is_decoded_alike_when_it_arrives_byte_by_byte(name, encode):
+    decompressor = Decompressor(name, 500)
+    pieces = [piece for byte in encode(BODY[:500]) for piece in decompressor.feed(bytes([byte]))]
+    assert b"".join(pieces) == BODY[:500]
