@@ -21,9 +21,9 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.audit.finding import NotRun, Scope
-from memtoll.analyzer.db.sync.rows import canonical
 from memtoll.analyzer.document.numbers import series
 from memtoll.proxy.common.cell import CellKey, value_order
+from memtoll.proxy.wire.values import canonical
 
 _BUDGET_NAME = re.compile(r"budget|context|ctx|window|(input|prompt|history)[-_ ]?(tokens|limit|len)", re.I)
 _LEAST_BUDGET = 100  # a smaller number counts turns or records, not tokens

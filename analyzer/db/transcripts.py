@@ -15,11 +15,11 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
-from memtoll.analyzer.db.sync.rows import canonical
 from memtoll.analyzer.document import numbers
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.wire.values import canonical
 
 _BATCH = 32  # episodes whose text is held at once
 _LEAST_CUT = 100  # characters; the note of a shorter cut would save nothing

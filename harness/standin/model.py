@@ -57,7 +57,7 @@ def _part(prompt: str, tag: str) -> str:
 
 
 def _terms_for(request: str, context: str) -> dict[str, Any]:
-    """The last word on each term: the request's, else the context's up to any date in the request."""
+    """The latest value of each term: the request's, else the context's up to any date in the request."""
     asked = read_line(request)
     lines = [line for line in read_lines(context) if not asked.date or line.date <= asked.date]
     lines = [line for line in lines_about(asked.name, lines) if not line.is_one_off]
@@ -97,7 +97,7 @@ def _summarise(prompt: str) -> str:
     return "\n".join(_facts(_material(prompt)))
 
 
-def _draw_lessons(prompt: str) -> str:
+def _extract_lessons(prompt: str) -> str:
     lines = _material(prompt)
     table = _facts(lines) if "table" in prompt.partition("<notes>")[0] else []
     lessons = [_LABEL.sub("", line.text) for line in lines if line.is_lesson]
@@ -127,7 +127,7 @@ def _judge(prompt: str) -> str:
 
 _SKILLS: dict[str, Callable[[str], str]] = {
     "summarise": _summarise,
-    "draw": _draw_lessons,
+    "draw": _extract_lessons,
     "reflect": _reflect,
     "curate": _curate,
     "judge": _judge,

@@ -68,7 +68,7 @@ def read_lines(text: str) -> list[ParsedLine]:
 
 
 def standing_terms(lines: Iterable[ParsedLine]) -> dict[str, dict[str, Statement]]:
-    """For each firm, the last word on each term. One-off exceptions do not count."""
+    """For each firm, the latest statement of each term. One-off exceptions do not count."""
     firms: dict[str, dict[str, Statement]] = {}
     for line in lines:
         if line.firm and line.statements and not line.is_one_off:
@@ -77,7 +77,7 @@ def standing_terms(lines: Iterable[ParsedLine]) -> dict[str, dict[str, Statement
 
 
 def lines_about(name: str, lines: list[ParsedLine]) -> list[ParsedLine]:
-    """The lines that name a firm. Failing that, like a hasty reader, those with a name that begins alike."""
+    """The lines that name a firm. If there are none, those with a name that begins alike."""
     exact = [line for line in lines if line.name == name]
     start = name[: math.ceil(len(name) / 3)]
     return exact or [line for line in lines if start and line.name.startswith(start)]

@@ -76,16 +76,16 @@ class _Keeper:
             signal.signal(relayed, lambda number, _: self._received.update([number]))
         self._command = subprocess.Popen(command, close_fds=False)
 
-    def watch(self, orders: int) -> None:
+    def watch(self, control: int) -> None:
         """Return when the command ends, or when memtoll wants it ended."""
         while self._status is None:
-            ready, _, _ = select.select([orders, self._wake], [], [], None if self._adopts else 1.0)
+            ready, _, _ = select.select([control, self._wake], [], [], None if self._adopts else 1.0)
             if self._wake in ready:
                 os.read(self._wake, 4096)
-            if orders in ready:
-                if not (order := os.read(orders, 1)):
+            if control in ready:
+                if not (signal_byte := os.read(control, 1)):
                     return
-                self._relay(order[0])
+                self._relay(signal_byte[0])
             if not self._adopts:
                 self._descendants()  # note them while their parents live
             self._reap()
@@ -116,8 +116,8 @@ class _Keeper:
     def _descendants(self) -> set[int]:
         parents = _parents()
         family = (self._known & parents.keys()) | {os.getpid()}
-        while born := {pid for pid, parent in parents.items() if parent in family} - family:
-            family |= born
+        while children := {pid for pid, parent in parents.items() if parent in family} - family:
+            family |= children
         self._known = family - {os.getpid()}
         return self._known
 
@@ -128,17 +128,17 @@ class _Keeper:
                     self._status = os.waitstatus_to_exitcode(ended[1])
 
 
-def main(orders: int, scratch: str, command: list[str]) -> int:
+def main(control: int, scratch: str, command: list[str]) -> int:
     """`scratch` is a folder to remove if memtoll is no longer there to do so."""
     memtoll = os.getppid()
-    os.set_inheritable(orders, False)
+    os.set_inheritable(control, False)
     try:
         keeper = _Keeper(command)
     except OSError as error:
         print(f"Error: Cannot run {command[0]!r}: {error.strerror}. Check its first line.", file=sys.stderr)
         return _CANNOT_EXECUTE
     try:
-        keeper.watch(orders)
+        keeper.watch(control)
     finally:
         status = keeper.end_all()
     if os.getppid() != memtoll:

@@ -1,4 +1,4 @@
-"""A command under a keeper, which ends all of its processes when it ends, when told to, or when we die."""
+"""A command run by `keeper.py`, which ends its processes when it ends, when told to, or when we die."""
 
 import os
 import shutil
@@ -51,7 +51,7 @@ class KeptProcess:
         self.interrupted = False
         """Whether we passed on a signal that asks a program to end."""
         reader, writer = os.pipe()
-        self._orders = os.fdopen(writer, "wb", buffering=0)
+        self._control = os.fdopen(writer, "wb", buffering=0)
         try:
             self._keeper = subprocess.Popen(
                 [sys.executable, "-I", "-S", keeper.__file__, str(reader), scratch, *command],
@@ -69,7 +69,7 @@ class KeptProcess:
 
     def end(self) -> int:
         """Stop whatever still runs, and give the command's exit status."""
-        self._orders.close()
+        self._control.close()
         status = self._keeper.wait()
         return status if status >= 0 else 128 - status
 
@@ -89,7 +89,7 @@ class KeptProcess:
     def _relay(self, number: int, frame: object) -> None:
         self.interrupted |= number in keeper.ENDING_SIGNALS
         with suppress(OSError, ValueError):  # the keeper has ended, or is ending
-            self._orders.write(bytes([number]))
+            self._control.write(bytes([number]))
 
     def __enter__(self) -> Self:
         return self

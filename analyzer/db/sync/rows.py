@@ -13,7 +13,7 @@ from memtoll.proxy.accounting.user_prices import Price
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring, TokenColumns
 from memtoll.proxy.wire.types import Message
-from memtoll.proxy.wire.values import canonical as canonical
+from memtoll.proxy.wire.values import canonical
 
 Row = dict[str, Any]
 

@@ -41,7 +41,7 @@ _PATCHES = {
     "asyncio.queues": ("carry", "patch_queue"),
     "uvloop": ("carry", "patch_uvloop"),
 }
-_faults_told: set[str] = set()
+_faults_logged: set[str] = set()
 
 
 def journal(kind: str, text: str) -> None:
@@ -69,8 +69,8 @@ class Guard:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if not isinstance(error, Exception):
             return False
-        if self._work not in _faults_told:
-            _faults_told.add(self._work)
+        if self._work not in _faults_logged:
+            _faults_logged.add(self._work)
             journal("fault", f"{self._work}: {error!r}")
         return True
 

@@ -1,4 +1,4 @@
-"""Carry a call's origin to the threads, asyncio tasks and processes that do its work."""
+"""Carry the caller's stack and task to the threads, asyncio tasks and processes that do its work."""
 
 from __future__ import annotations
 
@@ -52,11 +52,11 @@ def _carry_into_context(loop_class: Any, name: str) -> None:
 
     @wraps(schedule)
     def carrying_schedule(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        origin = current()
+        caller = current()
         if name == "create_task" and kwargs.get("context") is not None:
             with suppress(RuntimeError):  # it is the running context, which the next line reaches
-                kwargs["context"].run(inherited.set, origin)
-        token = inherited.set(origin)
+                kwargs["context"].run(inherited.set, caller)
+        token = inherited.set(caller)
         try:
             return schedule(self, *args, **kwargs)
         finally:
@@ -69,7 +69,7 @@ def patch_threads(threading: Any) -> None:
     _carry_into_run(threading.Thread)
     copy_context = contextvars.copy_context
 
-    # `asyncio.to_thread` and its kin run their work in such a copy, where it would hide the carried origin.
+    # `asyncio.to_thread` and its kin run their work in such a copy, where it would hide what was carried.
     @wraps(copy_context)
     def carrying_copy() -> contextvars.Context:
         context = copy_context()
@@ -127,23 +127,23 @@ def patch_queue(queue: Any) -> None:
         put(self, item)
         with Guard("following a queue"):
             if settings().tasks:
-                vars(self).setdefault("_memtoll_origins", deque()).append(current())
+                vars(self).setdefault("_memtoll_callers", deque()).append(current())
 
     def carrying_get(self: Any) -> Any:
         with Guard("following a queue"):
-            origins = vars(self).get("_memtoll_origins", deque())
-            while len(origins) > (self._qsize() if hasattr(self, "_qsize") else self.qsize()):
-                origins.popleft()  # the queue was emptied behind its back
-            origin = origins.popleft() if origins else None
-            if origin and inherited.get().task not in (None, origin.task):
-                inherited.set(origin)
+            callers = vars(self).get("_memtoll_callers", deque())
+            while len(callers) > (self._qsize() if hasattr(self, "_qsize") else self.qsize()):
+                callers.popleft()  # the queue was emptied behind its back
+            caller = callers.popleft() if callers else None
+            if caller and inherited.get().task not in (None, caller.task):
+                inherited.set(caller)
         return get(self)
 
     queue.Queue._put, queue.Queue._get = carrying_put, carrying_get
 
 
 def patch_subprocess(subprocess: Any) -> None:
-    """A child gets the origin, and keeps the hook when its parent gives it another environment."""
+    """A child gets the caller's context, and keeps the hook when its parent gives it another environment."""
     start = subprocess.Popen.__init__
     env_position = 10
 

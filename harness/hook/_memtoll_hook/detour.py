@@ -39,10 +39,10 @@ def detour(method: str, url: str, header_names: Iterable[str]) -> Detour | None:
             journal("passed", f"{authority}{path}")
         return None
 
-    origin = current()
-    headers["X-Memtoll-Site"] = _site(origin.frames)
-    if origin.task and not _TASK_IN_URL.match(path):
-        headers["X-Memtoll-Task"] = quote(origin.task, safe="")
+    caller = current()
+    headers["X-Memtoll-Site"] = _site(caller.frames)
+    if caller.task and not _TASK_IN_URL.match(path):
+        headers["X-Memtoll-Task"] = quote(caller.task, safe="")
     given = {name.lower() for name in header_names}
     headers = {name: value for name, value in headers.items() if value and name.lower() not in given}
     target = f"{proxy}{path}{'?' if parts.query else ''}{parts.query}"

@@ -48,18 +48,18 @@ class CallContext:
 
 _PARENT_PROCESS = CallContext.loads(os.environ.get(ORIGIN_VARIABLE, ""))
 inherited: ContextVar[CallContext] = ContextVar("memtoll_origin", default=_PARENT_PROCESS)
-"""The origin of whatever handed this thread, asyncio task or process its work."""
+"""The context of whatever handed this thread, asyncio task or process its work."""
 
 
 class Carried:
-    """A function that runs elsewhere, with the origin of the code that sent it. It can be pickled."""
+    """A function that runs elsewhere, with the context of the code that sent it. It can be pickled."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._origin = current()
+        self._caller = current()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        token = inherited.set(self._origin)
+        token = inherited.set(self._caller)
         try:
             return self._function(*args, **kwargs)
         finally:
@@ -67,7 +67,7 @@ class Carried:
 
 
 def current() -> CallContext:
-    """The caller's origin. A fault here costs a tag, never the call."""
+    """The caller's stack and task. A fault here costs a tag, never the call."""
     outer = inherited.get()
     frames: list[str] = []
     task = None

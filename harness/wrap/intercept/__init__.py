@@ -75,8 +75,8 @@ def intercepting(
         node_options = f"{environment.get('NODE_OPTIONS', '')} --require {_quoted(_NODE_PRELOAD)}"
         yield {
             **dict.fromkeys(["https_proxy", "HTTPS_PROXY"], f"http://127.0.0.1:{port}"),
-            **dict.fromkeys(["no_proxy", "NO_PROXY"], _exemptions(environment, hosts)),
-            **_trusting(home / "mitmproxy-ca-cert.pem", environment, scratch),
+            **dict.fromkeys(["no_proxy", "NO_PROXY"], _no_proxy(environment, hosts)),
+            **_ca_variables(home / "mitmproxy-ca-cert.pem", environment, scratch),
             **settings,
             "NODE_OPTIONS": node_options.strip(),
         }
@@ -104,7 +104,7 @@ def _onward_proxy(environment: Mapping[str, str]) -> tuple[str, str]:
     return f"upstream:{onward.scheme}://{onward.host_subcomponent}:{onward.port}", login
 
 
-def _exemptions(environment: Mapping[str, str], hosts: Iterable[str]) -> str:
+def _no_proxy(environment: Mapping[str, str], hosts: Iterable[str]) -> str:
     """The user's NO_PROXY and our own address, less what would let a captured host go round mitmproxy."""
     names = [f".{host.partition(':')[0]}" for host in hosts]
     entries = (environment.get("no_proxy") or environment.get("NO_PROXY") or "").replace(",", " ").split()
@@ -116,7 +116,7 @@ def _exemptions(environment: Mapping[str, str], hosts: Iterable[str]) -> str:
     )
 
 
-def _trusting(authority: Path, environment: Mapping[str, str], scratch: Path) -> dict[str, str]:
+def _ca_variables(authority: Path, environment: Mapping[str, str], scratch: Path) -> dict[str, str]:
     system = ssl.get_default_verify_paths().cafile or certifi.where()
     earlier: dict[str, str | None] = {name: environment.get(name) or system for name in _ROOT_VARIABLES}
     earlier["NODE_EXTRA_CA_CERTS"] = environment.get("NODE_EXTRA_CA_CERTS")

@@ -101,7 +101,9 @@ def test_every_preset_loads_and_a_wrong_name_gets_a_suggestion():
 )
 def test_the_evomembench_preset_tells_its_calls_apart(frames, purpose):
     rules = load_rules(presets=["evomembench"])
-    assert rules.purpose_of(tuple(frames.split()), "/v1/chat/completions", request()).name == purpose
+    assert rules.purpose_of(tuple(frames.split()), "/v1/chat/completions", request()).name == (
+        purpose or "untagged"
+    )
 
 
 def test_memagents_answer_is_a_task_call_with_injected_text():
