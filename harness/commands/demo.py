@@ -12,6 +12,11 @@ import click
 from memtoll.analyzer.cli import note, store_option
 from memtoll.analyzer.document.numbers import counted
 from memtoll.analyzer.render import render
+from memtoll.harness.commands.study.progress import showing_progress
+from memtoll.harness.commands.study.shared import (
+    StudyCommand,
+    warn,
+)
 from memtoll.harness.ownwork.demo.template import ARMS, BUDGETS, study_files
 from memtoll.harness.ownwork.demo.world import LANGUAGES
 from memtoll.harness.study.plan.fingerprints import digest
@@ -35,7 +40,7 @@ _SMALL_TASK_STEP = 3
 _REPLAYED_ARM = "full"
 
 
-@click.command()
+@click.command(cls=StudyCommand)
 @click.option(
     "--upstream", metavar="URL", help="A real gateway's base URL. Its key is read from OPENAI_API_KEY."
 )
@@ -80,11 +85,12 @@ def command(
         if not (options.folder / name).exists():
             write_text(options.folder / name, text)
 
-    study = load_study(options.folder)
+    study = load_study(options.folder, store, warn)
     lock_study(study, store)
     note(f"Running {options.folder / study.file.name} on {model or 'a rule-based stand-in for a model'}.")
-    run_study(study, store, quiet=True).require_finished()
-    published = publish(study, store)
+    with showing_progress(quiet=True) as listener:
+        run_study(study, store, listener=listener).require_finished()
+    published = publish(study, store, warn)
     replayed = _replay(study, store)
 
     click.echo(render(published.report, "text"))
@@ -109,15 +115,15 @@ def _replay(study: Study, store: Store) -> str:
     config = ProxyConfig(store, replay=next(iter(first.values())).run.root)
     with start_proxy(config) as proxy, tempfile.TemporaryDirectory(prefix="memtoll-") as scratch:
         # The store may have been filled from another folder, and this memory takes no call to make again.
-        work = Work(proxy=proxy, stop=threading.Event(), folder=Path(scratch))
-        if build := study.kind.build_of(cell.name):
-            study.kind.build(build, work)
-        job = Job(**vars(work), cell=cell.name, trial=1, split="test", tasks=tuple(first), memory=work.folder)
-        outcomes = list(study.kind.execute(job))
+        work = Work(proxy=proxy, stop=threading.Event(), folder=Path(scratch), notify=warn)
+        if build := study.runner.build_of(cell.key, next(iter(first))):
+            study.runner.build(build, work)
+        job = Job(**vars(work), cell=cell.key, trial=1, split="test", tasks=tuple(first), memory=work.folder)
+        outcomes = list(study.runner.execute(job))
     same = sum(outcome.detail == first[outcome.task].outcome.detail for outcome in outcomes)
     summary = proxy.summary()
     said = (
-        f"Replay of {cell.name.label} with no upstream: {counted(summary.hits, 'call')} served from the "
+        f"Replay of {cell.label} with no upstream: {counted(summary.hits, 'call')} served from the "
         f"tape, {len(summary.misses)} missed, {same} of {len(first)} answers identical."
     )
     if summary.misses or same < len(first):

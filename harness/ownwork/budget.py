@@ -35,7 +35,7 @@ def fit(
     if budget is None or not recalled or count_tokens(whole.prompt) <= budget:
         return whole
 
-    def most(limit: int, passages: Callable[[int], Sequence[str]]) -> int:
+    def most_that_fits(limit: int, passages: Callable[[int], Sequence[str]]) -> int:
         """The greatest amount under `limit` whose passages fit, else 0."""
         return bisect.bisect_right(
             range(1, limit),
@@ -43,8 +43,8 @@ def fit(
             key=lambda amount: count_tokens(fitted(passages(amount), cut=True).prompt),
         )
 
-    if count := most(len(recalled), lambda amount: recalled[:amount]):
+    if count := most_that_fits(len(recalled), lambda amount: recalled[:amount]):
         return fitted(recalled[:count], cut=True)
-    start = recalled[0][: most(len(recalled[0]), lambda amount: [recalled[0][:amount]])]
+    start = recalled[0][: most_that_fits(len(recalled[0]), lambda amount: [recalled[0][:amount]])]
     # Half a line could turn "45 days" into "4".
     return fitted([start.rpartition("\n")[0] or start.rpartition(" ")[0] or start], cut=True)

@@ -1,10 +1,11 @@
 """The `own-work` kind of study: the user's history and tasks, with built-in memories and scoring."""
 
+import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from memtoll.analyzer.document.blocks import Section
 from memtoll.harness import standin
@@ -20,14 +21,23 @@ from memtoll.harness.ownwork.scoring.reasons import reasons_section
 from memtoll.harness.ownwork.scoring.scorer import JUDGE, Scorer, check_scoring, user_functions
 from memtoll.harness.ownwork.settings import BUDGET, STAND_IN, ModelSettings, OwnWorkPlan, budget_tokens
 from memtoll.harness.ownwork.usercode import UserCode
-from memtoll.harness.study.plan.fingerprints import digest, path_digest, stated
-from memtoll.harness.study.plan.kind import Build, Job, Kind, TemplateOptions, Work
+from memtoll.harness.study.plan.fingerprints import CodeDigest, digest, path_digest, stated
+from memtoll.harness.study.plan.kind import (
+    ArmSetup,
+    Build,
+    Identity,
+    Job,
+    Notify,
+    RunningKind,
+    TemplateOptions,
+    Work,
+)
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.wrap.process import require_program
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.urls import http_url, is_loopback
-from memtoll.proxy.rules import Rules, purposes
+from memtoll.proxy.rules import purposes
 from memtoll.proxy.rules.load import load_rules, preset_text
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.store.records import Outcome
@@ -39,7 +49,7 @@ _NO_KEY = "no-key"  # the SDK insists on one, and local servers ignore it
 _MADE_UP_PRICES = "The stand-in costs nothing. Any dollars shown for it come from illustrative prices."
 
 
-class OwnWorkKind(Kind[OwnWorkPlan]):
+class OwnWorkKind(RunningKind[OwnWorkPlan]):
     shape = OwnWorkPlan
 
     def __init__(self, plan: OwnWorkPlan, file: Path) -> None:
@@ -82,6 +92,9 @@ class OwnWorkKind(Kind[OwnWorkPlan]):
         classes = (memory.user_code for memory in self._memories.values())
         return [*filter(None, classes), *self._functions.values()]
 
+    def user_code(self) -> Mapping[str, CodeDigest]:
+        return {code.reference: code.digest for code in self._user_code()}
+
     def _agent_files(self) -> dict[str, str]:
         """The agent's own files. An interpreter installed elsewhere is not part of the plan."""
         files = self._program.files() if self._program else {}
@@ -92,12 +105,12 @@ class OwnWorkKind(Kind[OwnWorkPlan]):
         return {
             **{written: path_digest(self.path(written)) for written in files},
             **{f"the {name} prompt": digest(text) for name, text in self._prompts.items()},
-            **{code.reference: code.fingerprint() for code in self._user_code()},
+            **self.code_hashes,
             **self._agent_files(),
         }
 
-    def identity(self, cell: CellKey, split: Split) -> Any:
-        plan, build = self.plan, self.build_of(cell)
+    def identity(self, cell: CellKey, split: Split) -> Identity:
+        plan, build = self.plan, self._builds.get(cell.arm)
         return {
             "questions": sorted(
                 (task.id, task.query, list(task.keys)) for task in self.material.splits[split].values()
@@ -107,18 +120,20 @@ class OwnWorkKind(Kind[OwnWorkPlan]):
             "memory": [plan.arms[cell.arm], build and build.identity],
         }
 
-    def scorer(self, split: Split) -> Any:
+    def scorer(self, split: Split) -> Identity:
         scoring = self.plan.scoring
         judged = any(rule.match == JUDGE for rule in (scoring, *scoring.fields.values()))
         return {
             "keys": {name: task.keys for name, task in self.material.splits[split].items()},
-            "matches": [scoring, [code.fingerprint() for code in self._functions.values()]],
+            "matches": [scoring, [self.code_hashes[name] for name in self._functions]],
             "judge": [self.plan.judge, self._prompts["judge"]] if judged else None,
         }
 
-    def rules(self, arm: str) -> Rules:
-        preset = [preset_text(CLAUDE_PRESET)] if self.plan.agent.kind == "claude" else []
-        return parse_rules([*self._own_rules.texts, prompts.RULES, *preset])
+    def setup(self, arm: str) -> ArmSetup:
+        presets = {"own-work": prompts.RULES}
+        if self.plan.agent.kind == "claude":
+            presets[CLAUDE_PRESET] = preset_text(CLAUDE_PRESET)
+        return ArmSetup(parse_rules([*self._own_rules.texts, *presets.values()]), list(presets))
 
     def cautions(self) -> Sequence[str]:
         made_up = [_MADE_UP_PRICES] if self.plan.upstream == STAND_IN else []
@@ -146,33 +161,31 @@ class OwnWorkKind(Kind[OwnWorkPlan]):
             code.load()
 
     @contextmanager
-    def gateway(self) -> Iterator[str | None]:
-        with standin.serve() if self.plan.upstream == STAND_IN else super().gateway() as upstream:
+    def gateway(self, notify: Notify) -> Iterator[str | None]:
+        with standin.serve() if self.plan.upstream == STAND_IN else super().gateway(notify) as upstream:
             yield upstream
 
-    def build_of(self, cell: CellKey) -> Build | None:
-        """No budget shapes a memory, so an arm's cells share one."""
-        if (memory := self._memories.get(cell.arm)) is None:
-            return None
-        shaping = {
-            key: value for key, value in stated(memory.arm).items() if key not in memories.RECALL_OPTIONS
+    def build_of(self, cell: CellKey, task: str) -> Build | None:
+        return self._builds.get(cell.arm)
+
+    @functools.cached_property
+    def _builds(self) -> dict[str, Build]:
+        """By arm. No budget shapes a memory, so an arm's cells share one."""
+        return {arm: Build(arm, digest(self._build_identity(it))) for arm, it in self._memories.items()}
+
+    def _build_identity(self, memory: memories.ArmMemory) -> Identity:
+        settings = {k: v for k, v in stated(memory.arm).items() if k not in memories.RECALL_OPTIONS}
+        needs, texts = memory.needs, [self._prompts[name] for name in memory.needs.prompts]
+        return {
+            "memory": [self._history_digest, settings, self.code_hashes.get(memory.arm.memory)],
+            "builder": [self.plan.builder, texts] if needs.builder or texts else None,
+            "embeddings": self.plan.embedding_model if needs.embeddings else None,
         }
-        code = memory.user_code
-        used = memory.prompts()
-        parts = {
-            "memory": [self._history_digest, shaping, code and code.fingerprint()],
-            "builder": [self.plan.builder, [self._prompts[name] for name in used]] if code or used else None,
-            "embeddings": self.plan.embedding_model
-            if code or memory.arm.memory == memories.EMBEDDING
-            else None,
-        }
-        return Build(cell.arm, digest(parts))
 
     def build(self, build: Build, work: Work) -> None:
+        memory = self._memories[build.arm]
         with self._connect(work) as gateway:
-            self._memories[build.arm].build(
-                self._context(gateway, work.folder, (), None), self.material.history
-            )
+            memory.build(self._context(memory, gateway, work.folder, (), None), self.material.history)
 
     def execute(self, job: Job) -> Iterator[Outcome]:
         memory, folder = self._memories.get(job.cell.arm), job.memory
@@ -181,14 +194,12 @@ class OwnWorkKind(Kind[OwnWorkPlan]):
         with self._connect(job) as gateway:
 
             def recall(query: Query, task: str) -> Sequence[str]:
-                return (
-                    memory.recall(self._context(gateway, folder, stored, task), query)
-                    if memory and folder
-                    else ()
-                )
+                if not (memory and folder):
+                    return ()
+                return memory.recall(self._context(memory, gateway, folder, stored, task), query)
 
             def ask_judge(prompt: str, task: str) -> str:
-                return gateway.chat(self._helper(self.plan.judge), prompt, purposes.JUDGE, task)
+                return gateway.chat(self._model_of(self.plan.judge), prompt, purposes.JUDGE, task)
 
             episodes = Episodes(
                 template=self._prompts["task"],
@@ -213,17 +224,27 @@ class OwnWorkKind(Kind[OwnWorkPlan]):
     def _connect(self, work: Work) -> AbstractContextManager[Gateway]:
         return connect(work.proxy.url, self._api_key(), self.plan.stream, self.plan.agent.timeout, work.stop)
 
-    def _helper(self, helper: ModelSettings) -> Model:
-        return Model(helper.model or self._model.name, helper.parameters)
+    def _model_of(self, settings: ModelSettings) -> Model:
+        return Model(settings.model or self._model.name, settings.parameters)
 
-    def _context(self, gateway: Gateway, folder: Path, stored: tuple[str, ...], task: str | None) -> Context:
+    def _context(
+        self,
+        memory: memories.ArmMemory,
+        gateway: Gateway,
+        folder: Path,
+        stored: tuple[str, ...],
+        task: str | None,
+    ) -> Context:
+        needs = memory.needs
         return Context(
             folder=folder,
             stored=stored,
             _gateway=gateway,
-            _builder=self._helper(self.plan.builder),
-            _embedding_model=self.plan.embedding_model,
-            _prompts=self._prompts,
+            _builder=self._model_of(self.plan.builder) if needs.builder else None,
+            _embedding_model=self.plan.embedding_model if needs.embeddings else None,
+            _prompts=self._prompts
+            if memory.user_code
+            else {name: self._prompts[name] for name in needs.prompts},
             _task=task,
         )
 

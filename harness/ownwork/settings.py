@@ -93,12 +93,13 @@ class OwnWorkPlan(Plan, frozen=True, kw_only=True):
         super().__post_init__()
         if self.model is None:
             raise ValueError("it needs the key `model`, the name of the model under test")
-        for name in self.factors.keys() - {BUDGET}:
+        if others := self.factors.keys() - {BUDGET}:
+            name = min(others)
             raise ValueError(f"an own-work study varies only the factor {BUDGET!r}; make {name!r} into arms")
         for value in self.factors.get(BUDGET, ()):
             budget_tokens(str(value))
         for parameters in (self.parameters, self.builder.parameters, self.judge.parameters):
-            for key in parameters.keys() & {"model", "messages", "stream", "stream_options"}:
-                raise ValueError(f"memtoll sets {key!r} in each request; take it out of `parameters`")
+            if ours := parameters.keys() & {"model", "messages", "stream", "stream_options"}:
+                raise ValueError(f"memtoll sets {min(ours)!r} in each request; take it out of `parameters`")
         if self.agent.kind != "chat" and self.parameters:
             raise ValueError("`parameters` reach only a chat agent; give a command its settings as arguments")

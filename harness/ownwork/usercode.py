@@ -1,6 +1,8 @@
 """The user's own classes and functions, named as `module:name`, and what is said when they fail."""
 
+import functools
 import importlib
+import os
 import sys
 import threading
 import traceback
@@ -11,7 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from memtoll.harness.study.plan.fingerprints import digest, path_digest
+from memtoll.harness.ownwork.imports import local_imports
+from memtoll.harness.study.plan.fingerprints import CodeDigest, digest, path_digest
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.common.settings import did_you_mean
 
@@ -22,7 +25,7 @@ _IMPORTING = threading.RLock()
 class UserCode:
     reference: str
     folder: Path
-    """The study's, where a module is looked for first."""
+    """The study's folder, where a module is looked for first."""
 
     @property
     def _module(self) -> str:
@@ -33,13 +36,21 @@ class UserCode:
         name = self._module
         return self.folder / (name if name.endswith(".py") else f"{name.replace('.', '/')}.py")
 
-    def fingerprint(self) -> str:
-        """A hash of the module if it lies beside the study. An installed one is known by its name alone."""
+    @functools.cached_property
+    def digest(self) -> CodeDigest:
+        """Of the code that lies beside the study. An installed module is known by its name alone."""
         source = next((path for path in (self._file, self._file.with_suffix("")) if path.exists()), None)
-        return path_digest(source) if source else digest(self.reference)
+        if source is None:
+            return CodeDigest(digest(self.reference), digest(self.reference))
+        entry = path_digest(source)
+        helpers = {
+            os.path.relpath(path, self.folder): path_digest(path)
+            for path in local_imports(source, self.folder)
+        }
+        return CodeDigest(digest([entry, helpers]) if helpers else entry, entry)
 
     def load(self) -> Any:
-        with _IMPORTING, self.blamed("while it was imported", InputError):
+        with _IMPORTING, self.explain_errors("while it was imported", InputError):
             module = self._import()
         name = self.reference.rpartition(":")[2]
         if not callable(found := getattr(module, name, None)):
@@ -60,7 +71,7 @@ class UserCode:
                     f"Cannot find {self.reference}: there is no {self._file}, nor such a module installed."
                 ) from error
         # Named by its content, so that it neither hides an installed module nor outlives an edit.
-        name = f"memtoll_user_{digest([str(self._file), self.fingerprint()])[:16]}"
+        name = f"memtoll_user_{digest([str(self._file), self.digest])[:16]}"
         if name not in sys.modules:
             module = ModuleType(name)
             module.__file__ = str(self._file)
@@ -73,7 +84,7 @@ class UserCode:
         return sys.modules[name]
 
     @contextmanager
-    def blamed(self, when: str, kind: type[MemtollError] = MemtollError) -> Iterator[None]:
+    def explain_errors(self, when: str, kind: type[MemtollError] = MemtollError) -> Iterator[None]:
         """Turn whatever the code raises into one sentence that names its line."""
         try:
             yield

@@ -37,9 +37,7 @@ def run(file, store, **options):
     summary = run_study(study, store, **options)
     history = read_study_history(store, study.plan.name)
     return summary, {
-        cell.name.label: {
-            task: it.outcome for (task, _), it in history.scored(cell.identities["test"]).items()
-        }
+        cell.label: {task: it.outcome for (task, _), it in history.scored(cell.identities["test"]).items()}
         for cell in study.snapshot.cells
     }
 

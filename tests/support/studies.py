@@ -17,6 +17,7 @@ from memtoll.harness.study.plan.lock import lock_in_force
 from memtoll.harness.study.run.coordinator import run_study
 from memtoll.harness.study.run.schedule import Shard
 from memtoll.harness.study.verdict.analysis import analyse
+from memtoll.proxy.rules import load
 from memtoll.proxy.store import Store
 from tests.support.upstream import chat_reply
 
@@ -91,6 +92,17 @@ class Folder:
 
     def output(self, name="verdict.json"):
         return json.loads((self.path / "study-output" / name).read_text())
+
+
+def append(file, line):
+    file.write_text(f"{file.read_text()}\n{line}\n")
+
+
+def change_presets(monkeypatch):
+    """As in a later release, each preset gains a comment, a purpose and a route."""
+    released = load.preset_text
+    added = '\n# new\n[[purpose]]\nname = "retrieval"\n[[route]]\nhost = "memory.invalid"\n'
+    monkeypatch.setattr(load, "preset_text", lambda name: released(name) + added)
 
 
 def study_cli(*arguments, status=0):

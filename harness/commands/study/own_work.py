@@ -7,9 +7,15 @@ import click
 
 from memtoll.analyzer.cli import note, store_option
 from memtoll.analyzer.document.numbers import counted
-from memtoll.harness.commands.study.options import file_argument, split_option
+from memtoll.harness.commands.study.progress import showing_progress
+from memtoll.harness.commands.study.shared import (
+    StudyCommand,
+    file_argument,
+    split_option,
+    warn,
+)
 from memtoll.harness.ownwork.kind import OwnWorkKind
-from memtoll.harness.ownwork.scoring.review import KINDS, described, failed_outputs
+from memtoll.harness.ownwork.scoring.review import KINDS, describe_failure, failed_outputs
 from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import Study, load_study
 from memtoll.harness.study.plan.schema import Split
@@ -23,8 +29,8 @@ from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome
 
 
-def _own_work(file: Path, split: Split) -> tuple[Study, OwnWorkKind]:
-    study = load_study(file)
+def _own_work(file: Path, store: Store, split: Split) -> tuple[Study, OwnWorkKind]:
+    study = load_study(file, store, warn)
     if not isinstance(study.kind, OwnWorkKind):
         raise InputError(
             f"{study.file} is of the kind {study.plan.kind!r}, whose outputs memtoll does not score. "
@@ -50,7 +56,7 @@ def _flip(flip: Flip) -> str:
     return one_line(f"{flip.cell.label}  {flip.after.task}  trial {flip.trial}  {before} -> {after}")
 
 
-@click.command()
+@click.command(cls=StudyCommand)
 @file_argument
 @split_option
 @store_option
@@ -59,9 +65,10 @@ def rescore(file: Path, split: Split, store: Store) -> None:
 
     No task is asked again; only a judge makes calls. A locked study needs `lock --reason` first.
     """
-    study, _ = _own_work(file, split)
+    study, _ = _own_work(file, store, split)
     _outcomes(study, store, split)
-    summary = run_study(study, store, split, rescore_only=True, quiet=True)
+    with showing_progress(quiet=True) as listener:
+        summary = run_study(study, store, split, rescore_only=True, listener=listener)
     if not summary.finished and not summary.unfinished:
         click.echo("Every output is already scored by the scorer as it stands.")
         return
@@ -69,10 +76,10 @@ def rescore(file: Path, split: Split, store: Store) -> None:
         click.echo(_flip(flip))
     click.echo(f"Scored {counted(summary.finished, 'episode')} again: {len(summary.flipped)} flipped.")
     summary.require_finished()
-    note(f"The report is now in {publish(study, store, split).html}")
+    note(f"The report is now in {publish(study, store, warn, split).html}")
 
 
-@click.command()
+@click.command(cls=StudyCommand)
 @file_argument
 @split_option
 @click.option("--arm", "arms", multiple=True, metavar="ARM", help="Only this arm. May be repeated.")
@@ -85,17 +92,18 @@ def review(file: Path, split: Split, arms: tuple[str, ...], limit: int, store: S
 
     A near miss suggests that the scorer is too strict. An output that several cells gave is shown once.
     """
-    study, kind = _own_work(file, split)
-    for arm in set(arms) - set(kind.arms()):
+    study, kind = _own_work(file, store, split)
+    if unknown := set(arms) - set(kind.arms()):
+        arm = min(unknown)
         hint = did_you_mean(arm, kind.arms()) or f" Its arms are {', '.join(kind.arms())}."
         raise InputError(f"The study has no arm {arm!r}.{hint}")
     cells = list(
-        zip((cell.name for cell in study.snapshot.cells), _outcomes(study, store, split), strict=True)
+        zip((cell.key for cell in study.snapshot.cells), _outcomes(study, store, split), strict=True)
     )
     found = failed_outputs(cells, kind.material.splits[split], study.plan.baseline, arms or kind.arms())
-    for reading in found[: limit or None]:
-        click.echo(f"{described(reading)}\n")
-    counts = Counter(reading.kind for reading in found)
+    for failure in found[: limit or None]:
+        click.echo(f"{describe_failure(failure)}\n")
+    counts = Counter(failure.kind for failure in found)
     tally = ", ".join(f"{counts[name]} {name}" for name in KINDS)
     more = f" The first {limit} are shown; --limit 0 shows all." if 0 < limit < len(found) else ""
     click.echo(f"Distinct outputs that did not pass: {tally}.{more}")

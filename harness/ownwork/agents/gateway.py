@@ -47,7 +47,7 @@ def connect(
 
 
 @contextmanager
-def explained(purpose: str) -> Iterator[None]:
+def sdk_errors(purpose: str) -> Iterator[None]:
     """Turn the SDK's errors into `CallFailed`."""
     import openai
 
@@ -64,10 +64,10 @@ def explained(purpose: str) -> Iterator[None]:
 
 
 @contextmanager
-def _answered(purpose: str) -> Iterator[None]:
-    """`explained`, and the same for a response that breaks off or is not in the API's shape."""
+def _response_errors(purpose: str) -> Iterator[None]:
+    """`sdk_errors`, and the same for a response that breaks off or is not in the API's shape."""
     try:
-        with explained(purpose):
+        with sdk_errors(purpose):
             yield
     except CallFailed:
         raise
@@ -103,7 +103,7 @@ class Gateway:
             "extra_body": dict(model.parameters),
             "extra_headers": self._headers(purpose=purpose, task=task),
         }
-        with _answered(purpose):
+        with _response_errors(purpose):
             if not self.stream:
                 return str(self.client.chat.completions.create(**request).choices[0].message.content or "")
             chunks = self.client.chat.completions.create(
@@ -119,7 +119,7 @@ class Gateway:
         vectors: list[list[float]] = []
         for start in range(0, len(texts), _EMBEDDING_BATCH):
             batch = list(texts[start : start + _EMBEDDING_BATCH])
-            with _answered(purpose):
+            with _response_errors(purpose):
                 headers = self._headers(purpose=purpose, task=task)
                 found = self.client.embeddings.create(model=model, input=batch, extra_headers=headers).data
                 vectors += [item.embedding for item in sorted(found, key=lambda item: item.index or 0)]

@@ -8,14 +8,12 @@ import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from memtoll.harness.ownwork.agents.gateway import CallFailed
 from memtoll.harness.ownwork.settings import Agent
-from memtoll.proxy.common.secrets import Secrets
-
-if TYPE_CHECKING:
-    from memtoll.harness.study.plan.kind import Job
+from memtoll.harness.study.plan.kind import Job
+from memtoll.harness.wrap import run_wrapped
+from memtoll.proxy.common.secrets import environment_secrets
 
 CLAUDE_PRESET = "claude-code"
 _CLAUDE_ISOLATION = (
@@ -62,9 +60,7 @@ class Program:
             *_CLAUDE_ISOLATION,
         ]
 
-    def answer(self, prompt: str, task: str, job: "Job", api_key: str) -> str:
-        from memtoll.harness.wrap import run_wrapped  # it brings the whole proxy with it
-
+    def answer(self, prompt: str, task: str, job: Job, api_key: str) -> str:
         with tempfile.TemporaryDirectory(prefix="memtoll-") as scratch:
             empty, question, answer, log = (Path(scratch, name) for name in ("work", "in", "out", "log"))
             empty.mkdir()
@@ -85,14 +81,10 @@ class Program:
                 timeout=self.settings.timeout,
                 stop=job.stop,
             )
-            output, complaint = (path.read_text("utf-8", errors="replace").strip() for path in (answer, log))
+            output, stderr = (path.read_text("utf-8", errors="replace").strip() for path in (answer, log))
         # Both end up on the tape, and a program that fails may well print its settings.
-        keys = [
-            api_key,
-            *(value for name, value in os.environ.items() if name.endswith(("_API_KEY", "_TOKEN"))),
-        ]
-        secrets = Secrets(tuple(("x-api-key", key) for key in keys))
-        output, complaint = secrets.scrub_text(output), secrets.scrub_text(complaint, error=True)
+        secrets = environment_secrets(api_key)
+        output, stderr = secrets.scrub_text(output), secrets.scrub_text(stderr, error=True)
         if ended.timed_out:
             message = (
                 f"The agent gave no answer in {self.settings.timeout:g} seconds. Raise [agent] `timeout`."
@@ -101,7 +93,7 @@ class Program:
         if self.is_claude and output:
             output = _claude_result(output)
         if ended.exit_status or ended.stopped:
-            said = f": {complaint[-_QUOTED_CHARACTERS:]}" if complaint else "."
+            said = f": {stderr[-_QUOTED_CHARACTERS:]}" if stderr else "."
             raise CallFailed(f"The agent exited with status {ended.exit_status}{said}")
         return output
 

@@ -1,10 +1,11 @@
 """The memories by name, and an arm's use of one: building it, saving it, and recalling from it frozen."""
 
+import functools
 import inspect
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,10 +13,10 @@ from typing import Any
 
 import msgspec
 
-from memtoll.harness.ownwork.agents.gateway import explained
+from memtoll.harness.ownwork.agents.gateway import sdk_errors
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
-from memtoll.harness.ownwork.memories.base import Context, Memory
+from memtoll.harness.ownwork.memories.base import BuiltIn, Context, Needs
 from memtoll.harness.ownwork.memories.playbook import Playbook
 from memtoll.harness.ownwork.memories.verbatim import Bm25, Embedding, Full
 from memtoll.harness.ownwork.memories.written import Experience, Summary
@@ -27,16 +28,15 @@ from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.common.text import escape_surrogates
 
 NONE = "none"
-EMBEDDING = "embedding"
 READABLE_FILE = "memory.txt"
 PASSAGES_FILE = "passages.json"
 
 
-BUILT_IN: dict[str, Callable[..., Memory]] = {
+BUILT_IN: dict[str, type[BuiltIn]] = {
     "full": Full,
     "summary": Summary,
     "bm25": Bm25,
-    EMBEDDING: Embedding,
+    "embedding": Embedding,
     "experience": Experience,
     "playbook": Playbook,
 }
@@ -45,7 +45,7 @@ RECALL_OPTIONS = ("top_k", "recency")
 
 
 def check_arm(name: str, arm: MemoryArm, embedding_model: str | None) -> None:
-    if arm.memory == EMBEDDING and embedding_model is None:
+    if arm.memory in BUILT_IN and BUILT_IN[arm.memory].needs(arm).embeddings and embedding_model is None:
         raise InputError(
             f"The arm {name!r} needs embeddings. Name an `embedding_model` at the top of the study."
         )
@@ -61,7 +61,8 @@ def check_arm(name: str, arm: MemoryArm, embedding_model: str | None) -> None:
             f"The arm {name!r} has the unknown memory {arm.memory!r}.{did_you_mean(arm.memory, known)} "
             f"Give one of {', '.join(known)}, or your own as module:Class."
         )
-    for key in stated(arm).keys() - {"memory", *allowed}:
+    if unknown := stated(arm).keys() - {"memory", *allowed}:
+        key = min(unknown)
         advice = f"It takes {', '.join(allowed)}" if allowed else "Remove it"
         raise InputError(f"In the arm {name!r}, the memory {arm.memory!r} has no setting {key!r}. {advice}.")
 
@@ -71,18 +72,18 @@ class ArmMemory:
     arm: MemoryArm
     study_folder: Path
 
-    @property
+    @functools.cached_property
     def user_code(self) -> UserCode | None:
         return None if self.arm.memory in BUILT_IN else UserCode(self.arm.memory, self.study_folder)
 
-    def prompts(self) -> Sequence[str]:
-        """The prompts that it is built with."""
-        experience = f"experience-{self.arm.preset or Experience.preset}"
-        used = {"summary": ["summary"], "experience": [experience], "playbook": ["reflection", "curation"]}
-        return used.get(self.arm.memory, [])
+    @property
+    def needs(self) -> Needs:
+        """The user's class declares nothing, so it is taken to use both models."""
+        built_in = BUILT_IN.get(self.arm.memory)
+        return built_in.needs(self.arm) if built_in else Needs(builder=True, embeddings=True)
 
     def build(self, context: Context, history: Sequence[Record]) -> None:
-        with self._made(context, "while building") as memory:
+        with self._instance(context, "while building") as memory:
             stored = self._passages(memory.build(history), "build")
         (context.folder / READABLE_FILE).write_text("\n\n".join(stored) + "\n", encoding="utf-8")
         passages = json.dumps(stored, ensure_ascii=False, indent=0)
@@ -97,16 +98,16 @@ class ArmMemory:
             return self._recall(replace(context, folder=copy), query)
 
     def _recall(self, context: Context, query: Query) -> list[str]:
-        with self._made(context, "while recalling") as memory:
+        with self._instance(context, "while recalling") as memory:
             return self._passages(memory.recall(query), "recall")
 
     @contextmanager
-    def _made(self, context: Context, when: str) -> Iterator[Memory]:
+    def _instance(self, context: Context, when: str) -> Iterator[Any]:
         if (code := self.user_code) is None:
             options = {key: value for key, value in stated(self.arm).items() if key != "memory"}
             yield BUILT_IN[self.arm.memory](context, **options)
             return
-        with code.blamed(when), explained("memory"):
+        with code.explain_errors(when), sdk_errors("memory"):
             memory = code.load()(context, **self.arm.options)
             try:
                 yield memory

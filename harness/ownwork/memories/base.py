@@ -9,6 +9,7 @@ from memtoll.harness.ownwork.agents.gateway import Gateway, Model
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.prompts import escape_markers, fill
+from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.proxy.common.errors import InputError
 
 BUILDING = "extraction"
@@ -25,7 +26,7 @@ class Context:
     stored: tuple[str, ...]
     """What `build` returned. Empty while building."""
     _gateway: Gateway
-    _builder: Model
+    _builder: Model | None
     _embedding_model: str | None
     _prompts: Mapping[str, str]
     _task: str | None
@@ -35,9 +36,15 @@ class Context:
         return BUILDING if self._task is None else RECALLING
 
     @property
+    def _declared_builder(self) -> Model:
+        if self._builder is None:
+            raise TypeError("This memory calls the builder, so its `needs` must say so.")
+        return self._builder
+
+    @property
     def model(self) -> str:
         """The builder's name."""
-        return self._builder.name
+        return self._declared_builder.name
 
     @property
     def embedding_model(self) -> str:
@@ -55,7 +62,9 @@ class Context:
 
     def chat(self, prompt: str, purpose: str | None = None) -> str:
         """Ask the builder."""
-        return self._gateway.chat(self._builder, escape_markers(prompt), purpose or self._purpose, self._task)
+        return self._gateway.chat(
+            self._declared_builder, escape_markers(prompt), purpose or self._purpose, self._task
+        )
 
     def embed(self, texts: Sequence[str], purpose: str | None = None) -> list[list[float]]:
         texts = [escape_markers(text) for text in texts]
@@ -64,6 +73,26 @@ class Context:
     def prompt(self, name: str, *, notes: str, records: str) -> str:
         """One of the study's building prompts, filled in."""
         return fill(self._prompts[name], notes=notes, records=records)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a memory uses. These go into its build's hash, and a built-in memory is given nothing else."""
+
+    prompts: tuple[str, ...] = ()
+    builder: bool = False
+    embeddings: bool = False
+
+
+@dataclass
+class BuiltIn:
+    """The base of the built-in memories. A subclass's own fields are its settings in the study's file."""
+
+    context: Context
+
+    @classmethod
+    def needs(cls, arm: MemoryArm) -> Needs:
+        return Needs()
 
 
 class Memory(Protocol):

@@ -1,6 +1,6 @@
 """A playbook in the manner of ACE: after each record one call reflects, and a second proposes small edits.
 
-The edits are applied here and not by the model, so an entry that nobody names cannot wear away.
+The edits are applied here and not by the model, so an entry that no edit names stays as it is.
 """
 
 import json
@@ -11,15 +11,18 @@ from typing import Any
 
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
-from memtoll.harness.ownwork.memories.base import Context
+from memtoll.harness.ownwork.memories.base import BuiltIn, Needs
 from memtoll.harness.ownwork.scoring.answers import find_object, without_reasoning
+from memtoll.harness.ownwork.settings import MemoryArm
 
 EDITS_FILE = "edits.jsonl"
 
 
 @dataclass
-class Playbook:
-    context: Context
+class Playbook(BuiltIn):
+    @classmethod
+    def needs(cls, arm: MemoryArm) -> Needs:
+        return Needs(prompts=("reflection", "curation"), builder=True)
 
     def build(self, history: Sequence[Record]) -> Sequence[str]:
         entries: list[str] = []

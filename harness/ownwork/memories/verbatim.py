@@ -10,7 +10,8 @@ from rank_bm25 import BM25Plus
 
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
-from memtoll.harness.ownwork.memories.base import Context
+from memtoll.harness.ownwork.memories.base import BuiltIn, Needs
+from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.proxy.common.words import terms
 
 _CANDIDATES_PER_PLACE = 3
@@ -19,9 +20,7 @@ _VECTORS = "vectors.npz"
 
 
 @dataclass
-class Full:
-    context: Context
-
+class Full(BuiltIn):
     def build(self, history: Sequence[Record]) -> Sequence[str]:
         return [str(record) for record in history]
 
@@ -68,6 +67,10 @@ class Bm25(Full):
 class Embedding(Full):
     top_k: int = 3
     recency: float = 0.0
+
+    @classmethod
+    def needs(cls, arm: MemoryArm) -> Needs:
+        return Needs(embeddings=True)
 
     def build(self, history: Sequence[Record]) -> Sequence[str]:
         pieces = [

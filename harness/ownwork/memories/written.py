@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
-from memtoll.harness.ownwork.memories.base import Context
+from memtoll.harness.ownwork.memories.base import BuiltIn, Context, Needs
 from memtoll.harness.ownwork.scoring.answers import without_reasoning
+from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.proxy.accounting.tokens import count_tokens
 from memtoll.proxy.common.errors import MemtollError
 
@@ -43,9 +44,12 @@ def _rewrite(
 
 
 @dataclass
-class Summary:
-    context: Context
+class Summary(BuiltIn):
     chunk_tokens: int = CHUNK_TOKENS
+
+    @classmethod
+    def needs(cls, arm: MemoryArm) -> Needs:
+        return Needs(prompts=("summary",), builder=True)
 
     def build(self, history: Sequence[Record]) -> Sequence[str]:
         return _rewrite(self.context, history, "summary", "compression", self.chunk_tokens)
@@ -57,6 +61,10 @@ class Summary:
 @dataclass
 class Experience(Summary):
     preset: str = "cautious"
+
+    @classmethod
+    def needs(cls, arm: MemoryArm) -> Needs:
+        return Needs(prompts=(f"experience-{arm.preset or cls.preset}",), builder=True)
 
     def build(self, history: Sequence[Record]) -> Sequence[str]:
         return _rewrite(self.context, history, f"experience-{self.preset}", "extraction", self.chunk_tokens)

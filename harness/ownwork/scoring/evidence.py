@@ -29,7 +29,9 @@ def trace(
         return "never-stored"
     records = [history[name].text for name in key.evidence]
     value = text_of(key.expected)
-    cues = [cue.split("|") for cue in key.cues] or [[value]] * any(mentions(text, value) for text in records)
+    cues = [cue.split("|") for cue in key.cues]
+    if not cues and any(mentions(text, value) for text in records):
+        cues = [[value]]
     if _quotes(shown, records):
         return "not-used"
     if _quotes(stored, records):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, get_args
 
 from memtoll.analyzer.document.blocks import Block, Column, Paragraph, Section, TableBlock
 from memtoll.harness.ownwork.scoring.scorer import Reason
-from memtoll.proxy.common.cell import cell_label, value_order
+from memtoll.proxy.common.cell import CellKey, value_order
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -31,9 +31,9 @@ def reasons_section(db: "DuckDBPyConnection") -> Section | None:
     ).fetchall()
     parsed = [(arm, json.loads(factors), json.loads(fields or "{}")) for arm, factors, fields in rows]
     parsed.sort(key=lambda row: ([value_order(value) for _, value in sorted(row[1].items())], row[0]))
-    cells: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    cells: defaultdict[CellKey, Counter[str]] = defaultdict(Counter)
     for arm, factors, fields in parsed:
-        counts = cells[cell_label(arm, factors)]
+        counts = cells[CellKey(arm, factors)]
         counts["fields"] += len(fields)
         for verdict in fields.values():
             if verdict["reason"]:
@@ -53,9 +53,9 @@ def reasons_section(db: "DuckDBPyConnection") -> Section | None:
     return Section("reasons", "Why it failed", tuple(blocks))
 
 
-def _table(cells: Mapping[str, Counter[str]], titles: Mapping[str, str], caption: str) -> TableBlock:
+def _table(cells: Mapping[CellKey, Counter[str]], titles: Mapping[str, str], caption: str) -> TableBlock:
     return TableBlock(
         (Column("Cell"), *(Column(title.capitalize(), numeric=True) for title in titles.values())),
-        tuple((cell, *(f"{counts[name]:,}" for name in titles)) for cell, counts in cells.items()),
+        tuple((cell.label, *(f"{counts[name]:,}" for name in titles)) for cell, counts in cells.items()),
         caption,
     )

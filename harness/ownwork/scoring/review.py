@@ -12,7 +12,7 @@ from memtoll.harness.ownwork.inputs.tasks import Task
 from memtoll.harness.ownwork.scoring.answers import answers_in
 from memtoll.harness.ownwork.scoring.matchers import number_in
 from memtoll.harness.ownwork.scoring.reasons import TRACES
-from memtoll.proxy.common.cell import CellKey, cell_label
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.text import one_line, printable
 from memtoll.proxy.common.words import mentions, normalise
 from memtoll.proxy.store.records import Outcome
@@ -31,11 +31,11 @@ class FailedOutput:
     kind: str
     task: Task
     outcome: Outcome
-    cells: dict[str, str | None]
+    cells: dict[CellKey, str | None]
     """Each cell, and where the first failed field's fact was lost in it."""
 
 
-def closeness(answer: Any, expected: Any) -> str | None:
+def near_miss_reason(answer: Any, expected: Any) -> str | None:
     """Why a scorer that fails this answer may be too strict."""
     given, wanted = normalise(text_of(answer)), normalise(text_of(expected))
     if not given or not wanted:
@@ -64,7 +64,9 @@ def _failed_fields(task: Task, outcome: Outcome) -> Iterator[tuple[str, Any, str
     for field, verdict in outcome.detail["fields"].items():
         if verdict["reason"] and field in task.keys:
             answer = output if answers is None else answers.get(field)
-            near = None if verdict["reason"] == "stale" else closeness(answer, task.keys[field].expected)
+            near = (
+                None if verdict["reason"] == "stale" else near_miss_reason(answer, task.keys[field].expected)
+            )
             yield field, None if answers is None else answer, near
 
 
@@ -75,11 +77,11 @@ def failed_outputs(
     arms: Sequence[str],
 ) -> list[FailedOutput]:
     """A task is harmed in a cell where its mean score is below the baseline's."""
-    scores: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+    scores: defaultdict[tuple[CellKey, str], list[float]] = defaultdict(list)
     for cell, outcomes in cells:
         for outcome in outcomes:
             if outcome.score is not None:
-                scores[cell.label, outcome.task].append(outcome.score)
+                scores[cell, outcome.task].append(outcome.score)
     found: dict[tuple[str, str, str], FailedOutput] = {}
     for cell, outcomes in cells:
         for outcome in outcomes:
@@ -87,15 +89,15 @@ def failed_outputs(
                 continue
             task = tasks[outcome.task]
             failed = list(_failed_fields(task, outcome))
-            before = scores[cell_label(baseline, cell.factors), task.id]
-            harmed = bool(before) and fmean(before) > fmean(scores[cell.label, task.id])
+            before = scores[CellKey(baseline, cell.factors), task.id]
+            harmed = bool(before) and fmean(before) > fmean(scores[cell, task.id])
             kind = "harmed" if harmed else "near miss" if any(near for _, _, near in failed) else "failed"
-            reading = found.setdefault(
+            failure = found.setdefault(
                 (kind, task.id, outcome.detail["output"]), FailedOutput(kind, task, outcome, {})
             )
             traces = (outcome.detail["fields"][field]["trace"] for field, _, _ in failed)
-            reading.cells[cell.label] = next(filter(None, traces), None)
-    return sorted(found.values(), key=lambda reading: (KINDS.index(reading.kind), reading.task.id))
+            failure.cells[cell] = next(filter(None, traces), None)
+    return sorted(found.values(), key=lambda failure: (KINDS.index(failure.kind), failure.task.id))
 
 
 def _quoted(label: str, text: str) -> str:
@@ -107,13 +109,13 @@ def _quoted(label: str, text: str) -> str:
     return f"  {label:<8}" + printable(cut).replace("\n", "\n" + " " * 10)
 
 
-def described(reading: FailedOutput) -> str:
-    task, outcome = reading.task, reading.outcome
+def describe_failure(failure: FailedOutput) -> str:
+    task, outcome = failure.task, failure.outcome
     group = f" ({task.attributes['group']})" if "group" in task.attributes else ""
     by_trace: defaultdict[str | None, list[str]] = defaultdict(list)
-    for cell, lost in reading.cells.items():
-        by_trace[lost].append(cell)
-    lines = [one_line(f"{reading.kind.upper()}  {task.id}{group}")]
+    for cell, lost in failure.cells.items():
+        by_trace[lost].append(cell.label)
+    lines = [one_line(f"{failure.kind.upper()}  {task.id}{group}")]
     for lost, labels in by_trace.items():
         lines.append(_quoted("in", ", ".join(labels) + (f"  (fact: {TRACES[lost]})" if lost else "")))
     lines += [_quoted("prompt", task.query.text), _quoted("output", outcome.detail["output"])]

@@ -50,7 +50,8 @@ def check_scoring(scoring: ScoringSettings, material: Material) -> None:
             )
     tasks = [task for split in material.splits.values() for task in split.values()]
     fields = dict.fromkeys(field for task in tasks for field in task.keys)
-    for field in scoring.fields.keys() - fields:
+    if unknown := scoring.fields.keys() - fields:
+        field = min(unknown)
         hint = did_you_mean(field, fields) or f" The tasks' fields are {', '.join(fields)}."
         raise InputError(f"[scoring.fields] names {field!r}, which no task expects.{hint}")
     for task in tasks:
@@ -92,7 +93,7 @@ class Scorer:
     def _by_function(self, code: UserCode, task: Task, field: str, answer: Any, output: str) -> float:
         function = code.load()
         extras = {"field": field, "prompt": task.query.text, "output": output}
-        with code.blamed(f"on the task {task.id!r}"):
+        with code.explain_errors(f"on the task {task.id!r}"):
             wanted = inspect.signature(function).parameters
             score = function(
                 answer, task.keys[field].expected, **{k: v for k, v in extras.items() if k in wanted}

@@ -1,4 +1,4 @@
-"""Taking in a bundle that nobody vouches for: only its plain files, copied aside and set against its sums."""
+"""Copying an untrusted bundle's plain files to a scratch folder, and checking their sums."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from memtoll.harness.study.bundle.layout import SUMS
 from memtoll.harness.study.plan.fingerprints import file_digest
 
 # What publishing a folder, or looking at it, leaves in it.
-_LITTER = (".git", ".gitattributes", ".DS_Store", "Thumbs.db")
+_IGNORED = (".git", ".gitattributes", ".DS_Store", "Thumbs.db")
 _LINE = re.compile(r"([0-9a-fA-F]{64}) [ *](?:\./)?(.+)")
 
 
@@ -21,7 +21,7 @@ def copy_plain_files(source: Path, target: Path, inside: str = "") -> Iterator[s
     for name in sorted(os.listdir(source / inside)):
         relative = f"{inside}{name}"
         mode = (source / relative).lstat().st_mode
-        if name in _LITTER:
+        if name in _IGNORED:
             continue
         if stat.S_ISDIR(mode) and not inside:
             yield from copy_plain_files(source, target, f"{relative}/")

@@ -1,4 +1,4 @@
-"""Where what a bundle states differs from what was recomputed. No I/O."""
+"""Differences between what a bundle states and what was recomputed. No I/O."""
 
 import json
 import math

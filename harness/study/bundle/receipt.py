@@ -9,7 +9,7 @@ from memtoll.analyzer.render.markdown import render_markdown
 from memtoll.analyzer.render.sections import aside, bullets, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.harness.study.bundle.layout import Manifest
-from memtoll.harness.study.plan.lock import Lock
+from memtoll.harness.study.plan.lock_file import Lock
 from memtoll.harness.study.plan.snapshot import Snapshot
 from memtoll.harness.study.verdict import wording
 from memtoll.harness.study.verdict.analysis import Analysed
@@ -20,7 +20,7 @@ def _fixed(value: float | None, places: int = 4) -> str:
 
 
 def figure_tables(report: Report) -> tuple[list[dict[str, str]], list[dict[str, str]]]:
-    """The receipt's figures. Their order and form are part of the format: `verify` seeks each row."""
+    """The receipt's figures. Their order and form are part of the format: `verify` looks for each row."""
     cells = [
         {
             "Cell": cell.label,
@@ -49,7 +49,7 @@ def figure_tables(report: Report) -> tuple[list[dict[str, str]], list[dict[str, 
     return cells, comparisons
 
 
-def _frozen(snapshot: Snapshot, lock: Lock | None) -> Iterator[Item]:
+def _hashes(snapshot: Snapshot, lock: Lock | None) -> Iterator[Item]:
     for number, revision in enumerate(lock.revisions if lock else ()):
         what = f"Deviation {number}" if number else "Locked"
         when = revision.at.replace("T", " ").replace("Z", " UTC")
@@ -90,7 +90,7 @@ def receipt(analysed: Analysed, snapshot: Snapshot, lock: Lock | None, manifest:
         section("figures", "Figures", table(cells), table(comparisons, words=["Verdict"])),
         wording.plan_section(verdict, snapshot),
         section("audit", "Audit", bullets(findings) or paragraph("The audit found nothing.")),
-        section("frozen", "What the plan rests on", bullets(_frozen(snapshot, lock))),
+        section("frozen", "What the plan rests on", bullets(_hashes(snapshot, lock))),
         _checking(manifest),
     )
     return render_markdown(Document(f"Receipt: {report.title}", compose(report).banners, sections))

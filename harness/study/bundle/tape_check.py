@@ -1,4 +1,4 @@
-"""Setting a bundle's rows against its tape, read afresh."""
+"""Comparing a bundle's rows with those that its tape gives."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ PARSED = (
         "SELECT call_id, params, request_hash, reply_id, response_id, context_truncated FROM calls", 1
     ),
 )
-"""Another release may read a request otherwise."""
+"""Another release may parse a request differently."""
 COUNTED = (TapeComparison(f"SELECT call_id, {_USAGE}, {_PARTS} FROM calls", 1),)
 """These also depend on whether tiktoken's vocabulary is at hand."""
 

@@ -1,4 +1,4 @@
-"""Checking a bundle that nobody vouches for.
+"""Checking an untrusted bundle.
 
 Invariants:
 - Its plain files are copied to a scratch folder, and everything else happens there.
@@ -28,8 +28,8 @@ from memtoll.harness.study.bundle import differences, layout, page_check, tape_c
 from memtoll.harness.study.bundle.checksums import check_sums, copy_plain_files
 from memtoll.harness.study.bundle.receipt import deviations, receipt
 from memtoll.harness.study.plan.fingerprints import file_digest
-from memtoll.harness.study.plan.lock import Lock, read_lock
-from memtoll.harness.study.plan.privacy import CENSORED
+from memtoll.harness.study.plan.lock_file import Lock, read_lock
+from memtoll.harness.study.plan.privacy import REDACTED_HEADER
 from memtoll.harness.study.plan.snapshot import Snapshot
 from memtoll.harness.study.verdict.analysis import Analysed, analyse
 from memtoll.harness.study.verdict.publish import JSON, MARKDOWN, VERDICT
@@ -39,9 +39,9 @@ from memtoll.proxy.common.files import json_text
 from memtoll.proxy.store import Store
 
 _MOST_PER_FILE = 8
-# What unsound data can raise in the code that reads it.
-_UNSOUND = (MemtollError, duckdb.Error, msgspec.MsgspecError, csv.Error, OSError, RecursionError)
-_UNSOUND_VALUES = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
+# What bad data can raise in the code that reads it.
+_READ_ERRORS = (MemtollError, duckdb.Error, msgspec.MsgspecError, csv.Error, OSError, RecursionError)
+_BAD_VALUE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
 @dataclass
@@ -78,14 +78,15 @@ class _Verifier:
 
     def _add(self, file: str, problems: Iterable[str]) -> None:
         found = list(itertools.islice(problems, _MOST_PER_FILE + 1))
-        found[_MOST_PER_FILE:] = ["more differs than is listed here"] * (len(found) > _MOST_PER_FILE)
+        if len(found) > _MOST_PER_FILE:
+            found[-1] = "more differs than is listed here"
         self.result.problems += [f"{file}: {problem}." for problem in found]
 
     @contextmanager
     def _reading(self, file: str) -> Iterator[None]:
         try:
             yield
-        except _UNSOUND + _UNSOUND_VALUES as error:
+        except _READ_ERRORS + _BAD_VALUE_ERRORS as error:
             reason = str(error).replace(f"{self.folder}/", "").partition("\n")[0].rstrip(".")
             self._add(file, [f"it cannot be used ({reason})"])
 
@@ -118,12 +119,14 @@ class _Verifier:
 
     def _check_names(self, manifest: layout.Manifest) -> None:
         """A file that is no part of the format is checked by nothing, so a sum for it is not enough."""
-        known = {*layout.REQUIRED, layout.SUMS, layout.LOCK, layout.ROWS, *[layout.TAPE] * manifest.bodies}
-        strangers = [path for path in self.folder.iterdir() if path.name not in known]
-        strangers += [path for path in self.folder.glob(f"{layout.ROWS}/*") if path.suffix != ".parquet"]
+        known = {*layout.REQUIRED, layout.SUMS, layout.LOCK, layout.ROWS}
+        if manifest.bodies:
+            known.add(layout.TAPE)
+        extra = [path for path in self.folder.iterdir() if path.name not in known]
+        extra += [path for path in self.folder.glob(f"{layout.ROWS}/*") if path.suffix != ".parquet"]
         segments = {segment.path for segment in Store(self.folder).segments()}
-        strangers += [path for path in self.folder.glob(f"{layout.TAPE}/*") if path not in segments]
-        for name in sorted(path.relative_to(self.folder).as_posix() for path in strangers):
+        extra += [path for path in self.folder.glob(f"{layout.TAPE}/*") if path not in segments]
+        for name in sorted(path.relative_to(self.folder).as_posix() for path in extra):
             if not any(problem.startswith(name) for problem in self.result.problems):
                 self.result.problems.append(f"{name} is an extra file, no part of a bundle.")
 
@@ -133,7 +136,10 @@ class _Verifier:
             self._add(
                 layout.PLAN, differences.in_json(tomllib.loads(text), snapshot.settings, same_code=True)
             )
-            if not text.startswith(CENSORED) and hashlib.sha256(text.encode()).hexdigest() != snapshot.file:
+            if (
+                not text.startswith(REDACTED_HEADER)
+                and hashlib.sha256(text.encode()).hexdigest() != snapshot.file
+            ):
                 self._add(layout.PLAN, ["it is not the file that the plan was made from"])
         with self._reading(layout.LOCK):
             lock = read_lock(self.folder / layout.LOCK)
@@ -160,7 +166,7 @@ class _Verifier:
     def _check_tape(self, rows: DuckDBPyConnection, manifest: layout.Manifest, same_code: bool) -> None:
         against = f"{layout.ROWS}, against the tape"
         if not (self.folder / layout.TAPE).is_dir():
-            self._add(layout.TAPE, ["it is missing. Only `bundle --no-bodies` makes a bundle without one"])
+            self._add(layout.TAPE, ["it is missing. Only `memtoll study bundle --no-bodies` leaves it out"])
             return
         with self._reading(layout.TAPE):
             store = Store(self.folder.with_name("store"))

@@ -15,11 +15,13 @@ from memtoll.analyzer.db.connect import connect, open_rows, save_rows
 from memtoll.analyzer.db.scope import narrow
 from memtoll.harness.study.bundle import layout
 from memtoll.harness.study.bundle.receipt import deviations, receipt
-from memtoll.harness.study.bundle.tape_copy import Cleaner, copy_tape
+from memtoll.harness.study.bundle.tape_copy import RecordRedactor, copy_tape
 from memtoll.harness.study.plan.fingerprints import file_digest
+from memtoll.harness.study.plan.kind import Notify
 from memtoll.harness.study.plan.load import Study
-from memtoll.harness.study.plan.lock import Lock, lock_in_force
-from memtoll.harness.study.plan.privacy import CENSORED, Censor
+from memtoll.harness.study.plan.lock import lock_in_force
+from memtoll.harness.study.plan.lock_file import Lock
+from memtoll.harness.study.plan.privacy import REDACTED_HEADER, Redactor
 from memtoll.harness.study.plan.validate import attributes_named
 from memtoll.harness.study.run.mutex import exclusively
 from memtoll.harness.study.run.schedule import WHOLE
@@ -35,12 +37,14 @@ from memtoll.proxy.store import Store
 _LIBRARIES = ("memtoll", "duckdb", "scipy", "genai-prices", "tiktoken")
 
 
-def write_bundle(study: Study, store: Store, target: Path, *, bodies: bool = True) -> Analysed:
+def write_bundle(
+    study: Study, store: Store, target: Path, notify: Notify, *, bodies: bool = True
+) -> Analysed:
     """`target` gets the whole bundle or nothing."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InputError(f"{target} exists and is not an empty folder. Name a new one with -o.")
+        raise InputError(f"{target} exists and is not an empty folder. Name a new one.", settings=("output",))
     lock = lock_in_force(study)
-    import_results(study, store)
+    import_results(study, store, notify)
     if not store.segments():
         raise NoResults(study.plan.name, "test")
     target = target.resolve()
@@ -60,9 +64,14 @@ def write_bundle(study: Study, store: Store, target: Path, *, bodies: bool = Tru
 def _fill(folder: Path, study: Study, lock: Lock | None, store: Store, copy: Store, bodies: bool) -> Analysed:
     snapshot = lock.revisions[-1].snapshot if lock else study.snapshot
     settings = tomllib.loads(study.text)
-    censor = Censor(settings, os.environ)
+    redactor = Redactor(settings, os.environ)
     with exclusively(store, study.plan.name, WHOLE):
-        copy_tape(store, copy, study.plan.name, Cleaner(censor, attributes_named(study.plan), bodies=bodies))
+        copy_tape(
+            store,
+            copy,
+            study.plan.name,
+            RecordRedactor(redactor, attributes_named(study.plan), bodies=bodies),
+        )
     if not copy.segments():
         raise NoResults(study.plan.name, "test")
     with connect(copy, prices=study.prices) as whole:
@@ -77,8 +86,10 @@ def _fill(folder: Path, study: Study, lock: Lock | None, store: Store, copy: Sto
         shutil.move(copy.tape, folder / layout.TAPE)
         (folder / layout.TAPE).chmod((folder / layout.ROWS).stat().st_mode)
 
-    harmless = snapshot.settings == settings and censor.text(study.text) == study.text
-    write_text(folder / layout.PLAN, study.text if harmless else CENSORED + tomli_w.dumps(snapshot.settings))
+    harmless = snapshot.settings == settings and redactor.text(study.text) == study.text
+    write_text(
+        folder / layout.PLAN, study.text if harmless else REDACTED_HEADER + tomli_w.dumps(snapshot.settings)
+    )
     write_json(folder / layout.SNAPSHOT, snapshot)
     if lock:
         shutil.copyfile(study.lock_file, folder / layout.LOCK)

@@ -4,27 +4,35 @@ import functools
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from memtoll.analyzer.cli import note
-from memtoll.analyzer.results.read import read_results, result_files
+from msgspec.structs import replace
+
+from memtoll.analyzer.results.read import read_results
+from memtoll.analyzer.tables.values import cell_text
 from memtoll.harness.study.kinds.results import pattern_under
 from memtoll.harness.study.kinds.runner import SELECTORS, Invocation, Runner, several
 from memtoll.harness.study.kinds.tasklists import TaskList, Tasks, listed, read_task_list, with_attributes
 from memtoll.harness.study.kinds.templates import evomembench, starter
 from memtoll.harness.study.plan import placeholders
 from memtoll.harness.study.plan.fingerprints import path_digest
-from memtoll.harness.study.plan.kind import Job, Kind, TemplateOptions
-from memtoll.harness.study.plan.schema import Name, Plan, Split, as_texts, in_plan_terms
+from memtoll.harness.study.plan.kind import (
+    ArmSetup,
+    Identity,
+    Job,
+    Notify,
+    RunningKind,
+    TemplateOptions,
+)
+from memtoll.harness.study.plan.schema import Name, Plan, Split, as_texts
 from memtoll.harness.wrap import run_wrapped
 from memtoll.harness.wrap.process import require_program
+from memtoll.harness.wrap.results import ResultWatch
 from memtoll.harness.wrap.summary import warnings
 from memtoll.harness.wrap.variables import default_upstream
 from memtoll.proxy.common.cell import CellKey
-from memtoll.proxy.common.errors import InputError, MemtollError
-from memtoll.proxy.rules import Rules
+from memtoll.proxy.common.errors import InputError, MemtollError, Notice
 from memtoll.proxy.rules.load import load_rules
 from memtoll.proxy.server.config import parse_captures
 from memtoll.proxy.server.tag_parser import url_prefix
@@ -41,12 +49,11 @@ class CommandsPlan(Plan, frozen=True, kw_only=True):
     arms: dict[Name, Runner]
 
 
-class CommandsKind(Kind[CommandsPlan]):
+class CommandsKind(RunningKind[CommandsPlan]):
     shape = CommandsPlan
 
     def __init__(self, plan: CommandsPlan, file: Path) -> None:
         super().__init__(plan, file)
-        self._warned: set[str] = set()
         self._digest = functools.cache(path_digest)
         self._runners = {arm: own.over(plan.runner) for arm, own in plan.arms.items()}
         self._cells = [CellKey(arm, level) for arm in plan.arms for level in plan.levels()]
@@ -58,12 +65,15 @@ class CommandsKind(Kind[CommandsPlan]):
             for arm, runner in self._runners.items()
         }
         self._lists: dict[Split, TaskList] = {split: self._task_list(split) for split in ("test", "dev")}
-        for task in sorted(self._lists["test"].tasks.keys() & self._lists["dev"].tasks.keys()):
-            raise InputError(f"{file}: the task {task!r} is in both `tasks` and `dev_tasks`. Keep it in one.")
-        joined = any("tasks" in self._invocation(cell).used for cell in self._cells)
-        for task in (task for each in self._lists.values() for task in each.tasks if joined and "," in task):
+        if both := self._lists["test"].tasks.keys() & self._lists["dev"].tasks.keys():
             raise InputError(
-                f"{file}: {{tasks}} joins ids by commas, and {task!r} has one. Use {{tasks_file}}."
+                f"{file}: the task {min(both)!r} is in both `tasks` and `dev_tasks`. Keep it in one."
+            )
+        joined = any("tasks" in self._invocation(cell).used for cell in self._cells)
+        with_comma = [task for each in self._lists.values() for task in each.tasks if "," in task]
+        if joined and with_comma:
+            raise InputError(
+                f"{file}: {{tasks}} joins ids by commas, and {with_comma[0]!r} has one. Use {{tasks_file}}."
             )
 
     @classmethod
@@ -114,7 +124,7 @@ class CommandsKind(Kind[CommandsPlan]):
             label: value for cell in self._cells for label, value in self._inputs_of(cell).items()
         }
 
-    def identity(self, cell: CellKey, split: Split) -> Any:
+    def identity(self, cell: CellKey, split: Split) -> Identity:
         invocation = self._invocation(cell)
         runner, table = invocation.runner, self._lists[split].holds_data and self._task_file(split)
         return {
@@ -126,24 +136,22 @@ class CommandsKind(Kind[CommandsPlan]):
             "capture": [runner.capture or (), bool(runner.intercept), runner.hook is not False],
         }
 
-    def scorer(self, split: Split) -> Any:
+    def scorer(self, split: Split) -> Identity:
         # A set, so that one more arm that is read like the others is no change.
         ways = {
             (it.results or "", it.task_column or "", it.score_column or "") for it in self._runners.values()
         }
         return sorted(ways)
 
-    def rules(self, arm: str) -> Rules:
-        return self._rules[arm]
-
-    def captures(self, arm: str) -> Mapping[str, str | None]:
-        return parse_captures(self._runners[arm].capture or ())
-
-    def carries_over(self, arm: str) -> bool:
-        return bool(self._runners[arm].carries_over)
-
-    def selects_tasks(self, arm: str) -> bool:
-        return bool(self._invocation(CellKey(arm, self.plan.levels()[0])).used & SELECTORS)
+    def setup(self, arm: str) -> ArmSetup:
+        runner = self._runners[arm]
+        return ArmSetup(
+            rules=self._rules[arm],
+            presets=several(runner.preset),
+            captures=parse_captures(runner.capture or ()),
+            carries_over=bool(runner.carries_over),
+            selects_tasks=bool(self._invocation(CellKey(arm, self.plan.levels()[0])).used & SELECTORS),
+        )
 
     def checkouts(self, cell: CellKey) -> Mapping[str, Path]:
         invocation = self._invocation(cell)
@@ -187,16 +195,16 @@ class CommandsKind(Kind[CommandsPlan]):
 
     def _has_own_routes(self, arm: str) -> bool:
         rules = self._rules[arm]
-        return bool(self.captures(arm) or rules.route or rules.capture_variables)
+        return bool(self._runners[arm].capture or rules.route or rules.capture_variables)
 
     @contextmanager
-    def gateway(self) -> Iterator[str | None]:
+    def gateway(self, notify: Notify) -> Iterator[str | None]:
         found = {
             default_upstream(rules, os.environ) for rules in self._rules.values() if not self.plan.upstream
         }
         usual = found.pop() if len(found) == 1 else None
         if usual:
-            note(f"The plan names no upstream, so calls go where {usual[0]} points.")
+            notify(Notice(f"The plan names no upstream, so calls go where {usual[0]} points."))
         elif not self.plan.upstream and not any(map(self._has_own_routes, self.arms())):
             raise InputError(f"{self.file} names no `upstream`. Give your gateway's base URL there.")
         yield usual[1] if usual else self.plan.upstream
@@ -214,13 +222,6 @@ class CommandsKind(Kind[CommandsPlan]):
                     failures.append(error)
         if failures:
             raise failures[0]
-
-    def _warn(self, remarks: Iterable[str]) -> None:
-        """Once each, though every cell may have the same to say."""
-        for remark in remarks:
-            if remark not in self._warned:
-                self._warned.add(remark)
-                note(f"Warning: {in_plan_terms(remark)}")
 
     def _run(
         self, job: Job, tasks: Sequence[str], folder: Path, tags: Mapping[str, str]
@@ -243,11 +244,11 @@ class CommandsKind(Kind[CommandsPlan]):
             pattern = pattern_under(out, invocation.filled(written.removeprefix("{out}/"), values))
         else:
             pattern = pattern_under(self.file.parent, invocation.filled(written, values))
-        before = _versions(pattern)
+        watch = ResultWatch([pattern])
         ended = run_wrapped(
             invocation.command(values, tasks),
             job.proxy,
-            self._rules[job.cell.arm],
+            job.proxy.config.rules,
             cwd=cwd,
             env=invocation.env(values),
             log=log,
@@ -259,16 +260,17 @@ class CommandsKind(Kind[CommandsPlan]):
         if ended.stopped:
             return  # a runner that is told to stop may write its open tasks down as failures
         if ended.uncaptured or (tasks[0] == job.tasks[0] and ended.exit_status == 0):
-            self._warn(warnings(job.proxy, job.proxy.summary(), ended, hook=runner.hook is not False))
-        fresh = [path for path, version in _versions(pattern).items() if before.get(path) != version]
-        if not fresh:
+            _warn(job, warnings(job.proxy, job.proxy.summary(), ended, hook=runner.hook is not False))
+        if not (fresh := watch.written()):
             raise MemtollError(f"the command wrote no {pattern}. {_ending(ended.exit_status, log)}")
         results = read_results(fresh, runner.task_column, runner.score_column)
-        self._warn(results.notes)
-        found = [outcome.task for outcome in results.outcomes]
+        _warn(job, results.notes)
+        spelled = {cell_text(task): task for task in tasks}  # a results file's ids are read normalised
+        outcomes = [replace(it, task=spelled.get(it.task, it.task)) for it in results.outcomes]
+        found = [outcome.task for outcome in outcomes]
         if len(set(found)) < len(found):
             raise MemtollError(f"{pattern} holds several trials. Let the command run one, and set `trials`.")
-        yield from results.outcomes
+        yield from outcomes
         if lacking := set(tasks) - set(found):
             raise MemtollError(
                 f"{pattern} lacks {len(lacking)} of its {len(tasks)} tasks, such as {min(lacking)!r}. "
@@ -276,11 +278,10 @@ class CommandsKind(Kind[CommandsPlan]):
             )
 
 
-def _versions(pattern: Path) -> dict[Path, tuple[int, int]]:
-    """Results that an earlier command left behind are not this one's."""
-    with suppress(InputError):
-        return {path: (path.stat().st_ctime_ns, path.stat().st_ino) for path in result_files(pattern)}
-    return {}
+def _warn(job: Job, notices: Iterable[Notice | str]) -> None:
+    for notice in notices:
+        text, settings = (notice, ()) if isinstance(notice, str) else (notice.text, notice.settings)
+        job.notify(Notice(f"Warning: {text}", settings))
 
 
 def _ending(exit_status: int, log: Path) -> str:

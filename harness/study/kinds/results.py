@@ -2,9 +2,8 @@
 
 import functools
 import glob
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from msgspec import field
 from msgspec.structs import replace
@@ -14,11 +13,11 @@ from memtoll.harness.study.kinds.tasklists import Tasks, with_attributes
 from memtoll.harness.study.kinds.templates import starter
 from memtoll.harness.study.plan import placeholders
 from memtoll.harness.study.plan.fingerprints import digest, path_digest
-from memtoll.harness.study.plan.kind import Kind, TemplateOptions
-from memtoll.harness.study.plan.schema import Name, Plan, PlanTable, Split, TomlValue, as_texts, in_plan_terms
+from memtoll.harness.study.plan.kind import Identity, ImportingKind, TemplateOptions
+from memtoll.harness.study.plan.schema import Name, Plan, PlanTable, Split, TomlValue, as_texts
 from memtoll.harness.study.plan.validate import check_level, levels_at
 from memtoll.proxy.common.cell import CellKey
-from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.errors import InputError, Notice
 from memtoll.proxy.store.records import Outcome
 
 
@@ -44,7 +43,7 @@ class ResultsPlan(Plan, frozen=True, kw_only=True):
     attributes: Name | None = None
 
 
-class ResultsKind(Kind[ResultsPlan]):
+class ResultsKind(ImportingKind[ResultsPlan]):
     shape = ResultsPlan
 
     def __init__(self, plan: ResultsPlan, file: Path) -> None:
@@ -86,16 +85,13 @@ class ResultsKind(Kind[ResultsPlan]):
         return [getattr(self.plan.arms[arm], name) or getattr(self.plan, name) for name in names]
 
     @functools.cached_property
-    def _read(self) -> tuple[dict[str, tuple[Outcome, ...]], list[str]]:
-        outcomes: dict[str, tuple[Outcome, ...]] = {}
+    def _read(self) -> tuple[dict[CellKey, tuple[Outcome, ...]], list[str]]:
+        outcomes: dict[CellKey, tuple[Outcome, ...]] = {}
         notes: list[str] = []
         for cell in self._cells:
             found: dict[tuple[str, int], Outcome] = {}
             for written, trial in self._sources(cell):
-                try:
-                    results = read_results(self._files(written), *self._columns(cell.arm))
-                except InputError as error:
-                    raise InputError(in_plan_terms(str(error))) from error
+                results = read_results(self._files(written), *self._columns(cell.arm))
                 notes += results.notes
                 for outcome in results.outcomes:
                     number = trial or outcome.trial or 1
@@ -105,11 +101,11 @@ class ResultsKind(Kind[ResultsPlan]):
                             f"{outcome.task!r}. Put {{trial}} in `results`, or give the files a trial column."
                         )
                     found[outcome.task, number] = replace(outcome, trial=number)
-            outcomes[cell.label] = tuple(found.values())
+            outcomes[cell] = tuple(found.values())
         return outcomes, notes
 
     def outcomes(self, cell: CellKey) -> tuple[Outcome, ...]:
-        return self._read[0][cell.label]
+        return self._read[0][cell]
 
     def arms(self) -> Sequence[str]:
         return list(self.plan.arms)
@@ -131,12 +127,11 @@ class ResultsKind(Kind[ResultsPlan]):
             found[self.plan.attributes] = path_digest(self.path(self.plan.attributes))
         return found
 
-    def identity(self, cell: CellKey, split: Split) -> Any:
+    def identity(self, cell: CellKey, split: Split) -> Identity:
         return [list(self._digests(cell).values()), self._columns(cell.arm)]
 
-    def remarks(self) -> Sequence[str]:
-        """What was skipped or guessed in reading the files."""
-        return list(dict.fromkeys(self._read[1]))
+    def notices(self) -> Iterable[Notice]:
+        return dict.fromkeys(map(Notice, self._read[1]))
 
 
 def pattern_under(folder: Path, written: str) -> Path:

@@ -19,7 +19,7 @@ def digest(data: Any) -> str:
 
 
 def stated(data: Any) -> Any:
-    """`data` as dicts and lists, less the fields of structs that hold their default."""
+    """`data` as dicts and lists, without the fields of structs that hold their default."""
     if isinstance(data, msgspec.Struct):
         config = data.__struct_config__
         found = {config.tag_field: config.tag} if config.tag_field else {}
@@ -57,6 +57,13 @@ def path_digest(path: Path) -> str:
             f"Cannot read {error.filename or path}: {error.strerror}. "
             "Paths in a study are relative to its file."
         ) from error
+
+
+class CodeDigest(msgspec.Struct, frozen=True):
+    whole: str
+    """Of a module of the user's and the local modules that it imports."""
+    entry: str
+    """Of that module alone."""
 
 
 class Checkout(msgspec.Struct, frozen=True):

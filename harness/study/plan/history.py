@@ -6,7 +6,7 @@ Every run of a study carries `Labels`. Their names and meanings are part of the 
 import json
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
@@ -16,8 +16,8 @@ from msgspec import Struct
 from memtoll.harness.study.plan.schema import Split
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.records import Call, Outcome, RunEnd, RunStart, Scoring
-from memtoll.proxy.wire import classify
+from memtoll.proxy.store.records import Outcome
+from memtoll.proxy.store.runs import Run, read_runs
 
 Stage = Literal["build", "pilot", "run"]
 
@@ -39,6 +39,8 @@ class Labels(Struct, frozen=True, kw_only=True):
     trial: int = 1
     tasks: tuple[str, ...] = ()
     """Those that the run was given."""
+    hashing: str = "1"
+    """The version of the method that hashed its plan: see `aliases`."""
 
     def on_tape(self) -> dict[str, str]:
         fields = msgspec.structs.asdict(self)
@@ -53,14 +55,13 @@ class Labels(Struct, frozen=True, kw_only=True):
             return None
 
 
-@dataclass(frozen=True)
-class StudyRun:
-    name: str
-    root: str
-    """The first run of its lineage, which a later attempt resumes."""
-    labels: Labels
-    scorings: tuple[Scoring, ...]
-    ended_well: bool
+@dataclass
+class StudyRun(Run):
+    labels: Labels = field(kw_only=True)
+
+    @property
+    def ended_well(self) -> bool:
+        return bool(self.contents.ends) and self.contents.ends[-1].exit_status == 0
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class StudyHistory:
 
     def scored(self, identity: str) -> dict[tuple[str, int], Scored]:
         """The newest outcome of each task and trial."""
-        scorings = [(scoring, run) for run in self.of([identity]) for scoring in run.scorings]
+        scorings = [(scoring, run) for run in self.of([identity]) for scoring in run.counted_scorings]
         return {
             (outcome.task, outcome.trial or 1): Scored(outcome, run)
             for scoring, run in sorted(scorings, key=lambda pair: pair[0].at)
@@ -95,36 +96,24 @@ def names(runs: Iterable[StudyRun]) -> list[str]:
     return [run.name for run in runs]
 
 
-def labelled_starts(store: Store, study: str) -> dict[str, tuple[RunStart, Labels]]:
-    """The study's runs by name, from the first record of each segment."""
-    found = ((start, Labels.from_tape(start.labels)) for start in store.run_starts())
-    return {start.run: (start, labels) for start, labels in found if labels and labels.study == study}
+def read_study_history(store: Store, study: str, earlier: StudyHistory | None = None) -> StudyHistory:
+    """A run's records are read when first needed. Those of `earlier` are kept unless the run has grown."""
+    known = {run.name: run for run in earlier.runs} if earlier else {}
+    runs = []
+    for name, run in read_runs(store).items():
+        if name in known and known[name].segments == run.segments:
+            runs.append(known[name])
+        elif (labels := Labels.from_tape(run.start.labels)) and labels.study == study:
+            runs.append(StudyRun(run.key, run.segments, run.starts, labels=labels))
+    return StudyHistory(tuple(runs))
 
 
 def store_elsewhere(store: Store, file: Path, study: str) -> Store | None:
-    """If `store` has none of the study's runs, the default store at or above its `file` that has."""
-    if labelled_starts(store, study):
+    """Another store with the study's runs, in a folder above its `file`, if `store` has none of them."""
+    if read_study_history(store, study).runs:
         return None
     for folder in file.resolve().parents:
-        with suppress(OSError, MemtollError):  # somebody else's
-            if labelled_starts(other := Store(folder / ".memtoll"), study):
+        with suppress(OSError, MemtollError):  # it may be another user's
+            if read_study_history(other := Store(folder / ".memtoll"), study).runs:
                 return other
     return None
-
-
-def read_study_history(store: Store, study: str) -> StudyHistory:
-    runs = []
-    for name, (start, labels) in labelled_starts(store, study).items():
-        scorings, missed, ended_well = [], False, False
-        for record in store.records(name):
-            if isinstance(record, Scoring):
-                scorings.append(record)
-            elif isinstance(record, RunEnd):
-                ended_well = record.exit_status == 0
-            elif isinstance(record, Call) and record.origin == "miss":
-                missed |= classify(record.method, record.path) != "other"
-        # A replay inherits its run's labels, and one with misses never replaces a scoring.
-        runs.append(
-            StudyRun(name, start.replay_of or name, labels, () if missed else tuple(scorings), ended_well)
-        )
-    return StudyHistory(tuple(runs))

@@ -1,4 +1,4 @@
-"""What a kind of study fills in: commands, existing results, or the user's own work.
+"""Kinds of study: an `ImportingKind` reads existing results, and a `RunningKind` runs tasks.
 
 A kind says what to run and how. The study decides when, and owns the lock, the proxies, the cap, resuming,
 sharding, the tape's outcomes, the report and the bundle.
@@ -15,16 +15,17 @@ import importlib
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from memtoll.analyzer.document.blocks import Section
+from memtoll.harness.study.plan.fingerprints import CodeDigest
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.proxy.common.cell import CellKey
-from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.errors import Notice
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import Outcome
 
@@ -34,6 +35,10 @@ if TYPE_CHECKING:
     from memtoll.proxy.server.start import RunningProxy
 
 P = TypeVar("P", bound=Plan)
+
+Identity = Mapping[str, object] | Sequence[object]
+"""Settings and hashes of inputs, as plain data or structs, for `fingerprints.digest`."""
+Notify = Callable[[Notice], None]
 
 KINDS = {
     "commands": "memtoll.harness.study.kinds.command",
@@ -76,7 +81,30 @@ class TemplateOptions:
     history: str | None = None
     tasks: str | None = None
     dev: str | None = None
-    """These three are the user's files, relative to `folder`."""
+    """`history`, `tasks` and `dev` are the user's files, relative to `folder`."""
+
+
+@dataclass(frozen=True)
+class ArmSetup:
+    """How an arm's calls are recorded, and how its tasks may be divided."""
+
+    rules: Rules = field(default_factory=Rules)
+    presets: Sequence[str] = ()
+    """The names of the last of `rules.texts`, which are memtoll's own."""
+    captures: Mapping[str, str | None] = field(default_factory=dict)
+    carries_over: bool = False
+    """One task's memory reaches the next, so the tasks run together and in order."""
+    selects_tasks: bool = True
+    """The arm can be told to run only some tasks."""
+
+    @property
+    def own_rules(self) -> tuple[str, ...]:
+        """The texts of the user's rules files."""
+        return self.rules.texts[: len(self.rules.texts) - len(self.presets)]
+
+    @property
+    def indivisible(self) -> bool:
+        return self.carries_over or not self.selects_tasks
 
 
 @dataclass(frozen=True)
@@ -98,6 +126,7 @@ class Work:
     """Set on Ctrl-C, at the time limit, and when the proxy halts. Start nothing new, and return soon."""
     folder: Path
     """Empty, and this work's own. A build saves its memory here, in a form that the user can read."""
+    notify: Notify
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +138,7 @@ class Job(Work):
     split: Split
     tasks: tuple[str, ...]
     memory: Path | None = None
-    """The folder that the cell's build filled."""
+    """The folder that the build of these tasks filled."""
     earlier: Mapping[str, Outcome] = field(default_factory=dict)
     """The tasks' outcomes under another scorer, if any. Scoring their `detail` again needs no task call."""
 
@@ -149,27 +178,43 @@ class Kind(ABC, Generic[P]):
         written: data, prompts, the user's code. See `fingerprints`."""
 
     @abstractmethod
-    def identity(self, cell: CellKey, split: Split) -> Any:
-        """All that shapes the cell's calls on that split, as plain data: settings, and hashes of inputs."""
+    def identity(self, cell: CellKey, split: Split) -> Identity:
+        """All that shapes the cell's calls on that split."""
 
-    def scorer(self, split: Split) -> Any:
-        """All that shapes only the scores, as plain data. When it changes, jobs come with `earlier`."""
-        return None
+    def cautions(self) -> Iterable[str]:
+        """Sentences for the user and the report, such as that the test tasks overlap the history."""
+        return ()
 
-    def rules(self, arm: str) -> Rules:
-        return Rules()
+    @classmethod
+    def sections(cls, db: "DuckDBPyConnection") -> Sequence[Section]:
+        """More sections for the report. `verify` remakes them with no study file and no `messages`."""
+        return ()
 
-    def captures(self, arm: str) -> Mapping[str, str | None]:
-        """Hosts to capture, as for `--capture`."""
+
+class ImportingKind(Kind[P]):
+    @abstractmethod
+    def outcomes(self, cell: CellKey) -> tuple[Outcome, ...]:
+        """The cell's existing results."""
+
+    @abstractmethod
+    def notices(self) -> Iterable[Notice]:
+        """What was skipped or guessed in reading them."""
+
+
+class RunningKind(Kind[P]):
+    code_hashes: Mapping[str, str]
+    """The hash to use for each of `user_code`. The study sets it before it asks for an input or identity."""
+
+    def user_code(self) -> Mapping[str, CodeDigest]:
+        """The user's Python that the kind imports, by name."""
         return {}
 
-    def carries_over(self, arm: str) -> bool:
-        """Whether one task's memory reaches the next, so that the tasks run whole and in order."""
-        return False
+    def scorer(self, split: Split) -> Identity | None:
+        """All that shapes only the scores. When it changes, jobs come with `earlier`."""
+        return None
 
-    def selects_tasks(self, arm: str) -> bool:
-        """Whether the arm can be told to run only some tasks."""
-        return True
+    def setup(self, arm: str) -> ArmSetup:
+        return ArmSetup()
 
     def checkouts(self, cell: CellKey) -> Mapping[str, Path]:
         """Folders of code whose git commit and dirty state the lock records, by label."""
@@ -179,10 +224,6 @@ class Kind(ABC, Generic[P]):
         """How many jobs may run at once."""
         return self.plan.parallel
 
-    def cautions(self) -> Iterable[str]:
-        """Sentences for the user and the report, such as that the test tasks overlap the history."""
-        return ()
-
     def describe(self, cell: CellKey, trial: int, tasks: Sequence[str]) -> str:
         """What a job would do, for `--dry-run`."""
         return ""
@@ -191,27 +232,22 @@ class Kind(ABC, Generic[P]):
         """Raise `InputError` if something that a run needs, such as a program or a key, is missing."""
 
     @contextmanager
-    def gateway(self) -> Iterator[str | None]:
+    def gateway(self, notify: Notify) -> Iterator[str | None]:
         """The proxies' upstream, for as long as the study runs. A kind may serve a stand-in model here."""
         yield self.plan.upstream or os.environ.get("OPENAI_BASE_URL") or None
 
-    def build_of(self, cell: CellKey) -> Build | None:
-        """The memory that the cell needs first. All cells of one build run in one shard."""
+    def build_of(self, cell: CellKey, task: str) -> Build | None:
+        """The memory that the task needs first. All the work that needs one build runs in one shard."""
         return None
 
     def build(self, build: Build, work: Work) -> None:
         """Fill `work.folder`, or raise `MemtollError`. Once `work.stop` is set, the result is discarded."""
-        raise InputError(f"A study of the kind {self.plan.kind!r} builds no memory.")
+        raise NotImplementedError
 
+    @abstractmethod
     def execute(self, job: Job) -> Iterator[Outcome]:
         """Yield each task's outcome as it finishes. Raise `MemtollError` if the job cannot go on.
 
-        A task with no outcome stays unfinished. Whatever was yielded, so does one whose calls met the cap,
-        a quota, an outage or a shutdown, and one that lacks a score because a call failed: see `vetting`.
+        A task with no outcome stays unfinished. The study also drops the outcome of a task whose calls met
+        the cap, a quota, an outage or a shutdown: see `vetting`.
         """
-        raise InputError(f"A study of the kind {self.plan.kind!r} runs no task.")
-
-    @classmethod
-    def sections(cls, db: "DuckDBPyConnection") -> Sequence[Section]:
-        """More sections for the report. `verify` remakes them with no study file and no `messages`."""
-        return ()

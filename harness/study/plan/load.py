@@ -7,10 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from memtoll.harness.study.kinds.results import ResultsKind
+from memtoll.harness.study.plan.aliases import Aliases, rules_digest
 from memtoll.harness.study.plan.fingerprints import checkout_of, digest, stated
-from memtoll.harness.study.plan.kind import KINDS, TEMPLATES, UNSET, Kind, TemplateOptions, kind_named
-from memtoll.harness.study.plan.privacy import Censor
+from memtoll.harness.study.plan.history import read_study_history
+from memtoll.harness.study.plan.kind import (
+    KINDS,
+    TEMPLATES,
+    UNSET,
+    ArmSetup,
+    ImportingKind,
+    Kind,
+    Notify,
+    RunningKind,
+    TemplateOptions,
+    kind_named,
+)
+from memtoll.harness.study.plan.lock_file import read_lock
+from memtoll.harness.study.plan.privacy import Redactor
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.harness.study.plan.snapshot import PlannedCell, Snapshot
 from memtoll.harness.study.plan.validate import attributes_named, check_references
@@ -19,6 +32,7 @@ from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import convert, did_you_mean, read_settings
 from memtoll.proxy.common.urls import parse_base_url
+from memtoll.proxy.store import Store
 
 FILE_NAME = "study.toml"
 _LIMITS = ("max_spend", "parallel", "timeout")
@@ -38,6 +52,13 @@ class Study:
         return plan
 
     @property
+    def runner(self) -> RunningKind[Any]:
+        """The kind, for code that runs tasks."""
+        if not isinstance(self.kind, RunningKind):
+            raise InputError("The results exist already. `memtoll study run` gives the verdict.")
+        return self.kind
+
+    @property
     def output(self) -> Path:
         """The folder for reports, built memories and what commands write."""
         return _output_of(self.file)
@@ -52,7 +73,9 @@ class Study:
 
     def tasks(self, split: Split) -> tuple[str, ...]:
         if split not in self.snapshot.tasks:
-            raise InputError(f"{self.file} has no {split} tasks. Add some, or leave out --split.")
+            raise InputError(
+                f"{self.file} has no {split} tasks. Add some, or use another split.", settings=("split",)
+            )
         return tuple(self.snapshot.tasks[split])
 
 
@@ -64,8 +87,8 @@ def _lock_of(file: Path) -> Path:
     return file.with_name(f"{file.stem}.lock")
 
 
-def load_study(file: Path) -> Study:
-    """The study in `file`, or in the folder `file`, checked and hashed."""
+def load_study(file: Path, store: Store | None = None, notify: Notify = lambda notice: None) -> Study:
+    """The study in `file`, or in that folder, checked and hashed. Runs in `store` keep their hashes."""
     file = (file / FILE_NAME if file.is_dir() else file).absolute()
     if not file.exists():
         raise InputError(
@@ -87,13 +110,22 @@ def load_study(file: Path) -> Study:
         raise InputError(f"{file} still says {UNSET} for {', '.join(unset)}. Put your own values there.")
     kind = kind_class(plan, file)
     try:
-        check_references(plan, kind.arms(), kind.tasks("test"), complete=isinstance(kind, ResultsKind))
+        check_references(plan, kind.arms(), kind.tasks("test"), complete=isinstance(kind, ImportingKind))
         prices = plan.own_prices()
         if plan.upstream and "://" in plan.upstream:
             parse_base_url(plan.upstream, "upstream")
     except InputError as error:
-        raise InputError(f"{file}: {error}") from error
-    return Study(file, text, kind, prices, _snapshot(kind, text, settings))
+        raise InputError(f"{file}: {error}", settings=error.notice.settings) from error
+    lock = read_lock(_lock_of(file))
+    aliases = Aliases(_output_of(file) / "hash-aliases.json", lock.revisions[-1].snapshot if lock else None)
+    if isinstance(kind, RunningKind):
+        runs = read_study_history(store, plan.name).runs if store else ()
+        released = [run.start for run in runs if run.labels.hashing == "1"]
+        aliases.pair(kind, digest(settings), released, notify)
+        kind.code_hashes = {
+            name: aliases.resolve("code", name, code.whole) for name, code in kind.user_code().items()
+        }
+    return Study(file, text, kind, prices, _snapshot(kind, text, settings, aliases))
 
 
 def _unset(value: Any, place: str) -> Iterator[str]:
@@ -104,15 +136,18 @@ def _unset(value: Any, place: str) -> Iterator[str]:
             yield from _unset(item, f"{place}.{key}" if place else key)
 
 
-def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any]) -> Snapshot:
+def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any], aliases: Aliases) -> Snapshot:
     plan: Plan = kind.plan
-    censor = Censor(settings)
+    redactor = Redactor(settings)
     own_files = (kind.file, _lock_of(kind.file), _output_of(kind.file))
     names = [CellKey(arm, level) for arm in kind.arms() for level in plan.levels()]
-    folders = {label: folder for cell in names for label, folder in kind.checkouts(cell).items()}
+    runner = kind if isinstance(kind, RunningKind) else None
+    setups = {arm: runner.setup(arm) if runner else ArmSetup() for arm in kind.arms()}
+    code_folders = {cell: runner.checkouts(cell) if runner else {} for cell in names}
+    folders = {label: folder for each in code_folders.values() for label, folder in each.items()}
     found = {label: checkout_of(folder, own_files) for label, folder in folders.items()}
     checkouts = {label: checkout for label, checkout in found.items() if checkout}
-    rules = {arm: digest(kind.rules(arm).texts) for arm in kind.arms()}
+    rules = {arm: aliases.resolve("rules", arm, rules_digest(setup)) for arm, setup in setups.items()}
     named = attributes_named(plan)
     tasks = {
         split: {task: {k: v for k, v in values.items() if k in named} for task, values in given.items()}
@@ -121,8 +156,8 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any]) -> Snapshot:
     }
 
     def identity(cell: CellKey, split: Split) -> str:
-        whole = kind.carries_over(cell.arm) or not kind.selects_tasks(cell.arm)
-        code = [checkouts[label].content for label in kind.checkouts(cell) if label in checkouts]
+        whole = setups[cell.arm].indivisible
+        code = [checkouts[label].content for label in code_folders[cell] if label in checkouts]
         common = [plan.kind, cell.arm, cell.factors, split, plan.model, plan.upstream, plan.couple]
         own = [kind.identity(cell, split), rules[cell.arm], code, list(tasks[split]) if whole else None]
         return digest([*common, *own])
@@ -132,34 +167,35 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any]) -> Snapshot:
             arm=cell.arm,
             factors=cell.factors,
             identities={split: identity(cell, split) for split in tasks},
-            carries_over=kind.carries_over(cell.arm),
+            carries_over=setups[cell.arm].carries_over,
         )
         for cell in names
     )
     inputs = dict(kind.inputs())
-    scorers = {split: digest(kind.scorer(split)) for split in tasks}
+    scorers = {split: digest(runner.scorer(split) if runner else None) for split in tasks}
     design = {key: value for key, value in stated(plan).items() if key not in _LIMITS}
     return Snapshot(
         design=digest([design, inputs, [cell.identities for cell in cells], tasks, scorers]),
         file=hashlib.sha256(text.encode()).hexdigest(),
-        settings=censor.settings(),
+        settings=redactor.settings(),
         settings_digest=digest(settings),
-        inputs=_relabelled(inputs, censor),
+        inputs=_relabelled(inputs, redactor),
         rules=rules,
-        checkouts=_relabelled(checkouts, censor),
+        checkouts=_relabelled(checkouts, redactor),
         cells=cells,
         tasks=tasks,
         scorers=scorers,
-        imported=isinstance(kind, ResultsKind),
-        cautions=tuple(map(censor.text, kind.cautions())),
+        imported=runner is None,
+        aliases=aliases.pairs,
+        cautions=tuple(map(redactor.text, kind.cautions())),
     )
 
 
-def _relabelled(labelled: dict[str, Any], censor: Censor) -> dict[str, Any]:
+def _relabelled(labelled: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
     """Labels without local paths. Those that then read alike are numbered."""
     result: dict[str, Any] = {}
     for label, value in labelled.items():
-        shown = censor.data(label)
+        shown = redactor.data(label)
         result[f"{shown} ({len(result) + 1})" if shown in result else shown] = value
     return result
 
@@ -173,8 +209,11 @@ def init_study(folder: Path, template: str, options: TemplateOptions) -> list[Pa
         )
     kind, taken = TEMPLATES[template]
     for other, (_, names) in TEMPLATES.items():
-        for name in sorted(name for name in names - taken if getattr(options, name) is not None):
-            raise InputError(f"The template {template} takes no --{name}. Did you mean --template {other}?")
+        if given := sorted(name for name in names - taken if getattr(options, name) is not None):
+            raise InputError(
+                f"The template {template} takes no {given[0]}. Did you mean the template {other}?",
+                settings=("template", given[0]),
+            )
     texts = kind_named(kind).template(template, options)
     files = {folder / name: text for name, text in texts.items()}
     for path in files:

@@ -1,64 +1,16 @@
-"""The lock: a plan frozen before its results, and every later change with its reason.
-
-The file is JSON, safe to commit and to publish. A released field keeps its name and meaning.
-"""
+"""Locking a plan before its results, and recording every later change with its reason."""
 
 import time
-from pathlib import Path
 
-import msgspec
-from msgspec import Struct
-
-from memtoll.harness.study.plan.fingerprints import digest
 from memtoll.harness.study.plan.history import Labels, Stage, read_study_history
 from memtoll.harness.study.plan.load import Study
-from memtoll.harness.study.plan.privacy import Censor
+from memtoll.harness.study.plan.lock_file import FORMAT, Lock, Revision, read_lock
+from memtoll.harness.study.plan.privacy import Redactor
 from memtoll.harness.study.plan.schema import Split
-from memtoll.harness.study.plan.snapshot import Snapshot, changes
+from memtoll.harness.study.plan.snapshot import changes
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.files import write_json
 from memtoll.proxy.store import Store
-
-FORMAT = 1
-
-
-class Revision(Struct, frozen=True, kw_only=True):
-    at: str
-    """In UTC, by the author's own clock."""
-    reason: str | None = None
-    changes: tuple[str, ...] = ()
-    episodes_before: int = 0
-    """The test episodes that the store held for this study."""
-    snapshot: Snapshot
-
-    @property
-    def id(self) -> str:
-        return digest([self.at, self.snapshot.file, self.snapshot.design, self.snapshot.settings])[:16]
-
-
-class _Format(Struct, frozen=True):
-    format: int
-
-
-class Lock(_Format, frozen=True):
-    revisions: tuple[Revision, ...]
-    """The first is the registered plan. The rest are deviations, and the last is in force."""
-
-    def __post_init__(self) -> None:
-        if not self.revisions:
-            raise ValueError("it has no revision")
-
-
-def read_lock(path: Path) -> Lock | None:
-    if not path.exists():
-        return None
-    data = path.read_bytes()
-    try:
-        if msgspec.json.decode(data, type=_Format).format > FORMAT:
-            raise InputError(f"{path} was written by a newer release of memtoll. Please upgrade.")
-        return msgspec.json.decode(data, type=Lock)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not a sound lock ({error}). Restore it from your own copy.") from error
 
 
 def _changed(study: Study, found: tuple[str, ...]) -> InputError:
@@ -78,7 +30,7 @@ def lock_in_force(study: Study) -> Lock | None:
 
 
 def run_labels(study: Study, split: Split, stage: Stage, shard: str = "1/1") -> Labels:
-    """What every run that starts now says of itself. The study must match its lock."""
+    """The labels that all runs started now share. The study must match its lock."""
     lock = lock_in_force(study)
     return Labels(
         study=study.plan.name,
@@ -89,6 +41,7 @@ def run_labels(study: Study, split: Split, stage: Stage, shard: str = "1/1") -> 
         stage=stage,
         identity="",
         scorer=study.snapshot.scorers[split],
+        hashing="2",
     )
 
 
@@ -112,7 +65,7 @@ def lock_study(study: Study, store: Store, reason: str | None = None) -> Revisio
         )
     revision = Revision(
         at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        reason=Censor({}).text(reason) or None,
+        reason=Redactor({}).text(reason) or None,
         changes=found,
         episodes_before=read_study_history(store, study.plan.name).test_episodes(),
         snapshot=study.snapshot,

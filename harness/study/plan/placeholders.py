@@ -15,7 +15,8 @@ def names_in(templates: Iterable[str]) -> set[str]:
 
 
 def require_known(templates: Iterable[str], known: Collection[str], where: str) -> None:
-    for name in sorted(names_in(templates) - set(known)):
+    if unknown := names_in(templates) - set(known):
+        name = min(unknown)
         hint = did_you_mean(name, known) or f" Those there are {', '.join(sorted(known))}."
         raise InputError(
             f"{where}: {{{name}}} is no placeholder.{hint} For the braces themselves, write {{{{{name}}}}}."

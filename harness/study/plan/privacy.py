@@ -5,19 +5,17 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from memtoll.proxy.common.secrets import is_credential
+
 WITHHELD = "<withheld>"
 LOCAL = "<local>"
-CENSORED = "# The study's settings, less its comments. Keys and local paths are withheld.\n"
+REDACTED_HEADER = "# The study's settings, less its comments. Keys and local paths are withheld.\n"
 """What opens a bundle's copy of a plan that could not be copied as it was."""
 # A shorter value is too likely to occur by chance in other text.
 _SHORTEST_SECRET = 8
 # The keys of a plan whose values name cells, tasks and models, and so must match the tape.
 _NAMES = ("name", "baseline", "factors", "model", "prices", "analysis", "claims")
 
-_SECRET_WORD = (
-    r"(?:keys?|token|secret|password|passwd|pwd|auth|authorization|credentials?|cookie|sig|signature)"
-)
-_SECRET_NAME = re.compile(rf"(?:^|[-_.]|api|access){_SECRET_WORD}(?:$|[-_.](?!env$))", re.IGNORECASE)
 _SETTING = re.compile(r"""([\w.-]+)(["']?\s*[=:]\s*["']?)((?:bearer |basic )?[^\s"'&,;]+)""", re.IGNORECASE)
 _KEY = re.compile(r"\b(?:sk-|gsk_|xai-|hf_|ghp_|AIza)[\w-]{12,}|(?<=\bBearer )[\w.~+/=-]{8,}")
 _URL = re.compile(r"""(\b[a-z][a-z0-9+]*://)([^\s/"']*@)?([^\s?#"']*)([?#][^\s"']*)?""", re.IGNORECASE)
@@ -45,37 +43,35 @@ def _secrets_in(data: Any, name: str = "") -> Iterator[str]:
             flag = isinstance(before, str) and before.startswith("-") and "=" not in before
             yield from _secrets_in(value, before if flag else name)
     elif isinstance(data, str) and not _PLAIN.fullmatch(data) and not _PLACEHOLDERS.fullmatch(data):
-        if _SECRET_NAME.search(name):
+        if is_credential(name):
             yield data
-        yield from (found[3] for found in _SETTING.finditer(data) if _SECRET_NAME.search(found[1]))
+        yield from (found[3] for found in _SETTING.finditer(data) if is_credential(found[1]))
         yield from (found[2].rstrip("@").rpartition(":")[2] for found in _URL.finditer(data) if found[2])
         queries = (found[4][1:] for found in _URL.finditer(data) if found[4])
         values = (setting.partition("=")[2] for query in queries for setting in query.split("&"))
         yield from (value for value in values if len(value) >= 2 * _SHORTEST_SECRET)
 
 
-class Censor:
-    """Knows the keys that a plan holds, and what other keys and local paths look like."""
+class Redactor:
+    """Masks the keys in a plan and an environment, and whatever looks like a key or a local path."""
 
     def __init__(self, settings: Mapping[str, Any], environment: Mapping[str, str] | None = None) -> None:
         own = {key: value for key, value in settings.items() if key not in _NAMES}
         self._secrets = set(_secrets_in(own))
-        self._secrets |= {value for name, value in (environment or {}).items() if _SECRET_NAME.search(name)}
+        self._secrets |= {value for name, value in (environment or {}).items() if is_credential(name)}
         self._long = sorted((s for s in self._secrets if len(s) >= _SHORTEST_SECRET), key=lambda s: -len(s))
         self._settings = settings
 
-    @staticmethod
-    def names_a_key(name: str) -> bool:
-        return _SECRET_NAME.search(name) is not None
-
-    def target(self, text: str) -> str:
-        """Text less its keys. Enough for a request's path, which is no local one."""
+    def without_keys(self, text: str) -> str:
+        """Text with its keys masked. Paths are kept, as a request's must be."""
         for secret in self._long:
             text = text.replace(secret, WITHHELD)
         return _SETTING.sub(self._setting, _KEY.sub(WITHHELD, text))
 
     def text(self, text: str) -> str:
-        text = _URL.sub(lambda url: url[1] + url[3] + (f"?{WITHHELD}" if url[4] else ""), self.target(text))
+        text = _URL.sub(
+            lambda url: url[1] + url[3] + (f"?{WITHHELD}" if url[4] else ""), self.without_keys(text)
+        )
         return _PATH.sub(lambda path: path[0] if _API_PATH.match(path[0]) else _last_part(path[0]), text)
 
     def _setting(self, found: re.Match[str]) -> str:
@@ -91,7 +87,7 @@ class Censor:
         return body
 
     def data(self, data: Any, name: str = "") -> Any:
-        """Plain data with every string censored."""
+        """Plain data with every string redacted."""
         if isinstance(data, Mapping):
             if name == "env":
                 return {key: self._variable(value) for key, value in data.items()}

@@ -5,7 +5,6 @@ Each kind of study subclasses `Plan` to add its own keys, so the whole file is c
 
 import itertools
 import math
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -22,26 +21,6 @@ Count = Annotated[int, Meta(ge=1)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Rate = Annotated[float, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
-
-_KEYS_OF_FLAGS = {
-    "--max-spend": "`max_spend`",
-    "--price IN,OUT": "`price = [IN, OUT]`",
-    "--prices FILE": "`[prices]`",
-    "--upstream": "`upstream`",
-    "--capture": "`capture`",
-    "--intercept": "`intercept = true`",
-    "--task-column": "`task_column`",
-    "--score-column": "`score_column`",
-    "--trial-column": "`trial_column`",
-    "--attributes": "`attributes`",
-}
-
-
-def in_plan_terms(message: str) -> str:
-    """Other parts of memtoll name their flags, where the author of a study needs the keys of its file."""
-    return re.sub(
-        r"--price IN,OUT|--prices FILE|--[a-z-]+", lambda it: _KEYS_OF_FLAGS.get(it[0], it[0]), message
-    )
 
 
 def as_text(value: TomlValue) -> str:

@@ -1,4 +1,4 @@
-"""A plan as it stands at one moment, with all that it depends on. A lock is a history of these.
+"""A snapshot: a plan at one moment, with hashes of all that it depends on. A lock is a list of snapshots.
 
 A snapshot holds no key and no local path, and is enough to judge a study's results without its files.
 """
@@ -17,20 +17,17 @@ from memtoll.proxy.common.settings import convert
 _LONGEST_VALUE = 200
 
 
-class PlannedCell(Struct, frozen=True, kw_only=True):
-    arm: str
-    factors: dict[str, str]
+class PlannedCell(CellKey, frozen=True, kw_only=True):
     identities: dict[Split, str]
     """Episodes count for this cell only if they were run under the same identity."""
     carries_over: bool = False
 
-    @property
-    def name(self) -> CellKey:
-        return CellKey(self.arm, self.factors)
 
-    @property
-    def label(self) -> str:
-        return self.name.label
+class Alias(Struct, frozen=True):
+    """While something has the hash `current`, it goes by `released`, the hash that release 1 gave it."""
+
+    current: str
+    released: str
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -51,6 +48,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     imported: bool = False
     """The results existed, and the study runs nothing."""
     cautions: tuple[str, ...] = ()
+    aliases: dict[str, Alias] | None = None
+    """None in a snapshot that release 1 made."""
 
     def plan(self) -> Plan:
         """The settings that every kind of study has."""
@@ -60,21 +59,22 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
 def changes(old: Snapshot, new: Snapshot) -> tuple[str, ...]:
     """What differs, a line each."""
-    found = list(_changed_settings(old.settings, new.settings, ""))
-    if not found and old.settings_digest != new.settings_digest:
-        found.append("a value that is withheld here (a key, a variable or a local path) changed")
-    elif not found and old.file != new.file:
+    # Releases differ in what they withhold, so settings and labels are compared only once the hashes differ.
+    found: list[str] = []
+    if old.settings_digest != new.settings_digest:
+        withheld = "a value that is withheld here (a key, a variable or a local path) changed"
+        found += list(_changed_settings(old.settings, new.settings, "")) or [withheld]
+    elif old.file != new.file:
         found.append("the file's comments or layout changed")
-    found += _changed_hashes("the input", old.inputs, new.inputs)
+    if old.design != new.design:
+        found += _changed_hashes("the input", old.inputs, new.inputs)
     found += _changed_hashes("the rules of the arm", old.rules, new.rules)
     for label in sorted(old.checkouts.keys() | new.checkouts.keys()):
         before, after = old.checkouts.get(label), new.checkouts.get(label)
         if _code(before) != _code(after):
             found.append(f"the code in {label}: {checkout_state(before)} -> {checkout_state(after)}")
-    earlier = {cell.label: cell.identities["test"] for cell in old.cells}
-    if renewed := [
-        it.label for it in new.cells if earlier.get(it.label) not in (None, it.identities["test"])
-    ]:
+    earlier = {cell.key: cell.identities["test"] for cell in old.cells}
+    if renewed := [it.label for it in new.cells if earlier.get(it.key) not in (None, it.identities["test"])]:
         found.append(f"any earlier episodes no longer count for {', '.join(renewed)}")
     if not found and old.design != new.design:
         found.append("the tasks or their scoring changed")

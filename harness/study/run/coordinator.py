@@ -3,36 +3,35 @@
 import os
 import signal
 import threading
-import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from memtoll.analyzer.document import numbers
 from memtoll.harness.study.plan.history import Stage, StudyHistory, names, read_study_history
-from memtoll.harness.study.plan.kind import Build
+from memtoll.harness.study.plan.kind import Build, Notify
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import run_labels
-from memtoll.harness.study.plan.schema import Split, in_plan_terms
+from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.run import schedule
-from memtoll.harness.study.run.job import BuiltMemory, Executor, JobResult
+from memtoll.harness.study.run.job import BuiltMemory, Executor, JobResult, explain
 from memtoll.harness.study.run.mutex import exclusively
-from memtoll.harness.study.run.progress import StudyProgress
-from memtoll.harness.study.run.schedule import WHOLE, Assignment, Shard, Unit
+from memtoll.harness.study.run.schedule import WHOLE, Rounds, Shard, Unit
 from memtoll.harness.study.verdict.import_results import import_results
 from memtoll.proxy.common.cell import CellKey
-from memtoll.proxy.common.errors import MemtollError
-from memtoll.proxy.server.budget import Budget
+from memtoll.proxy.common.errors import MemtollError, Notice
+from memtoll.proxy.server.budget import SPEND_CAP, Budget
 from memtoll.proxy.server.coupling import Coupler
+from memtoll.proxy.server.refusal import print_notice
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome
 
 A = TypeVar("A")
 R = TypeVar("R")
 
-INTERRUPTED = "The study was interrupted."
+INTERRUPTED = Notice("The study was interrupted.", code="interrupted")
 _WATCH_S = 0.05
 
 
@@ -51,16 +50,32 @@ class RunSummary:
     finished: int = 0
     unfinished: int = 0
     """Episodes, of those that this command set out to do."""
-    halt_reason: str | None = None
+    halt: Notice | None = None
     flipped: tuple[Flip, ...] = ()
 
     def require_finished(self) -> None:
         if self.unfinished:
+            reason = self.halt or Notice("Some jobs failed, as shown above.")
             raise MemtollError(
-                f"{self.halt_reason or 'Some jobs failed, as shown above.'} "
-                f"Unfinished: {numbers.counted(self.unfinished, 'episode')}. "
-                "The same command resumes, and pays for no completed call again."
+                f"{reason.text} Unfinished: {numbers.counted(self.unfinished, 'episode')}. "
+                "The same command resumes, and pays for no completed call again.",
+                settings=reason.settings,
+                code=reason.code,
             )
+
+
+@dataclass(frozen=True)
+class Listener:
+    """How a running study reports to its front end."""
+
+    notify: Notify = print_notice
+    progress: Callable[[int, int, Budget], None] = lambda done, total, budget: None
+    """Takes the episodes that are done, and all that have been handed out."""
+    quiet: bool = False
+    """Say nothing of a job that went well."""
+
+
+_PLAIN = Listener()
 
 
 def run_study(
@@ -70,62 +85,74 @@ def run_study(
     *,
     shard: Shard = WHOLE,
     rescore_only: bool = False,
-    quiet: bool = False,
+    listener: Listener = _PLAIN,
 ) -> RunSummary:
-    """Do what is left. `rescore_only` takes only the episodes that another scorer has scored, and `quiet`
-    gives no line to a job that went well."""
+    """Do what is left. `rescore_only` takes only the episodes that another scorer has scored."""
+    if study.snapshot.imported:
+        return RunSummary(import_results(study, store, listener.notify))
     units = schedule.full_run(study, split, shard)
-    return run_units(study, store, units, split, "run", shard, rescore_only=rescore_only, quiet=quiet)
+    return run_rounds(
+        study, store, lambda _: units, split, "run", shard, rescore_only=rescore_only, listener=listener
+    )
 
 
 def is_finished(study: Study, store: Store, split: Split) -> bool:
+    if study.snapshot.imported:
+        return True
     history = read_study_history(store, study.plan.name)
-    left = schedule.left_to_do(schedule.full_run(study, split), history, study.snapshot.scorers[split])
-    return study.snapshot.imported or next(left, None) is None
+    return not any(
+        schedule.left_to_do(schedule.full_run(study, split), history, study.snapshot.scorers[split])
+    )
 
 
-def run_units(
+def run_rounds(
     study: Study,
     store: Store,
-    units: Sequence[Unit],
+    rounds: Rounds,
     split: Split,
     stage: Stage,
     shard: Shard = WHOLE,
     *,
     rescore_only: bool = False,
-    quiet: bool = False,
+    listener: Listener = _PLAIN,
 ) -> RunSummary:
+    """Run round after round, until one has nothing left to do or cannot be finished."""
     labels = run_labels(study, split, stage, str(shard))
-    if study.snapshot.imported:
-        return RunSummary(import_results(study, store))
+    started: set[tuple[str, int, str]] = set()
+
+    def next_round(history: StudyHistory) -> list[Unit]:
+        units = list(schedule.left_to_do(rounds(history), history, labels.scorer))
+        if rescore_only:
+            units = [replace(unit, tasks=tuple(unit.earlier)) for unit in units if unit.earlier]
+        # An episode is started once, even if an outcome from a machine whose clock is ahead hides its own.
+        units = [it for it in units if (it.identity, it.trial, it.tasks[0]) not in started]
+        started.update((unit.identity, unit.trial, task) for unit in units for task in unit.tasks)
+        return units
+
     with exclusively(store, study.plan.name, shard):
         history = read_study_history(store, study.plan.name)
-        work = list(schedule.left_to_do(units, history, labels.scorer))
-        if rescore_only:
-            work = [
-                Assignment(it.unit, tuple(it.earlier), it.resumes, it.earlier) for it in work if it.earlier
-            ]
-        if not work:
+        if not (units := next_round(history)):
             return RunSummary()
         if not rescore_only:
-            study.kind.check_ready()
-        episodes = sum(len(it.tasks) for it in work)
-        identities = {unit.identity for unit in units}
+            study.runner.check_ready()
+        identities = {it.identity for it in units} | {it.identities[split] for it in study.snapshot.cells}
         coupler = Coupler(store, runs=names(history.of(identities))) if study.plan.couple else None
         budget = _budget(study, store, history, shard)
-        with study.kind.gateway() as upstream:
+        with study.runner.gateway(listener.notify) as upstream:
             executor = Executor(study, store, history, labels, upstream, budget, coupler)
-            with StudyProgress(episodes, budget.limit_usd) as meter, _halting_on_signals(executor):
-                results = _Session(executor, meter, quiet).run(work)
-    finished = sum(len(result.kept) for result in results)
-    reason = executor.halt_reason and in_plan_terms(executor.halt_reason)
-    if reason and reason.startswith("The spend cap"):
-        reason += (
-            " To go on, raise `max_spend`."
-            if shard == WHOLE
-            else " That is this shard's part of `max_spend`."
-        )
-    return RunSummary(finished, episodes - finished, reason, tuple(_flips(results)))
+            pool = _JobPool(executor, listener)
+            with _halting_on_signals(executor):
+                while units:
+                    pool.run(units)
+                    if pool.finished < pool.episodes:
+                        break
+                    executor.history = read_study_history(store, study.plan.name, executor.history)
+                    units = next_round(executor.history)
+    halt = executor.halted
+    if halt and halt.code == SPEND_CAP:
+        advice = "To go on, raise the cap." if shard == WHOLE else "That is this shard's part of the cap."
+        halt = replace(halt, text=f"{halt.text} {advice}", settings=("max_spend",))
+    return RunSummary(pool.finished, pool.episodes - pool.finished, halt, tuple(_flips(pool.results)))
 
 
 def _budget(study: Study, store: Store, history: StudyHistory, shard: Shard) -> Budget:
@@ -142,10 +169,10 @@ def _budget(study: Study, store: Store, history: StudyHistory, shard: Shard) -> 
 
 def _flips(results: Sequence[JobResult]) -> Iterator[Flip]:
     for result in results:
-        unit, earlier = result.assignment.unit, result.assignment.earlier
+        unit, earlier = result.unit, result.unit.earlier
         for outcome in result.kept:
             if outcome.task in earlier and earlier[outcome.task].score != outcome.score:
-                yield Flip(unit.cell.name, earlier[outcome.task], outcome, unit.trial)
+                yield Flip(unit.cell.key, earlier[outcome.task], outcome, unit.trial)
 
 
 @contextmanager
@@ -158,8 +185,10 @@ def _halting_on_signals(executor: Executor) -> Iterator[None]:
         os.write(2, b"\nStopping: calls in flight may finish first. Interrupt again to leave at once.\n")
 
     is_main = threading.current_thread() is threading.main_thread()
-    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if is_main and signal.getsignal(n) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, halt) for number in heeded}
+    handled = [
+        n for n in (signal.SIGINT, signal.SIGTERM) if is_main and signal.getsignal(n) != signal.SIG_IGN
+    ]
+    previous = {number: signal.signal(number, halt) for number in handled}
     try:
         yield
     finally:
@@ -167,53 +196,54 @@ def _halting_on_signals(executor: Executor) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-class _Session:
-    def __init__(self, executor: Executor, meter: StudyProgress, quiet: bool) -> None:
-        self._executor, self._meter, self._quiet = executor, meter, quiet
-        self._results: list[JobResult] = []
-        self._noticed: set[str] = set()
+class _JobPool:
+    """Runs each round's builds and then its jobs in parallel, and reports on them."""
 
-    def run(self, work: Sequence[Assignment]) -> list[JobResult]:
-        memories = self._memories(work)
-        ready = [it for it in work if it.unit.build in memories]
-        for assignment, done in self._each(ready, lambda it: self._executor.job(it, memories[it.unit.build])):
-            result = done if isinstance(done, JobResult) else JobResult(assignment, problem=done)
-            self._results.append(result)
-            label, count = assignment.unit.label, numbers.counted(len(assignment.tasks), "task")
+    def __init__(self, executor: Executor, listener: Listener) -> None:
+        self._executor, self._listener = executor, listener
+        self._told: set[Notice] = set()
+        self.results: list[JobResult] = []
+        self.episodes = self.finished = 0
+
+    def run(self, units: Sequence[Unit]) -> None:
+        self.episodes += sum(len(unit.tasks) for unit in units)
+        memories = self._memories(units)
+        ready = [unit for unit in units if unit.build in memories]
+        for unit, done in self._each(ready, lambda it: self._executor.job(it, memories[it.build])):
+            result = done if isinstance(done, JobResult) else JobResult(unit, problem=done)
+            self.results.append(result)
+            self.finished += len(result.kept)
+            count = numbers.counted(len(unit.tasks), "task")
             if result.problem:
-                self._say(f"{label}: {len(result.kept)} of {count} finished: {result.problem}")
-            elif not self._quiet:
-                self._say(f"{label}: {count} done")
-        return self._results
+                self._say(result.problem, f"{unit.label}: {len(result.kept)} of {count} finished: ")
+            elif not self._listener.quiet:
+                self._say(Notice(f"{unit.label}: {count} done"))
 
-    def _memories(self, work: Sequence[Assignment]) -> dict[Build | None, BuiltMemory | None]:
-        """Each build that succeeded, and None for the cells that need none."""
+    def _memories(self, units: Sequence[Unit]) -> dict[Build | None, BuiltMemory | None]:
+        """Each build that succeeded, and None for the units that need none."""
         built: dict[Build | None, BuiltMemory | None] = {}
-        builds = list(dict.fromkeys(it.unit.build for it in work if it.unit.build))
+        builds = list(dict.fromkeys(unit.build for unit in units if unit.build))
         for build, memory in self._each(builds, self._executor.memory):
             if isinstance(memory, BuiltMemory):
                 built[build] = memory
             else:
-                self._say(f"{build.arm}: its memory was not built: {memory}")
-        if built and not self._quiet:
+                self._say(memory, f"{build.arm}: its memory was not built: ")
+        if built and not self._listener.quiet:
             count = numbers.counted(len(built), "memory", "memories")
-            self._say(f"{count} ready, to read in {os.path.relpath(self._executor.study.memories)}")
+            self._say(Notice(f"{count} ready, to read in {os.path.relpath(self._executor.study.memories)}"))
         return built | {None: None}
 
-    def _each(self, items: Sequence[A], action: Callable[[A], R]) -> Iterator[tuple[A, R | str]]:
+    def _each(self, items: Sequence[A], action: Callable[[A], R]) -> Iterator[tuple[A, R | Notice]]:
         """Each item that was started, with its result or what went wrong, as they finish."""
 
-        def attempt(item: A) -> R | str | None:
+        def attempt(item: A) -> R | Notice | None:
             try:
-                return None if self._executor.halt_reason else action(item)
-            except (MemtollError, OSError) as error:
-                return str(error)
-            except Exception as error:  # such as the user's own class: the other cells go on
-                place = traceback.extract_tb(error.__traceback__)[-1]
-                return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
+                return None if self._executor.halted else action(item)
+            except Exception as error:  # even the user's own code must not stop the other cells
+                return explain(error)
 
-        with ThreadPoolExecutor(self._executor.study.kind.parallel()) as pool:
-            waiting: dict[Future[R | str | None], A] = {pool.submit(attempt, item): item for item in items}
+        with ThreadPoolExecutor(self._executor.study.runner.parallel()) as pool:
+            waiting = {pool.submit(attempt, item): item for item in items}
             try:
                 while waiting:
                     for future in wait(waiting, _WATCH_S, FIRST_COMPLETED).done:
@@ -230,17 +260,16 @@ class _Session:
 
     def _update(self) -> None:
         under_way = sum(work.progress for work in self._executor.active.copy())
-        done = sum(len(result.kept) for result in self._results)
-        self._meter.update(done + under_way, self._executor.budget.spent_usd)
+        self._listener.progress(self.finished + under_way, self.episodes, self._executor.budget)
 
     def _pass_on_notices(self) -> None:
-        """Once each, though every proxy may have the same to say. A halt is explained at the end."""
+        """Each is told once, though every job may repeat it. A halt is left for the summary."""
         while self._executor.notices:
             notice = self._executor.notices.pop(0)
-            if notice not in self._noticed and not self._executor.halt_reason:
-                self._noticed.add(notice)
+            if notice not in self._told and not (self._executor.halted and notice.code):
+                self._told.add(notice)
                 self._say(notice)
 
-    def _say(self, message: str) -> None:
+    def _say(self, notice: Notice, prefix: str = "") -> None:
         self._update()
-        self._meter.say(in_plan_terms(message))
+        self._listener.notify(replace(notice, text=prefix + notice.text))

@@ -1,4 +1,4 @@
-"""What `run` would do, in words."""
+"""What `study run` would do and what `study lock` did, in words."""
 
 import tomllib
 from collections.abc import Iterator
@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from memtoll.analyzer.document import numbers
 from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import Study
-from memtoll.harness.study.plan.lock import Revision, lock_in_force, read_lock
-from memtoll.harness.study.plan.privacy import Censor
+from memtoll.harness.study.plan.lock import lock_in_force
+from memtoll.harness.study.plan.lock_file import Revision, read_lock
+from memtoll.harness.study.plan.privacy import Redactor
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.plan.snapshot import checkout_state
 from memtoll.harness.study.run import schedule
@@ -28,19 +29,20 @@ def describe_run(study: Study, store: Store, split: Split, shard: Shard) -> Iter
         return
     cap = "no cap on spend" if plan.max_spend is None else f"a cap of {numbers.usd(plan.max_spend)}"
     share = "" if shard == WHOLE else f", of which shard {shard} gets its part"
-    yield f"{study.kind.parallel()} at a time{', coupled' * plan.couple}, with {cap}{share}"
+    coupled = ", coupled" if plan.couple else ""
+    yield f"{study.runner.parallel()} at a time{coupled}, with {cap}{share}"
     units = schedule.full_run(study, split, shard)
     work = list(schedule.left_to_do(units, read_study_history(store, plan.name), snapshot.scorers[split]))
     left, planned = sum(len(it.tasks) for it in work), sum(len(unit.tasks) for unit in units)
-    yield f"\nTo run: {left:,} of {numbers.counted(planned, 'episode')}{', in this order' * bool(work)}"
-    for build in dict.fromkeys(it.unit.build for it in work if it.unit.build):
+    yield f"\nTo run: {left:,} of {numbers.counted(planned, 'episode')}{', in this order' if work else ''}"
+    for build in dict.fromkeys(it.build for it in work if it.build):
         yield f"  {build.arm}: build its memory, unless that is done"
-    censor = Censor(tomllib.loads(study.text))
+    redactor = Redactor(tomllib.loads(study.text))
     for it in work:
         how = ", scored again" if it.earlier else ", resumed" if it.resumes else ""
-        yield f"  {it.unit.label}: {numbers.counted(len(it.tasks), 'task')}{how}"
-        if command := study.kind.describe(it.unit.cell.name, it.unit.trial, it.tasks):
-            yield f"    {censor.target(command)}"
+        yield f"  {it.label}: {numbers.counted(len(it.tasks), 'task')}{how}"
+        if command := study.runner.describe(it.cell.key, it.trial, it.tasks):
+            yield f"    {redactor.without_keys(command)}"
 
 
 def describe_lock(study: Study, revision: Revision | None) -> Iterator[str]:

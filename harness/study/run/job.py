@@ -1,9 +1,10 @@
-"""Doing one build or one job: its proxy, its place on the tape, and the outcomes that stand."""
+"""Executing one build or one job under a proxy of its own, and recording the outcomes."""
 
 import os
 import shutil
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,19 +13,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.cli import note
 from memtoll.harness.study.plan.fingerprints import digest, path_digest
 from memtoll.harness.study.plan.history import Labels, StudyHistory
 from memtoll.harness.study.plan.kind import Build, Job, Work
 from memtoll.harness.study.plan.load import Study
-from memtoll.harness.study.run.schedule import Assignment
+from memtoll.harness.study.run.schedule import Unit
 from memtoll.harness.study.run.vetting import job_calls, vet
 from memtoll.harness.wrap.variables import with_services
 from memtoll.proxy.common.cell import new_run_name
-from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.errors import MemtollError, Notice
 from memtoll.proxy.common.files import write_text
 from memtoll.proxy.common.ids import new_id
 from memtoll.proxy.common.urls import http_url, same_origin
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.coupling import Coupler
@@ -43,10 +45,19 @@ class BuiltMemory:
 
 @dataclass(frozen=True)
 class JobResult:
-    assignment: Assignment
+    unit: Unit
     kept: tuple[Outcome, ...] = ()
-    problem: str | None = None
+    problem: Notice | None = None
     """Why some of its tasks are unfinished."""
+
+
+def explain(error: Exception) -> Notice:
+    if isinstance(error, MemtollError):
+        return error.notice
+    if isinstance(error, OSError):
+        return Notice(str(error))
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return Notice(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})")
 
 
 @dataclass(eq=False)
@@ -56,6 +67,7 @@ class ActiveWork:
     proxy: RunningProxy
     deadline: float | None
     begun: set[str | None]
+    """The tasks that have made a call."""
     stop: threading.Event = field(default_factory=threading.Event)
     timed_out: bool = False
     outcomes: list[Outcome] = field(default_factory=list)
@@ -78,45 +90,52 @@ class Executor:
     upstream: str | None
     budget: Budget
     coupler: Coupler | None
-    halt_reason: str | None = None
-    """Once set, nothing more starts, and what is under way is stopped."""
+    halted: Notice | None = None
+    """Why nothing more may start. What is under way is then stopped."""
     active: set[ActiveWork] = field(default_factory=set)
-    notices: list[str] = field(default_factory=list)
-    """What its proxies had to tell the user."""
+    notices: list[Notice] = field(default_factory=list)
+    """What its builds, jobs and proxies have to tell the user."""
     _reached: bool = False
 
-    def halt(self, reason: str | None) -> None:
-        self.halt_reason = self.halt_reason or reason
+    def halt(self, reason: Notice | None) -> None:
+        self.halted = self.halted or reason
 
-    def _see(self, call: Call, begun: set[str | None]) -> None:
-        """A gateway that has never answered is down or mistyped, which every other job would find too."""
+    def _on_call(self, call: Call, begun: set[str | None]) -> None:
+        """Halt if the gateway has never answered: it is down or mistyped, and every job would fail."""
         begun.add(call.task)
         ours, theirs = http_url(self.upstream or ""), http_url(call.upstream or "")
         if call.origin == "upstream" and ours and theirs and same_origin(ours, theirs):
             self._reached |= call.fault != "unreachable"
             if not self._reached:
-                self.halt(f"The gateway at {ours.origin()} cannot be reached. Check it, and `upstream`.")
+                text = f"The gateway at {ours.origin()} cannot be reached. Check it and its URL."
+                self.halt(Notice(text, ("upstream",)))
 
     def watch(self) -> None:
         for work in self.active.copy():
-            self.halt(work.proxy.halt.text if work.proxy.halt else None)
+            self.halt(work.proxy.halt)
             if work.deadline is not None and time.monotonic() > work.deadline and not work.stop.is_set():
                 work.timed_out = True
-            if self.halt_reason or work.timed_out:
+            if self.halted or work.timed_out:
                 work.stop.set()
+
+    def _rules(self, unit: Unit) -> Rules:
+        """A cell keeps the presets that its first run had, even if a later release changes them."""
+        setup, runs = self.study.runner.setup(unit.cell.arm), self.history.of([unit.identity])
+        if not (runs and setup.presets):
+            return setup.rules
+        return parse_rules([*setup.own_rules, *runs[0].start.rules[-len(setup.presets) :]])
 
     @contextmanager
     def _working(
-        self, arm: str, resumes: str | None, timeout: float | None, **settings: Any
+        self, arm: str, rules: Rules, resumes: str | None, timeout: float | None, **settings: Any
     ) -> Iterator[ActiveWork]:
-        kind = self.study.kind
         config = ProxyConfig(
             store=self.store,
             upstream=self.upstream,
             arm=arm,
-            rules=kind.rules(arm),
+            rules=rules,
             prices=self.study.prices,
-            captures=kind.captures(arm),
+            captures=self.study.runner.setup(arm).captures,
             replay=resumes,
             on_miss="record" if resumes else "error",
             **settings,
@@ -127,8 +146,8 @@ class Executor:
             with_services(config, os.environ),
             self.budget,
             coupler,
-            notify=lambda notice: self.notices.append(notice.text),
-            on_call=lambda call: self._see(call, begun),
+            notify=self.notices.append,
+            on_call=lambda call: self._on_call(call, begun),
         ) as proxy:
             work = ActiveWork(proxy, None if timeout is None else time.monotonic() + timeout, begun)
             self.active.add(work)
@@ -136,10 +155,11 @@ class Executor:
                 yield work
             finally:
                 self.active.discard(work)
-                self.halt(proxy.halt.text if proxy.halt else None)
-        self.halt(
-            proxy.halt.text if proxy.halt else None
-        )  # a call that was still in flight may have reached the cap
+                self.halt(proxy.halt)
+        self.halt(proxy.halt)  # a call that was still in flight may have reached the cap
+
+    def _warn(self, text: str) -> None:
+        self.notices.append(Notice(f"Warning: {text}"))
 
     def memory(self, build: Build) -> BuiltMemory:
         """The build's memory: as it was saved, else made again from the tape, else built. May raise."""
@@ -150,35 +170,36 @@ class Executor:
         resumes = (finished or attempts)[0].root if attempts else None
         name = new_run_name(f"build-{build.arm}", {})
         memory = BuiltMemory(resumes or name, self.study.memories / (resumes or name))
-        seal = memory.folder.with_name(f"{memory.folder.name}.sha256")
-        if seal.exists() and memory.folder.is_dir():
-            if finished and seal.read_text().strip() == path_digest(memory.folder):
+        checksum = memory.folder.with_name(f"{memory.folder.name}.sha256")
+        if checksum.exists() and memory.folder.is_dir():
+            if finished and checksum.read_text().strip() == path_digest(memory.folder):
                 return memory
             aside = memory.folder.rename(f"{memory.folder}.changed-{new_id()[:6]}")
-            note(
-                f"Warning: a memory is frozen, so it is restored from the tape. "
-                f"The changed one is now {aside}."
-            )
-        seal.unlink(missing_ok=True)
+            self._warn(f"a memory is frozen, so it is restored from the tape. The edit is kept in {aside}.")
+        checksum.unlink(missing_ok=True)
         shutil.rmtree(memory.folder, ignore_errors=True)
         memory.folder.mkdir(parents=True)
         labels = replace(self.labels, stage="build", identity=identity, scorer="").on_tape()
-        with self._working(build.arm, resumes, None, run=name, builds=True, labels=labels) as work:
-            self.study.kind.build(build, Work(proxy=work.proxy, stop=work.stop, folder=memory.folder))
-        traffic = job_calls(self.store.records(name))
-        if work.stop.is_set() or traffic.cut_off:
-            raise MemtollError(next(iter(traffic.cut_off.values()), "it was stopped"))
-        if finished and traffic.paid:
-            note(
-                f"Warning: the memory of {build.arm} could not be restored from the tape alone. "
-                f"{traffic.paid} of its calls were paid for again, so it may differ from the one used before."
+        rules = self.study.runner.setup(build.arm).rules
+        with self._working(build.arm, rules, resumes, None, run=name, builds=True, labels=labels) as work:
+            self.study.runner.build(
+                build,
+                Work(proxy=work.proxy, stop=work.stop, folder=memory.folder, notify=self.notices.append),
             )
-        write_text(seal, f"{path_digest(memory.folder)}\n")
+        calls = job_calls(self.store.records(name))
+        if work.stop.is_set() or calls.cut_off:
+            raise MemtollError(next(iter(calls.cut_off.values()), "it was stopped"))
+        if finished and calls.paid:
+            self._warn(
+                f"the memory of {build.arm} could not be restored from the tape alone. "
+                f"{calls.paid} of its calls were paid for again, so it may differ from the one used before."
+            )
+        write_text(checksum, f"{path_digest(memory.folder)}\n")
         add_to_run(self.store, RunEnd(run=name, exit_status=0))
         return memory
 
-    def job(self, assignment: Assignment, memory: BuiltMemory | None) -> JobResult:
-        unit, cell, plan = assignment.unit, assignment.unit.cell.name, self.study.plan
+    def job(self, unit: Unit, memory: BuiltMemory | None) -> JobResult:
+        cell, plan = unit.cell.key, self.study.plan
         name = new_run_name(cell.arm, cell.factors)
         folder = self.study.output / "jobs" / name
         folder.mkdir(parents=True)
@@ -186,52 +207,55 @@ class Executor:
             self.labels,
             identity=unit.identity,
             trial=unit.trial,
-            tasks=assignment.tasks,
+            tasks=unit.tasks,
             memory=memory.run if memory else "",
         )
         settings = {"run": name, "factors": cell.factors, "trial": unit.trial, "labels": labels.on_tape()}
         uses = (memory.run,) if memory else ()
         problem = None
-        with self._working(cell.arm, assignment.resumes, plan.timeout, uses=uses, **settings) as work:
+        with self._working(
+            cell.arm, self._rules(unit), unit.resumes, plan.timeout, uses=uses, **settings
+        ) as work:
             job = Job(
                 proxy=work.proxy,
                 stop=work.stop,
                 folder=folder,
+                notify=self.notices.append,
                 cell=cell,
                 trial=unit.trial,
                 split=self.labels.split,
-                tasks=assignment.tasks,
+                tasks=unit.tasks,
                 memory=memory.folder if memory else None,
-                earlier=assignment.earlier,
+                earlier=unit.earlier,
             )
             try:
-                for outcome in self.study.kind.execute(job):
+                for outcome in self.study.runner.execute(job):
                     work.outcomes.append(outcome)
             except (MemtollError, OSError) as error:
-                problem = str(error)
+                problem = explain(error)
         if not any(folder.iterdir()):
             folder.rmdir()
         kept, unfinished = vet(
             work.outcomes,
             job_calls(self.store.records(name)),
-            tasks=assignment.tasks,
-            rescored=assignment.earlier,
+            tasks=unit.tasks,
+            rescored=unit.earlier,
             indivisible=unit.indivisible,
         )
-        self._record(name, assignment, kept)
+        self._record(name, unit, kept)
         if not unfinished:
-            return JobResult(assignment, tuple(kept))
+            return JobResult(unit, tuple(kept))
         if work.timed_out:
-            problem = f"it passed the `timeout` of {plan.timeout:g} seconds"
+            problem = Notice(f"it passed the `timeout` of {plan.timeout:g} seconds")
         elif work.stop.is_set() or work.proxy.halted.is_set():
-            problem = "it was stopped"
+            problem = Notice("it was stopped")
         task, reason = next(iter(unfinished.items()))
-        return JobResult(assignment, tuple(kept), problem or f"the task {task!r}: {reason}")
+        return JobResult(unit, tuple(kept), problem or Notice(f"the task {task!r}: {reason}"))
 
-    def _record(self, run: str, assignment: Assignment, kept: list[Outcome]) -> None:
+    def _record(self, run: str, unit: Unit, kept: list[Outcome]) -> None:
         if not kept:
             return
-        unit, attributes = assignment.unit, self.study.kind.tasks(self.labels.split)
+        attributes = self.study.kind.tasks(self.labels.split)
         outcomes = tuple(
             replace(outcome, trial=unit.trial, attributes={**outcome.attributes, **attributes[outcome.task]})
             for outcome in kept

@@ -24,7 +24,7 @@ def _try_lock(path: Path) -> int | None:
 
 @contextmanager
 def exclusively(store: Store, study: str, shard: Shard) -> Iterator[None]:
-    """Only the other shards of the same division may run meanwhile. A killed holder frees its place."""
+    """Meanwhile only other shards with the same count may run. A killed process releases its lock."""
     store.create()
     prefix = f"study-{run_key(study)}"
     busy = MemtollError(

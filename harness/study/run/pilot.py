@@ -35,8 +35,8 @@ def project(costs: Sequence[float], tasks: int, trials: int) -> Projection:
     """The cost of `trials` of each of `tasks`, from one trial each of a random few.
 
     The interval is Student's for the episodes not yet seen, on the log scale because costs are skewed.
-    A few tasks say nothing of rare dear ones: on average one in `seen + 1` of the others costs more than any
-    seen. So the upper end lets that share cost twice as much.
+    A few tasks say nothing of rare expensive ones: on average, one in `seen + 1` of the others costs more
+    than any seen. So the upper end lets that share cost twice as much.
     """
     seen, episodes = len(costs), tasks * trials
     total = statistics.fmean(costs) * episodes
@@ -44,8 +44,8 @@ def project(costs: Sequence[float], tasks: int, trials: int) -> Projection:
         return Projection(total, None)
     error = statistics.stdev(costs) * math.sqrt(episodes**2 / seen - episodes) / (total or 1)
     factor = math.exp(float(stdtrit(seen - 1, 1 - ALPHA / 2)) * error)
-    dearer = total * (1 - seen / tasks) / (seen + 1)
-    return Projection(total, (max(total / factor, math.fsum(costs)), total * factor + dearer))
+    allowance = total * (1 - seen / tasks) / (seen + 1)
+    return Projection(total, (max(total / factor, math.fsum(costs)), total * factor + allowance))
 
 
 def _projection(study: Study, split: Split, report: Report) -> Projection | None:
@@ -80,7 +80,7 @@ def _cost_sentences(study: Study, split: Split, report: Report, projection: Proj
             "price. For a model that is not listed, give the plan a `price`."
         ]
     bounds = " to ".join(map(numbers.usd, projection.interval or ()))
-    said = [
+    sentences = [
         f"The pilot has spent {numbers.usd(report.spending.spent_usd)}. The full study of {episodes:,} "
         f"episodes is projected to cost {numbers.usd(projection.usd)}"
         + (f" (95% interval {bounds})." if bounds else f". {NEEDS_TASK_COSTS}")
@@ -88,13 +88,13 @@ def _cost_sentences(study: Study, split: Split, report: Report, projection: Proj
     if (cap := study.plan.max_spend) is not None:
         highest = projection.interval[1] if projection.interval else projection.usd
         fit = "is over" if projection.usd > cap else "may pass" if highest > cap else "is within"
-        said.append(f"That {fit} the cap of {numbers.usd(cap)}.")
+        sentences.append(f"That {fit} the cap of {numbers.usd(cap)}.")
     if growing := sorted({cell.arm for cell in study.snapshot.cells if cell.carries_over}):
-        said.append(
+        sentences.append(
             f"Memory carries over in {', '.join(growing)}, so later tasks may cost more than these did, "
             "and their pilot episodes do not count toward the full run."
         )
-    return said
+    return sentences
 
 
 def _power_sentence(tasks: int, trials: int) -> str:
@@ -141,17 +141,19 @@ def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Uni
     """What the pilot of `units` showed, if any of it has been scored."""
     runs = read_study_history(store, study.plan.name).of({unit.identity for unit in units})
     runs = [run for run in runs if run.labels.trial == 1]
-    if not any(run.scorings for run in runs):
+    if not any(run.counted_scorings for run in runs):
         return []
     with connect(store, prices=study.prices) as db:
         report = report_on(db, study.snapshot, split, names(runs))
-    said = _cost_sentences(study, split, report, _projection(study, split, report))
+    sentences = _cost_sentences(study, split, report, _projection(study, split, report))
     if report.stand_in:
-        said.insert(0, "These answers came from a stand-in, not from a language model.")
+        sentences.insert(0, "These answers came from a stand-in, not from a language model.")
     power = _power_sentence(len(study.tasks(split)), study.plan.trials)
     return [
         Section(
-            "pilot", "Cost and power", (_cells_table(report), Paragraph(" ".join(said)), Paragraph(power))
+            "pilot",
+            "Cost and power",
+            (_cells_table(report), Paragraph(" ".join(sentences)), Paragraph(power)),
         ),
         Section("audit", "Audit", tuple(_audit(report))),
     ]

@@ -4,8 +4,8 @@ Every choice is a function of the plan and its seed, so machines that share noth
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from memtoll.harness.study.plan.fingerprints import digest
@@ -14,6 +14,7 @@ from memtoll.harness.study.plan.kind import Build
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.plan.snapshot import PlannedCell
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.records import Outcome
 
@@ -27,7 +28,9 @@ class Shard:
     def parse(cls, text: str) -> Self:
         found = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
         if not found or not 1 <= int(found[1]) <= int(found[2]):
-            raise InputError(f"The shard {text!r} is not I/N with I from 1 to N. Write it as in --shard 2/3.")
+            raise InputError(
+                f"The shard {text!r} is not I/N with I from 1 to N. Write it as in 2/3.", settings=("shard",)
+            )
         return cls(int(found[1]), int(found[2]))
 
     def __str__(self) -> str:
@@ -42,7 +45,7 @@ WHOLE = Shard()
 
 @dataclass(frozen=True)
 class Unit:
-    """One trial of some of a cell's tasks."""
+    """One trial of some of a cell's tasks, which all need the same build. A job executes one unit."""
 
     cell: PlannedCell
     identity: str
@@ -50,33 +53,34 @@ class Unit:
     tasks: tuple[str, ...]
     build: Build | None
     indivisible: bool
+    resumes: str | None = None
+    """The run that began these tasks, if any."""
+    earlier: Mapping[str, Outcome] = field(default_factory=dict)
+    """Their outcomes under another scorer, if any."""
 
     @property
     def label(self) -> str:
         return f"{self.cell.label}, trial {self.trial}"
 
 
-@dataclass(frozen=True)
-class Assignment:
-    """The part of a unit that one job does."""
-
-    unit: Unit
-    tasks: tuple[str, ...]
-    resumes: str | None
-    earlier: Mapping[str, Outcome]
+Rounds = Callable[[StudyHistory], Sequence[Unit]]
+"""Gives the next round's units, from what has been done so far. Finished units may be among them."""
 
 
 def shuffled(names: Iterable[str], seed: int) -> list[str]:
-    """An order that no release of Python changes, and that one more name does not upset."""
+    """A seeded order that is the same in every Python. Adding a name keeps the order of the others."""
     return sorted(names, key=lambda name: digest([seed, name]))
 
 
-def _unit(study: Study, cell: PlannedCell, split: Split, trial: int, tasks: Sequence[str]) -> Unit:
-    indivisible = cell.carries_over or not study.kind.selects_tasks(cell.arm)
-    identity = cell.identities[split]
+def _units(study: Study, cell: PlannedCell, split: Split, trial: int, tasks: Sequence[str]) -> list[Unit]:
+    """One for each build that the tasks need."""
+    indivisible, identity = study.runner.setup(cell.arm).indivisible, cell.identities[split]
     if indivisible and len(tasks) < len(study.tasks(split)):
-        identity = digest([identity, tasks])  # a pilot's short sequence is no part of the long one
-    return Unit(cell, identity, trial, tuple(tasks), study.kind.build_of(cell.name), indivisible)
+        identity = digest([identity, tasks])  # a pilot's short sequence does not count toward the full one
+    by_build: dict[Build | None, list[str]] = {}
+    for task in tasks:
+        by_build.setdefault(study.runner.build_of(cell.key, task), []).append(task)
+    return [Unit(cell, identity, trial, tuple(own), build, indivisible) for build, own in by_build.items()]
 
 
 def _in_order(study: Study, units: Iterable[Unit]) -> list[Unit]:
@@ -86,37 +90,39 @@ def _in_order(study: Study, units: Iterable[Unit]) -> list[Unit]:
 
 def full_run(study: Study, split: Split, shard: Shard = WHOLE) -> list[Unit]:
     """A shard takes some tasks of every cell, so coupled calls meet in it. The exceptions go whole to one
-    shard: a trial of an arm that cannot be divided, and all the cells of a memory that has to be built."""
+    shard: a trial of an arm that cannot be divided, and all the units that need one build."""
     tasks = study.tasks(split)
     own = {task for position, task in enumerate(shuffled(tasks, study.plan.seed)) if shard.takes(position)}
-    groups: dict[Build | str, int] = {}
+    groups: dict[Build | tuple[CellKey, int], int] = {}
     units = []
     for cell in study.snapshot.cells:
         for trial in range(1, study.plan.trials + 1):
-            unit = _unit(study, cell, split, trial, tasks)
-            if unit.build or unit.indivisible:
-                if shard.takes(groups.setdefault(unit.build or unit.label, len(groups))):
-                    units.append(unit)
-            elif own:
-                units.append(_unit(study, cell, split, trial, [task for task in tasks if task in own]))
+            for unit in _units(study, cell, split, trial, tasks):
+                if unit.build or unit.indivisible:
+                    if shard.takes(groups.setdefault(unit.build or (cell.key, trial), len(groups))):
+                        units.append(unit)
+                elif taken := tuple(task for task in unit.tasks if task in own):
+                    units.append(replace(unit, tasks=taken))
     return _in_order(study, units)
 
 
 def pilot_run(study: Study, split: Split, size: int) -> list[Unit]:
     """The first trial of the same few tasks in every cell."""
     for arm in study.kind.arms():
-        if not study.kind.selects_tasks(arm):
+        if not study.runner.setup(arm).selects_tasks:
             raise InputError(
                 f"The arm {arm!r} cannot be told which tasks to run, so a pilot would run them all. "
                 "Put {tasks}, {tasks_file} or {task} in its command, or go straight to `memtoll study run`."
             )
     chosen = set(shuffled(study.tasks(split), study.plan.seed)[:size])
     tasks = [task for task in study.tasks(split) if task in chosen]
-    return _in_order(study, (_unit(study, cell, split, 1, tasks) for cell in study.snapshot.cells))
+    return _in_order(
+        study, (unit for cell in study.snapshot.cells for unit in _units(study, cell, split, 1, tasks))
+    )
 
 
-def left_to_do(units: Iterable[Unit], history: StudyHistory, scorer: str) -> Iterator[Assignment]:
-    """A task that was begun is taken up in the lineage that began it, where its calls are on the tape."""
+def left_to_do(units: Iterable[Unit], history: StudyHistory, scorer: str) -> Iterator[Unit]:
+    """The units' unfinished tasks. One that was begun resumes the run that has its calls on the tape."""
     scored: dict[str, dict[tuple[str, int], Scored]] = {}
     for unit in units:
         if unit.identity not in scored:
@@ -133,4 +139,4 @@ def left_to_do(units: Iterable[Unit], history: StudyHistory, scorer: str) -> Ite
             by_lineage.setdefault(lineage.get(task), []).append(task)
         for root, tasks in by_lineage.items():
             earlier = {task: done[task].outcome for task in tasks if task in done}
-            yield Assignment(unit, tuple(tasks), root, earlier)
+            yield replace(unit, tasks=tuple(tasks), resumes=root, earlier=earlier)

@@ -1,7 +1,7 @@
-"""Which of a job's outcomes stand. No I/O.
+"""Deciding which of a job's outcomes to keep. No I/O.
 
 Runners swallow errors: a task whose call the cap refused is written down as a failure, and would be
-published as one. The tape knows better, so an outcome stands only if the calls behind it do.
+published as one. So an outcome is kept only if the tape shows that its calls were answered.
 """
 
 import hashlib
@@ -42,57 +42,57 @@ def _cut_off(call: Call) -> str | None:
 
 
 def job_calls(records: Iterable[RunRecord]) -> JobCalls:
-    traffic = JobCalls()
+    calls = JobCalls()
     last: dict[tuple[str | None, bytes], tuple[str | None, int]] = {}
     for call in records:
         if isinstance(call, Call) and classify(call.method, call.path) != "other":
             reason = _cut_off(call)
-            traffic.paid += call.origin == "upstream"
+            calls.paid += call.origin == "upstream"
             last[call.task, hashlib.sha256(call.request).digest()] = reason, call.status
             if reason is None and call.status < 400:
-                traffic.answered.add(call.task)
+                calls.answered.add(call.task)
             elif call.origin == "refused" and reason:  # no retry makes up for this
-                traffic.cut_off[call.task] = reason
+                calls.cut_off[call.task] = reason
     for (task, _), (reason, status) in last.items():
         if reason:
-            traffic.cut_off.setdefault(task, reason)
+            calls.cut_off.setdefault(task, reason)
         elif status >= 400:
-            traffic.failed[task] = f"the gateway answered with an error ({status})"
-    return traffic
+            calls.failed[task] = f"the gateway answered with an error ({status})"
+    return calls
 
 
-def _objection(outcome: Outcome, traffic: JobCalls, rescored: bool) -> str | None:
+def _why_unfinished(outcome: Outcome, calls: JobCalls, rescored: bool) -> str | None:
     task = outcome.task
-    if reason := traffic.cut_off.get(task) or traffic.cut_off.get(None):
+    if reason := calls.cut_off.get(task) or calls.cut_off.get(None):
         return reason
-    failure = traffic.failed.get(task) or traffic.failed.get(None)
+    failure = calls.failed.get(task) or calls.failed.get(None)
     if outcome.score is None and failure:
         return failure
-    if not rescored and not traffic.answered & {task, None}:
-        # The model never had its turn.
+    if not rescored and not calls.answered & {task, None}:
+        # No call of this task was answered.
         return failure or outcome.error or (None if outcome.score is not None else "it has no score")
     return None
 
 
 def vet(
     outcomes: Iterable[Outcome],
-    traffic: JobCalls,
+    calls: JobCalls,
     *,
     tasks: Sequence[str],
     rescored: Iterable[str] = (),
     indivisible: bool = False,
 ) -> tuple[list[Outcome], dict[str, str]]:
-    """The outcomes that stand, and why each other task is unfinished."""
+    """The outcomes to keep, and why each other task is unfinished."""
     given, again = {outcome.task: outcome for outcome in outcomes}, set(rescored)
-    objections = {
-        task: _objection(given[task], traffic, task in again)
+    reasons = {
+        task: _why_unfinished(given[task], calls, task in again)
         if task in given
-        else traffic.cut_off.get(task, "it has no outcome")
+        else calls.cut_off.get(task, "it has no outcome")
         for task in tasks
     }
-    unfinished = {task: reason for task, reason in objections.items() if reason}
+    unfinished = {task: reason for task, reason in reasons.items() if reason}
     # Calls with no task can be replayed only in their order, so their job is taken up again whole.
-    if unfinished and (indivisible or None in traffic.answered):
+    if unfinished and (indivisible or None in calls.answered):
         first = next(iter(unfinished.values()))
         unfinished = {task: unfinished.get(task, first) for task in tasks}
     return [given[task] for task in tasks if task not in unfinished], unfinished

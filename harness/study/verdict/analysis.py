@@ -20,7 +20,7 @@ from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.options import ReportOptions, SideTable
 from memtoll.harness.study.plan.history import Labels
 from memtoll.harness.study.plan.kind import kind_named
-from memtoll.harness.study.plan.lock import Lock
+from memtoll.harness.study.plan.lock_file import Lock
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.harness.study.plan.snapshot import Snapshot
 from memtoll.harness.study.plan.validate import levels_at, strata_named
@@ -43,7 +43,9 @@ class Analysed:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _RunRow:
+    """A run as the database has it, since a bundle may have no tape."""
+
     name: str
     labels: Labels
     spent_usd: float | None
@@ -57,11 +59,12 @@ class NoResults(InputError):
     def __init__(self, study: str, split: Split) -> None:
         super().__init__(
             f"The store holds no {split} results of the study {study!r} under this plan. "
-            "Run it with `memtoll study run`, or name the store that it ran in with --store."
+            "Run it with `memtoll study run`, or name the store that it ran in.",
+            settings=("store",),
         )
 
 
-def _history(db: DuckDBPyConnection, study: str) -> list[_Run]:
+def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
     rows = db.sql("""
         SELECT run, labels, spent_usd, cost_unknown, calls + outcomes > 0, tasks, trials, scored_at
         FROM runs
@@ -72,7 +75,7 @@ def _history(db: DuckDBPyConnection, study: str) -> list[_Run]:
         ORDER BY started_at, run
     """).fetchall()
     return [
-        _Run(
+        _RunRow(
             name,
             labels,
             spent,
@@ -124,9 +127,7 @@ def analyse(db: DuckDBPyConnection, snapshot: Snapshot, lock: Lock | None, split
     runs = tuple(run.name for run in current)
     report = report_on(db, snapshot, split, runs)
     unfinished = _unfinished(snapshot, plan, split, current)
-    results = claims.StudyResults(
-        plan, snapshot.cells, report, {waiting.cell.label for waiting in unfinished}
-    )
+    results = claims.StudyResults(plan, snapshot.cells, report, {waiting.cell for waiting in unfinished})
     judged = tuple(claims.judge(claim, results) for claim in plan.claims)
     models = db.sql(
         "SELECT DISTINCT model FROM calls WHERE counted AND purpose = 'task' ORDER BY 1"
@@ -159,7 +160,9 @@ def analyse(db: DuckDBPyConnection, snapshot: Snapshot, lock: Lock | None, split
     return Analysed(replace(report, notes=notes, sections=sections), verdict, runs)
 
 
-def _unfinished(snapshot: Snapshot, plan: Plan, split: Split, runs: Sequence[_Run]) -> tuple[Unfinished, ...]:
+def _unfinished(
+    snapshot: Snapshot, plan: Plan, split: Split, runs: Sequence[_RunRow]
+) -> tuple[Unfinished, ...]:
     planned = {(task, trial) for task in snapshot.tasks[split] for trial in range(1, plan.trials + 1)}
     found = []
     for cell in snapshot.cells:
@@ -169,11 +172,11 @@ def _unfinished(snapshot: Snapshot, plan: Plan, split: Split, runs: Sequence[_Ru
         left = sum(scorers.get(episode) != snapshot.scorers[split] for episode in planned)
         # A task that an existing file lacks is missing for good, which the report shows.
         if left and not (snapshot.imported and scorers):
-            found.append(Unfinished(cell=cell.name, episodes=left))
+            found.append(Unfinished(cell=cell.key, episodes=left))
     return tuple(found)
 
 
-def _episodes_before(lock: Lock | None, history: Sequence[_Run]) -> list[int]:
+def _episodes_before(lock: Lock | None, history: Sequence[_RunRow]) -> list[int]:
     """For each revision, the test episodes that were run before it, in its own store or in a merged one."""
     revisions = lock.revisions if lock else ()
     counts = []
@@ -191,7 +194,7 @@ def _registration(snapshot: Snapshot, episodes_before: Sequence[int]) -> Registr
     return "locked-after-results" if snapshot.imported or episodes_before[0] else "locked"
 
 
-def _rebuilt(current: Sequence[_Run], history: Sequence[_Run]) -> list[str]:
+def _rebuilt(current: Sequence[_RunRow], history: Sequence[_RunRow]) -> list[str]:
     """Stores that could not see each other may each have built the same memory."""
     used: dict[str, set[str]] = {}
     identity_of = {run.name: run.labels.identity for run in history}

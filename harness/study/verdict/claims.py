@@ -54,8 +54,8 @@ class StudyResults:
     plan: Plan
     cells: Sequence[PlannedCell]
     report: Report
-    unfinished: Collection[str]
-    """The labels of cells with episodes still to run."""
+    unfinished: Collection[CellKey]
+    """The cells with episodes still to run."""
 
 
 def judge(claim: Claim, results: StudyResults) -> ClaimResult:
@@ -71,17 +71,17 @@ def judge(claim: Claim, results: StudyResults) -> ClaimResult:
         levels = [level for level in levels if level[claim.factor] in ends_of(claim, results.plan)]
     needed = [cell for cell in results.cells if cell.arm in (results.plan.baseline, *arms)]
     needed = [cell for cell in needed if cell.factors in levels]
-    if waiting := [cell.label for cell in needed if cell.label in results.unfinished]:
+    if waiting := [cell.label for cell in needed if cell.key in results.unfinished]:
         return replace(result, remark=f"It needs cells that are unfinished ({', '.join(waiting)}).")
     try:
         evidence = tuple(_evidence(claim, [CellKey(arm, level) for arm in arms for level in levels], results))
     except _CannotJudge as reason:
         return replace(result, remark=str(reason))
     if isinstance(claim, SomeArmBelow):
-        evidence = _corrected(evidence)
+        evidence = _holm_corrected(evidence)
     pick = max if isinstance(claim, SomeArmBelow) else min
     status = pick((figure.status for figure in evidence), key=_WEAKEST_FIRST.index)
-    if status == "SUPPORTED" and (doubt := _doubt(claim, evidence, results)):
+    if status == "SUPPORTED" and (doubt := _why_not_proof(claim, evidence, results)):
         return replace(result, status="DIRECTION_ONLY", evidence=evidence, remark=doubt)
     if status == "DIRECTION_ONLY" and any(it.measure == "cost-ratio" and not it.interval for it in evidence):
         return replace(result, status=status, evidence=evidence, remark=NEEDS_TASK_COSTS)
@@ -95,8 +95,8 @@ def _arms(claim: Claim, results: StudyResults) -> list[str]:
     return list(dict.fromkeys(claim.arms or every))
 
 
-def _doubt(claim: Claim, evidence: Sequence[Evidence], results: StudyResults) -> str | None:
-    """Why a test that passed is no proof."""
+def _why_not_proof(claim: Claim, evidence: Sequence[Evidence], results: StudyResults) -> str | None:
+    """Why a claim whose test passed is still not SUPPORTED, if there is a reason."""
     sequences = {cell.arm for cell in results.cells if cell.carries_over}
     resting_on = [figure.cell.arm for figure in evidence if figure.status == "SUPPORTED"]
     in_sequence = results.plan.baseline in sequences or sequences.issuperset(resting_on)
@@ -130,8 +130,8 @@ def _evidence(claim: Claim, cells: Sequence[CellKey], results: StudyResults) -> 
                 yield _gain_of_at_least(_effect(report.comparisons, cell), -claim.margin, may_tie=True)
 
 
-def _status(proved: bool, pointed: bool) -> Status:
-    return "NOT_SUPPORTED" if not pointed else "SUPPORTED" if proved else "DIRECTION_ONLY"
+def _status(proved: bool, in_direction: bool) -> Status:
+    return "NOT_SUPPORTED" if not in_direction else "SUPPORTED" if proved else "DIRECTION_ONLY"
 
 
 def _rejects(p: float | None) -> bool:
@@ -140,7 +140,7 @@ def _rejects(p: float | None) -> bool:
 
 def _effect(effects: Sequence[E], cell: CellKey, among: str = "") -> E:
     for effect in effects:
-        if effect.label == cell.label and effect.gain is not None:
+        if CellKey(effect.arm, effect.factors) == cell and effect.gain is not None:
             return effect
     raise _CannotJudge(f"No task{among} has a score in both {cell.label} and its baseline.")
 
@@ -177,7 +177,7 @@ def _gain_of_at_least(effect: Effect, least: float, *, may_tie: bool = False) ->
     return _gain(effect, _status(proved, (effect.gain or 0.0) >= least - _ROUNDING))
 
 
-def _corrected(evidence: Sequence[Evidence]) -> tuple[Evidence, ...]:
+def _holm_corrected(evidence: Sequence[Evidence]) -> tuple[Evidence, ...]:
     adjusted = holm([1.0 if figure.p is None else figure.p for figure in evidence])
     return tuple(
         figure

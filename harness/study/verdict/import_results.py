@@ -2,9 +2,8 @@
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.cli import note
-from memtoll.harness.study.kinds.results import ResultsKind
 from memtoll.harness.study.plan.history import read_study_history
+from memtoll.harness.study.plan.kind import ImportingKind, Notify
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import run_labels
 from memtoll.proxy.common.cell import new_run_name
@@ -13,16 +12,16 @@ from memtoll.proxy.store.records import RunStart, Scoring
 from memtoll.proxy.store.writer import Tape
 
 
-def import_results(study: Study, store: Store) -> int:
+def import_results(study: Study, store: Store, notify: Notify) -> int:
     """The number of outcomes that were new. For any other kind of study, this does nothing."""
-    if not isinstance(kind := study.kind, ResultsKind):
+    if not isinstance(kind := study.kind, ImportingKind):
         return 0
     labels, imported = run_labels(study, "test", "run"), 0
     store.create()
     with store.lock("import"):
         history = read_study_history(store, study.plan.name)
         for cell in study.snapshot.cells:
-            identity, outcomes = cell.identities["test"], kind.outcomes(cell.name)
+            identity, outcomes = cell.identities["test"], kind.outcomes(cell.key)
             if not outcomes or history.scored(identity):
                 continue
             run, own = new_run_name(cell.arm, cell.factors), replace(labels, identity=identity).on_tape()
@@ -31,6 +30,6 @@ def import_results(study: Study, store: Store) -> int:
                     Scoring(run=run, arm=cell.arm, factors=cell.factors, outcomes=outcomes, source="study")
                 )
             imported += len(outcomes)
-    for remark in kind.remarks() if imported else ():
-        note(f"Warning: {remark}")
+    for notice in kind.notices() if imported else ():
+        notify(notice)
     return imported

@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
 from memtoll.analyzer.report.model import Report
+from memtoll.harness.study.plan.kind import Notify
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import lock_in_force
 from memtoll.harness.study.plan.schema import Split
@@ -41,11 +42,11 @@ def write_reports(folder: Path, analysed: Analysed, db: DuckDBPyConnection | Non
     write_text(folder / HTML, render(analysed.report, "html", db))
 
 
-def publish(study: Study, store: Store, split: Split = "test") -> Published:
+def publish(study: Study, store: Store, notify: Notify, split: Split = "test") -> Published:
     """Write every form of the report into the study's output folder."""
     study.tasks(split)
     lock = lock_in_force(study)
-    import_results(study, store)
+    import_results(study, store, notify)
     if not store.segments():
         raise NoResults(study.plan.name, split)
     folder = study.output if split == "test" else study.output / split

@@ -150,13 +150,13 @@ def test_a_csv_and_a_folder_of_notes_become_a_report_by_the_three_commands_in_th
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["demo", "--upstream", "http://127.0.0.1:9/v1"], "--upstream needs --model"),
+        (["demo", "--upstream", "http://127.0.0.1:9/v1"], "See --model"),
         (["demo", "--upstream", "nowhere", "--model", "m"], "--upstream"),
         (["study", "init", "--template", "own-work", "--language", "fr"], "Give one of en, ja"),
-        (["study", "init", "--template", "own-work", "--size", "5"], "Give 20 to"),
+        (["study", "init", "--template", "own-work", "--size", "5"], "20 to 100,000 records. See --size"),
         (
             ["study", "init", "--template", "own-work", "--history", ROOT / "docs"],
-            "both --history and --tasks",
+            "See --history, --tasks",
         ),
     ],
 )

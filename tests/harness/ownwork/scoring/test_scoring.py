@@ -10,7 +10,7 @@ from memtoll.harness.ownwork.inputs.tasks import Key, Query, Task
 from memtoll.harness.ownwork.prompts import default_text
 from memtoll.harness.ownwork.scoring.answers import answers_in
 from memtoll.harness.ownwork.scoring.evidence import trace
-from memtoll.harness.ownwork.scoring.review import closeness
+from memtoll.harness.ownwork.scoring.review import near_miss_reason
 from memtoll.harness.ownwork.scoring.scorer import FieldVerdict, Scorer, user_functions
 from memtoll.harness.ownwork.settings import ScoringSettings
 from memtoll.proxy.common.errors import InputError, MemtollError
@@ -176,7 +176,8 @@ def test_near_misses_are_told_from_plain_mistakes():
         (100.4, 100),
         ("Jonah Price", "Jonah Pryce"),
     ]
-    assert all(closeness(*pair) for pair in near)
+    assert all(near_miss_reason(*pair) for pair in near)
     assert not any(
-        closeness(*pair) for pair in [(None, "Bo"), (30, 45), ("Mara Quill", "Jonah Pryce"), ("Bo", None)]
+        near_miss_reason(*pair)
+        for pair in [(None, "Bo"), (30, 45), ("Mara Quill", "Jonah Pryce"), ("Bo", None)]
     )

@@ -9,7 +9,7 @@ import pytest
 
 from memtoll.harness.study.bundle import differences
 from memtoll.harness.study.bundle.verify import verify_bundle
-from memtoll.harness.study.plan.lock import read_lock
+from memtoll.harness.study.plan.lock_file import read_lock
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
 from tests.support.studies import COMMAND, Folder, answer, study_cli

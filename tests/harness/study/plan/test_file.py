@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from memtoll.harness.study.plan.load import load_study
-from memtoll.harness.study.plan.lock import read_lock
+from memtoll.harness.study.plan.lock_file import read_lock
 from memtoll.harness.study.run.schedule import Shard, full_run, pilot_run
 from memtoll.proxy.common.errors import InputError
 from tests.support.studies import COMMAND, Folder, study_cli
@@ -83,7 +83,10 @@ def test_the_starter_is_a_valid_study_and_init_never_overwrites(tmp_path):
     assert "exists already" in study_cli("init", tmp_path / "new", status=2).stderr
     assert (tmp_path / "new" / "study.toml").read_text() == "mine"
     assert "Did you mean 'results'?" in study_cli("init", tmp_path, "--template", "result", status=2).stderr
-    assert "--template evomembench?" in study_cli("init", tmp_path, "--checkout", ".", status=2).stderr
+    assert (
+        "evomembench? See --template, --checkout."
+        in study_cli("init", tmp_path, "--checkout", ".", status=2).stderr
+    )
 
 
 def test_the_evomembench_template_says_what_is_left_to_set(tmp_path):
@@ -256,5 +259,5 @@ def test_existing_results_may_be_one_file_for_each_trial_or_cell(tmp_path):
     arm = '[[arms.{}.results]]\nat = {{ k = 1 }}\nfile = "{}.csv"\n'
     (tmp_path / "study.toml").write_text(plan + arm.format("a", "a{trial}") + arm.format("b", "b"))
     loaded = load_study(tmp_path)
-    trials = [[outcome.trial for outcome in loaded.kind.outcomes(it.name)] for it in loaded.snapshot.cells]
+    trials = [[outcome.trial for outcome in loaded.kind.outcomes(it.key)] for it in loaded.snapshot.cells]
     assert trials == [[1, 2], [], [1], []]

@@ -1,6 +1,6 @@
 import pytest
 
-from memtoll.harness.study.plan.privacy import Censor
+from memtoll.harness.study.plan.privacy import Redactor
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ from memtoll.harness.study.plan.privacy import Censor
     ],
 )
 def test_keys_and_local_paths_are_withheld(plan):
-    assert "hidden" not in str(Censor(plan).settings())
+    assert "hidden" not in str(Redactor(plan).settings())
 
 
 def test_the_rest_of_a_plan_is_left_as_it_is():
@@ -48,10 +48,10 @@ def test_the_rest_of_a_plan_is_left_as_it_is():
             "env": {"MODEL": "{model}", "SEED": "7", "FAST": True},
         },
     }
-    assert Censor(plan).settings() == plan
+    assert Redactor(plan).settings() == plan
 
 
 def test_a_known_key_is_masked_wherever_it_turns_up():
-    censor = Censor({}, {"GATEWAY_API_KEY": "0123456789abcdef", "HOME_DIR": "an ordinary value"})
-    assert censor.text("0123456789abcdef is an ordinary value") == "<withheld> is an ordinary value"
-    assert censor.body(b"key 0123456789abcdef!") == b"key ****************!"
+    redactor = Redactor({}, {"GATEWAY_API_KEY": "0123456789abcdef", "HOME_DIR": "an ordinary value"})
+    assert redactor.text("0123456789abcdef is an ordinary value") == "<withheld> is an ordinary value"
+    assert redactor.body(b"key 0123456789abcdef!") == b"key ****************!"

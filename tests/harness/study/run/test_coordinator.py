@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections import Counter
 
@@ -124,7 +125,7 @@ def test_the_cap_leaves_tasks_unfinished_and_not_failed_and_raising_it_pays_for_
 ):
     study.change(max_spend=11.5 * CALL_USD)
     stopped = study.cli("run", status=1)
-    assert "raise `max_spend`" in stopped.stderr
+    assert "See `max_spend`." in stopped.stderr
     assert len(upstream.requests) <= 12
     assert study.scores().items() < SCORES.items()
     verdict = study.output()
@@ -151,7 +152,7 @@ def test_an_exhausted_quota_stops_the_study_and_scores_no_refused_task(study, up
     quota = Reply({"error": {"code": "insufficient_quota", "message": "You exceeded your quota"}}, status=429)
     upstream.answer = lambda request: quota if len(upstream.requests) > 4 else answer(request)
     summary = study.run()
-    assert "quota" in summary.halt_reason
+    assert summary.halt.code == "quota"
     assert study.scores().items() < SCORES.items()
 
     upstream.answer, before = answer, len(upstream.requests)
@@ -175,7 +176,7 @@ def test_an_outage_that_the_runner_swallows_is_tried_again(study, upstream, flag
 def test_a_failed_cell_says_why_and_does_not_stop_the_rest(study, capsys):
     study.change_runner(command=[*COMMAND, "--crash", "notes"])
     summary = study.run()
-    assert (summary.finished, summary.unfinished, summary.halt_reason) == (3, 3, None)
+    assert (summary.finished, summary.unfinished, summary.halt) == (3, 3, None)
     assert "status 1, saying: this arm is broken" in capsys.readouterr().err
 
 
@@ -184,8 +185,19 @@ def test_a_gateway_that_is_down_stops_the_study_at_once(tmp_path, capsys):
         study = Folder(tmp_path, gone)
     summary = study.run()
     assert (summary.finished, summary.unfinished) == (0, 6)
-    assert f"{gone.url} cannot be reached" in summary.halt_reason
+    assert f"{gone.url} cannot be reached" in summary.halt.text
     assert capsys.readouterr().err.count("trial 1") == 1
+
+
+def test_a_runners_own_words_are_shown_unchanged(study):
+    study.change_runner(command=[sys.executable, "-c", "exit('unrecognized arguments: --capture')"])
+    assert "unrecognized arguments: --capture" in study.cli("run", status=1).stderr
+
+
+def test_a_task_id_with_a_combining_accent_finishes(study):
+    study.change(tasks=["cafe\u0301"])
+    study.change_runner(command=[*COMMAND, "--untagged"])
+    assert study.run().finished == 2
 
 
 def test_a_job_past_its_timeout_is_ended(study, capsys):
@@ -283,7 +295,7 @@ def without_latency(data):
 
 def test_a_shard_stops_at_its_part_of_the_cap(tmp_path, upstream):
     study = Folder(tmp_path, upstream, 6, max_spend=18 * CALL_USD)
-    assert "this shard's part" in study.run("1/3").halt_reason
+    assert "this shard's part" in study.run("1/3").halt.text
     assert len(upstream.requests) in (6, 7)
 
 

@@ -24,12 +24,12 @@ async def episode(coupler, chance, arm, task, last_step):
         asked = Call(
             run=arm, arm=arm, task=task, trial=1, path="/v1/chat/completions", request=request, status=200
         )
-        async with coupler.draw(asked) as draw:
-            if draw.call is None:
+        async with coupler.share(asked) as shared:
+            if shared.call is None:
                 message = {"role": "assistant", "content": "good" if chance.random() < rate else "bad"}
                 answer = {"choices": [{"message": message, "finish_reason": "stop"}]}
-                draw.call = replace(asked, response=json.dumps(answer).encode())
-            if b"good" not in draw.call.response:
+                shared.call = replace(asked, response=json.dumps(answer).encode())
+            if b"good" not in shared.call.response:
                 return 0
     return 1
 

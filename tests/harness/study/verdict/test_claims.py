@@ -59,7 +59,8 @@ def judged(report, claim, unfinished=(), carrying=(), findings=()):
         for arm, budget in CELLS
     ]
     report = msgspec.structs.replace(report, findings=findings)
-    return judge(msgspec.convert(claim, Claim), StudyResults(PLAN, cells, report, unfinished))
+    waiting = [cell.key for cell in cells if cell.label in unfinished]
+    return judge(msgspec.convert(claim, Claim), StudyResults(PLAN, cells, report, waiting))
 
 
 def gain(arm, at_least=0.0, at=SMALL):

@@ -1,0 +1,65 @@
+"""`memtoll study bundle` and `verify`."""
+
+from pathlib import Path
+
+import click
+
+from memtoll.analyzer.cli import note, store_option
+from memtoll.harness.commands.study.shared import (
+    NO_VERDICT,
+    StudyCommand,
+    file_argument,
+    load,
+    say,
+    unused_store_option,
+    warn,
+)
+from memtoll.harness.study.bundle.verify import verify_bundle
+from memtoll.harness.study.bundle.write import write_bundle
+from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.text import one_line
+from memtoll.proxy.store import Store
+
+
+@click.command(cls=StudyCommand)
+@file_argument
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), required=True, metavar="DIR", help="A new folder."
+)
+@click.option(
+    "--no-bodies", is_flag=True, help="Leave out prompts and responses. Every figure still verifies."
+)
+@store_option
+def bundle(file: Path, output: Path, no_bodies: bool, store: Store) -> None:
+    """Pack the plan, the data, the reports and a receipt for others."""
+    study = load(file, store)
+    verdict = write_bundle(study, store, output, warn, bodies=not no_bodies).verdict
+    if verdict.unfinished:
+        note("Warning: the study is unfinished, and its bundle says so.")
+    if not no_bodies and not study.snapshot.imported:
+        note("The bundle holds every prompt and response. --no-bodies leaves them out.")
+    say(f"Wrote {output}. Verdict: {verdict.verdict or 'none'}. `memtoll study verify` checks it.")
+
+
+@click.command(cls=StudyCommand)
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@unused_store_option
+def verify(folder: Path) -> None:
+    """Check a bundle, and recompute its figures and verdicts offline."""
+    result = verify_bundle(folder)
+    for problem in result.problems:
+        click.echo(f"DIFFERS  {one_line(problem)}")
+    if result.problems or not result.analysed:
+        raise MemtollError(f"{folder} does not verify. Do not rely on its figures.")
+    verdict = result.analysed.verdict
+    source = "its rows, which agree with its tape" if result.against_tape else "its rows; it has no tape"
+    say(f"Verified: the sums hold, and the figures and verdicts follow from {source}.")
+    for limit in result.limits:
+        say(f"Note: {limit}")
+    for remark in result.analysed.report.notes:
+        click.echo(f"Note: {one_line(remark)}")
+    if result.analysed.report.stand_in:
+        say("Note: The answers came from a stand-in, not from a language model.")
+    for claim in verdict.claims:
+        click.echo(f"{claim.status:<15} {one_line(claim.statement)}")
+    say(f"Verdict: {verdict.verdict or NO_VERDICT}")
