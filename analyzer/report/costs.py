@@ -59,6 +59,7 @@ class CellCosts(Struct, frozen=True, kw_only=True):
     uncosted_episodes: int
     """Scored, but with neither calls nor token columns."""
     unattributed: UnattributedCost | None
+    """Per costed episode."""
 
 
 def total(values: Iterable[Number | None]) -> Number | None:
@@ -81,11 +82,11 @@ def load_costs(db: DuckDBPyConnection, cells: int, counter: str) -> list[CellCos
     for row in fetch(
         db,
         f"""SELECT cell, {_PURPOSE_COLUMNS}, {parts}, sum(cache_read_tokens) AS cache_read_tokens,
-            bool_or(task IS NULL) AS has_loose,
-            sum(if(task IS NULL, input_tokens, 0)) AS loose_input,
-            sum(if(task IS NULL, output_tokens, 0)) AS loose_output,
-            {exact_sum("if(task IS NULL, cost_usd, 0)")} AS loose_usd,
-            bool_or(task IS NULL AND cost_unknown) AS loose_unknown
+            bool_or(task IS NULL) AS has_no_task,
+            sum(if(task IS NULL, input_tokens, 0)) AS no_task_input,
+            sum(if(task IS NULL, output_tokens, 0)) AS no_task_output,
+            {exact_sum("if(task IS NULL, cost_usd, 0)")} AS no_task_usd,
+            bool_or(task IS NULL AND cost_unknown) AS no_task_unknown
         FROM costs JOIN report_cells USING (arm, factors)
         GROUP BY cell, purpose, is_memory ORDER BY ALL""",
     ):
@@ -110,10 +111,10 @@ def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counte
         for part in _PROMPT_PARTS
     }
     unattributed = None
-    if any(row["has_loose"] for row in rows):
+    if any(row["has_no_task"] for row in rows):
         costed = episodes.get("costed") or math.nan
-        sums = [sum(row[f"loose_{name}"] or 0 for row in rows) for name in ("input", "output", "usd")]
-        if any(row["loose_unknown"] for row in rows):
+        sums = [sum(row[f"no_task_{name}"] or 0 for row in rows) for name in ("input", "output", "usd")]
+        if any(row["no_task_unknown"] for row in rows):
             sums[-1] = math.nan
         unattributed = UnattributedCost(*(amount / costed for amount in sums))
     return CellCosts(
@@ -129,7 +130,7 @@ def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counte
 
 
 def _sums(costs: Sequence[PurposeCost]) -> tuple[int | None, int | None, float | None]:
-    """Input, output and dollars. A lower bound of zero says nothing, so it is unknown."""
+    """Input, output and dollars. A sum of zero that leaves out unknown calls is itself unknown."""
     no_tokens = None if any(cost.unknown_usage for cost in costs) else 0
     no_dollars = None if any(cost.unknown_cost for cost in costs) else 0.0
     return (

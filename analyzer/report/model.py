@@ -1,4 +1,4 @@
-"""A report and its parts. Its JSON form is these records as they stand.
+"""A report and its parts. Its JSON form is these records, encoded directly.
 
 Invariants:
 - Rates, scores and gains are fractions of the metric's range. An interval is (low, high), at 95%.

@@ -90,7 +90,7 @@ def _matches(records: Records, expect: Set[str]) -> int:
 
 
 def _records_in(name: str, document: Any, expect: Set[str]) -> Records:
-    """The records of a file that is one value: the reading of it that has most expected columns."""
+    """Find the records in one JSON value: of its collections, the one with most expected columns."""
     if isinstance(document, list):
         return [_record(name, f"record {number}", item) for number, item in enumerate(document, 1)]
     whole = [_record(name, "record 1", document)]

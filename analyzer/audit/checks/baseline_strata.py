@@ -1,7 +1,7 @@
-"""`baseline-strata`: tiers that follow from the very outcomes that they are used to split.
+"""`baseline-strata`: tiers that were derived from the same outcomes that they split.
 
-Where the baseline passed everything, an arm can only lose, and the reverse. Such tiers are recognised by
-sorting the baseline's scores, of tasks or of whole clusters, without any overlap.
+Where the baseline passed everything, an arm can only lose, and the reverse. The sign of such tiers is that
+the baseline's scores, of tasks or of whole clusters, do not overlap from one tier to the next.
 """
 
 import math
@@ -44,7 +44,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
         for cell, trial, tasks, scores in rows:
             for clusters in groupings:
                 by_tier = _scores_by_tier(dict(zip(tasks, scores, strict=True)), tiers, clusters)
-                if cell not in lines and _sorts_perfectly(list(by_tier.values())):
+                if cell not in lines and _tiers_separate_scores(list(by_tier.values())):
                     source = subject.label(cell) + (f", trial {trial}" if trial else "")
                     unit = "clusters" if clusters else "tasks"
                     spans = (
@@ -59,7 +59,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
                 f"The values of {attribute} follow from the baseline's own outcomes. Chance alone then makes "
                 "memory seem to hurt where the baseline passed and to help where it failed.",
                 evidence(lines.values()),
-                "Set tiers from held-out trials: run the baseline at least twice and report with "
+                "Set tiers from held-out trials: run the baseline at least twice and use "
                 "`memtoll report --tier-trials 1 --by tier`. Another model's outcomes also serve.",
             )
 
@@ -78,13 +78,13 @@ def _scores_by_tier(
     return {tier: sorted(found) for tier, found in sorted(by_tier.items(), key=lambda t: (min(t[1]), t[0]))}
 
 
-def _sorts_perfectly(tiers: list[list[float]]) -> bool:
+def _tiers_separate_scores(tiers: list[list[float]]) -> bool:
     """Whether no two tiers overlap, where random tiers of these sizes would nearly always overlap."""
     if len(tiers) < 2 or any(low[-1] >= high[0] for low, high in pairwise(tiers)):
         return False
     sizes = [len(tier) for tier in tiers]
-    orderly = math.lgamma(len(sizes) + 1) + sum(math.lgamma(size + 1) for size in sizes)
-    return orderly - math.lgamma(sum(sizes) + 1) < math.log(_BY_CHANCE)
+    log_sorted_orders = math.lgamma(len(sizes) + 1) + sum(math.lgamma(size + 1) for size in sizes)
+    return log_sorted_orders - math.lgamma(sum(sizes) + 1) < math.log(_BY_CHANCE)
 
 
 def _span(scores: list[float]) -> str:

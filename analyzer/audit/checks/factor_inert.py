@@ -15,7 +15,7 @@ from memtoll.proxy.common.cell import value_order
 
 CODE = "factor-inert"
 
-_ALIKE = 2 / 3  # a largest prompt below this share of the other cell's has been cut, marker or no marker
+_ALIKE = 2 / 3  # a largest prompt below this share of the other cell's has been cut, even with no marker
 
 _PROMPTS = """
     SELECT cell, count(*) FILTER (is_task), max(input_tokens) FILTER (is_task),
@@ -66,28 +66,28 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
         step
         for step in steps
         if (step.low, step.high) in same
-        or _cut_nothing(subject.budget(step), prompts[step.low], prompts[step.high])
+        or _budget_cut_nothing(subject.budget(step), prompts[step.low], prompts[step.high])
     }
     # A gain can still change along the factor while either side of its comparison responds to it.
     baseline_of = {arm: baseline for baseline, arm in subject.scope.pairs}
-    live = {(step.factor, step.low) for step in steps if step not in inert}
-    idle = [
+    effective = {(step.factor, step.low) for step in steps if step not in inert}
+    inert_on_both_sides = [
         step
         for step in steps
         if step in inert
         and step.low not in baseline_of.values()
-        and (step.factor, baseline_of.get(step.low)) not in live
+        and (step.factor, baseline_of.get(step.low)) not in effective
     ]
     for factor in sorted({step.factor for step in steps}):
         along = [step for step in steps if step.factor == factor]
         everywhere = inert.issuperset(along)
-        if found := along if everywhere else [step for step in idle if step.factor == factor]:
+        if found := along if everywhere else [step for step in inert_on_both_sides if step.factor == factor]:
             baselines = {baseline_of.get(step.low) for step in found}
             found = [step for step in along if step in found or step.low in baselines]
             yield _finding(subject, along, found, prompts, same)
 
 
-def _cut_nothing(budget: float | None, low: _Prompts, high: _Prompts) -> bool:
+def _budget_cut_nothing(budget: float | None, low: _Prompts, high: _Prompts) -> bool:
     if budget is None or low.largest is None or high.largest is None:
         return False
     if low.truncated or low.compressions or low.settings != high.settings:

@@ -134,23 +134,23 @@ def _unpaired(subject: AuditData) -> Iterator[Finding]:
 
 
 def _runs(subject: AuditData) -> Iterator[Finding]:
-    escaped: Counter[tuple[int, str]] = Counter()
+    bypassed: Counter[tuple[int, str]] = Counter()
     unmatched, missed = set(), set()
     for cell, uncaptured, unmatched_rules, misses in subject.rows(_RUNS):
-        escaped.update({(cell, place): calls for place, calls in uncaptured.items()})
+        bypassed.update({(cell, place): calls for place, calls in uncaptured.items()})
         if unmatched_rules:
             unmatched.add(cell)
         if misses:
             missed.add(cell)
-    if escaped:
+    if bypassed:
         yield Finding(
             CODE,
             "serious",
-            f"Uncaptured model calls of {subject.named(cell for cell, _ in escaped)} went round the proxy, "
+            f"Uncaptured model calls of {subject.named(cell for cell, _ in bypassed)} went round the proxy, "
             "and are in no figure.",
             evidence(
                 f"{subject.label(cell)}: {counted(calls, 'call')} to {place}"
-                for (cell, place), calls in sorted(escaped.items())
+                for (cell, place), calls in sorted(bypassed.items())
             ),
             "Run again with `memtoll run --capture HOST` for each host.",
         )

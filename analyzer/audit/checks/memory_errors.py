@@ -1,4 +1,4 @@
-"""`memory-errors`: memory calls failed for good, while their tasks were scored as normal."""
+"""`memory-errors`: memory calls failed at every attempt, while their tasks were scored as normal."""
 
 from collections.abc import Iterator
 

@@ -14,13 +14,13 @@ _ANSWERS = """
     FROM audit_calls WHERE is_task AND outcome = 'ok' AND model IS NOT NULL GROUP BY ALL
 """
 
-Seen = dict[tuple[str, str], Counter[int]]
-"""For each name and what it turned out to be, the calls in each cell."""
+CallsByAnswer = dict[tuple[str, str], Counter[int]]
+"""Each cell's calls, by (requested model, reported model) or by (model, fingerprint)."""
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
-    models: Seen = defaultdict(Counter)
-    fingerprints: Seen = defaultdict(Counter)
+    models: CallsByAnswer = defaultdict(Counter)
+    fingerprints: CallsByAnswer = defaultdict(Counter)
     for cell, requested, model, fingerprint, calls in subject.rows(_ANSWERS):
         models[requested, model][cell] += calls
         if fingerprint:
@@ -28,13 +28,13 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     if not models:
         yield subject.not_run(CODE, "no task call was answered by a named model")
         return
-    # Along any other factor than a budget, another model may be the very point.
+    # Only budgets are compared along their values: any other factor may be meant to change the model.
     compared = [
         *({cell} for cell in subject.recorded),
         *map(set, subject.scope.pairs),
         *({step.low, step.high} for step in subject.steps if subject.budget(step)),
     ]
-    kinds: list[tuple[Seen, Severity, str, str]] = [
+    kinds: list[tuple[CallsByAnswer, Severity, str, str]] = [
         (models, "serious", "model", "{} was answered by {}"),
         (fingerprints, "warning", "fingerprint", "{} had the fingerprint {}"),
     ]
@@ -54,7 +54,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             )
 
 
-def _drifted(seen: Seen, compared: list[set[int]]) -> set[str]:
+def _drifted(seen: CallsByAnswer, compared: list[set[int]]) -> set[str]:
     drifted: set[str] = set()
     for cells in compared:
         answers = Counter(name for (name, _), calls in seen.items() if not cells.isdisjoint(calls))

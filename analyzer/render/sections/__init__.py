@@ -7,7 +7,7 @@ from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Parag
 from memtoll.analyzer.document.numbers import ABSENT
 
 Entry = str | Literal[False] | None
-"""None and False do not apply, so `condition and text` is an entry."""
+"""A sentence or a table's entry. None and False are left out, so one can write `condition and text`."""
 
 
 def section(key: str, title: str, *blocks: Block | None) -> Section:
