@@ -72,8 +72,7 @@ class Analysis:
         self._store = Store.at(store)
         require_tape(self._store)
         self._runs = None if runs is None else _names(runs)
-        flat = price if price is None or isinstance(price, str) else ",".join(map(str, price))
-        self._prices = Prices.from_options(flat, None if prices is None else Path(prices))
+        self._prices = Prices.from_options(price, None if prices is None else Path(prices))
 
     def __repr__(self) -> str:
         return f"Analysis({str(self._store.root)!r})"

@@ -3,6 +3,7 @@
 import click
 
 from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.db.maintenance.forget import forget, removable
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.common.text import one_line
 from memtoll.proxy.store import Store
@@ -18,8 +19,6 @@ def command(runs: tuple[str, ...], yes: bool, store: Store) -> None:
     It refuses while the run is being recorded, or while a run that is not named too uses its responses or its
     memory. A merge does not bring the run back. Reports, exports and bundles are not touched.
     """
-    from memtoll.analyzer.db.maintenance.forget import forget, removable
-
     to_delete = removable(store, runs)
     if not yes:
         for each in to_delete:

@@ -29,7 +29,7 @@ def load_spending(db: DuckDBPyConnection) -> StoreSpending:
     (row,) = fetch(
         db,
         f"""WITH chosen AS (
-            SELECT *, origin IN ('upstream', 'coupled') AND NOT abandoned AS kept
+            SELECT *, is_original AND NOT abandoned AS kept
             FROM calls
             WHERE is_model_call AND if(
                 builds,
