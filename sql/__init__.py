@@ -19,10 +19,6 @@ def _read(folder: str) -> dict[str, str]:
     return {name[1]: file.read_text("utf-8") for file in files if (name := _FILE_NAME.fullmatch(file.name))}
 
 
-def table_names() -> list[str]:
-    return list(_read("tables"))
-
-
 def view_names() -> list[str]:
     return list(_read("views"))
 

@@ -8,11 +8,11 @@ from memtoll.analyzer.cli import group_store_option, note, store_option
 from memtoll.analyzer.db.connect import connect, require_tape
 from memtoll.analyzer.db.suggest import starter_file, suggest, tagged_frames, untagged_groups
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.rules.load import load_rules
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Retag
+from memtoll.proxy.store.runs import no_such_run, read_runs
 from memtoll.proxy.store.writer import add_to_run
 
 _runs_option = click.option(
@@ -68,10 +68,10 @@ def apply_command(
         )
     rules = load_rules(files, presets)
     require_tape(store)
-    roots = {start.run: start.replay_of or start.run for start in store.run_starts()}
+    roots = {name: run.root for name, run in read_runs(store).items()}
     for run in runs:
         if run not in roots:
-            raise InputError(f"There is no run {run!r}.{did_you_mean(run, roots)} `memtoll runs` lists them.")
+            raise no_such_run(run, roots)
     # A lineage is tagged as a whole, because its calls are counted in the run that first made them.
     chosen = {roots[run] if roots[run] in roots else run for run in runs or roots}
     for run in sorted(chosen):
@@ -79,7 +79,7 @@ def apply_command(
 
     with connect(store, chosen) as db:
         counts = db.sql(
-            "SELECT purpose, count(*) FROM calls WHERE is_model_call AND origin IN ('upstream', 'coupled') "
+            "SELECT purpose, count(*) FROM calls WHERE is_model_call AND is_original "
             "GROUP BY purpose ORDER BY count(*) DESC, purpose"
         ).fetchall()
     click.echo(f"Applied the rules to {counted(len(chosen), 'run')}. Calls by purpose:")

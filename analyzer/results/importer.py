@@ -167,12 +167,10 @@ def _attaching_notes(target: Run, lineage: Lineage, incoming: NewOutcomes) -> It
 
 
 def _new_run_notes(known: Mapping[str, Lineage], incoming: NewOutcomes) -> Iterator[str]:
-    scored: dict[str, str] = {}
-    for lineage in known.values():
-        for run in lineage:
-            scored |= {
-                o.task: run.name for scoring in run.scorings_of(incoming.cell) for o in scoring.outcomes
-            }
+    scorings = (
+        each for lineage in known.values() for run in lineage for each in run.scorings_of(incoming.cell)
+    )
+    scored = {outcome.task: scoring.run for scoring in scorings for outcome in scoring.outcomes}
     again = [outcome.task for outcome in incoming.outcomes if outcome.task in scored]
     if again and not incoming.trials:
         yield (

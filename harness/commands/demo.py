@@ -33,6 +33,7 @@ from memtoll.proxy.common.urls import parse_base_url
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.start import start_proxy
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.runs import read_runs
 
 FOLDER = Path("memtoll-demo")
 _SMALL_ARMS = ("none", "full", "summary")
@@ -101,7 +102,7 @@ def command(
         click.echo(printable(f"  {claim.status}: {claim.name}"))
     click.echo(printable(f"HTML report: {published.html}"))
     click.echo(replayed)
-    if any(start.labels.get("study") != study.plan.name for start in store.run_starts()):
+    if any(run.start.labels.get("study") != study.plan.name for run in read_runs(store).values()):
         note("\nThe store holds other runs too. `memtoll report` takes in all, unless given --arm or --run.")
     elsewhere = "" if store == Store.at() else f" --store {shlex.quote(os.path.relpath(store.root))}"
     note(f"\nNext, read the failures with `memtoll study review {options.folder}{elsewhere}`.")

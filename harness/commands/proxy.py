@@ -20,7 +20,8 @@ from memtoll.proxy.common.secrets import public_url
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.common.urls import parse_base_url
 from memtoll.proxy.server.http.listener import PortInUse
-from memtoll.proxy.server.start import RunningProxy, describe, start_proxy
+from memtoll.proxy.server.start import RunningProxy, start_proxy
+from memtoll.proxy.server.summary import describe
 
 DEFAULT_PORT = 8484
 TOKEN_VARIABLE = "MEMTOLL_TOKEN"

@@ -25,7 +25,8 @@ from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.budget import SPEND_CAP
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.settings import find_lineage
-from memtoll.proxy.server.start import RunningProxy, describe, start_proxy
+from memtoll.proxy.server.start import RunningProxy, start_proxy
+from memtoll.proxy.server.summary import describe
 from memtoll.proxy.server.tag_parser import CellTrial
 from memtoll.proxy.store.runs import read_runs
 
@@ -167,7 +168,9 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
             _say_how_to_resume(proxy, job)
     elif job.results:
         try:
-            _import(proxy, job, watch)
+            note("\n".join(watch.import_into(proxy, job.task_column, job.score_column, job.trial_column)))
+            for line in changed_outcomes(proxy) if proxy.config.replay is not None else ():
+                note(line)
         except MemtollError as error:
             note(error.notice, "Error")
             if summary.calls:
@@ -178,14 +181,6 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
 
     sync(proxy.config.store)
     return status
-
-
-def _import(proxy: RunningProxy, job: _RunOptions, watch: ResultWatch) -> None:
-    for line in watch.import_into(proxy, job.task_column, job.score_column, job.trial_column):
-        note(line)
-    if proxy.config.replay is not None:
-        for line in changed_outcomes(proxy):
-            note(line)
 
 
 def _not_imported(job: _RunOptions, reason: str) -> None:

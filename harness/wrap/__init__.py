@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,10 +94,7 @@ def run_wrapped(
         deadline = None if timeout is None else time.monotonic() + timeout
         timed_out = stopped = False
         process = KeptProcess(command, scratch, foreground=not log, cwd=cwd, env=environment, **streams)
-        with ExitStack() as running:
-            running.enter_context(process)
-            if not log:
-                running.enter_context(process.relaying_signals())
+        with process, nullcontext() if log else process.relaying_signals():
             while not (stopped or timed_out or process.ended_within(_POLL_S)):
                 stopped = proxy.halted.is_set() or bool(stop and stop.is_set())
                 timed_out = deadline is not None and time.monotonic() > deadline

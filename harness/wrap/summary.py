@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from memtoll.harness.wrap import Wrapped
+from memtoll.proxy.common.errors import Notice
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.rules.purposes import UNTAGGED
 from memtoll.proxy.server.start import RunningProxy
@@ -11,43 +12,47 @@ from memtoll.proxy.server.summary import ProxySummary
 _CHANGES_LISTED = 20
 
 
-def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, hook: bool) -> Iterator[str]:
+def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, hook: bool) -> Iterator[Notice]:
     """The ways in which the recording may be less than the user thinks."""
     for place, calls in wrapped.uncaptured.items():
-        yield (
+        yield Notice(
             f"{counted(calls, 'model call')} to {place} went round memtoll, unrecorded. "
-            f"Add --capture {place.partition('/')[0]}."
+            f"Capture the host {place.partition('/')[0]}.",
+            ("capture",),
         )
     for fault in wrapped.hook_faults:
-        yield f"The hook failed while {fault}. Some calls may be untagged or unrecorded."
+        yield Notice(f"The hook failed while {fault}. Some calls may be untagged or unrecorded.")
     if not summary.calls and not wrapped.uncaptured:
-        yield (
-            "No call reached memtoll. If the command has a fixed host, name it with --capture. "
-            "Unless the command is Python, add --intercept too."
+        yield Notice(
+            "No call reached memtoll. If the command has a fixed host, capture that host. "
+            "Unless the command is Python, intercept its calls too.",
+            ("capture", "intercept"),
         )
     if not summary.purposes:
         return
     failed = sum(totals.failed for totals in summary.purposes.values())
     if failed and proxy.config.goes_upstream and not proxy.halt:
-        yield (
+        yield Notice(
             f"{counted(failed, 'call')} failed, which a runner may hide or score as a failed task. "
-            f"--replay {proxy.config.replay or proxy.run} --on-miss record tries them again."
+            f"`memtoll run --replay {proxy.config.replay or proxy.run} --on-miss record` tries them again."
         )
 
     rules = proxy.config.rules
     needs_hook = bool(rules.task or any(rule.site for rule in rules.purpose))
     untagged = summary.purposes[UNTAGGED].calls if UNTAGGED in summary.purposes else 0
     if hook and needs_hook and not wrapped.hooked:
-        yield (
+        yield Notice(
             "The hook never ran, so no call has a site or a task from the rules. It needs Python 3.9+ "
             "without -I, -E or -S, and a script that sets PYTHONPATH must keep what was there."
         )
     elif hook and rules.task and not any(call.task for call in summary.read_calls()):
         sites = ", ".join(dict.fromkeys(rule.site for rule in rules.task))
-        yield f"The task rules matched no call. They look for these functions on the stack: {sites}."
+        yield Notice(f"The task rules matched no call. They look for these functions on the stack: {sites}.")
     if untagged and rules.purpose:
         matched = "no call" if len(summary.purposes) == 1 else f"all but {counted(untagged, 'call')}"
-        yield f"The purpose rules matched {matched}. `memtoll tags suggest` writes rules for this runner."
+        yield Notice(
+            f"The purpose rules matched {matched}. `memtoll tags suggest` writes rules for this runner."
+        )
 
 
 def changed_outcomes(proxy: RunningProxy) -> list[str]:
@@ -64,7 +69,8 @@ def changed_outcomes(proxy: RunningProxy) -> list[str]:
     lines = [f"{counted(len(changes), 'outcome')} changed:"]
     for task, trial, *scores in changes[:_CHANGES_LISTED]:
         change = " -> ".join("none" if score is None else f"{score:g}" for score in scores)
-        lines.append(f"  {one_line(task)}{f' (trial {trial})' * (trial > 1)}: {change}")
+        which = f" (trial {trial})" if trial > 1 else ""
+        lines.append(f"  {one_line(task)}{which}: {change}")
     if len(changes) > _CHANGES_LISTED:
         lines.append("  For the rest: memtoll sql 'FROM score_changes'")
     return lines

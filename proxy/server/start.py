@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import uvloop
@@ -27,13 +27,11 @@ from memtoll.proxy.server.refusal import Notices, print_notice
 from memtoll.proxy.server.replay.recordings import Recordings
 from memtoll.proxy.server.replay.replayer import Replayer
 from memtoll.proxy.server.replay.settings import continuing, find_lineage
-from memtoll.proxy.server.summary import ProxySummary, describe
+from memtoll.proxy.server.summary import ProxySummary
 from memtoll.proxy.server.tag_parser import Tags
 from memtoll.proxy.store.records import Call, RunStart
 from memtoll.proxy.store.runs import Lineage, calls_of, read_runs
 from memtoll.proxy.store.writer import Tape
-
-__all__ = ["ProxySummary", "RunningProxy", "describe", "start_proxy"]
 
 
 class RunningProxy:
@@ -184,11 +182,10 @@ def start_proxy(
     A `budget` takes the place of `config.max_spend`. `notify` gets messages for the user, and `on_call` each
     call as it is recorded. Both run on the proxy's thread, so they must be quick.
     """
-    with ExitStack() as stack:
-        listener = stack.enter_context(listen(config.host, config.port))
+    with listen(config.host, config.port) as listener:
         proxy = RunningProxy(config, listener, budget, coupler, notify, on_call)
-        stack.enter_context(proxy._serving_calls())
-        yield proxy
+        with proxy._serving_calls():
+            yield proxy
 
 
 def _address(config: ProxyConfig, port: int) -> str:

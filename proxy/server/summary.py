@@ -118,12 +118,8 @@ def describe(summary: ProxySummary) -> str:
         noun = "runs" if len(summary.runs) > 1 else "run"
         head = f"Recorded {counted(summary.calls, 'call')} in {noun} {runs}."
     else:
-        new = summary.calls - summary.hits
-        others = (
-            counted(new, "new call")
-            if config.goes_upstream
-            else counted(len(summary.misses), "miss", "misses")
-        )
+        new = counted(summary.calls - summary.hits, "new call")
+        others = new if config.goes_upstream else counted(len(summary.misses), "miss", "misses")
         head = (
             f"{'Resumed' if config.goes_upstream else 'Replayed'} {one_line(config.replay)} as {runs}: "
             f"{counted(summary.hits, 'hit')}, {others}, {counted(summary.unused, 'unused recording')}."

@@ -34,10 +34,7 @@ def _extent(segment: Segment) -> tuple[int, bool]:
 
 def copy_segment(segment: Segment, store: Store, key: str, run: str, renamed: Mapping[str, str]) -> None:
     """Put a segment in the store as part of `run`. With any run `renamed`, its records are written anew."""
-    try:
-        source = segment.path.open("rb")
-    except FileNotFoundError:  # its writer closed it after it was listed
-        source = segment.path.with_suffix(CLOSED_SUFFIX).open("rb")
+    source = segment.open()
     target = store.tape / f"{key}-{identity(segment)}{Path(source.name).suffix}"
     with source, atomic_write(target, private=True) as file:
         if renamed:

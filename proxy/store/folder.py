@@ -22,7 +22,7 @@ from typing import BinaryIO, Literal
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.files import atomic_write
 from memtoll.proxy.common.text import escape_surrogates
-from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart
+from memtoll.proxy.store.records import FORMAT, RunRecord
 from memtoll.proxy.store.segment import CutShort, Damaged, decode, require_known_format
 
 CLOSED_SUFFIX = ".zst"
@@ -52,6 +52,12 @@ class Segment:
     def name(self) -> str:
         return self.path.stem
 
+    def open(self) -> BinaryIO:
+        try:
+            return self.path.open("rb")
+        except FileNotFoundError:  # its writer closed it after it was listed
+            return self.path.with_suffix(CLOSED_SUFFIX).open("rb")
+
     def is_being_written(self) -> bool:
         if self.path.suffix != OPEN_SUFFIX:
             return False
@@ -79,19 +85,14 @@ class SegmentReader:
         self.problem: str | None = None
 
     def __iter__(self) -> Iterator[RunRecord]:
-        path = self._segment.path
-        recording = False
+        is_open, recording = False, False
         try:
-            try:
-                file = path.open("rb")
-            except FileNotFoundError:  # its writer closed it after it was listed
-                path = path.with_suffix(CLOSED_SUFFIX)
-                file = path.open("rb")
-            with file:
-                recording = path.suffix == OPEN_SUFFIX and _is_locked(file)
+            with self._segment.open() as file:
+                is_open = file.name.endswith(OPEN_SUFFIX)
+                recording = is_open and _is_locked(file)
                 yield from decode(file)
         except (Damaged, OSError) as error:
-            if isinstance(error, CutShort) and path.suffix == OPEN_SUFFIX:
+            if isinstance(error, CutShort) and is_open:
                 self.state = "recording" if recording else "interrupted"
             else:
                 self.state = "damaged"
@@ -188,9 +189,3 @@ class Store:
         """Every sound record of a run, segment by segment."""
         for segment in self.segments(run):
             yield from SegmentReader(segment)
-
-    def run_starts(self) -> list[RunStart]:
-        """The `RunStart` that opens each segment, without repeats, oldest first. Reads nothing further."""
-        firsts = (next(iter(SegmentReader(segment)), None) for segment in self.segments())
-        starts = {first.id: first for first in firsts if isinstance(first, RunStart)}
-        return sorted(starts.values(), key=lambda start: start.at)

@@ -13,14 +13,12 @@ from memtoll.proxy.wire.encodings import MAX_BODY_BYTES, TooLarge, Undecodable, 
 from memtoll.proxy.wire.refusals import error_body, error_event
 from memtoll.proxy.wire.replies import is_terminal, parse_response
 from memtoll.proxy.wire.requests import parse_request
-from memtoll.proxy.wire.sse import MAX_EVENT_BYTES, Event, EventSplitter, is_usage_only
+from memtoll.proxy.wire.sse import EventSplitter, is_usage_only
 from memtoll.proxy.wire.values import MAX_JSON_DEPTH, TooDeep, parse_json
 
 __all__ = [
     "MAX_BODY_BYTES",
-    "MAX_EVENT_BYTES",
     "MAX_JSON_DEPTH",
-    "Event",
     "EventSplitter",
     "TooDeep",
     "TooLarge",

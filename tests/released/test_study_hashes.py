@@ -10,6 +10,7 @@ from tests.released.test_studies import FIXTURES, assert_reports_what_the_releas
 from tests.released.test_studies import (
     test_a_study_killed_before_it_kept_any_outcome_resumes_from_the_tape_alone as resumes_from_the_tape,
 )
+from tests.support.proxying import run_starts
 from tests.support.studies import append, change_presets, study_cli
 
 
@@ -42,9 +43,9 @@ def test_a_locked_study_outlives_new_presets_and_a_comment_in_its_rules(presets)
 
 def test_a_killed_study_resumes_under_the_presets_that_it_began_with(presets):
     store = Store(presets / "store")
-    recorded = {start.rules for start in store.run_starts()}
+    recorded = {start.rules for start in run_starts(store)}
     resumes_from_the_tape(presets)
-    assert {start.rules for start in store.run_starts()} == recorded
+    assert {start.rules for start in run_starts(store)} == recorded
 
 
 @pytest.mark.parametrize("loaded_before", [False, True])

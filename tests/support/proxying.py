@@ -11,6 +11,7 @@ import zstandard
 
 from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import Call
+from memtoll.proxy.store.runs import read_runs
 
 CHAT = "/v1/chat/completions"
 KEY = "sk-planted-4f9c1e7a2b8d6035"
@@ -61,6 +62,10 @@ def send(proxy, *arguments, **options):
 
 def read_event(response):
     return response.readline() + response.readline()
+
+
+def run_starts(store):
+    return sorted((start for run in read_runs(store).values() for start in run.starts), key=lambda s: s.at)
 
 
 def calls_in(store, run=None):

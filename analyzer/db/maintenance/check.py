@@ -13,6 +13,7 @@ from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import Call, Scoring
 
+_TABLES = ("tape_calls", "tape_outcomes")
 _REBUILD = "Run `memtoll check --rebuild`."
 
 
@@ -52,23 +53,21 @@ def check_store(store: Store) -> StoreCheck:
             with suppress(OSError):  # a new time makes sync read it again, and so every report say so
                 os.utime(segment.path)
     faults += _database_faults(store, counts, finished)
-    totals: Counter[str] = Counter()
-    for (table, _), number in counts.items():
-        totals[table] += number
-    return StoreCheck(len(segments), totals["tape_calls"], totals["tape_outcomes"], notices, faults)
+    calls, outcomes = (sum(counts[table, segment.name] for segment in segments) for table in _TABLES)
+    return StoreCheck(len(segments), calls, outcomes, notices, faults)
 
 
 def _database_faults(store: Store, counts: Counter[tuple[str, str]], finished: list[str]) -> list[str]:
     stored: Counter[tuple[str, str]] = Counter()
     readable = False
     with suppress(duckdb.Error, MemtollError), connect(store) as db:
-        for table in ("tape_calls", "tape_outcomes"):
+        for table in _TABLES:
             for segment, number in db.sql(f"SELECT segment, count(*) FROM {table} GROUP BY 1").fetchall():
                 stored[table, segment] = number
         readable = is_intact(db)
     if not readable:
         return [f"{store.database.name} cannot be read. {_REBUILD}"]
-    keys = ((table, segment) for table in ("tape_calls", "tape_outcomes") for segment in finished)
+    keys = ((table, segment) for table in _TABLES for segment in finished)
     if any(counts[key] != stored[key] for key in keys):
         return [f"{store.database.name} does not hold what the tape does. {_REBUILD}"]
     return []

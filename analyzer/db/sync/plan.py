@@ -87,6 +87,4 @@ def plan(db: DuckDBPyConnection, store: Store) -> list[SegmentToRead] | None:
 
 
 def is_current(db: DuckDBPyConnection, store: Store) -> bool:
-    return plan(db, store) == [] and db.sql("SELECT steps_are_current FROM derivation").fetchall() == [
-        (True,)
-    ]
+    return plan(db, store) == [] and bool(db.sql("FROM derivation WHERE steps_are_current").fetchall())

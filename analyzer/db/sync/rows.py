@@ -12,11 +12,12 @@ from memtoll.proxy.accounting.call import ParsedCall
 from memtoll.proxy.accounting.user_prices import Price
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring, TokenColumns
-from memtoll.proxy.wire.types import Message
+from memtoll.proxy.wire.types import Message, Usage
 from memtoll.proxy.wire.values import canonical
 
 Row = dict[str, Any]
 
+_USAGE_COLUMNS = [name for name in Usage.__struct_fields__ if name.endswith(("_tokens", "_usd"))]
 _MOST_TOKENS = 2**63 - 1
 _STAND_IN = ("x-memtoll-stand-in", "1")
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -140,13 +141,7 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         "usage_inconsistent": bool(usage and usage.inconsistent),
     }
     if usage:
-        row["input_tokens"] = usage.input_tokens
-        row["output_tokens"] = usage.output_tokens
-        row["cache_read_tokens"] = usage.cache_read_tokens
-        row["cache_write_tokens"] = usage.cache_write_tokens
-        row["cache_write_1h_tokens"] = usage.cache_write_1h_tokens
-        row["reasoning_tokens"] = usage.reasoning_tokens
-        row["billed_usd"] = usage.billed_usd
+        row |= {name: getattr(usage, name) for name in _USAGE_COLUMNS}
     return row
 
 

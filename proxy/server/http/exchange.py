@@ -205,13 +205,9 @@ class Exchange:
             if self._request.transport:
                 self._request.transport.close()  # an unfinished body is the only error left to give
         elif not has_left(self._request):
-            rest = (
-                refusal_event(self._api, refusal)
-                if refusal
-                else bytes(self._gate.held) + self._gate.unfinished
-            )
+            held = bytes(self._gate.held) + self._gate.unfinished
             with suppress(ConnectionError):
-                await self._stream.write_eof(rest)
+                await self._stream.write_eof(refusal_event(self._api, refusal) if refusal else held)
         return self._stream
 
 

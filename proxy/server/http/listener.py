@@ -42,10 +42,9 @@ class PortInUse(InputError):
 def listen(host: str, port: int) -> socket.socket:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < _OPEN_FILES:
+        wanted = _OPEN_FILES if hard < 0 else min(hard, _OPEN_FILES)
         with suppress(ValueError, OSError):
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (_OPEN_FILES if hard < 0 else min(hard, _OPEN_FILES), hard)
-            )
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host.strip("[]"), port), family=family, backlog=_BACKLOG)
@@ -62,12 +61,7 @@ class Server:
     """Make and use it on the proxy's event loop."""
 
     def __init__(
-        self,
-        config: ProxyConfig,
-        handler: Handler,
-        recorder: Recorder,
-        tape: Tape,
-        notify: Notices,
+        self, config: ProxyConfig, handler: Handler, recorder: Recorder, tape: Tape, notify: Notices
     ) -> None:
         self._config = config
         self._handler = handler

@@ -64,7 +64,7 @@ class UpstreamClient:
 
 
 def _proxy_for(scheme: str, host: str, port: int | None) -> URL | None:
-    """`HTTPS_PROXY` and its kin. aiohttp's own reading of them would also send keys from `.netrc`."""
+    """From `HTTPS_PROXY` and the like. aiohttp's own reading of them would also send keys from `.netrc`."""
     if is_loopback(host) or urllib.request.proxy_bypass(f"{host}:{port}"):
         return None
     proxies = urllib.request.getproxies()

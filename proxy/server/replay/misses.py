@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from memtoll.proxy.server.replay.differences import describe, differences
+from memtoll.proxy.server.replay.differences import Difference, describe, differences
 from memtoll.proxy.server.replay.recordings import Recordings
 from memtoll.proxy.server.tag_parser import CellTrial, Tags
 from memtoll.proxy.store.records import Call
@@ -48,13 +48,8 @@ def with_difference(miss: Miss, recordings: Recordings, call: Call) -> Miss:
 
 
 def _label(task: str | None, tagged: CellTrial) -> str:
-    return ", ".join(
-        [
-            "no task id" if task is None else f"task {task!r}",
-            f"cell {tagged.cell.label}",
-            *([f"trial {tagged.trial}"] if tagged.trial else []),
-        ]
-    )
+    trial = f", trial {tagged.trial}" if tagged.trial else ""
+    return f"{'no task id' if task is None else f'task {task!r}'}, cell {tagged.cell.label}{trial}"
 
 
 def _under_other_tags(recordings: Recordings, call: Call) -> str | None:
@@ -72,18 +67,13 @@ def _under_other_tags(recordings: Recordings, call: Call) -> str | None:
 
 def _candidates(recordings: Recordings, call: Call) -> Iterator[Call]:
     """Whole recordings from the tape. Those of the same task and path that are still unused are likeliest."""
-    ranked = sorted(
-        (
-            (
-                (task != call.task, each.calls[0].path != call.path, each.used >= len(each.calls)),
-                each.calls[0],
-            )
-            for (task, _), group in recordings.by_key.items()
-            for each in group
-        ),
-        key=lambda entry: entry[0],
-    )[:_CANDIDATES]
-    wanted = {recorded.id for rank, recorded in ranked if rank[:2] == ranked[0][0][:2]}
+    ranks = {
+        each.calls[0].id: (task != call.task, each.calls[0].path != call.path, each.used >= len(each.calls))
+        for (task, _), group in recordings.by_key.items()
+        for each in group
+    }
+    best = sorted(ranks, key=lambda call_id: ranks[call_id])[:_CANDIDATES]
+    wanted = {call_id for call_id in best if ranks[call_id][:2] == ranks[best[0]][:2]}
     for run in recordings.runs:
         for _, recorded in calls_of(recordings.store, run):
             if recorded.id in wanted:
@@ -95,16 +85,12 @@ def _candidates(recordings: Recordings, call: Call) -> Iterator[Call]:
 
 def _nearest(recordings: Recordings, call: Call) -> str | None:
     asked = recordings.matcher.body(call)
-    compared = (
-        (
-            recorded,
-            [
-                *differences(f"{recorded.method} {recorded.path}", f"{call.method} {call.path}", "the path"),
-                *differences(recordings.matcher.body(recorded), asked),
-            ],
-        )
-        for recorded in _candidates(recordings, call)
-    )
+
+    def compare(recorded: Call) -> tuple[Call, list[Difference]]:
+        paths = differences(f"{recorded.method} {recorded.path}", f"{call.method} {call.path}", "the path")
+        return recorded, [*paths, *differences(recordings.matcher.body(recorded), asked)]
+
+    compared = map(compare, _candidates(recordings, call))
     best = min(compared, key=lambda entry: sum(found.size for found in entry[1]), default=None)
     if best is None:
         return None

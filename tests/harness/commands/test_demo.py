@@ -18,7 +18,7 @@ from memtoll.proxy.common.files import write_text
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.start import start_proxy
 from tests.support.ownwork import run
-from tests.support.proxying import calls_in
+from tests.support.proxying import calls_in, run_starts
 from tests.support.tapes import record
 
 ROOT = Path(__file__).parents[3]
@@ -28,7 +28,7 @@ ARMS = {"none", "full", "bm25", "bm25-recent", *BUILDING}
 
 
 def purposes(store, building):
-    builds = {start.run for start in store.run_starts() if start.builds}
+    builds = {start.run for start in run_starts(store) if start.builds}
     found = defaultdict(set)
     for call in calls_in(store):
         if (call.run in builds) == building:

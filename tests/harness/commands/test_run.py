@@ -10,6 +10,7 @@ from memtoll.analyzer.db.connect import connect
 from memtoll.harness.cli import main
 from memtoll.proxy.store.records import Scoring
 from tests.support import small_runner
+from tests.support.proxying import run_starts
 from tests.support.upstream import Reply, Upstream
 
 # Three tasks with a call each, on the standard library, which starts faster than an SDK.
@@ -54,7 +55,7 @@ def run(store, tmp_path, monkeypatch):
 
 
 def scorings(store):
-    runs = {start.run for start in store.run_starts()}
+    runs = {start.run for start in run_starts(store)}
     return [record for run in runs for record in store.records(run) if isinstance(record, Scoring)]
 
 

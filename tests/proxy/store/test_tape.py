@@ -13,6 +13,7 @@ from memtoll.proxy.store import Store, segment
 from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import Call, RunStart
 from memtoll.proxy.store.writer import Tape
+from tests.support.proxying import run_starts
 from tests.support.tapes import chat_call, record
 
 
@@ -86,7 +87,7 @@ def test_segments_are_bounded_and_each_holds_one_run_and_opens_with_it(store, mo
     assert [each for records in contents for each in records[1:]] == calls
     assert all(len({each.run for each in records}) == 1 and records[0].arm == "a" for records in contents)
     assert len(store.segments("r")) > 2
-    assert len(store.run_starts()) >= 13
+    assert len(run_starts(store)) >= 13
 
 
 def test_a_full_disk_is_loud_and_writing_goes_on_in_a_new_segment(store):

@@ -7,6 +7,7 @@ from memtoll.analyzer.cli import main
 from memtoll.analyzer.db.connect import sync
 from memtoll.proxy.store.records import RunStart
 from memtoll.proxy.store.writer import Tape
+from tests.support.proxying import run_starts
 from tests.support.tapes import record, score
 
 SECRET = "marmalade"
@@ -17,7 +18,7 @@ def forget(store, *arguments, answer=None):
 
 
 def runs(store):
-    return {start.run for start in store.run_starts()}
+    return {start.run for start in run_starts(store)}
 
 
 def holders(store):

@@ -14,6 +14,7 @@ from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import Call, Outcome, RunStart
 from memtoll.proxy.store.writer import Tape
+from tests.support.proxying import run_starts
 from tests.support.tapes import chat_call, record, score
 
 
@@ -29,7 +30,7 @@ def snapshot(*stores):
 
 def tasks(store):
     """Each run's recorded tasks."""
-    runs = {start.run for start in store.run_starts()}
+    runs = {start.run for start in run_starts(store)}
     return {run: [call.task for call in store.records(run) if isinstance(call, Call)] for run in runs}
 
 

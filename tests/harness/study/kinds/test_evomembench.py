@@ -9,6 +9,7 @@ import pytest
 
 from memtoll.proxy.store.records import Call
 from tests.conftest import SCRIPTS
+from tests.support.proxying import run_starts
 from tests.support.scripted import ScriptedModel, evomembench_data
 
 CHECKOUT = os.environ.get("MEMTOLL_EVOMEMBENCH")
@@ -33,7 +34,7 @@ def model(memtoll, monkeypatch):
 
 
 def calls(store, *origins):
-    records = (record for start in store.run_starts() for record in store.records(start.run))
+    records = (record for start in run_starts(store) for record in store.records(start.run))
     return [record for record in records if isinstance(record, Call) and record.origin in origins]
 
 

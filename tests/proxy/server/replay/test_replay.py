@@ -6,7 +6,7 @@ import pytest
 
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.server.start import describe
+from memtoll.proxy.server.summary import describe
 from tests.support.proxying import (
     CHAT,
     assert_never_retried,
@@ -14,6 +14,7 @@ from tests.support.proxying import (
     calls_in,
     eventually,
     prompt,
+    run_starts,
     send,
 )
 from tests.support.upstream import Reply, chat_events, chat_reply, stream_reply
@@ -158,7 +159,7 @@ def test_a_resume_needs_no_flags_and_pays_only_for_new_calls(start, upstream, st
             "answer 3",
         ]
     assert [request.json["seed"] for request in upstream.requests] == [1, 1, 1]
-    first, second = store.run_starts()
+    first, second = run_starts(store)
     assert (second.run, second.replay_of, second.resumes) == (resume.run, "r", True) and resume.run != "r"
     assert all(
         getattr(first, name) == getattr(second, name) for name in (*settings, "prices", "rules", "upstream")
@@ -170,7 +171,7 @@ def test_a_resume_needs_no_flags_and_pays_only_for_new_calls(start, upstream, st
             "answer 3",
             "answer 2",
         ]
-    assert store.run_starts()[-1].replay_of == "r"
+    assert run_starts(store)[-1].replay_of == "r"
 
 
 def test_a_resume_tries_failures_again_and_a_later_replay_leaves_those_out(start, upstream):
