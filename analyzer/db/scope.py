@@ -11,8 +11,8 @@ from duckdb import DuckDBPyConnection
 from memtoll import sql
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.store.detail import TextFreeDetail
+from memtoll.proxy.store.runs import no_such_run
 
 _SELECTED = "run IN (SELECT run FROM step_selected_runs)"
 # A call's error message may quote a prompt.
@@ -50,8 +50,8 @@ def _select_runs(db: DuckDBPyConnection, names: set[str]) -> bool:
     """Whether that leaves any run out."""
     known = db.sql("SELECT run, root, uses FROM step_runs").fetchall()
     root_of = {run: root for run, root, _ in known}
-    for name in sorted(names - root_of.keys()):
-        raise InputError(f"There is no run {name!r}.{did_you_mean(name, root_of)} `memtoll runs` lists them.")
+    if unknown := names - root_of.keys():
+        raise no_such_run(min(unknown), root_of)
     roots = {root_of[name] for name in names}
     roots |= {root_of.get(build) for _, root, uses in known if root in roots for build in uses}
     selected = [run for run, root in root_of.items() if root in roots]

@@ -89,8 +89,7 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         return {name: task.attributes for name, task in self.material.splits[split].items()}
 
     def _user_code(self) -> list[UserCode]:
-        classes = (memory.user_code for memory in self._memories.values())
-        return [*filter(None, classes), *self._functions.values()]
+        return [*filter(None, (it.user_code for it in self._memories.values())), *self._functions.values()]
 
     def user_code(self) -> Mapping[str, CodeDigest]:
         return {code.reference: code.digest for code in self._user_code()}

@@ -91,11 +91,8 @@ class UserCode:
         except MemtollError:
             raise
         except (Exception, SystemExit) as error:
-            frames = [
-                frame
-                for frame in traceback.extract_tb(error.__traceback__)
-                if frame.filename == str(self._file)
-            ]
+            stack = traceback.extract_tb(error.__traceback__)
+            frames = [frame for frame in stack if frame.filename == str(self._file)]
             place = f" ({self._file.name}, line {frames[-1].lineno})" if frames else ""
             raise kind(
                 f"{self.reference} raised {type(error).__name__} {when}{place}: {str(error).rstrip('.')}. "

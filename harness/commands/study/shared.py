@@ -17,8 +17,9 @@ from memtoll.proxy.common.text import printable
 from memtoll.proxy.store import Store
 
 NO_VERDICT = "none, since the plan makes no claim"
-_TABLES = (Plan, AnalysisSettings, Runner)
-_PLAN_KEYS = {"attributes", "trial_column", *(key for table in _TABLES for key in table.__struct_fields__)}
+_KEYS = {key: key for table in (Plan, AnalysisSettings, Runner) for key in table.__struct_fields__}
+_KEYS |= {"attributes": "attributes", "trial_column": "trial_column", "range": "score_range"}
+"""Each setting that a plan can hold, and its key there."""
 
 file_argument = click.argument("file", type=click.Path(path_type=Path), default="study.toml", required=False)
 """Passes `file`: the study's file, or its folder."""
@@ -37,9 +38,9 @@ unused_store_option = click.option("--store", hidden=True, expose_value=False)  
 def worded(notice: Notice) -> str:
     """Each setting is spelled as this command's flag, or else as the plan's key. Others are left out."""
     flags = {flag for option in click.get_current_context().command.params for flag in option.opts}
-    usable = tuple(name for name in notice.settings if as_flag(name) in flags or name in _PLAN_KEYS)
+    usable = tuple(name for name in notice.settings if as_flag(name) in flags or name in _KEYS)
     return replace(notice, settings=usable).worded(
-        lambda name: as_flag(name) if as_flag(name) in flags else f"`{name}`"
+        lambda name: as_flag(name) if as_flag(name) in flags else f"`{_KEYS[name]}`"
     )
 
 

@@ -16,7 +16,7 @@ from memtoll.harness.wrap import run_wrapped
 from memtoll.proxy.common.secrets import environment_secrets
 
 CLAUDE_PRESET = "claude-code"
-_CLAUDE_ISOLATION = (
+_ISOLATION = (
     *("--tools", ""),
     *("--setting-sources", ""),
     "--no-session-persistence",
@@ -50,17 +50,10 @@ class Program:
         words = [str(files.get(word, word.replace("{model}", self.model))) for word in self.settings.command]
         if not self.is_claude:
             return words
-        return [
-            *(words or ["claude"]),
-            "-p",
-            "--output-format",
-            "json",
-            "--model",
-            self.model,
-            *_CLAUDE_ISOLATION,
-        ]
+        return [*(words or ["claude"]), "-p", "--output-format", "json", "--model", self.model, *_ISOLATION]
 
     def answer(self, prompt: str, task: str, job: Job, api_key: str) -> str:
+        own = _CLAUDE_ENVIRONMENT if self.is_claude else {"OPENAI_API_KEY": api_key}
         with tempfile.TemporaryDirectory(prefix="memtoll-") as scratch:
             empty, question, answer, log = (Path(scratch, name) for name in ("work", "in", "out", "log"))
             empty.mkdir()
@@ -70,10 +63,7 @@ class Program:
                 job.proxy,
                 job.proxy.config.rules,
                 cwd=empty,
-                env={
-                    **(_CLAUDE_ENVIRONMENT if self.is_claude else {"OPENAI_API_KEY": api_key}),
-                    "PWD": str(empty),
-                },
+                env={**own, "PWD": str(empty)},
                 stdin=question,
                 stdout=answer,
                 log=log,

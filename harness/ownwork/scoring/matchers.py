@@ -11,18 +11,8 @@ from memtoll.harness.ownwork.inputs.columns import text_of
 from memtoll.harness.ownwork.settings import Match
 from memtoll.proxy.common.words import mentions, normalise
 
-_NO_ANSWER = {
-    "",
-    "null",
-    "none",
-    "n/a",
-    "unknown",
-    "i don't know",
-    "i do not know",
-    "不明",
-    "わかりません",
-    "未知",
-}
+_NO_ANSWER = {"", "null", "none", "n/a", "unknown", "i don't know", "i do not know"}
+_NO_ANSWER |= {"不明", "わかりません", "未知"}
 _TRUTHS = {"true": True, "yes": True, "はい": True, "false": False, "no": False, "いいえ": False}
 _FIGURES = re.compile(r"-?(?!0\d)\d[\d., ]*(?:e[-+]?\d+)?")  # 007 is a code
 _NUMBER = re.compile(

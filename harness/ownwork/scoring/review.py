@@ -101,12 +101,9 @@ def failed_outputs(
 
 
 def _quoted(label: str, text: str) -> str:
-    cut = (
-        text
-        if len(text) <= _SHOWN_CHARACTERS
-        else f"{text[:_SHOWN_CHARACTERS]}... (`memtoll show` has it all)"
-    )
-    return f"  {label:<8}" + printable(cut).replace("\n", "\n" + " " * 10)
+    if len(text) > _SHOWN_CHARACTERS:
+        text = f"{text[:_SHOWN_CHARACTERS]}... (`memtoll show` has it all)"
+    return f"  {label:<8}" + printable(text).replace("\n", "\n" + " " * 10)
 
 
 def describe_failure(failure: FailedOutput) -> str:

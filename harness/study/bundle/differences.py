@@ -1,24 +1,16 @@
 """Differences between what a bundle states and what was recomputed. No I/O."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from memtoll.harness.study.plan.snapshot import shown
+
 # What another release may word, find or list differently. It is compared only under the same code.
 _WORDS = frozenset(
-    {
-        "notes",
-        "sections",
-        "findings",
-        "checks_not_run",
-        "checks_passed",
-        "statement",
-        "remark",
-        "scope",
-        "price",
-    }
+    {"notes", "sections", "findings", "checks_not_run", "checks_passed"}
+    | {"statement", "remark", "scope", "price"}
 )
 # Format 1 has these wherever this release does. Other keys may have been added since.
 _FIXED = frozenset(
@@ -27,12 +19,6 @@ _FIXED = frozenset(
     | {"rescued", "harmed", "gain", "p", "p_adjusted", "change", "input_tokens", "output_tokens", "cost_usd"}
     | {"registration", "deviations", "unfinished", "test_runs_under_changed_plan", "spent_usd", "stand_in"}
 )
-_LONGEST = 80
-
-
-def _shown(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
 
 
 def _name(item: Any, index: int) -> str:
@@ -60,7 +46,7 @@ def in_json(stated: Any, found: Any, *, same_code: bool, place: str = "") -> Ite
         for index, (one, other) in enumerate(zip(stated, found, strict=True)):
             yield from in_json(one, other, same_code=same_code, place=f"{place}[{_name(other, index)}]")
     elif not _same(stated, found):
-        yield f"{place or 'it'} is {_shown(stated)}, and should be {_shown(found)}"
+        yield f"{place or 'it'} is {shown(stated)}, and should be {shown(found)}"
 
 
 def in_rows(
@@ -77,7 +63,7 @@ def in_rows(
             continue
         for column, one, other in zip(columns, ours[key], theirs[key], strict=True):
             if not _same(one, other):
-                yield f"{column} for {row} is {_shown(one)}, and should be {_shown(other)}"
+                yield f"{column} for {row} is {shown(one)}, and should be {shown(other)}"
 
 
 def in_text(stated: str, found: str) -> Iterator[str]:
@@ -87,5 +73,5 @@ def in_text(stated: str, found: str) -> Iterator[str]:
     for number, (one, other) in enumerate(zip(ours, theirs, strict=False), 1):
         if one != other:
             start = max(next((i for i, c in enumerate(one) if other[i : i + 1] != c), len(one)) - 40, 0)
-            yield f"line {number} has {_shown(one[start:])}, and should have {_shown(other[start:])}"
+            yield f"line {number} has {shown(one[start:])}, and should have {shown(other[start:])}"
             return

@@ -30,15 +30,9 @@ def _lacking(page: str, passages: Iterable[str]) -> Iterator[str]:
                 position = found + len(wanted) - 1
 
 
-def _verdicts(analysed: Analysed) -> list[str]:
-    verdict = analysed.verdict
-    return (
-        [f"Verdict {verdict.verdict}", *(claim.status for claim in verdict.claims)] if verdict.verdict else []
-    )
-
-
 def lacking_verdicts(page: str, analysed: Analysed) -> Iterator[str]:
-    return _lacking(page, _verdicts(analysed))
+    if (verdict := analysed.verdict).verdict:
+        yield from _lacking(page, [f"Verdict {verdict.verdict}", *(it.status for it in verdict.claims)])
 
 
 def lacking_figures(receipt: str, analysed: Analysed) -> Iterator[str]:

@@ -28,7 +28,7 @@ from memtoll.harness.study.bundle import differences, layout, page_check, tape_c
 from memtoll.harness.study.bundle.checksums import check_sums, copy_plain_files
 from memtoll.harness.study.bundle.receipt import deviations, receipt
 from memtoll.harness.study.plan.fingerprints import file_digest
-from memtoll.harness.study.plan.lock_file import Lock, read_lock
+from memtoll.harness.study.plan.lock_file import Lock, Versioned, read_lock
 from memtoll.harness.study.plan.privacy import REDACTED_HEADER
 from memtoll.harness.study.plan.snapshot import Snapshot
 from memtoll.harness.study.verdict.analysis import Analysed, analyse
@@ -51,10 +51,6 @@ class Verification:
     """What could not be recomputed here, and why."""
     analysed: Analysed | None = None
     against_tape: bool = False
-
-
-class _Format(msgspec.Struct):
-    format: int
 
 
 def verify_bundle(folder: Path) -> Verification:
@@ -101,7 +97,7 @@ class _Verifier:
             return
         stated = manifest = snapshot = None
         with self._reading(layout.MANIFEST):
-            stated = msgspec.json.decode(self._text(layout.MANIFEST), type=_Format).format
+            stated = msgspec.json.decode(self._text(layout.MANIFEST), type=Versioned).format
         if stated is not None and stated > layout.FORMAT:
             raise InputError(
                 f"The bundle has format {stated}, from a newer release of memtoll. Please upgrade."
@@ -226,14 +222,10 @@ class _Verifier:
                 text = self._text(file)
                 if file_digest(self.folder / file) != manifest.readable.get(file):
                     self._add(file, ["it was changed after the bundle was made"])
-                if same_code:
-                    exact = file in rewritten
-                    self._add(
-                        file,
-                        differences.in_text(text, rewritten[file])
-                        if exact
-                        else page_check.lacking_passages(text, analysed),
-                    )
+                if same_code and file in rewritten:
+                    self._add(file, differences.in_text(text, rewritten[file]))
+                elif same_code:
+                    self._add(file, page_check.lacking_passages(text, analysed))
                 elif file != layout.DEVIATIONS:
                     self._add(file, page_check.lacking_verdicts(text, analysed))
                 if file == layout.RECEIPT:

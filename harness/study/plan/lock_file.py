@@ -26,11 +26,13 @@ class Revision(Struct, frozen=True, kw_only=True):
         return digest([self.at, self.snapshot.file, self.snapshot.design, self.snapshot.settings])[:16]
 
 
-class _Format(Struct, frozen=True):
+class Versioned(Struct, frozen=True):
+    """Any JSON file with a format version, which is read first."""
+
     format: int
 
 
-class Lock(_Format, frozen=True):
+class Lock(Versioned, frozen=True):
     revisions: tuple[Revision, ...]
     """The first is the registered plan. The rest are deviations, and the last is in force."""
 
@@ -44,7 +46,7 @@ def read_lock(path: Path) -> Lock | None:
         return None
     data = path.read_bytes()
     try:
-        if msgspec.json.decode(data, type=_Format).format > FORMAT:
+        if msgspec.json.decode(data, type=Versioned).format > FORMAT:
             raise InputError(f"{path} was written by a newer release of memtoll. Please upgrade.")
         return msgspec.json.decode(data, type=Lock)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -14,8 +14,6 @@ from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.settings import convert
 
-_LONGEST_VALUE = 200
-
 
 class PlannedCell(CellKey, frozen=True, kw_only=True):
     identities: dict[Split, str]
@@ -127,5 +125,10 @@ def _changed_list(old: list[Any], new: list[Any], place: str) -> Iterator[str]:
 
 
 def _shown(value: Any) -> str:
-    text = "not set" if value is None else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"
+    return "not set" if value is None else shown(value, 200)
+
+
+def shown(value: Any, longest: int = 80) -> str:
+    """A value as JSON, cut short for a message."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= longest else text[:longest] + "…"

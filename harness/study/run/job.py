@@ -158,6 +158,9 @@ class Executor:
                 self.halt(proxy.halt)
         self.halt(proxy.halt)  # a call that was still in flight may have reached the cap
 
+    def _given(self, work: ActiveWork, folder: Path) -> Work:
+        return Work(proxy=work.proxy, stop=work.stop, folder=folder, notify=self.notices.append)
+
     def _warn(self, text: str) -> None:
         self.notices.append(Notice(f"Warning: {text}"))
 
@@ -182,10 +185,7 @@ class Executor:
         labels = replace(self.labels, stage="build", identity=identity, scorer="").on_tape()
         rules = self.study.runner.setup(build.arm).rules
         with self._working(build.arm, rules, resumes, None, run=name, builds=True, labels=labels) as work:
-            self.study.runner.build(
-                build,
-                Work(proxy=work.proxy, stop=work.stop, folder=memory.folder, notify=self.notices.append),
-            )
+            self.study.runner.build(build, self._given(work, memory.folder))
         calls = job_calls(self.store.records(name))
         if work.stop.is_set() or calls.cut_off:
             raise MemtollError(next(iter(calls.cut_off.values()), "it was stopped"))
@@ -217,10 +217,7 @@ class Executor:
             cell.arm, self._rules(unit), unit.resumes, plan.timeout, uses=uses, **settings
         ) as work:
             job = Job(
-                proxy=work.proxy,
-                stop=work.stop,
-                folder=folder,
-                notify=self.notices.append,
+                **vars(self._given(work, folder)),
                 cell=cell,
                 trial=unit.trial,
                 split=self.labels.split,

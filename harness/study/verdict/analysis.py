@@ -66,25 +66,17 @@ class NoResults(InputError):
 
 def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
     rows = db.sql("""
-        SELECT run, labels, spent_usd, cost_unknown, calls + outcomes > 0, tasks, trials, scored_at
+        SELECT run, labels, spent_usd, cost_unknown, calls + outcomes > 0, scored, scored_at
         FROM runs
         LEFT JOIN (
-            SELECT run, list(task) AS tasks, list(trial) AS trials, epoch(max(scored_at)) AS scored_at
+            SELECT run, list(row(task, trial)) AS scored, epoch(max(scored_at)) AS scored_at
             FROM outcomes WHERE NOT is_void GROUP BY run
         ) USING (run)
         ORDER BY started_at, run
     """).fetchall()
     return [
-        _RunRow(
-            name,
-            labels,
-            spent,
-            unknown,
-            worked,
-            frozenset(zip(tasks or (), trials or (), strict=True)),
-            at or 0,
-        )
-        for name, text, spent, unknown, worked, tasks, trials, at in rows
+        _RunRow(name, labels, spent, unknown, worked, frozenset(episodes or ()), at or 0)
+        for name, text, spent, unknown, worked, episodes, at in rows
         if (labels := Labels.from_tape(json.loads(text))) and labels.study == study
     ]
 
@@ -156,7 +148,8 @@ def analyse(db: DuckDBPyConnection, snapshot: Snapshot, lock: Lock | None, split
         max_spend=plan.max_spend,
     )
     notes = (*report.notes, *wording.notes(verdict, snapshot), *_rebuilt(current, history))
-    sections = (*wording.sections(verdict, snapshot), *kind_named(plan.kind).sections(db))
+    own = wording.verdict_section(verdict), wording.plan_section(verdict, snapshot)
+    sections = (*own, *kind_named(plan.kind).sections(db))
     return Analysed(replace(report, notes=notes, sections=sections), verdict, runs)
 
 

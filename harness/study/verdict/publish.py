@@ -7,14 +7,12 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
-from memtoll.analyzer.report.model import Report
 from memtoll.harness.study.plan.kind import Notify
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import lock_in_force
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.verdict.analysis import Analysed, NoResults, analyse
 from memtoll.harness.study.verdict.import_results import import_results
-from memtoll.harness.study.verdict.model import Verdict
 from memtoll.proxy.common.files import write_json, write_text
 from memtoll.proxy.store import Store
 
@@ -22,11 +20,7 @@ HTML, MARKDOWN, JSON, VERDICT = "report.html", "report.md", "report.json", "verd
 
 
 @dataclass(frozen=True)
-class Published:
-    report: Report
-    verdict: Verdict
-    runs: tuple[str, ...]
-    """Those that the report is about, for `connect`."""
+class Published(Analysed):
     folder: Path
 
     @property

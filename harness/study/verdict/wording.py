@@ -120,7 +120,3 @@ def plan_section(verdict: Verdict, snapshot: Snapshot) -> Section:
             Paragraph(f"Runs of the test tasks under a changed plan: {changed}. {spending(verdict)}")
         )
     return Section("plan", "Plan and deviations", tuple(blocks))
-
-
-def sections(verdict: Verdict, snapshot: Snapshot) -> tuple[Section, ...]:
-    return verdict_section(verdict), plan_section(verdict, snapshot)

@@ -4,10 +4,13 @@ import pytest
 
 from memtoll.harness.ownwork import Query
 from memtoll.harness.ownwork.memories import check_arm
+from memtoll.harness.ownwork.memories.base import Needs
 from memtoll.harness.ownwork.memories.playbook import apply_edits
 from memtoll.harness.ownwork.memories.verbatim import Bm25, best
+from memtoll.harness.ownwork.memories.written import Summary
 from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.proxy.common.errors import InputError
+from tests.support.ownwork import run, write_study
 
 
 @pytest.mark.parametrize(
@@ -51,3 +54,14 @@ def test_a_curators_edits_touch_only_the_entries_named():
 def test_a_setting_that_would_do_nothing_is_refused(arm, message):
     with pytest.raises(InputError, match=message):
         check_arm("a", arm, None)
+
+
+@pytest.mark.parametrize("declared", [Needs(prompts=("summary",)), Needs(builder=True)])
+def test_a_memory_cannot_use_a_prompt_or_model_that_its_hash_leaves_out(
+    tmp_path, store, monkeypatch, declared
+):
+    file = write_study(tmp_path, arms='summary = { memory = "summary" }')
+    with monkeypatch.context() as patch:
+        patch.setattr(Summary, "needs", lambda arm: declared)
+        assert run(file, store)[1]["summary"] == {}
+    assert len(run(file, store)[1]["summary"]) == 2
