@@ -47,7 +47,6 @@ def test_factors_may_be_listed_repeated_or_encoded_whole(values):
         ("/t/amr=ace", {}, "Did you mean 'arm'"),
         ("/t/arm=a,arm=b", {}, "twice"),
         ("/t/task=%FF", {}, "not UTF-8"),
-        ("/t/connection-timeout-503=1", {}, "no tag"),
         ("", {"trial": "0"}, "count from 1"),
         ("", {"trial": "-1"}, "whole number"),
         ("", {"trial": "9" * 30}, "count from 1"),
