@@ -5,15 +5,15 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
 
 from memtoll.proxy.common.text import counted, usd
 from memtoll.proxy.server.start import RunningProxy
 from memtoll.proxy.server.summary import PurposeCounter, totals_table
 from memtoll.proxy.store.records import Call
-
-if TYPE_CHECKING:
-    from rich.text import Text
 
 _REFRESH_S = 0.25
 _MAX_BEHIND = 2000  # calls that wait to be counted
@@ -34,9 +34,6 @@ class LiveTable:
 
     @contextmanager
     def showing(self, proxy: RunningProxy) -> Iterator[None]:
-        from rich.console import Console
-        from rich.live import Live
-
         counter, stop = PurposeCounter(proxy.config), threading.Event()
         live = Live(
             console=Console(file=sys.stderr), auto_refresh=False, transient=True, redirect_stdout=False
@@ -57,9 +54,7 @@ class LiveTable:
                 stop.set()
                 thread.join()
 
-    def _text(self, proxy: RunningProxy, counter: PurposeCounter) -> "Text":
-        from rich.text import Text
-
+    def _text(self, proxy: RunningProxy, counter: PurposeCounter) -> Text:
         budget, state = proxy.budget, [f"{proxy.in_flight:,} in flight"]
         if budget is not None and budget.limit_usd is not None:
             state.append(f"{usd(budget.spent_usd)} of the cap of {usd(budget.limit_usd)}")

@@ -13,13 +13,12 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note
-from memtoll.harness.commands.live_table import LiveTable
 from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
 from memtoll.proxy.common.errors import MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.common.urls import parse_base_url
-from memtoll.proxy.server.http.listener import PortInUse
+from memtoll.proxy.server.http.listener import PORT_IN_USE
 from memtoll.proxy.server.start import RunningProxy, start_proxy
 from memtoll.proxy.server.summary import describe
 
@@ -48,14 +47,18 @@ def command(**options: Any) -> None:
       memtoll proxy --replay notes-1
     """
     config = proxy_config(token=os.environ.get(TOKEN_VARIABLE) or None, **options)
-    live = LiveTable() if sys.stderr.isatty() else None
+    live = None
+    if sys.stderr.isatty():
+        from memtoll.harness.commands.live_table import LiveTable  # it loads rich, which is slow
+
+        live = LiveTable()
     on_call = live.on_call if live else None
     with _stop_signals() as signals, ExitStack() as running:
         try:
             first_choice = replace(config, port=DEFAULT_PORT) if options["port"] is None else config
             proxy = running.enter_context(start_proxy(first_choice, on_call=on_call))
-        except PortInUse:
-            if options["port"] is not None:
+        except MemtollError as error:
+            if error.notice.code != PORT_IN_USE or options["port"] is not None:
                 raise
             note(f"Port {DEFAULT_PORT} is in use, so this proxy takes another.")
             proxy = running.enter_context(start_proxy(config, on_call=on_call))

@@ -21,6 +21,7 @@ from memtoll.proxy.common.errors import InputError, MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.common.urls import parse_base_url
+from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.budget import SPEND_CAP
 from memtoll.proxy.server.config import ProxyConfig
@@ -83,11 +84,12 @@ def command(**options: Any) -> None:
     require_program(job.words, None, os.environ)
     if job.intercept:
         find_mitmdump()
-    if config.replay is None:
+    first = None if config.replay is None else find_lineage(config, config.replay).starts[0]
+    if first is None:
         config = _for_recording(config, job)
     elif job.hook:
-        _require_task_rules(config, config.replay)
-    watch = ResultWatch(job.results, _resumed_since(config))
+        _require_task_rules(config, parse_rules(first.rules))
+    watch = ResultWatch(job.results, first.at if first and config.goes_upstream else None)
 
     try:
         with start_proxy(config) as proxy:
@@ -128,20 +130,13 @@ def _has_recorded(config: ProxyConfig) -> bool:
     return bool(run and run.root == run.name and CellTrial.of(config) in map(CellTrial.of, run.starts))
 
 
-def _require_task_rules(config: ProxyConfig, run: str) -> None:
+def _require_task_rules(config: ProxyConfig, recorded: Rules) -> None:
     """The task is part of a call's key. Without it every call would miss, and a resume would pay again."""
-    recorded = parse_rules(find_lineage(config, run).starts[0].rules)
     if recorded.task and config.rules.texts and not config.rules.task:
         raise InputError(
-            f"The run {run!r} was recorded with [[task]] rules, and the rules given now would replace them. "
+            f"The run {config.replay!r} was recorded with [[task]] rules, which the new rules would replace. "
             "Repeat the recording's own --rules or --preset beside the new ones."
         )
-
-
-def _resumed_since(config: ProxyConfig) -> float | None:
-    if config.replay is None or not config.goes_upstream:
-        return None
-    return find_lineage(config, config.replay).starts[0].at
 
 
 def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: ResultWatch) -> int:

@@ -93,33 +93,27 @@ class _Handler(BaseHTTPRequestHandler):
                 self.do_GET()
             elif request.get("stream"):
                 with_usage = (request.get("stream_options") or {}).get("include_usage", False)
-                self._stream(_events(_completion(request), with_usage))
+                events = _events(_completion(request), with_usage)
+                self._send(200, "".join(f"data: {event}\n\n" for event in events))
             else:
                 self._send(200, _completion(request))
         except (ValueError, LookupError, TypeError, AttributeError):
             self.close_connection = True
             self._refuse(400, "The stand-in model needs a JSON body with text in `messages` or `input`.")
 
-    def _begin(self, status: int, headers: dict[str, str]) -> None:
+    def _send(self, status: int, body: Json | str) -> None:
+        """Text is a stream of events. The whole answer is known at once, so it goes in one piece."""
+        is_stream = isinstance(body, str)
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(status)
-        for name, value in (headers | {"X-Memtoll-Stand-In": "1"}).items():
-            self.send_header(name, value)
+        self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("X-Memtoll-Stand-In", "1")
         self.end_headers()
-
-    def _send(self, status: int, body: Json) -> None:
-        data = json.dumps(body).encode()
-        self._begin(status, {"Content-Type": "application/json", "Content-Length": str(len(data))})
         self.wfile.write(data)
 
     def _refuse(self, status: int, message: str) -> None:
         self._send(status, {"error": {"message": message, "type": "invalid_request_error"}})
-
-    def _stream(self, events: Iterator[str]) -> None:
-        self._begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        for event in events:
-            data = f"data: {event}\n\n".encode()
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-        self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, format: str, *args: Any) -> None:
         """Stay quiet: the proxy keeps the record."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memtoll.harness.wrap.hook_env import HOOK_OFF, hook_environment, read_journal
+from memtoll.harness.wrap.hook_env import HOOK_OFF, Journal, hook_environment, read_journal
 from memtoll.harness.wrap.intercept import intercepting
 from memtoll.harness.wrap.process import KeptProcess, require_program
 from memtoll.harness.wrap.variables import base_url_variables
@@ -33,11 +33,7 @@ class Wrapped:
     """It was ended because `stop` was set or the proxy halted."""
     interrupted: bool
     """It was passed a signal, such as Ctrl-C's, that asks a program to end."""
-    uncaptured: dict[str, int]
-    """Model calls that went round the proxy, by host and path."""
-    hooked: bool
-    """Whether the hook patched an HTTP client in any process."""
-    hook_faults: tuple[str, ...]
+    journal: Journal
 
 
 def _streams(files: ExitStack, stdin: Path | None, stdout: Path | None, log: Path | None) -> dict[str, Any]:
@@ -108,7 +104,5 @@ def run_wrapped(
         timed_out=timed_out,
         stopped=stopped,
         interrupted=process.interrupted,
-        uncaptured=recorded.uncaptured,
-        hooked=recorded.hooked,
-        hook_faults=recorded.faults,
+        journal=recorded,
     )

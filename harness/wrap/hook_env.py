@@ -4,12 +4,12 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.server.tag_parser import MAX_TAG_LENGTH
-from memtoll.proxy.wire import classify
+from memtoll.proxy.wire.apis import classify
 
 HOOK_FOLDER = Path(__file__).parent.with_name("hook")
 HOOK_OFF = {"MEMTOLL_HOOK": ""}
@@ -42,15 +42,16 @@ def hook_environment(
 
 @dataclass(frozen=True)
 class Journal:
-    hooked: bool = False
+    hooked: bool
     """Whether any process patched an HTTP client."""
-    uncaptured: dict[str, int] = field(default_factory=dict)
-    faults: tuple[str, ...] = ()
+    uncaptured: dict[str, int]
+    """Model calls that went round the proxy, by host and path."""
+    faults: tuple[str, ...]
 
 
 def read_journal(path: Path) -> Journal:
     if not path.exists():
-        return Journal()
+        return Journal(hooked=False, uncaptured={}, faults=())
     with path.open(encoding="utf-8", errors="replace") as lines:
         entries = Counter(line.rstrip("\n").partition(" ")[::2] for line in lines)
     return Journal(

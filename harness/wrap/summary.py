@@ -14,15 +14,15 @@ _CHANGES_LISTED = 20
 
 def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, hook: bool) -> Iterator[Notice]:
     """The ways in which the recording may be less than the user thinks."""
-    for place, calls in wrapped.uncaptured.items():
+    for place, calls in wrapped.journal.uncaptured.items():
         yield Notice(
             f"{counted(calls, 'model call')} to {place} went round memtoll, unrecorded. "
             f"Capture the host {place.partition('/')[0]}.",
             ("capture",),
         )
-    for fault in wrapped.hook_faults:
+    for fault in wrapped.journal.faults:
         yield Notice(f"The hook failed while {fault}. Some calls may be untagged or unrecorded.")
-    if not summary.calls and not wrapped.uncaptured:
+    if not summary.calls and not wrapped.journal.uncaptured:
         yield Notice(
             "No call reached memtoll. If the command has a fixed host, capture that host. "
             "Unless the command is Python, intercept its calls too.",
@@ -40,7 +40,7 @@ def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, ho
     rules = proxy.config.rules
     needs_hook = bool(rules.task or any(rule.site for rule in rules.purpose))
     untagged = summary.purposes[UNTAGGED].calls if UNTAGGED in summary.purposes else 0
-    if hook and needs_hook and not wrapped.hooked:
+    if hook and needs_hook and not wrapped.journal.hooked:
         yield Notice(
             "The hook never ran, so no call has a site or a task from the rules. It needs Python 3.9+ "
             "without -I, -E or -S, and a script that sets PYTHONPATH must keep what was there."

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from memtoll.proxy.accounting.tokens import content_tokens, count_tokens, prompt_tokens
 from memtoll.proxy.accounting.user_prices import Price, Prices
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.wire import MAX_BODY_BYTES, classify, decode_body, parse_request, parse_response
-from memtoll.proxy.wire.apis import runs_no_model
+from memtoll.proxy.wire.apis import classify, runs_no_model
+from memtoll.proxy.wire.encodings import MAX_BODY_BYTES, decode_body
+from memtoll.proxy.wire.replies import parse_response
+from memtoll.proxy.wire.requests import parse_request
 from memtoll.proxy.wire.types import Api, Request, Response, Usage
 from memtoll.proxy.wire.usage import as_usd
 

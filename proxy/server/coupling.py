@@ -19,7 +19,7 @@ from memtoll.proxy.server.replay.key import Matcher
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.store.runs import calls_of, recording_runs
-from memtoll.proxy.wire import classify
+from memtoll.proxy.wire.apis import classify
 from memtoll.proxy.wire.values import canonical
 
 _HEADERS_THAT_MATTER = ("anthropic-beta", "anthropic-version", "openai-beta")

@@ -72,12 +72,8 @@ class RunningProxy:
         if budget is None and config.max_spend is not None and config.goes_upstream:
             budget = Budget(config.max_spend, config.store, prices=config.prices)
         self.budget = budget
-        self._start = _run_start(config, self.run, lineage, self._router)
-        self.tape = Tape(config.store, self._start)
-        self._recorder = Recorder(config.store, self.tape, self._notify, self._count)
-        self._on_call = on_call
-        self._calls = 0
-        self._runs: dict[str, None] = {}
+        self.tape = Tape(config.store, _run_start(config, self.run, lineage, self._router))
+        self._recorder = Recorder(self.tape, self._notify, on_call)
         self._unwritten = 0
         self._serving: Future[tuple[asyncio.AbstractEventLoop, Server]] = Future()
 
@@ -91,11 +87,12 @@ class RunningProxy:
         return self._serving.result()[1].in_flight
 
     def summary(self) -> ProxySummary:
-        replayer, runs = self._replayer, tuple(self._runs) or (self.run,)
+        replayer, counts = self._replayer, self._recorder.calls_by_run.copy()
+        runs = tuple(counts) or (self.run,)
         return ProxySummary(
             config=self.config,
             runs=runs,
-            calls=self._calls,
+            calls=counts.total(),
             hits=replayer.hits if replayer else 0,
             misses=tuple(replayer.misses) if replayer else (),
             unused=replayer.recordings.unused() if replayer else 0,
@@ -112,15 +109,9 @@ class RunningProxy:
     def _own_calls(self, runs: tuple[str, ...], until: float) -> Iterator[Call]:
         for run in runs:
             for start, call in calls_of(self.config.store, run):
-                own = start.id == self._start.id if run == self.run else start.at >= self._start.at
+                own = start.id == self.tape.start.id if run == self.run else start.at >= self.tape.start.at
                 if own and call.at <= until:
                     yield call
-
-    def _count(self, call: Call) -> None:
-        self._calls += 1
-        self._runs[call.run] = None
-        if self._on_call is not None:
-            self._on_call(call)
 
     async def _serve(self) -> None:
         handler = Handler(
@@ -133,7 +124,7 @@ class RunningProxy:
             self.budget,
             self._notify,
         )
-        server = Server(self.config, handler, self._recorder, self.tape, self._notify)
+        server = Server(handler)
         loop = asyncio.get_running_loop()
         await server.serve(self._listener, lambda: self._serving.set_result((loop, server)))
 
@@ -165,7 +156,7 @@ class RunningProxy:
                 finally:  # on a second Ctrl-C, calls in flight are cut short, but are still recorded
                     self.stop(0)
                     done.wait()
-                    self._unwritten = self._recorder.finish(self._start)
+                    self._unwritten = self._recorder.finish()
 
 
 @contextmanager

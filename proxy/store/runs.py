@@ -14,7 +14,7 @@ from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.store.folder import Segment, SegmentReader, Store
 from memtoll.proxy.store.records import Call, RunEnd, RunStart, Scoring
-from memtoll.proxy.wire import classify
+from memtoll.proxy.wire.apis import classify
 
 Attempt = tuple[str | None, int | None]
 """A task and a trial, as they were given."""

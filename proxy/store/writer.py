@@ -10,7 +10,6 @@ import fcntl
 import os
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Self
@@ -71,29 +70,30 @@ class Tape:
 
     def __init__(self, store: Store, start: RunStart) -> None:
         store.create()
-        self._store = store
-        self._start = replace(start, version=version("memtoll"))
+        self.store = store
+        self.start = replace(start, version=version("memtoll"))
         self._open: dict[str, _OpenSegment] = {}  # the most recently used comes last
         self._lock = threading.Lock()
 
     def begin(self) -> None:
         """Put the run on the tape now, and so learn whether the tape can be written."""
-        self._write(self._start.run, lambda segment: None)
+        self._write(self.start.run, None)
 
     def append(self, record: RunRecord) -> None:
-        self._write(record.run, lambda segment: segment.write(record))
+        self._write(record.run, record)
 
-    def _write(self, run: str, action: Callable[[_OpenSegment], None]) -> None:
+    def _write(self, run: str, record: RunRecord | None) -> None:
         with self._lock:
             segment = self._open.pop(run, None)
             try:
                 segment = segment or self._new_segment(run)
-                action(segment)
+                if record is not None:
+                    segment.write(record)
             except OSError as error:
                 if segment:
                     os.close(segment.descriptor)
                 raise TapeError(
-                    f"Cannot write the tape in {self._store.tape}: {error.strerror}. "
+                    f"Cannot write the tape in {self.store.tape}: {error.strerror}. "
                     "Free some space or repair the folder."
                 ) from error
             if segment.encoder.raw_bytes >= SEGMENT_BYTES:
@@ -104,10 +104,10 @@ class Tape:
     def _new_segment(self, run: str) -> _OpenSegment:
         if len(self._open) >= MAX_OPEN_SEGMENTS:
             self._open.pop(next(iter(self._open))).close()
-        start = self._start
+        start = self.start
         if run != start.run:  # named by a caller; its id is the same in every segment that this writer begins
             start = replace(start, run=run, id=start.id + run_key(run), at=time.time())
-        return _OpenSegment(self._store, start)
+        return _OpenSegment(self.store, start)
 
     def sync(self) -> None:
         """Push what is written through to the disk, against a power cut. Appends do not wait for it."""

@@ -34,10 +34,7 @@ def as_usd(value: Any) -> float | None:
 class _Counts:
     """Reads counts, and remembers whether any was absurd."""
 
-    __slots__ = ("absurd",)
-
-    def __init__(self) -> None:
-        self.absurd = False
+    absurd = False
 
     def __call__(self, *spellings: Any) -> int | None:
         """The first count above 0, since gateways fill the spellings that they do not use with zeros."""

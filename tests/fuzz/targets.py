@@ -15,8 +15,8 @@ from memtoll.proxy.accounting.call import read_call
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store import segment
 from memtoll.proxy.store.records import FORMAT, Outcome, RunStart, Scoring, SegmentEnd, SegmentStart
-from memtoll.proxy.wire import EventSplitter, is_terminal, is_usage_only
-from memtoll.proxy.wire.sse import split_events
+from memtoll.proxy.wire.replies import is_terminal
+from memtoll.proxy.wire.sse import EventSplitter, is_usage_only, split_events
 from tests.support.dialects import PATHS, REQUESTS, answer, answer_events, call, sse
 
 _PATHS = [*PATHS.values(), "/v1/completions", "/v1/embeddings", "/api/chat"]

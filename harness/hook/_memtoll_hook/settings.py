@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from . import SETTINGS_VARIABLE, VARIABLES
 
 
@@ -21,10 +23,6 @@ class HookSettings:
         self.max_task_length: int = given["max_task_length"]
 
 
-_settings: HookSettings | None = None
-
-
+@cache
 def settings() -> HookSettings:
-    global _settings
-    _settings = _settings or HookSettings(VARIABLES[SETTINGS_VARIABLE])
-    return _settings
+    return HookSettings(VARIABLES[SETTINGS_VARIABLE])

@@ -259,7 +259,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
         )
         if ended.stopped:
             return  # a runner that is told to stop may write its open tasks down as failures
-        if ended.uncaptured or (tasks[0] == job.tasks[0] and ended.exit_status == 0):
+        if ended.journal.uncaptured or (tasks[0] == job.tasks[0] and ended.exit_status == 0):
             _warn(job, warnings(job.proxy, job.proxy.summary(), ended, hook=runner.hook is not False))
         if not (fresh := watch.written()):
             raise MemtollError(f"the command wrote no {pattern}. {_ending(ended.exit_status, log)}")

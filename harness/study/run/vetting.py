@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from memtoll.proxy.store.records import Call, Outcome, RunRecord
-from memtoll.proxy.wire import classify
+from memtoll.proxy.wire.apis import classify
 
 # These say nothing about the request: no key, no funds, a rate limit, or a gateway that is down.
 _OUTAGES = {

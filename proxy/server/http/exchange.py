@@ -10,6 +10,7 @@ import asyncio
 import os
 import ssl
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
 
 import aiohttp
@@ -19,19 +20,18 @@ from multidict import CIMultiDict
 from memtoll.proxy.server.http.aiohttp_private import read_buffered
 from memtoll.proxy.server.http.gate import Gate, event_gate
 from memtoll.proxy.server.http.intake import HOP_BY_HOP, Header
-from memtoll.proxy.server.http.outgoing import Outgoing
 from memtoll.proxy.server.http.responses import (
+    BufferedResponse,
     StreamingResponse,
-    buffered_response,
     fault_refusal,
     is_event_stream,
     refusal_event,
     refusal_response,
 )
-from memtoll.proxy.server.http.upstream_client import UpstreamClient
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.store.records import Fault
-from memtoll.proxy.wire import TooLarge, parse_response
+from memtoll.proxy.wire.encodings import TooLarge
+from memtoll.proxy.wire.replies import parse_response
 from memtoll.proxy.wire.types import Api
 
 # How long to wait for the body's end after a stream's last event, which the client is waiting for.
@@ -79,12 +79,12 @@ class Exchange:
     def header(self, name: str) -> str | None:
         return next((value for key, value in self.headers if key.lower() == name), None)
 
-    async def run(self, client: UpstreamClient, outgoing: Outgoing) -> None:
+    async def run(self, sending: Awaitable[aiohttp.ClientResponse]) -> None:
         """Afterwards the response is whole, or `fault` says why not."""
         fault: Fault | None = None
         try:
             async with self._scope:
-                response = await client.send(outgoing.method, outgoing.url, outgoing.headers, outgoing.body)
+                response = await sending
                 try:
                     fault = await self._read(response)
                 finally:
@@ -200,7 +200,7 @@ class Exchange:
         if self._stream is None or self._gate is None:
             if refusal:
                 return refusal_response(self._api, refusal)
-            return buffered_response(self.status, self.headers, self.body)
+            return BufferedResponse(status=self.status, headers=CIMultiDict(self.headers), body=self.body)
         if refusal and not self._gate.takes_events:
             if self._request.transport:
                 self._request.transport.close()  # an unfinished body is the only error left to give

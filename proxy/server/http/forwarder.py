@@ -15,13 +15,13 @@ from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.http.exchange import Exchange, has_left
 from memtoll.proxy.server.http.intake import Headers
 from memtoll.proxy.server.http.masking import stored_headers, without_keys
-from memtoll.proxy.server.http.outgoing import Outgoing, UsageAsker, outgoing_headers, rewrite, wants_stream
+from memtoll.proxy.server.http.outgoing import UsageAsker, outgoing_headers, rewrite, wants_stream
 from memtoll.proxy.server.http.responses import fault_refusal, refusal_body
 from memtoll.proxy.server.http.router import Destination
 from memtoll.proxy.server.http.upstream_client import UpstreamClient
 from memtoll.proxy.server.refusal import Notices
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.wire import decode_body
+from memtoll.proxy.wire.encodings import decode_body
 from memtoll.proxy.wire.types import Api
 
 # What gateways say, beside HTTP 402, when waiting will not help.
@@ -115,7 +115,7 @@ class Forwarder:
         )
         self.exchanges.add(exchange)
         try:
-            await exchange.run(self.client, Outgoing(incoming.call.method, destination.url, headers, body))
+            await exchange.run(self.client.send(incoming.call.method, destination.url, headers, body))
         finally:
             self.exchanges.discard(exchange)
         return exchange

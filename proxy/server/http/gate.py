@@ -5,8 +5,9 @@ Invariants:
 - What passed, then `held`, then `unfinished`, is exactly what was fed, less the range `withheld`.
 """
 
-from memtoll.proxy.wire import EventSplitter, is_terminal, is_usage_only
 from memtoll.proxy.wire.encodings import Decompressor, Undecodable
+from memtoll.proxy.wire.replies import is_terminal
+from memtoll.proxy.wire.sse import EventSplitter, is_usage_only
 from memtoll.proxy.wire.types import Api
 
 

@@ -8,6 +8,7 @@ Invariants:
 import asyncio
 import time
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 
 from aiohttp import web
 from msgspec.structs import replace
@@ -36,7 +37,7 @@ from memtoll.proxy.server.replay.copies import copy_of
 from memtoll.proxy.server.replay.replayer import MISS_CODE, Replayer
 from memtoll.proxy.server.tag_parser import Tags, presented_tokens, read_tags, split_target
 from memtoll.proxy.store.records import Call, Origin
-from memtoll.proxy.wire import classify
+from memtoll.proxy.wire.apis import classify
 
 HEALTH_PATH = "/_memtoll/health"
 _JSON = (("content-type", "application/json"),)
@@ -46,31 +47,25 @@ def _stopping() -> Refusal:
     return Refusal(503, "stopping", "The proxy is stopping.")
 
 
+@dataclass
 class Handler:
     """Make and use it on the proxy's event loop."""
 
-    def __init__(
-        self,
-        config: ProxyConfig,
-        run: str,
-        router: Router,
-        recorder: Recorder,
-        replayer: Replayer | None,
-        coupler: Coupler | None,
-        budget: Budget | None,
-        notify: Notices,
-    ) -> None:
-        self._config = config
-        self._run = run
-        self._router = router
-        self._recorder = recorder
-        self._replayer = replayer
-        self._coupler = coupler
-        self._budget = budget
-        self._notify = notify
-        self._factors = dict(config.factors)
-        self._own_credentials = router.credentials + ((("token", config.token),) if config.token else ())
-        self.forwarder = Forwarder(config, notify)
+    config: ProxyConfig
+    run: str
+    router: Router
+    recorder: Recorder
+    replayer: Replayer | None
+    coupler: Coupler | None
+    budget: Budget | None
+    notify: Notices
+
+    def __post_init__(self) -> None:
+        self._factors = dict(self.config.factors)
+        self._own_credentials = self.router.credentials + (
+            (("token", token),) if (token := self.config.token) else ()
+        )
+        self.forwarder = Forwarder(self.config, self.notify)
         self.stopping = False
         self._ended: list[tuple[Call, asyncio.Future[Refusal | None]]] = []
 
@@ -83,19 +78,19 @@ class Handler:
             return BufferedResponse(body=b'{"status":"ok"}', headers=_JSON)
         api, headers = classify(request.method, path), intake.sort_headers(request)
         try:
-            if self._config.token is not None:
-                access.check_token(self._config.token, presented_tokens(url_items, headers.tags))
+            if self.config.token is not None:
+                access.check_token(self.config.token, presented_tokens(url_items, headers.tags))
             elif self._own_credentials:
                 access.check_not_a_web_page(request)
         except Refusal as refusal:  # not recorded: a stranger must not be able to fill the disk
-            self._notify(f"Refused a call: {refusal.notice.text}")
+            self.notify(f"Refused a call: {refusal.notice.text}")
             return refusal_response(api, refusal)
         secrets = secrets_of((*headers.credentials, *in_query, *self._own_credentials))
         call = Call(
-            run=self._run,
-            arm=self._config.arm,
+            run=self.run,
+            arm=self.config.arm,
             factors=self._factors,
-            trial=self._config.trial,
+            trial=self.config.trial,
             method=request.method,
             path=secrets.scrub_text(path) if path.startswith("/") else "/",
             request_headers=stored_request_headers(tuple(headers.stored), secrets),
@@ -119,7 +114,7 @@ class Handler:
         incoming.call = replace(
             call,
             # A replay is one new run, also for a client that still names the recorded one.
-            run=tags.run if tags.run and self._replayer is None else call.run,
+            run=tags.run if tags.run and self.replayer is None else call.run,
             arm=tags.arm or call.arm,
             factors=call.factors | tags.factors if tags.factors else call.factors,
             trial=tags.trial or call.trial,
@@ -129,21 +124,21 @@ class Handler:
         )
         if tags.host is None:
             return tags, None
-        origin = self._router.captured(tags.host)
+        origin = self.router.captured(tags.host)
         incoming.call = replace(incoming.call, host=origin.host_port_subcomponent)
         return tags, origin
 
     async def _read(self, incoming: IncomingCall) -> None:
-        request, limit = incoming.request, self._config.max_body_bytes
+        request, limit = incoming.request, self.config.max_body_bytes
         incoming.body = await intake.read_body(request, limit)
         decoded = intake.decode_request(incoming.body, request.headers.get("Content-Encoding"), limit)
         incoming.size = len(decoded)
-        if self._config.goes_upstream and (incoming.api != "other" or self._config.rules.route):
+        if self.config.goes_upstream and (incoming.api != "other" or self.config.rules.route):
             incoming.fields = intake.top_level(decoded)
         incoming.call = with_request(incoming.call, incoming.body, decoded, incoming.secrets)
 
     def _require_open(self) -> None:
-        self._recorder.require_working()
+        self.recorder.require_working()
         if self.stopping:
             raise _stopping()
 
@@ -151,12 +146,12 @@ class Handler:
         self, incoming: IncomingCall, tags: Tags, origin: URL | None, target: str
     ) -> web.StreamResponse:
         self._require_open()
-        if self._replayer is not None:
-            if source := self._replayer.take(incoming.call, tags):
+        if self.replayer is not None:
+            if source := self.replayer.take(incoming.call, tags):
                 return self._copy(incoming, source, "replay")
-            if not self._config.goes_upstream:
-                raise await self._replayer.miss(incoming.call, tags)
-        destination = self._router.find(origin, target)
+            if not self.config.goes_upstream:
+                raise await self.replayer.miss(incoming.call, tags)
+        destination = self.router.find(origin, target)
         incoming.call = replace(
             incoming.call,
             upstream=incoming.secrets.scrub_text(destination.public_url),
@@ -165,16 +160,16 @@ class Handler:
         return await self._forward_or_share(incoming, destination)
 
     async def _forward_or_share(self, incoming: IncomingCall, destination: Destination) -> web.StreamResponse:
-        asked, budget = incoming.call, self._budget
-        if not (budget or self._coupler):  # the ordinary call has nothing to wait for
+        asked, budget = incoming.call, self.budget
+        if not (budget or self.coupler):  # the ordinary call has nothing to wait for
             exchange, call = await self.forwarder.forward(incoming, destination)
             return await exchange.finish(await self._record_soon(call))
-        async with self._coupler.share(asked) if self._coupler else nullcontext() as shared:
+        async with self.coupler.share(asked) if self.coupler else nullcontext() as shared:
             if shared and shared.call:
                 return self._copy(incoming, shared.call, "coupled")
             if budget and not budget.counts(asked.run):
                 await asyncio.to_thread(budget.include, [asked.run])
-            reserving = budget.reserve(asked, incoming.size, self._config.prices) if budget else nullcontext()
+            reserving = budget.reserve(asked, incoming.size, self.config.prices) if budget else nullcontext()
             async with reserving as reservation:
                 self._require_open()  # again, as the call may have waited
                 if (shared or reservation) and has_left(incoming.request):
@@ -206,9 +201,9 @@ class Handler:
 
     def _record(self, call: Call) -> Refusal | None:
         try:
-            self._recorder.write(call)
+            self.recorder.write(call)
         except Refusal as refusal:
-            self._notify.halt(refusal.notice)
+            self.notify.halt(refusal.notice)
             return refusal
         return None
 
@@ -220,9 +215,9 @@ class Handler:
     def _refuse(self, incoming: IncomingCall, refusal: Refusal) -> web.StreamResponse:
         text, settings = incoming.secrets.scrub_text(refusal.notice.text, error=True), refusal.notice.settings
         if refusal.halts:
-            self._notify.halt(Notice(text, settings, refusal.code))
+            self.notify.halt(Notice(text, settings, refusal.code))
         elif refusal.code != MISS_CODE:
-            self._notify(Notice(f"Refused a call: {text}", settings, refusal.code))
+            self.notify(Notice(f"Refused a call: {text}", settings, refusal.code))
         call = replace(
             incoming.call,
             upstream=None,
@@ -234,6 +229,6 @@ class Handler:
             origin="miss" if refusal.code == MISS_CODE else "refused",
         )
         with suppress(Refusal):  # while the tape fails, refusals must not pile up in memory
-            self._recorder.require_working()
+            self.recorder.require_working()
             self._record(call)
         return refusal_response(incoming.api, refusal)

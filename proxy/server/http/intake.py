@@ -14,7 +14,8 @@ from memtoll.proxy.server.config import MIB
 from memtoll.proxy.server.http.aiohttp_private import send_continue
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.server.tag_parser import HEADER_PREFIX
-from memtoll.proxy.wire import MAX_JSON_DEPTH, TooDeep, TooLarge, Undecodable, decode_body, parse_json
+from memtoll.proxy.wire.encodings import TooLarge, Undecodable, decode_body
+from memtoll.proxy.wire.values import MAX_JSON_DEPTH, TooDeep, parse_json
 
 Header = tuple[str, str]
 

@@ -15,14 +15,11 @@ from typing import Any
 from aiohttp import web
 
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.http.aiohttp_private import response_has_begun
 from memtoll.proxy.server.http.handler import Handler
-from memtoll.proxy.server.http.recorder import Recorder
 from memtoll.proxy.server.http.responses import refusal_response
-from memtoll.proxy.server.refusal import Notices, Refusal
-from memtoll.proxy.store.writer import Tape
-from memtoll.proxy.wire import classify
+from memtoll.proxy.server.refusal import Refusal
+from memtoll.proxy.wire.apis import classify
 
 _BACKLOG = 4096
 _OPEN_FILES = 65536  # each stream takes two, and a shell usually allows 1,024
@@ -35,8 +32,7 @@ _LAST_BYTES_S = 2.0
 _SILENT = logging.Logger("memtoll.proxy", logging.CRITICAL + 1)
 
 
-class PortInUse(InputError):
-    pass
+PORT_IN_USE = "port_in_use"
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -50,8 +46,10 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host.strip("[]"), port), family=family, backlog=_BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise PortInUse(
-                f"Port {port} is already in use. Choose another, or 0 for any free one.", settings=("port",)
+            raise InputError(
+                f"Port {port} is already in use. Choose another, or 0 for any free one.",
+                settings=("port",),
+                code=PORT_IN_USE,
             ) from error
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise InputError(f"Cannot listen on {host}:{port}: {reason}.", settings=("host", "port")) from error
@@ -60,14 +58,8 @@ def listen(host: str, port: int) -> socket.socket:
 class Server:
     """Make and use it on the proxy's event loop."""
 
-    def __init__(
-        self, config: ProxyConfig, handler: Handler, recorder: Recorder, tape: Tape, notify: Notices
-    ) -> None:
-        self._config = config
+    def __init__(self, handler: Handler) -> None:
         self._handler = handler
-        self._recorder = recorder
-        self._tape = tape
-        self._notify = notify
         self._requests: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
         self._deadline = float("inf")
@@ -116,24 +108,24 @@ class Server:
             message = (
                 f"A fault in memtoll itself: {type(error).__name__} in {place.name}, line {place.lineno}."
             )
-            self._notify(f"{message} Please report it.")
+            self._handler.notify(f"{message} Please report it.")
             if response_has_begun(request):
                 raise
             return refusal_response(classify(request.method, request.path), Refusal(500, "internal", message))
 
     async def _watch(self) -> None:
-        timeout_s = self._config.timeout_s
+        timeout_s = self._handler.config.timeout_s
         while True:
             await asyncio.sleep(_TICK_S)
             now = time.monotonic()
             for exchange in self._handler.forwarder.exchanges:
                 exchange.watch(now, timeout_s)
-            self._recorder.retry()
+            self._handler.recorder.retry()
 
     async def _sync(self) -> None:
         while True:
             await asyncio.sleep(_SYNC_EVERY_S)
-            await asyncio.to_thread(self._tape.sync)
+            await asyncio.to_thread(self._handler.recorder.tape.sync)
 
     async def _drain(self) -> None:
         self._handler.stopping = True

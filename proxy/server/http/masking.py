@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from memtoll.proxy.common.secrets import Secrets, is_credential
 from memtoll.proxy.server.http.intake import Header
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.wire import classify, decode_body, parse_response
+from memtoll.proxy.wire.apis import classify
+from memtoll.proxy.wire.encodings import decode_body
+from memtoll.proxy.wire.replies import parse_response
 
 _ENCODING = "content-encoding"
 

@@ -5,9 +5,8 @@ import re
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 from multidict import CIMultiDict
-from yarl import URL
 
 from memtoll.proxy.rules.model import Route
 from memtoll.proxy.server.http.intake import Headers
@@ -21,13 +20,6 @@ USAGE_OPTION = "stream_options"
 _NULL, _TRUE = Raw(b"null"), Raw(b"true")
 _KEY_HEADERS: dict[Api, str] = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 _OTHER_CAUSE = re.compile(rb'"param"\s*:\s*"\w|context_length_exceeded|model_not_found|content_filter')
-
-
-class Outgoing(Struct, frozen=True):
-    method: str
-    url: URL
-    headers: CIMultiDict[str]
-    body: bytes
 
 
 def wants_stream(fields: dict[str, Raw] | None, path: str) -> bool:

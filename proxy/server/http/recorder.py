@@ -5,7 +5,7 @@ Invariant: a record that could not be written stays in memory until it is. Meanw
 
 import tempfile
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -13,16 +13,16 @@ from memtoll.proxy.common.errors import MemtollError, TapeError
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.server.refusal import Notices, Refusal
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.records import Call, RunStart
+from memtoll.proxy.store.records import Call
 from memtoll.proxy.store.writer import Tape
 
 _LONGEST_PAUSE_S = 30.0
 
 
 class Recorder:
-    def __init__(self, store: Store, tape: Tape, notify: Notices, on_call: Callable[[Call], None]) -> None:
-        self._store = store
-        self._tape = tape
+    def __init__(self, tape: Tape, notify: Notices, on_call: Callable[[Call], None] | None) -> None:
+        self.tape = tape
+        self.calls_by_run: Counter[str] = Counter()
         self._notify = notify
         self._on_call = on_call
         self._backlog: deque[Call] = deque()
@@ -49,7 +49,9 @@ class Recorder:
                 self._failed_at = time.monotonic()
                 self._notify(f"{self._problem} Trying a new segment.")
                 self._reopen()
-        self._on_call(call)
+        self.calls_by_run[call.run] += 1
+        if self._on_call is not None:
+            self._on_call(call)
         self.require_working()
 
     def retry(self) -> None:
@@ -61,7 +63,7 @@ class Recorder:
 
     def _reopen(self) -> None:
         with suppress(MemtollError):
-            self._store.create()
+            self.tape.store.create()
         self._flush()
         if not self._backlog:
             self._notify("The tape is being written again.")
@@ -69,19 +71,19 @@ class Recorder:
     def _flush(self) -> None:
         try:
             while self._backlog:
-                self._tape.append(self._backlog[0])
+                self.tape.append(self._backlog[0])
                 self._backlog.popleft()
         except TapeError as error:
             self._problem = str(error)
 
-    def finish(self, start: RunStart) -> int:
+    def finish(self) -> int:
         """Try once more, and then in a temporary store. Return how many calls did not reach this one."""
         if self._backlog:
             self._reopen()
         if self._backlog:
             try:
                 rescue = Store.at(tempfile.mkdtemp(prefix="memtoll-rescue-"))
-                with Tape(rescue, start) as tape:
+                with Tape(rescue, self.tape.start) as tape:
                     for call in self._backlog:
                         tape.append(call)
                 self._notify(f"Calls that the tape did not take are safe. Run: memtoll merge {rescue.root}")

@@ -1,6 +1,5 @@
 """Responses as the client gets them."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from aiohttp import web
@@ -8,10 +7,10 @@ from multidict import CIMultiDict
 
 from memtoll.proxy.server.http.aiohttp_private import WithoutDefaultHeaders
 from memtoll.proxy.server.http.gate import EventGate
-from memtoll.proxy.server.http.intake import Header
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.store.records import Call, Fault
-from memtoll.proxy.wire import decode_body, error_body, error_event
+from memtoll.proxy.wire.encodings import decode_body
+from memtoll.proxy.wire.refusals import error_body, error_event
 from memtoll.proxy.wire.types import Api
 
 RETRY_AFTER_S = 2
@@ -59,10 +58,6 @@ def refusal_response(api: Api, refusal: Refusal) -> BufferedResponse:
 def is_event_stream(content_type: str, body: bytes) -> bool:
     """By its label, or else by its first bytes: some gateways mislabel theirs."""
     return "text/event-stream" in content_type.lower() or body.startswith((b"data:", b"event:"))
-
-
-def buffered_response(status: int, headers: Iterable[Header], body: bytes) -> BufferedResponse:
-    return BufferedResponse(status=status, headers=CIMultiDict(headers), body=body)
 
 
 def copy_response(call: Call, api: Api, accepted_encodings: str) -> BufferedResponse:

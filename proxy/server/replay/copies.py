@@ -5,6 +5,12 @@ from msgspec.structs import replace
 from memtoll.proxy.accounting.call import read_call
 from memtoll.proxy.store.records import Call, Origin
 
+_PLACE = ("arm", "factors", "trial")
+_ANSWER = (
+    *("upstream", "changes", "status", "response_headers", "response"),
+    *("withheld", "fault", "first_byte_s", "latency_s"),
+)
+
 
 def without_request(call: Call) -> Call:
     """A recorded call with its request's body and stack removed, for an index in memory."""
@@ -19,21 +25,6 @@ def succeeded(call: Call) -> bool:
 
 def copy_of(source: Call, asked: Call, origin: Origin) -> Call:
     """`asked`, answered as `source` was. A copy of a copy names the call that went upstream."""
-    cell = source if origin == "replay" else asked
-    return replace(
-        asked,
-        arm=cell.arm,
-        factors=cell.factors,
-        trial=cell.trial,
-        upstream=source.upstream,
-        changes=source.changes,
-        status=source.status,
-        response_headers=source.response_headers,
-        response=source.response,
-        withheld=source.withheld,
-        fault=source.fault,
-        first_byte_s=source.first_byte_s,
-        latency_s=source.latency_s,
-        origin=origin,
-        source=source.source or source.id,
-    )
+    fields = _ANSWER + _PLACE if origin == "replay" else _ANSWER  # a coupled copy stays in its own cell
+    copied = {name: getattr(source, name) for name in fields}
+    return replace(asked, **copied, origin=origin, source=source.source or source.id)

@@ -16,7 +16,8 @@ import xxhash
 
 from memtoll.proxy.rules.model import VolatileRule
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.wire import MAX_BODY_BYTES, decode_body, parse_json
+from memtoll.proxy.wire.encodings import MAX_BODY_BYTES, decode_body
+from memtoll.proxy.wire.values import parse_json
 
 _VOLATILE = "<volatile>"
 _BOUNDARY = re.compile(r'boundary="?([^";\s]+)', re.IGNORECASE)

@@ -14,7 +14,7 @@ from memtoll.proxy.server.replay.key import Matcher, exact_key
 from memtoll.proxy.server.tag_parser import CellTrial, Tags
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.store.runs import Lineage, calls_of
-from memtoll.proxy.wire import classify
+from memtoll.proxy.wire.apis import classify
 
 
 @dataclass(slots=True)

@@ -30,10 +30,6 @@ def _turn(item: Any) -> list[Message]:
     return [content_message(role_of(turn.get("role")), pick(turn, "content", "refusal"), calls)]
 
 
-def _recognises(document: Object) -> bool:
-    return "choices" in document
-
-
 def gather(builder: ResponseBuilder, document: Object) -> None:
     builder.identify(document.get("id"), document.get("model"))
     if fingerprint := document.get("system_fingerprint"):
@@ -122,6 +118,6 @@ DIALECT = Dialect(
     path=re.compile(r"/chat/completions$"),
     preamble={"tools": _tools, "functions": _tools},
     turns={"messages": _turn},
-    recognises=_recognises,
+    recognises=lambda document: "choices" in document,
     gather=gather,
 )

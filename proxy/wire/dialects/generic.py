@@ -33,10 +33,6 @@ def stated_usage(document: Object) -> Object:
     return spelled if pick(spelled, *_COUNTS) is not None else {}
 
 
-def _recognises(document: Object) -> bool:
-    return bool(stated_usage(document))
-
-
 def _gather(builder: ResponseBuilder, document: Object) -> None:
     builder.identify(document.get("id"), document.get("model"))
     said = as_object(document.get("message") or as_object(document.get("output")).get("message")) or document
@@ -51,6 +47,6 @@ DIALECT = Dialect(
     path=re.compile(r"(?!)"),  # known only by its response
     preamble={**chat.DIALECT.preamble, "system": system_prompt, "prompt": plain_inputs},
     turns=chat.DIALECT.turns,
-    recognises=_recognises,
+    recognises=lambda document: bool(stated_usage(document)),
     gather=_gather,
 )

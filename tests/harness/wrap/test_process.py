@@ -154,7 +154,7 @@ sys.exit("complaint")
         python(code), proxy, Rules(), cwd=tmp_path, env={"EXTRA": "x"}, tags={"task": "a/b,c"}, **files
     )
 
-    assert (done.exit_status, done.hooked, done.stopped, done.timed_out) == (1, True, False, False)
+    assert (done.exit_status, done.journal.hooked, done.stopped, done.timed_out) == (1, True, False, False)
     assert (files["stdout"].read_text(), files["log"].read_text()) == (
         f"question x {tmp_path.name}\n",
         "complaint\n",

@@ -8,8 +8,8 @@ import brotli
 import pytest
 import zstandard
 
-from memtoll.proxy.wire import MAX_JSON_DEPTH, TooDeep, TooLarge, Undecodable, decode_body, parse_json
-from memtoll.proxy.wire.encodings import Decompressor
+from memtoll.proxy.wire.encodings import Decompressor, TooLarge, Undecodable, decode_body
+from memtoll.proxy.wire.values import MAX_JSON_DEPTH, TooDeep, parse_json
 
 ENCODERS = [
     ("gzip", lambda body: gzip.compress(body, 1)),

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from memtoll.proxy.wire import error_body, error_event, is_terminal, parse_response
+from memtoll.proxy.wire.refusals import error_body, error_event
+from memtoll.proxy.wire.replies import is_terminal, parse_response
 from memtoll.proxy.wire.sse import split_events
 from memtoll.proxy.wire.types import ToolCall
 from tests.support.dialects import CACHED, INPUT, OUTPUT, PATHS, answer, answer_events, chunk, completion, sse

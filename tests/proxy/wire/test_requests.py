@@ -3,9 +3,10 @@ import tracemalloc
 
 import pytest
 
-from memtoll.proxy.wire import classify, parse_request, parse_response
-from memtoll.proxy.wire.apis import runs_no_model
+from memtoll.proxy.wire.apis import classify, runs_no_model
 from memtoll.proxy.wire.cache import Cache
+from memtoll.proxy.wire.replies import parse_response
+from memtoll.proxy.wire.requests import parse_request
 from memtoll.proxy.wire.types import ToolCall
 from tests.support.dialects import CONVERSATION, PATHS, REQUESTS, answer
 

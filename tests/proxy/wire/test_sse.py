@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memtoll.proxy.wire import EventSplitter, TooLarge, is_usage_only, parse_response
-from memtoll.proxy.wire.sse import split_events
+from memtoll.proxy.wire.encodings import TooLarge
+from memtoll.proxy.wire.replies import parse_response
+from memtoll.proxy.wire.sse import EventSplitter, is_usage_only, split_events
 from tests.support.dialects import PATHS, answer, answer_events, chunk, sse
 
 ENDS = st.sampled_from(["\n", "\r", "\r\n"])
