@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.document.blocks import Section
 from memtoll.harness import standin
@@ -41,9 +42,6 @@ from memtoll.proxy.rules import purposes
 from memtoll.proxy.rules.load import load_rules, preset_text
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.store.records import Outcome
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _NO_KEY = "no-key"  # the SDK insists on one, and local servers ignore it
 _MADE_UP_PRICES = "The stand-in costs nothing. Any dollars shown for it come from illustrative prices."
@@ -213,7 +211,7 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
             yield from episodes.run(job, self.material.splits[job.split])
 
     @classmethod
-    def sections(cls, db: "DuckDBPyConnection") -> Sequence[Section]:
+    def sections(cls, db: DuckDBPyConnection) -> Sequence[Section]:
         return [section] if (section := reasons_section(db)) else []
 
     def _api_key(self) -> str:

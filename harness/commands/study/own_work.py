@@ -19,9 +19,11 @@ from memtoll.harness.ownwork.scoring.review import KINDS, describe_failure, fail
 from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import Study, load_study
 from memtoll.harness.study.plan.schema import Split
-from memtoll.harness.study.run.coordinator import Flip, run_study
+from memtoll.harness.study.run.coordinator import run_study
+from memtoll.harness.study.run.schedule import Unit
 from memtoll.harness.study.verdict.analysis import NoResults
 from memtoll.harness.study.verdict.publish import publish
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.common.text import one_line
@@ -29,7 +31,8 @@ from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome
 
 
-def _own_work(file: Path, store: Store, split: Split) -> tuple[Study, OwnWorkKind]:
+def _load(file: Path, store: Store, split: Split) -> tuple[Study, OwnWorkKind, dict[CellKey, list[Outcome]]]:
+    """An own-work study that has results, and each cell's newest outcomes."""
     study = load_study(file, store, warn)
     if not isinstance(study.kind, OwnWorkKind):
         raise InputError(
@@ -37,23 +40,20 @@ def _own_work(file: Path, store: Store, split: Split) -> tuple[Study, OwnWorkKin
             'This command is for kind = "own-work".'
         )
     study.tasks(split)
-    return study, study.kind
-
-
-def _outcomes(study: Study, store: Store, split: Split) -> list[list[Outcome]]:
-    """For each cell of the plan, its newest outcomes."""
     history = read_study_history(store, study.plan.name)
-    scored = (history.scored(cell.identities[split]).values() for cell in study.snapshot.cells)
-    outcomes = [[episode.outcome for episode in episodes] for episodes in scored]
-    if not any(outcomes):
+    outcomes = {
+        cell.key: [episode.outcome for episode in history.scored(cell.identities[split]).values()]
+        for cell in study.snapshot.cells
+    }
+    if not any(outcomes.values()):
         raise NoResults(study.plan.name, split)
-    return outcomes
+    return study, study.kind, outcomes
 
 
-def _flip(flip: Flip) -> str:
+def _flip(unit: Unit, new: Outcome) -> str:
     words = {None: "missing", 0.0: "fail", 1.0: "pass"}
-    before, after = (words.get(it.score) or f"{it.score:g}" for it in (flip.before, flip.after))
-    return one_line(f"{flip.cell.label}  {flip.after.task}  trial {flip.trial}  {before} -> {after}")
+    before, after = (words.get(it.score) or f"{it.score:g}" for it in (unit.earlier[new.task], new))
+    return one_line(f"{unit.cell.label}  {new.task}  trial {unit.trial}  {before} -> {after}")
 
 
 @click.command(cls=StudyCommand)
@@ -65,15 +65,14 @@ def rescore(file: Path, split: Split, store: Store) -> None:
 
     No task is asked again; only a judge makes calls. A locked study needs `lock --reason` first.
     """
-    study, _ = _own_work(file, store, split)
-    _outcomes(study, store, split)
+    study, _, _ = _load(file, store, split)
     with showing_progress(quiet=True) as listener:
         summary = run_study(study, store, split, rescore_only=True, listener=listener)
     if not summary.finished and not summary.unfinished:
         click.echo("Every output is already scored by the scorer as it stands.")
         return
-    for flip in sorted(summary.flipped, key=lambda flip: (flip.cell.label, flip.after.task, flip.trial)):
-        click.echo(_flip(flip))
+    for unit, outcome in sorted(summary.flipped, key=lambda it: (it[0].cell.label, it[1].task, it[0].trial)):
+        click.echo(_flip(unit, outcome))
     click.echo(f"Scored {counted(summary.finished, 'episode')} again: {len(summary.flipped)} flipped.")
     summary.require_finished()
     note(f"The report is now in {publish(study, store, warn, split).html}")
@@ -92,14 +91,11 @@ def review(file: Path, split: Split, arms: tuple[str, ...], limit: int, store: S
 
     A near miss suggests that the scorer is too strict. An output that several cells gave is shown once.
     """
-    study, kind = _own_work(file, store, split)
+    study, kind, cells = _load(file, store, split)
     if unknown := set(arms) - set(kind.arms()):
         arm = min(unknown)
         hint = did_you_mean(arm, kind.arms()) or f" Its arms are {', '.join(kind.arms())}."
         raise InputError(f"The study has no arm {arm!r}.{hint}")
-    cells = list(
-        zip((cell.key for cell in study.snapshot.cells), _outcomes(study, store, split), strict=True)
-    )
     found = failed_outputs(cells, kind.material.splits[split], study.plan.baseline, arms or kind.arms())
     for failure in found[: limit or None]:
         click.echo(f"{describe_failure(failure)}\n")

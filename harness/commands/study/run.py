@@ -20,7 +20,7 @@ from memtoll.harness.commands.study.shared import (
 )
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
-from memtoll.harness.study.run.coordinator import INTERRUPTED, is_finished, run_rounds, run_study
+from memtoll.harness.study.run.coordinator import INTERRUPTED, is_finished, run_study
 from memtoll.harness.study.run.describe import describe_run
 from memtoll.harness.study.run.pilot import pilot_sections
 from memtoll.harness.study.run.schedule import WHOLE, Shard, pilot_run
@@ -45,7 +45,7 @@ def pilot(file: Path, tasks: int, split: Split, store: Store) -> None:
     _warn_if_exploratory(study, split)
     units = pilot_run(study, split, tasks)
     with showing_progress() as listener:
-        summary = run_rounds(study, store, lambda _: units, split, "pilot", listener=listener)
+        summary = run_study(study, store, split, rounds=lambda _: units, stage="pilot", listener=listener)
     if sections := pilot_sections(study, store, split, units):
         click.echo(render_text(Document(f"Pilot of {study.plan.name}", (), tuple(sections))), nl=False)
     summary.require_finished()

@@ -94,6 +94,10 @@ class BuiltIn:
     def needs(cls, arm: MemoryArm) -> Needs:
         return Needs()
 
+    def recall(self, query: Query) -> Sequence[str]:
+        """All that is stored, newest first."""
+        return self.context.stored[::-1]
+
 
 class Memory(Protocol):
     """Made as `Memory(context, **options)`: once to build, then afresh for each task."""

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from memtoll.harness.ownwork.inputs.history import Record
-from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import BuiltIn, Needs
 from memtoll.harness.ownwork.scoring.answers import find_object, without_reasoning
 from memtoll.harness.ownwork.settings import MemoryArm
@@ -42,9 +41,6 @@ class Playbook(BuiltIn):
 
     def _ask(self, step: str, notes: str, records: str) -> str:
         return self.context.chat(self.context.prompt(step, notes=notes, records=records), purpose=step)
-
-    def recall(self, query: Query) -> Sequence[str]:
-        return self.context.stored[::-1]
 
 
 def _number(label: Any) -> int | None:

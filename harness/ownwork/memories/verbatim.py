@@ -24,9 +24,6 @@ class Full(BuiltIn):
     def build(self, history: Sequence[Record]) -> Sequence[str]:
         return [str(record) for record in history]
 
-    def recall(self, query: Query) -> Sequence[str]:
-        return self.context.stored[::-1]
-
 
 def best(scores: Sequence[float], top_k: int, recency: float) -> list[int]:
     """The positions of the `top_k` best records. The scores are in the history's order; ties go to the newer.

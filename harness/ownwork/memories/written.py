@@ -4,14 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from memtoll.harness.ownwork.inputs.history import Record
-from memtoll.harness.ownwork.inputs.tasks import Query
-from memtoll.harness.ownwork.memories.base import BuiltIn, Context, Needs
+from memtoll.harness.ownwork.memories.base import BuiltIn, Needs
 from memtoll.harness.ownwork.scoring.answers import without_reasoning
 from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.proxy.accounting.tokens import count_tokens
 from memtoll.proxy.common.errors import MemtollError
-
-CHUNK_TOKENS = 8000
 
 
 def _chunks(history: Sequence[Record], tokens: int) -> Iterator[str]:
@@ -28,34 +25,28 @@ def _chunks(history: Sequence[Record], tokens: int) -> Iterator[str]:
     yield "\n".join(chunk)
 
 
-def _rewrite(
-    context: Context, history: Sequence[Record], prompt: str, purpose: str, tokens: int
-) -> list[str]:
-    notes = ""
-    for records in _chunks(history, tokens):
-        reply = context.chat(context.prompt(prompt, notes=notes, records=records), purpose)
-        notes = without_reasoning(reply).strip() or notes
-    if not notes:
-        raise MemtollError(
-            f"The builder answered the {prompt} prompt with nothing. If it reasons, it may have run out of "
-            "tokens: raise the limit in [builder] `parameters`."
-        )
-    return [notes]
-
-
 @dataclass
 class Summary(BuiltIn):
-    chunk_tokens: int = CHUNK_TOKENS
+    chunk_tokens: int = 8000
 
     @classmethod
     def needs(cls, arm: MemoryArm) -> Needs:
         return Needs(prompts=("summary",), builder=True)
 
     def build(self, history: Sequence[Record]) -> Sequence[str]:
-        return _rewrite(self.context, history, "summary", "compression", self.chunk_tokens)
+        return self._rewrite(history, "summary", "compression")
 
-    def recall(self, query: Query) -> Sequence[str]:
-        return self.context.stored
+    def _rewrite(self, history: Sequence[Record], prompt: str, purpose: str) -> list[str]:
+        notes = ""
+        for records in _chunks(history, self.chunk_tokens):
+            reply = self.context.chat(self.context.prompt(prompt, notes=notes, records=records), purpose)
+            notes = without_reasoning(reply).strip() or notes
+        if not notes:
+            raise MemtollError(
+                f"The builder answered the {prompt} prompt with nothing. If it reasons, it may have run out "
+                "of tokens: raise the limit in [builder] `parameters`."
+            )
+        return [notes]
 
 
 @dataclass
@@ -67,4 +58,4 @@ class Experience(Summary):
         return Needs(prompts=(f"experience-{arm.preset or cls.preset}",), builder=True)
 
     def build(self, history: Sequence[Record]) -> Sequence[str]:
-        return _rewrite(self.context, history, f"experience-{self.preset}", "extraction", self.chunk_tokens)
+        return self._rewrite(history, f"experience-{self.preset}", "extraction")

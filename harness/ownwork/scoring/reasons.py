@@ -3,14 +3,13 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
+
+from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.document.blocks import Block, Column, Paragraph, Section, TableBlock
 from memtoll.harness.ownwork.scoring.scorer import Reason
 from memtoll.proxy.common.cell import CellKey, value_order
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 TRACES = {
     "never-stored": "never stored",
@@ -25,7 +24,7 @@ _TRACE_NOTE = (
 )
 
 
-def reasons_section(db: "DuckDBPyConnection") -> Section | None:
+def reasons_section(db: DuckDBPyConnection) -> Section | None:
     rows = db.sql(
         "SELECT arm, factors, detail -> '$.fields' FROM episodes WHERE score IS NOT NULL"
     ).fetchall()

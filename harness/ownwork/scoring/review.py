@@ -71,19 +71,19 @@ def _failed_fields(task: Task, outcome: Outcome) -> Iterator[tuple[str, Any, str
 
 
 def failed_outputs(
-    cells: Sequence[tuple[CellKey, Sequence[Outcome]]],
+    cells: Mapping[CellKey, Sequence[Outcome]],
     tasks: Mapping[str, Task],
     baseline: str,
     arms: Sequence[str],
 ) -> list[FailedOutput]:
     """A task is harmed in a cell where its mean score is below the baseline's."""
     scores: defaultdict[tuple[CellKey, str], list[float]] = defaultdict(list)
-    for cell, outcomes in cells:
+    for cell, outcomes in cells.items():
         for outcome in outcomes:
             if outcome.score is not None:
                 scores[cell, outcome.task].append(outcome.score)
     found: dict[tuple[str, str, str], FailedOutput] = {}
-    for cell, outcomes in cells:
+    for cell, outcomes in cells.items():
         for outcome in outcomes:
             if outcome.score is None or outcome.score == 1 or cell.arm not in arms:
                 continue

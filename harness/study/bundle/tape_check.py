@@ -1,7 +1,6 @@
 """Comparing a bundle's rows with those that its tape gives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
@@ -15,44 +14,32 @@ _RUNNER = ", ".join(
 )
 
 
-@dataclass(frozen=True)
-class TapeComparison:
-    query: str
-    keys: int
-    """How many of its first columns name a row."""
-
+Checks = tuple[tuple[str, int], ...]
+"""Queries, each with the number of its first columns that identify a row."""
 
 # Prices are left out: the rows pin them.
 RECORDED = (
-    TapeComparison("SELECT run, root, kind, labels, uses, uncaptured FROM runs", 1),
-    TapeComparison("SELECT segment, state, records FROM segments", 1),
-    TapeComparison(
+    ("SELECT run, root, kind, labels, uses, uncaptured FROM runs", 1),
+    ("SELECT segment, state, records FROM segments", 1),
+    (
         f"SELECT arm, factors, task, trial, scoring_id, run, score, error, metrics, attributes, {_RUNNER}"
         " FROM outcomes",
         5,
     ),
-    TapeComparison(
+    (
         "SELECT call_id, run, arm, factors, task, trial, purpose, is_memory, origin, status, latency_s,"
         " counted, stand_in, usage_source FROM calls",
         1,
     ),
-    TapeComparison(
-        f"SELECT call_id, model, {_USAGE}, billed_usd FROM calls WHERE usage_source = 'reported'", 1
-    ),
+    (f"SELECT call_id, model, {_USAGE}, billed_usd FROM calls WHERE usage_source = 'reported'", 1),
 )
-PARSED = (
-    TapeComparison(
-        "SELECT call_id, params, request_hash, reply_id, response_id, context_truncated FROM calls", 1
-    ),
-)
+PARSED = (("SELECT call_id, params, request_hash, reply_id, response_id, context_truncated FROM calls", 1),)
 """Another release may parse a request differently."""
-COUNTED = (TapeComparison(f"SELECT call_id, {_USAGE}, {_PARTS} FROM calls", 1),)
+COUNTED = ((f"SELECT call_id, {_USAGE}, {_PARTS} FROM calls", 1),)
 """These also depend on whether tiktoken's vocabulary is at hand."""
 
 
-def disagreements(
-    rows: DuckDBPyConnection, tape: DuckDBPyConnection, checks: tuple[TapeComparison, ...]
-) -> Iterator[str]:
-    for check in checks:
-        stated = rows.sql(check.query)
-        yield from in_rows(stated.fetchall(), tape.sql(check.query).fetchall(), stated.columns, check.keys)
+def disagreements(rows: DuckDBPyConnection, tape: DuckDBPyConnection, checks: Checks) -> Iterator[str]:
+    for query, keys in checks:
+        stated = rows.sql(query)
+        yield from in_rows(stated.fetchall(), tape.sql(query).fetchall(), stated.columns, keys)

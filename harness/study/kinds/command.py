@@ -3,7 +3,7 @@
 import functools
 import os
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -56,8 +56,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
         super().__init__(plan, file)
         self._digest = functools.cache(path_digest)
         self._runners = {arm: own.over(plan.runner) for arm, own in plan.arms.items()}
-        self._cells = [CellKey(arm, level) for arm in plan.arms for level in plan.levels()]
-        for cell in self._cells:
+        for cell in self.cells():
             if not (cwd := self._cwd(cell)).is_dir():
                 raise InputError(f"{file}: there is no folder {cwd} for {cell.arm} to run in. Check `cwd`.")
         self._rules = {
@@ -69,7 +68,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
             raise InputError(
                 f"{file}: the task {min(both)!r} is in both `tasks` and `dev_tasks`. Keep it in one."
             )
-        joined = any("tasks" in self._invocation(cell).used for cell in self._cells)
+        joined = any("tasks" in self._invocation(cell).used for cell in self.cells())
         with_comma = [task for each in self._lists.values() for task in each.tasks if "," in task]
         if joined and with_comma:
             raise InputError(
@@ -121,7 +120,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
         files = filter(None, [self._task_file("test"), self._task_file("dev"), self.plan.attributes])
         found = {written: self._digest(self.path(written)) for written in files}
         return found | {
-            label: value for cell in self._cells for label, value in self._inputs_of(cell).items()
+            label: value for cell in self.cells() for label, value in self._inputs_of(cell).items()
         }
 
     def identity(self, cell: CellKey, split: Split) -> Identity:
@@ -182,7 +181,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
         return shlex.join(self._invocation(cell).command(job, shown))
 
     def check_ready(self) -> None:
-        for cell in self._cells:
+        for cell in self.cells():
             invocation = self._invocation(cell)
             job = {"here": str(self.file.parent)}
             environment = {**os.environ, **invocation.env(job)}
@@ -193,19 +192,18 @@ class CommandsKind(RunningKind[CommandsPlan]):
                         f"The arm {cell.arm} needs the environment variable {name}. Set it first."
                     )
 
-    def _has_own_routes(self, arm: str) -> bool:
-        rules = self._rules[arm]
-        return bool(self._runners[arm].capture or rules.route or rules.capture_variables)
-
     @contextmanager
     def gateway(self, notify: Notify) -> Iterator[str | None]:
         found = {
             default_upstream(rules, os.environ) for rules in self._rules.values() if not self.plan.upstream
         }
+        own_routes = any(
+            it.captures or it.rules.route or it.rules.capture_variables for it in map(self.setup, self.arms())
+        )
         usual = found.pop() if len(found) == 1 else None
         if usual:
             notify(Notice(f"The plan names no upstream, so calls go where {usual[0]} points."))
-        elif not self.plan.upstream and not any(map(self._has_own_routes, self.arms())):
+        elif not self.plan.upstream and not own_routes:
             raise InputError(f"{self.file} names no `upstream`. Give your gateway's base URL there.")
         yield usual[1] if usual else self.plan.upstream
 
@@ -260,11 +258,13 @@ class CommandsKind(RunningKind[CommandsPlan]):
         if ended.stopped:
             return  # a runner that is told to stop may write its open tasks down as failures
         if ended.journal.uncaptured or (tasks[0] == job.tasks[0] and ended.exit_status == 0):
-            _warn(job, warnings(job.proxy, job.proxy.summary(), ended, hook=runner.hook is not False))
+            for notice in warnings(job.proxy, job.proxy.summary(), ended, hook=runner.hook is not False):
+                job.notify(Notice(f"Warning: {notice.text}", notice.settings))
         if not (fresh := watch.written()):
             raise MemtollError(f"the command wrote no {pattern}. {_ending(ended.exit_status, log)}")
         results = read_results(fresh, runner.task_column, runner.score_column)
-        _warn(job, results.notes)
+        for text in results.notes:
+            job.notify(Notice(f"Warning: {text}"))
         spelled = {cell_text(task): task for task in tasks}  # a results file's ids are read normalised
         outcomes = [replace(it, task=spelled.get(it.task, it.task)) for it in results.outcomes]
         found = [outcome.task for outcome in outcomes]
@@ -276,12 +276,6 @@ class CommandsKind(RunningKind[CommandsPlan]):
                 f"{pattern} lacks {len(lacking)} of its {len(tasks)} tasks, such as {min(lacking)!r}. "
                 + _ending(ended.exit_status, log)
             )
-
-
-def _warn(job: Job, notices: Iterable[Notice | str]) -> None:
-    for notice in notices:
-        text, settings = (notice, ()) if isinstance(notice, str) else (notice.text, notice.settings)
-        job.notify(Notice(f"Warning: {text}", settings))
 
 
 def _ending(exit_status: int, log: Path) -> str:

@@ -48,9 +48,8 @@ class ResultsKind(ImportingKind[ResultsPlan]):
 
     def __init__(self, plan: ResultsPlan, file: Path) -> None:
         super().__init__(plan, file)
-        self._cells = [CellKey(arm, level) for arm in plan.arms for level in plan.levels()]
         owners: dict[Path, CellKey] = {}
-        for cell in self._cells:
+        for cell in self.cells():
             for path in (path for written, _ in self._sources(cell) for path in self._files(written)):
                 if (owner := owners.setdefault(path.resolve(), cell)) != cell:
                     raise InputError(
@@ -88,7 +87,7 @@ class ResultsKind(ImportingKind[ResultsPlan]):
     def _read(self) -> tuple[dict[CellKey, tuple[Outcome, ...]], list[str]]:
         outcomes: dict[CellKey, tuple[Outcome, ...]] = {}
         notes: list[str] = []
-        for cell in self._cells:
+        for cell in self.cells():
             found: dict[tuple[str, int], Outcome] = {}
             for written, trial in self._sources(cell):
                 results = read_results(self._files(written), *self._columns(cell.arm))
@@ -112,7 +111,7 @@ class ResultsKind(ImportingKind[ResultsPlan]):
 
     def tasks(self, split: Split) -> Tasks:
         tasks: Tasks = {}
-        for cell in self._cells if split == "test" else ():
+        for cell in self.cells() if split == "test" else ():
             for outcome in self.outcomes(cell):
                 tasks[outcome.task] = outcome.attributes | tasks.get(outcome.task, {})
         return with_attributes(tasks, self.path(self.plan.attributes) if self.plan.attributes else None)
@@ -122,7 +121,7 @@ class ResultsKind(ImportingKind[ResultsPlan]):
         return {written: each[0] if len(each) == 1 else digest(each) for written, each in hashes.items()}
 
     def inputs(self) -> Mapping[str, str]:
-        found = {written: value for cell in self._cells for written, value in self._digests(cell).items()}
+        found = {written: value for cell in self.cells() for written, value in self._digests(cell).items()}
         if self.plan.attributes:
             found[self.plan.attributes] = path_digest(self.path(self.plan.attributes))
         return found

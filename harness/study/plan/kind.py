@@ -19,7 +19,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
+
+from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.document.blocks import Section
 from memtoll.harness.study.plan.fingerprints import CodeDigest
@@ -27,12 +29,8 @@ from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import Notice
 from memtoll.proxy.rules import Rules
+from memtoll.proxy.server.start import RunningProxy
 from memtoll.proxy.store.records import Outcome
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-    from memtoll.proxy.server.start import RunningProxy
 
 P = TypeVar("P", bound=Plan)
 
@@ -120,7 +118,7 @@ class Build:
 class Work:
     """What a build and a job are both given."""
 
-    proxy: "RunningProxy"
+    proxy: RunningProxy
     """Already set to the arm, factors and trial. Calls need only their task and purpose."""
     stop: threading.Event
     """Set on Ctrl-C, at the time limit, and when the proxy halts. Start nothing new, and return soon."""
@@ -151,6 +149,9 @@ class Kind(ABC, Generic[P]):
         """Check what the shape cannot, raising `InputError`. Call no model and write nothing."""
         self.plan = plan
         self.file = file
+
+    def cells(self) -> list[CellKey]:
+        return [CellKey(arm, level) for arm in self.arms() for level in self.plan.levels()]
 
     def path(self, written: str) -> Path:
         """A path from the file, which is relative to the file."""
@@ -186,7 +187,7 @@ class Kind(ABC, Generic[P]):
         return ()
 
     @classmethod
-    def sections(cls, db: "DuckDBPyConnection") -> Sequence[Section]:
+    def sections(cls, db: DuckDBPyConnection) -> Sequence[Section]:
         """More sections for the report. `verify` remakes them with no study file and no `messages`."""
         return ()
 

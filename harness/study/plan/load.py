@@ -140,7 +140,7 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any], aliases: Ali
     plan: Plan = kind.plan
     redactor = Redactor(settings)
     own_files = (kind.file, _lock_of(kind.file), _output_of(kind.file))
-    names = [CellKey(arm, level) for arm in kind.arms() for level in plan.levels()]
+    names = kind.cells()
     runner = kind if isinstance(kind, RunningKind) else None
     setups = {arm: runner.setup(arm) if runner else ArmSetup() for arm in kind.arms()}
     code_folders = {cell: runner.checkouts(cell) if runner else {} for cell in names}

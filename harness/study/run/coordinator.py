@@ -20,7 +20,6 @@ from memtoll.harness.study.run.job import BuiltMemory, Executor, JobResult, expl
 from memtoll.harness.study.run.mutex import exclusively
 from memtoll.harness.study.run.schedule import WHOLE, Rounds, Shard, Unit
 from memtoll.harness.study.verdict.import_results import import_results
-from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import MemtollError, Notice
 from memtoll.proxy.server.budget import SPEND_CAP, Budget
 from memtoll.proxy.server.coupling import Coupler
@@ -36,22 +35,18 @@ _WATCH_S = 0.05
 
 
 @dataclass(frozen=True)
-class Flip:
-    """An episode whose score a new scorer changed."""
-
-    cell: CellKey
-    before: Outcome
-    after: Outcome
-    trial: int
-
-
-@dataclass(frozen=True)
 class RunSummary:
     finished: int = 0
     unfinished: int = 0
     """Episodes, of those that this command set out to do."""
     halt: Notice | None = None
-    flipped: tuple[Flip, ...] = ()
+    results: Sequence[JobResult] = ()
+
+    @property
+    def flipped(self) -> list[tuple[Unit, Outcome]]:
+        """The outcomes whose score a new scorer changed. The old ones are in `Unit.earlier`."""
+        kept = ((result.unit, outcome) for result in self.results for outcome in result.kept)
+        return [(unit, it) for unit, it in kept if unit.earlier.get(it.task, it).score != it.score]
 
     def require_finished(self) -> None:
         if self.unfinished:
@@ -78,24 +73,6 @@ class Listener:
 _PLAIN = Listener()
 
 
-def run_study(
-    study: Study,
-    store: Store,
-    split: Split = "test",
-    *,
-    shard: Shard = WHOLE,
-    rescore_only: bool = False,
-    listener: Listener = _PLAIN,
-) -> RunSummary:
-    """Do what is left. `rescore_only` takes only the episodes that another scorer has scored."""
-    if study.snapshot.imported:
-        return RunSummary(import_results(study, store, listener.notify))
-    units = schedule.full_run(study, split, shard)
-    return run_rounds(
-        study, store, lambda _: units, split, "run", shard, rescore_only=rescore_only, listener=listener
-    )
-
-
 def is_finished(study: Study, store: Store, split: Split) -> bool:
     if study.snapshot.imported:
         return True
@@ -105,23 +82,29 @@ def is_finished(study: Study, store: Store, split: Split) -> bool:
     )
 
 
-def run_rounds(
+def run_study(
     study: Study,
     store: Store,
-    rounds: Rounds,
-    split: Split,
-    stage: Stage,
-    shard: Shard = WHOLE,
+    split: Split = "test",
     *,
+    shard: Shard = WHOLE,
+    rounds: Rounds | None = None,
+    stage: Stage = "run",
     rescore_only: bool = False,
     listener: Listener = _PLAIN,
 ) -> RunSummary:
-    """Run round after round, until one has nothing left to do or cannot be finished."""
+    """Run round after round, until one has nothing left to do or cannot be finished.
+
+    Without `rounds`, the whole shard is one round. `rescore_only` takes only what another scorer has scored.
+    """
+    if study.snapshot.imported:
+        return RunSummary(import_results(study, store, listener.notify))
     labels = run_labels(study, split, stage, str(shard))
     started: set[tuple[str, int, str]] = set()
 
     def next_round(history: StudyHistory) -> list[Unit]:
-        units = list(schedule.left_to_do(rounds(history), history, labels.scorer))
+        wanted = rounds(history) if rounds else schedule.full_run(study, split, shard)
+        units = list(schedule.left_to_do(wanted, history, labels.scorer))
         if rescore_only:
             units = [replace(unit, tasks=tuple(unit.earlier)) for unit in units if unit.earlier]
         # An episode is started once, even if an outcome from a machine whose clock is ahead hides its own.
@@ -152,7 +135,7 @@ def run_rounds(
     if halt and halt.code == SPEND_CAP:
         advice = "To go on, raise the cap." if shard == WHOLE else "That is this shard's part of the cap."
         halt = replace(halt, text=f"{halt.text} {advice}", settings=("max_spend",))
-    return RunSummary(pool.finished, pool.episodes - pool.finished, halt, tuple(_flips(pool.results)))
+    return RunSummary(pool.finished, pool.episodes - pool.finished, halt, pool.results)
 
 
 def _budget(study: Study, store: Store, history: StudyHistory, shard: Shard) -> Budget:
@@ -165,14 +148,6 @@ def _budget(study: Study, store: Store, history: StudyHistory, shard: Shard) -> 
     left, unspent = (cap - Budget(None, store, names(it), study.prices).spent_usd for it in (outside, others))
     own = (run for run in history.runs if run.labels.shard == str(shard))
     return Budget(max(min(left / shard.count, unspent), 0), store, names(own), study.prices)
-
-
-def _flips(results: Sequence[JobResult]) -> Iterator[Flip]:
-    for result in results:
-        unit, earlier = result.unit, result.unit.earlier
-        for outcome in result.kept:
-            if outcome.task in earlier and earlier[outcome.task].score != outcome.score:
-                yield Flip(unit.cell.key, earlier[outcome.task], outcome, unit.trial)
 
 
 @contextmanager

@@ -9,8 +9,9 @@ from scipy.special import stdtrit
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.document import numbers
-from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Section, TableBlock
-from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.document.blocks import Item, Section
+from memtoll.analyzer.render.sections import aside, bullets, paragraph, section, table
+from memtoll.analyzer.report.model import Cell, Report
 from memtoll.analyzer.stats import ALPHA, Interval
 from memtoll.analyzer.stats.power import detectable_gain
 from memtoll.harness.study.plan.history import names, read_study_history
@@ -111,30 +112,23 @@ def _power_sentence(tasks: int, trials: int) -> str:
     ).strip()
 
 
-def _cells_table(report: Report) -> TableBlock:
-    titles = ("Passed", "Input tokens", "Output tokens", "Cost per task")
-    rows = tuple(
-        (
-            cell.label,
-            f"{cell.passed} of {cell.tasks}",
-            numbers.count(cell.input_tokens),
-            numbers.count(cell.output_tokens),
-            numbers.usd(cell.cost_per_task_usd),
-        )
-        for cell in report.cells
-    )
-    return TableBlock((Column("Cell"), *(Column(title, numeric=True) for title in titles)), rows)
+def _cell_row(cell: Cell) -> dict[str, str]:
+    return {
+        "Cell": cell.label,
+        "Passed": f"{cell.passed} of {cell.tasks}",
+        "Input tokens": numbers.count(cell.input_tokens),
+        "Output tokens": numbers.count(cell.output_tokens),
+        "Cost per task": numbers.usd(cell.cost_per_task_usd),
+    }
 
 
-def _audit(report: Report) -> list[Block]:
-    items = tuple(
-        Item(f"{finding.code}: {finding.message}", (*finding.evidence, finding.advice), finding.severity)
-        for finding in report.findings
+def _audit(report: Report) -> Section:
+    items = (
+        Item(f"{it.code}: {it.message}", (*it.evidence, it.advice), it.severity) for it in report.findings
     )
-    blocks: list[Block] = [Bullets(items) if items else Paragraph("The audit found nothing.")]
-    if skipped := "; ".join(f"{check.code} ({check.reason})" for check in report.checks_not_run):
-        blocks.append(Paragraph(f"Could not run: {skipped}.", aside=True))
-    return blocks
+    skipped = "; ".join(f"{check.code} ({check.reason})" for check in report.checks_not_run)
+    found = bullets(items) or paragraph("The audit found nothing.")
+    return section("audit", "Audit", found, aside(f"Could not run: {skipped}.") if skipped else None)
 
 
 def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Unit]) -> list[Section]:
@@ -149,11 +143,8 @@ def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Uni
     if report.stand_in:
         sentences.insert(0, "These answers came from a stand-in, not from a language model.")
     power = _power_sentence(len(study.tasks(split)), study.plan.trials)
+    cells = table([_cell_row(cell) for cell in report.cells])
     return [
-        Section(
-            "pilot",
-            "Cost and power",
-            (_cells_table(report), Paragraph(" ".join(sentences)), Paragraph(power)),
-        ),
-        Section("audit", "Audit", tuple(_audit(report))),
+        section("pilot", "Cost and power", cells, paragraph(*sentences), paragraph(power)),
+        _audit(report),
     ]

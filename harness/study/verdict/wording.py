@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from memtoll.analyzer.document import numbers
 from memtoll.analyzer.document.blocks import Block, Bullets, Item, Paragraph, Section
+from memtoll.analyzer.render.sections import bullets, section
 from memtoll.analyzer.report.model import Report
 from memtoll.harness.study.plan.schema import Split, as_text
 from memtoll.harness.study.plan.snapshot import Snapshot
@@ -96,27 +97,21 @@ def spending(verdict: Verdict) -> str:
 
 
 def verdict_section(verdict: Verdict) -> Section:
-    if verdict.verdict is None:
-        blocks: tuple[Block, ...] = (Paragraph("The plan makes no claim, so there is no verdict."),)
-    else:
-        blocks = (
-            Paragraph(f"Verdict: {verdict.verdict}. {_MEANINGS[verdict.verdict]} {verdict.scope}"),
-            Bullets(tuple(map(claim_item, verdict.claims))),
-            Paragraph(_LEGEND, aside=True),
-        )
+    blocks: tuple[Block, ...] = (Paragraph("The plan makes no claim, so there is no verdict."),)
+    if verdict.verdict:
+        answer = Paragraph(f"Verdict: {verdict.verdict}. {_MEANINGS[verdict.verdict]} {verdict.scope}")
+        blocks = (answer, Bullets(tuple(map(claim_item, verdict.claims))), Paragraph(_LEGEND, aside=True))
     return Section("claims", "Claims", blocks, leading=True)
 
 
 def plan_section(verdict: Verdict, snapshot: Snapshot) -> Section:
-    blocks: list[Block] = [Paragraph(registration(verdict, snapshot))]
-    if verdict.deviations:
-        blocks.append(Bullets(deviation_items(verdict)))
-    if verdict.unfinished:
-        left = (f"{it.cell.label}: {numbers.counted(it.episodes, 'episode')}" for it in verdict.unfinished)
-        blocks.append(Bullets((Item("Unfinished cells", tuple(left)),)))
-    if not snapshot.imported:
-        changed = verdict.test_runs_under_changed_plan
-        blocks.append(
-            Paragraph(f"Runs of the test tasks under a changed plan: {changed}. {spending(verdict)}")
-        )
-    return Section("plan", "Plan and deviations", tuple(blocks))
+    left = tuple(f"{it.cell.label}: {numbers.counted(it.episodes, 'episode')}" for it in verdict.unfinished)
+    changed = f"Runs of the test tasks under a changed plan: {verdict.test_runs_under_changed_plan}."
+    return section(
+        "plan",
+        "Plan and deviations",
+        Paragraph(registration(verdict, snapshot)),
+        bullets(deviation_items(verdict)),
+        bullets([Item("Unfinished cells", left)]) if left else None,
+        None if snapshot.imported else Paragraph(f"{changed} {spending(verdict)}"),
+    )

@@ -7,7 +7,7 @@ import pytest
 from memtoll.harness.study.plan import load
 from memtoll.harness.study.plan.kind import Build, RunningKind
 from memtoll.harness.study.plan.schema import Plan
-from memtoll.harness.study.run.coordinator import run_rounds, run_study
+from memtoll.harness.study.run.coordinator import run_study
 from memtoll.harness.study.run.schedule import Shard, full_run
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.store import Store, folder
@@ -85,16 +85,16 @@ def test_each_owners_memory_is_built_once_and_in_one_shard(study, tmp_path):
 
 
 def test_rounds_stop_by_their_rule_and_build_only_what_they_need(study, store):
-    summary = run_rounds(study, store, by_owner(study, enough=4), "test", "run")
+    summary = run_study(study, store, rounds=by_owner(study, enough=4))
     assert (summary.finished, summary.unfinished, study.kind.built) == (8, 0, ["ann", "bo"])
 
 
 def test_no_round_follows_an_unfinished_one_and_a_resume_goes_on_from_it(study, store):
     study.kind.broken = "bo"
-    summary = run_rounds(study, store, by_owner(study, enough=6), "test", "run")
+    summary = run_study(study, store, rounds=by_owner(study, enough=6))
     assert (summary.finished, summary.unfinished, study.kind.built) == (6, 2, ["ann"])
     study.kind.broken = None
-    assert run_rounds(study, store, by_owner(study, enough=6), "test", "run").finished == 6
+    assert run_study(study, store, rounds=by_owner(study, enough=6)).finished == 6
 
 
 def test_a_segment_is_not_read_through_again_in_later_rounds(study, store, monkeypatch):
@@ -109,5 +109,5 @@ def test_a_segment_is_not_read_through_again_in_later_rounds(study, store, monke
         return by_owner(study, enough=6)(history)
 
     monkeypatch.setattr(folder, "decode", counting)
-    run_rounds(study, store, rounds, "test", "run")
+    run_study(study, store, rounds=rounds)
     assert counts[1] == counts[2] == counts[3] > 0
