@@ -59,3 +59,9 @@ def test_every_flag_in_an_example_exists():
         for example in re.findall(rf"{name}\b([^`#\n]*)", MANUAL.replace("\\\n", " ")):
             used = set(re.findall(r" (--[a-z-]+)", example.partition(" -- ")[0]))
             assert used <= flags | {"--help"}, name + example
+
+
+def test_every_file_that_the_architecture_page_names_exists():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    paths = re.findall(r"`((?:proxy|sql|analyzer|harness|tests)/[\w/.]*)`", page)
+    assert len(paths) > 50 and [path for path in paths if not (ROOT / path).exists()] == []
