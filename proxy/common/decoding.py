@@ -7,7 +7,9 @@ from pathlib import Path
 from memtoll.proxy.common.errors import InputError
 
 # Logs hold terminal colours and DOS files end in Ctrl-Z, for which chardet would call them binary.
-_CONTROLS_AS_SPACES = bytes.maketrans(b"\a\b\x1a\x1b", b"    ")
+_CONTROLS_AS_SPACES = bytes.maketrans(b"\a\b\x0e\x0f\x1a\x1b", b"      ")
+# ASCII bytes are never read as a legacy encoding, even one that the text declares.
+_UNICODE = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
 
 class InputWarning(UserWarning):
@@ -37,6 +39,8 @@ def decode_text(
         encoding = chardet.detect(
             data.translate(_CONTROLS_AS_SPACES),
             encoding_era=chardet.EncodingEra.MODERN_WEB,
+            include_encodings=_UNICODE if data.isascii() else None,
+            no_match_encoding="utf-8" if data.isascii() else "cp1252",
             max_bytes=len(data.rstrip(b"\0")) + 1,  # all but any padding at its end
             prefer_superset=False,
         )["encoding"]
