@@ -40,15 +40,7 @@ contested AS (
 )
 
 SELECT
-    n.tag_key,
-    n.run,
-    n.root,
-    n.arm,
-    n.factors,
-    n.task,
-    n.trial,
-    n.builds,
-    n.has_originals,
+    n.* EXCLUDE (given_trial, first_at, last_at),
     coalesce(c.lost, false) AS superseded_by_lineage,
     nullif(c.last_run, n.run) AS superseded_by_run
 FROM numbered AS n

@@ -1,18 +1,8 @@
 -- One row per selected run, as its first start described it.
 CREATE OR REPLACE TABLE step_runs AS
 SELECT
-    run,
+    * EXCLUDE (segment, replay_of, rules, has_purpose_rules, has_injection_rules, has_truncation_rules),
     coalesce(replay_of, run) AS root,
-    started_at,
-    arm,
-    factors,
-    trial,
-    upstream,
-    resumes,
-    builds,
-    uses,
-    labels,
-    version,
     arg_max(rules, started_at) OVER same_run AS rules,
     bool_or(has_purpose_rules) OVER same_run AS has_purpose_rules,
     bool_or(has_injection_rules) OVER same_run AS has_injection_rules,

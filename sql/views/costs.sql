@@ -16,16 +16,10 @@ WITH from_calls AS (
         count(*) FILTER (billable AND usage_source = 'unknown') AS unknown_usage_calls,
         count(*) FILTER (cost_unknown AND usage_source <> 'unknown') AS unpriced_calls,
         bool_or(cost_unknown) AS cost_unknown,
-        sum(input_tokens)::BIGINT AS input_tokens,
-        sum(output_tokens)::BIGINT AS output_tokens,
-        sum(cache_read_tokens)::BIGINT AS cache_read_tokens,
-        sum(cache_write_tokens)::BIGINT AS cache_write_tokens,
-        sum(reasoning_tokens)::BIGINT AS reasoning_tokens,
-        sum(instruction_tokens)::BIGINT AS instruction_tokens,
-        sum(tool_definition_tokens)::BIGINT AS tool_definition_tokens,
-        sum(history_tokens)::BIGINT AS history_tokens,
-        sum(tool_result_tokens)::BIGINT AS tool_result_tokens,
-        sum(injected_tokens)::BIGINT AS injected_tokens,
+        sum(COLUMNS([
+            'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens', 'reasoning_tokens',
+            'instruction_tokens', 'tool_definition_tokens', 'history_tokens', 'tool_result_tokens', 'injected_tokens'
+        ]))::BIGINT,
         fsum(cost_usd) AS cost_usd,
         fsum(latency_s) AS latency_s
     FROM calls
