@@ -8,16 +8,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from memtoll.analyzer.api import (
-        Analysis,
-        Cell,
-        Comparison,
-        Contrast,
-        Finding,
-        InputError,
-        MemtollError,
-        Report,
-    )
+    from memtoll.analyzer.api import Analysis, Cell, Comparison, Contrast, Finding, Report
+    from memtoll.proxy.common.errors import InputError, MemtollError
 
 __all__ = ["Analysis", "Cell", "Comparison", "Contrast", "Finding", "InputError", "MemtollError", "Report"]
 

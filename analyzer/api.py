@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import duckdb
 import polars as pl
@@ -43,11 +44,6 @@ def _naming_arguments() -> Iterator[None]:
     except MemtollError as error:
         error.args = (error.notice.worded(lambda setting: f"`{_ARGUMENTS.get(setting, setting)}`"),)
         raise
-
-
-def _frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
-    frame: pl.DataFrame = relation.pl()
-    return frame
 
 
 class Analysis:
@@ -91,7 +87,8 @@ class Analysis:
             hint = did_you_mean(name, views)
             raise InputError(f"There is no table {name!r}.{hint} The tables are {', '.join(views)}.")
         with self._connect() as db:
-            return _frame(db.sql(portable_query(db, name, narrowed=self._runs is not None)))
+            query = portable_query(db, name, narrowed=self._runs is not None)
+            return cast(pl.DataFrame, db.sql(query).pl())
 
     @_naming_arguments()
     def sql(
@@ -102,7 +99,7 @@ class Analysis:
         with self._connect() as db:
             try:
                 relation = db.sql(query, params=values or None)
-                return pl.DataFrame() if relation is None else _frame(relation)
+                return pl.DataFrame() if relation is None else cast(pl.DataFrame, relation.pl())
             except duckdb.Error as error:
                 raise InputError(f"The query failed. {error}") from error
 

@@ -67,6 +67,9 @@ format_option = click.option(
 )
 """For a command that prints rows."""
 
+_RUNS_HELP = "Only this run and its replays. Repeatable."
+runs_option = click.option("--run", "runs", metavar="NAME", multiple=True, help=_RUNS_HELP)
+
 
 def _show_warning(message: Warning | str, *place: object) -> None:
     note(str(message), "Warning")
@@ -111,9 +114,8 @@ class LazyGroup(click.Group):
         except OSError as error:
             place = f": {error.filename}" if error.filename else ""
             note(f"Error: {error.strerror or error}{place}. Check the path, its permissions and free space.")
-            ctx.exit(
-                2 if isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError) else 1
-            )
+            wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
+            ctx.exit(2 if wrong_path else 1)
 
 
 def program(summary: str, commands: CommandTable) -> click.Group:

@@ -24,7 +24,7 @@ class Finding(Struct, frozen=True):
 
 
 def evidence(lines: Iterable[str]) -> tuple[str, ...]:
-    """Lines without repeats, cut short when there are many."""
+    """Drop repeated lines, and keep at most `_MOST_LINES`."""
     kept = list(dict.fromkeys(lines))
     if len(kept) > _MOST_LINES:
         kept[_MOST_LINES - 1 :] = [f"and {len(kept) - _MOST_LINES + 1:,} more like these"]

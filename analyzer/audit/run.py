@@ -26,9 +26,7 @@ from memtoll.analyzer.audit.checks import (
 from memtoll.analyzer.audit.finding import Audit, Finding, NotRun, Scope, Severity
 from memtoll.analyzer.audit.subject import AuditData, examine
 
-Check = Callable[[AuditData], Iterator[Finding | NotRun]]
-
-CHECKS: dict[str, Check] = {
+CHECKS: dict[str, Callable[[AuditData], Iterator[Finding | NotRun]]] = {
     module.CODE: module.check
     for module in (
         tape_damaged,

@@ -87,7 +87,7 @@ class AuditData:
         return self.scope.cells[cell].label
 
     def named(self, cells: Iterable[int]) -> str:
-        """Cells in prose. An arm's name stands for all of its cells."""
+        """List cells for a sentence. If all of an arm's cells are given, only the arm is named."""
         chosen = set(cells)
         left_out = {key.arm for cell, key in enumerate(self.scope.cells) if cell not in chosen}
         names = (self.label(c) if self.arm(c) in left_out else self.arm(c) for c in sorted(chosen))

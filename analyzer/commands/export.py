@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.cli import note, runs_option, store_option
 from memtoll.analyzer.db.connect import connect, damage
 from memtoll.analyzer.db.export import TABLES, export
 from memtoll.proxy.accounting.user_prices import Prices
@@ -20,9 +20,7 @@ from memtoll.proxy.store import Store
 @click.option(
     "--table", "tables", multiple=True, type=click.Choice(list(TABLES)), help="Only this table. Repeatable."
 )
-@click.option(
-    "--run", "runs", multiple=True, metavar="NAME", help="Only this run and its replays. Repeatable."
-)
+@runs_option
 @click.option("--price", metavar="IN,OUT", help="USD per million input and output tokens, for every model.")
 @click.option("--prices", metavar="FILE", type=Path, help="A file of prices by model.")
 @store_option

@@ -1,6 +1,7 @@
 """`memtoll import`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
@@ -23,18 +24,7 @@ from memtoll.proxy.store import Store
 @click.option("--trial-column", metavar="C", help="The column that tells a task's trials apart.")
 @click.option("--encoding", metavar="NAME", help="The files' encoding, such as cp1252.  [default: detected]")
 @store_option
-def command(
-    files: tuple[str, ...],
-    arm: str,
-    settings: tuple[str, ...],
-    trial: int | None,
-    run: str | None,
-    task_column: str | None,
-    score_column: str | None,
-    trial_column: str | None,
-    encoding: str | None,
-    store: Store,
-) -> None:
+def command(files: tuple[str, ...], arm: str, settings: tuple[str, ...], store: Store, **more: Any) -> None:
     """Add per-task outcomes from a result file.
 
     FILE is CSV, TSV, xlsx, JSON or JSON Lines with a task id and a score in each row, or a result file of
@@ -46,19 +36,18 @@ def command(
       memtoll import results.csv --arm ace --factor budget=16000
     """
     factors = parse_factors(settings)
-    results = read_results(files, task_column, score_column, trial_column, encoding)
+    trial, run = more.pop("trial"), more.pop("run")
+    results = read_results(files, **more)  # the columns and the encoding
     imported = import_outcomes(
         store, results.outcomes, arm=arm.strip(), factors=factors, trial=trial, run=run, source=results.source
     )
     cell = cell_label(arm, factors)
+    where = f"{'the new run' if imported.is_new_run else 'the run'} {imported.run}"
     if not imported.changed:
-        click.echo(
-            one_line(f"Nothing changed: {cell} already has these outcomes, in the run {imported.run}.")
-        )
+        click.echo(one_line(f"Nothing changed: {cell} already has these outcomes, in {where}."))
         note("If they are another trial, give --trial; if they are for a recorded run, give --run.")
         return
     count = counted(len(results.outcomes), "outcome")
-    where = f"{'the new run' if imported.is_new_run else 'the run'} {imported.run}"
     click.echo(one_line(f"Imported {count} for {cell} into {where}."))
     for label, text in _summary(results):
         click.echo(f"  {label:<11} {one_line(text)}")

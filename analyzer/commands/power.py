@@ -4,7 +4,7 @@ import json
 
 import click
 
-from memtoll.analyzer.cli import store_option
+from memtoll.analyzer.cli import group_store_option
 from memtoll.analyzer.document.numbers import counted
 from memtoll.analyzer.stats import ALPHA, power
 from memtoll.proxy.common.errors import InputError
@@ -18,7 +18,7 @@ PowerRow = dict[str, float | None]
 
 
 @click.command()
-@store_option
+@group_store_option
 @click.option("--tasks", type=click.IntRange(1, _MOST_TASKS), metavar="N", help="The tasks that you can run.")
 @click.option("--gain", type=float, metavar="FRACTION", help="The gain to detect: 0.10 is 10 points.")
 @click.option(
@@ -37,13 +37,7 @@ PowerRow = dict[str, float | None]
 )
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="[default: text]")
 def command(
-    store: object,
-    tasks: int | None,
-    gain: float | None,
-    harm: float | None,
-    target: float,
-    comparisons: int,
-    form: str,
+    tasks: int | None, gain: float | None, harm: float | None, target: float, comparisons: int, form: str
 ) -> None:
     """Say how many tasks it takes to detect a gain, before any money is spent.
 

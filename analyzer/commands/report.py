@@ -1,13 +1,12 @@
 """`memtoll report`."""
 
 import sys
-from collections import defaultdict
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.cli import note, runs_option, store_option
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import ReportFormat, render
 from memtoll.analyzer.report.attributes import read_side_table
@@ -47,11 +46,8 @@ def _as_trials(context: click.Context, parameter: click.Parameter, text: str | N
 def _as_factors(
     context: click.Context, parameter: click.Parameter, settings: tuple[str, ...]
 ) -> dict[str, tuple[str, ...]]:
-    values: dict[str, tuple[str, ...]] = defaultdict(tuple)
-    for setting in settings:
-        for name, value in parse_factors([setting]).items():
-            values[name] += (value,)
-    return dict(values)
+    pairs = [pair for setting in settings for pair in parse_factors([setting]).items()]
+    return {name: tuple(value for other, value in pairs if other == name) for name, _ in pairs}
 
 
 @click.command()
@@ -68,9 +64,7 @@ def _as_factors(
     callback=_as_factors,
     help="Only this value of a factor. Repeatable.",
 )
-@click.option(
-    "--run", "runs", metavar="NAME", multiple=True, help="Only this run and its replays. Repeatable."
-)
+@runs_option
 @click.option("--metric", metavar="NAME", help="Compare another column, such as progress.")
 @click.option(
     "--range",
@@ -177,7 +171,7 @@ def _write(text: str, form: ReportFormat, output: Path | None) -> None:
 
 
 def _enforce(report: Report, strict: bool, fail_on: tuple[str, ...]) -> None:
-    """A gate with nothing to judge must not pass."""
+    """Raise if a gate fails. `fail_on` also fails when there is no comparison to check."""
     reasons = []
     serious = dict.fromkeys(finding.code for finding in report.findings if finding.severity == "serious")
     if strict and serious:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.cli import store_option
+from memtoll.analyzer.cli import runs_option, store_option
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.db.transcripts import Episode, TranscriptCall, Turn, episodes_of, transcripts
 from memtoll.analyzer.document.numbers import counted
@@ -25,7 +25,7 @@ _LONGEST_PIECE = 1200
 @click.option("--arm", "arms", multiple=True, metavar="ARM", help="Only this arm. May be repeated.")
 @click.option("--factor", "factors", multiple=True, metavar="K=V", help="Only cells with this factor value.")
 @click.option("--trial", type=click.IntRange(min=1), metavar="N", help="Only this trial.")
-@click.option("--run", "runs", multiple=True, metavar="NAME", help="Only this run. May be repeated.")
+@runs_option
 @click.option("--full", is_flag=True, help="Print every prompt whole, with long and repeated messages.")
 @store_option
 def command(
@@ -43,7 +43,7 @@ def command(
     begin with `+`.
     """
     wanted = parse_factors(factors)
-    with connect(store, runs=list(runs) or None) as db:
+    with connect(store, runs or None) as db:
         found = episodes_of(db, [escape_surrogates(task)])
         if not found:
             raise _unknown_task(db, task)

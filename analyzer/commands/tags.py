@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from memtoll.analyzer.cli import group_store_option, note, store_option
+from memtoll.analyzer.cli import group_store_option, note, runs_option, store_option
 from memtoll.analyzer.db.connect import connect, require_tape
 from memtoll.analyzer.db.suggest import starter_file, suggest, tagged_frames, untagged_groups
 from memtoll.proxy.common.errors import InputError
@@ -15,10 +15,6 @@ from memtoll.proxy.store.records import Retag
 from memtoll.proxy.store.runs import no_such_run, read_runs
 from memtoll.proxy.store.writer import add_to_run
 
-_runs_option = click.option(
-    "--run", "runs", metavar="NAME", multiple=True, help="Only this run. Repeatable.  [default: every run]"
-)
-
 
 @click.group("tags")
 @group_store_option
@@ -27,7 +23,7 @@ def command() -> None:
 
 
 @command.command("suggest")
-@_runs_option
+@runs_option
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="A new file to write.")
 @store_option
 def suggest_command(runs: tuple[str, ...], output: Path | None, store: Store) -> None:
@@ -53,7 +49,7 @@ def suggest_command(runs: tuple[str, ...], output: Path | None, store: Store) ->
 @command.command("apply")
 @click.option("--rules", "files", metavar="FILE", multiple=True, help="A rules file. Repeatable.")
 @click.option("--preset", "presets", metavar="NAME", multiple=True, help="Built-in rules. Repeatable.")
-@_runs_option
+@runs_option
 @store_option
 def apply_command(
     files: tuple[str, ...], presets: tuple[str, ...], runs: tuple[str, ...], store: Store

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -55,7 +55,7 @@ def export(
             f"{taken} exists, and memtoll did not export it. Name another folder.", settings=("output",)
         )
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds prompts, as the store does
-    write: Callable[[DuckDBPyConnection, str, str, Path], Path] = _csv if form == "csv" else _parquet
+    write = _csv if form == "csv" else _parquet
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
         rows = {}
         for table in dict.fromkeys(tables):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import tomli_w
 from duckdb import DuckDBPyConnection
+from msgspec.structs import asdict
 
 from memtoll.proxy.common.text import counted, one_line, printable
 from memtoll.proxy.rules.model import PurposeRule
@@ -148,11 +149,8 @@ def starter_file(suggestions: Sequence[tuple[CallGroup, PurposeRule]]) -> str:
             lines.append(one_line(f"#   from {' < '.join(functions)}"))
         if group.template:
             lines.append(one_line(f"#   beginning: {group.template.strip()}"))
-        values = {key: getattr(rule, key) for key in rule.__struct_fields__}
-        lines += [
-            "[[purpose]]",
-            tomli_w.dumps({key: value for key, value in values.items() if value}).strip(),
-        ]
+        given = {key: value for key, value in asdict(rule).items() if value}
+        lines += ["[[purpose]]", tomli_w.dumps(given).strip()]
     if any(group.stack for group, _ in suggestions):
         lines += [
             "",

@@ -133,7 +133,8 @@ def transcripts(
         "trial": [episode.trial for episode in episodes],
     }
     calls = db.sql(_CALLS, params=wanted).pl()
-    rules = {run: _rules(tuple(texts)) for run, texts in db.execute("SELECT run, rules FROM runs").fetchall()}
+    parsed = functools.cache(parse_rules)  # most runs share their rules
+    rules = {run: parsed(tuple(texts)) for run, texts in db.execute("SELECT run, rules FROM runs").fetchall()}
     for first in range(0, len(episodes), _BATCH):
         places = range(first, min(first + _BATCH, len(episodes)))
         batch = calls.filter(calls["place"].is_between(places[0], places[-1])).to_dicts()
@@ -142,11 +143,6 @@ def transcripts(
         by_place = {place: list(own) for place, own in itertools.groupby(batch, lambda call: call["place"])}
         for place in places:
             yield list(_transcript_calls(by_place.get(place, []), messages, rules, whole))
-
-
-@functools.lru_cache(maxsize=32)
-def _rules(texts: tuple[str, ...]) -> Rules:
-    return parse_rules(texts)
 
 
 def _message(role: str, text: str, tool_calls: str, attachments: int) -> _StoredMessage:

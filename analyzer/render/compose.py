@@ -1,21 +1,12 @@
-"""The report's words and tables, in reading order and in no particular form."""
+"""Assembles the report's sections in reading order, for the text, Markdown and HTML renderers."""
 
 import re
 
 from msgspec import Struct
 
-from memtoll.analyzer.document.blocks import Item, Section
+from memtoll.analyzer.document.blocks import Item, Paragraph, Section
 from memtoll.analyzer.render.folding import fold_arms
-from memtoll.analyzer.render.sections import (
-    answer,
-    aside,
-    costs,
-    outcomes,
-    section,
-    spending,
-    trust,
-    variation,
-)
+from memtoll.analyzer.render.sections import answer, costs, outcomes, spending, trust, variation
 from memtoll.analyzer.report.model import Report
 
 _TITLE = "Does memory help, and what does it cost?"
@@ -23,18 +14,17 @@ _STAND_IN = (
     "Answers in this report came from a stand-in, not from a language model. "
     "The figures say nothing about any real model."
 )
-_SHORTENED = (
-    "With so many cells, the listings above are shortened. The HTML, Markdown and JSON reports have more."
-)
+_MORE = "With so many cells, the listings above are shortened. The HTML, Markdown and JSON reports have more."
+_SHORTENED = Section("brief", "More", (Paragraph(_MORE, aside=True),))
 _COMMAND = re.compile(r"""`(memtoll [\w ,=./"-]*)`""")
 
 
 class Document(Struct, frozen=True):
     title: str
     banners: tuple[Item, ...]
-    """What a reader must know before any figure."""
+    """Warnings shown above the first section."""
     sections: tuple[Section, ...]
-    """Only those with something to say."""
+    """Empty sections are left out."""
 
 
 def compose(report: Report, *, brief: bool = False) -> Document:
@@ -62,10 +52,10 @@ def compose(report: Report, *, brief: bool = False) -> Document:
         trust.method(report),
     )
     if brief:
-        sections = (*fold_arms(sections, report.cells), section("brief", "More", aside(_SHORTENED)))
+        sections = (*fold_arms(sections, report.cells), _SHORTENED)
     return Document(report.title or _TITLE, banners, tuple(part for part in sections if part.blocks))
 
 
 def split_commands(text: str) -> list[str]:
-    """A sentence's prose and its commands in turn. A command comes without its backticks."""
+    """Split text into prose (even indexes) and `memtoll` commands (odd ones), without their backticks."""
     return _COMMAND.split(text)

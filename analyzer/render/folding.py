@@ -1,11 +1,11 @@
-"""Shorter tables that say the same: an arm whose cells all read alike is listed once."""
+"""Shortens tables: an arm whose cells all have the same entries is listed once."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.document.blocks import Section, TableBlock
+from memtoll.analyzer.document.blocks import Block, Section, TableBlock
 from memtoll.analyzer.document.numbers import series
 from memtoll.analyzer.report.model import Cell
 
@@ -20,10 +20,7 @@ def fold_arms(sections: Iterable[Section], cells: Sequence[Cell]) -> Iterator[Se
         if len(own) > 1
     }
     for section in sections:
-        blocks = (
-            _folded(block, arms) if isinstance(block, TableBlock) else block for block in section.blocks
-        )
-        yield replace(section, blocks=tuple(blocks))
+        yield replace(section, blocks=tuple(_folded(block, arms) for block in section.blocks))
 
 
 def _varied(cells: Sequence[Cell]) -> list[str]:
@@ -31,8 +28,10 @@ def _varied(cells: Sequence[Cell]) -> list[str]:
     return [name for name in names if len({cell.factors.get(name) for cell in cells}) > 1]
 
 
-def _folded(table: TableBlock, arms: Mapping[str, Sequence[str]]) -> TableBlock:
+def _folded(table: Block, arms: Mapping[str, Sequence[str]]) -> Block:
     """`arms` gives the labels of each arm's cells, under the name that stands for them all."""
+    if not isinstance(table, TableBlock):
+        return table
     entries = defaultdict(list)
     for label, *others in table.rows:
         entries[label].append(others)

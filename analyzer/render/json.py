@@ -12,8 +12,4 @@ _UNESCAPED_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 def render_json(report: Report) -> str:
     text = msgspec.json.format(msgspec.json.encode(report)).decode() + "\n"
-    return text if text.isascii() and "\x7f" not in text else _UNESCAPED_CONTROLS.sub(_escape, text)
-
-
-def _escape(found: re.Match[str]) -> str:
-    return f"\\u{ord(found[0]):04x}"
+    return _UNESCAPED_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

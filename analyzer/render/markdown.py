@@ -35,7 +35,7 @@ def _escape(text: str) -> str:
 
 
 def _line(text: str) -> str:
-    """Text that opens a line, where it could also open a list."""
+    """Escape text that starts a line, so that it cannot be read as a list item either."""
     return _LIST_MARKER.sub(r"\1\\\2", _escape(text))
 
 

@@ -101,7 +101,7 @@ def _table(table: TableBlock) -> Iterator[str]:
 
 
 class _Sizes(NamedTuple):
-    """The widths that a column could take, from the worst to the best."""
+    """The widths that a column could take, from the narrowest to the widest."""
 
     least: int
     whole_entries: int

@@ -108,21 +108,12 @@ class Attributes:
         own = self._own_names()
         columns = (table.key,) if table.key else table.columns
         shared = [(column, name) for column in columns if (name := find_name(column, own))]
-        candidates = [
-            *((column, None) for column in columns if column_key(column) in ID_COLUMNS),
-            *(
-                (column, name)
-                for column, name in shared
-                if len(_column_values(table, column)) == len(table.rows)
-            ),
-            *((column, None) for column in columns[:1]),
-            *shared,
-        ]
+        unique = [pair for pair in shared if len(_column_values(table, pair[0])) == len(table.rows)]
+        named_as_ids = [(column, None) for column in columns if column_key(column) in ID_COLUMNS]
+        candidates = [*named_as_ids, *unique, *((column, None) for column in columns[:1]), *shared]
         for column, attribute in candidates:
             keys = self._own(attribute) if attribute else ids
-            if self._options.partial or not _column_values(table, column).isdisjoint(
-                map(cell_text, keys.values())
-            ):
+            if self._options.partial or _column_values(table, column) & set(map(cell_text, keys.values())):
                 return column, keys
         raise InputError(
             f"No row of {table.name} belongs to a task here, such as {quoted_names(ids, 3)}. It needs a "
@@ -138,14 +129,12 @@ def _column_values(table: SideTable, column: str) -> set[str]:
 def _joined(table: SideTable, column: str, key: str, keys: Values) -> Values:
     by_key: Values = {}
     for row in table.rows:
-        if (
-            key in row
-            and column in row
-            and by_key.setdefault(cell_text(row[key]), row[column]) != row[column]
-        ):
+        if key not in row or column not in row:
+            continue
+        if (first := by_key.setdefault(cell_text(row[key]), row[column])) != row[column]:
             raise InputError(
                 f"{table.name} gives {key} {row[key]!r} two values of {column}: "
-                f"{by_key[cell_text(row[key])]!r} and {row[column]!r}. Keep one, or name another key.",
+                f"{first!r} and {row[column]!r}. Keep one, or name another key.",
                 settings=("attributes_key",),
             )
     return {task: by_key[text] for task, value in keys.items() if (text := cell_text(value)) in by_key}

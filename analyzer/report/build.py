@@ -40,13 +40,8 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     scored_pairs = [(base, arm) for base, arm in selection.pairs if cells[base].tasks and cells[arm].tasks]
     comparisons = compare(data, scored_pairs)
 
-    scope = Scope(
-        cells=selection.cells,
-        pairs=selection.pairs,
-        tiers={name: values for name, values in by.items() if name not in held_out},
-        clusters=clusters,
-    )
-    checks = audit(db, scope)
+    tiers = {name: values for name, values in by.items() if name not in held_out}
+    checks = audit(db, Scope(cells=selection.cells, pairs=selection.pairs, tiers=tiers, clusters=clusters))
 
     report = Report(
         title=options.title,

@@ -24,9 +24,13 @@ def mean(values: Floats) -> float | None:
 def describe_cells(data: ReportData) -> tuple[Cell, ...]:
     cells = [_cell(data, index) for index in range(len(data.cells))]
     points = [_point(cell) for cell in cells]
-    placed = [point for point in points if point]
+    placed = set(filter(None, points))
+
+    def is_dominated(success: float, cost: float) -> bool:
+        return any(other[0] >= success and other[1] <= cost for other in placed - {(success, cost)})
+
     return tuple(
-        replace(cell, on_frontier=not _is_dominated(point, placed)) if point else cell
+        replace(cell, on_frontier=not is_dominated(*point)) if point else cell
         for cell, point in zip(cells, points, strict=True)
     )
 
@@ -35,10 +39,6 @@ def _point(cell: Cell) -> tuple[float, float] | None:
     if cell.success_rate is None or cell.cost_per_task_usd is None:
         return None
     return round(cell.success_rate, 12), round(cell.cost_per_task_usd, 12)
-
-
-def _is_dominated(point: tuple[float, float], others: Sequence[tuple[float, float]]) -> bool:
-    return any(other != point and other[0] >= point[0] and other[1] <= point[1] for other in others)
 
 
 def _cell(data: ReportData, index: int) -> Cell:
@@ -114,14 +114,6 @@ def pool_arms(data: ReportData, pairs: Sequence[Pair]) -> tuple[ArmTotals, ...]:
     for arm in dict.fromkeys(cell.arm for cell in data.cells):
         costs = [costs for cell, costs in zip(data.cells, data.costs, strict=True) if cell.arm == arm]
         own = [pair for pair in pairs if data.cells[pair[1]].arm == arm]
-        pooled.append(
-            ArmTotals(
-                arm=arm,
-                cells=len(costs),
-                cost_ratio=data.ratio(own, "cost_usd"),
-                input_ratio=data.ratio(own, "input_tokens"),
-                output_ratio=data.ratio(own, "output_tokens"),
-                **asdict(totals(costs)),
-            )
-        )
+        cost, inputs, outputs = (data.ratio(own, of) for of in ("cost_usd", "input_tokens", "output_tokens"))
+        pooled.append(ArmTotals(arm, len(costs), cost, inputs, outputs, **asdict(totals(costs))))
     return tuple(pooled)

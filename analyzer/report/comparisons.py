@@ -39,11 +39,7 @@ def compare(data: ReportData, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
 def _verdict(effect: Effect, p: float | None, margin: float | None) -> GainVerdict:
     if p is not None and p < ALPHA and effect.gain:
         return "helps" if effect.gain > 0 else "harms"
-    if (
-        margin is not None
-        and effect.interval
-        and -margin <= effect.interval[0] <= effect.interval[1] <= margin
-    ):
+    if margin is not None and effect.interval and max(map(abs, effect.interval)) <= margin:
         return "equivalent"
     return "inconclusive"
 

@@ -58,19 +58,10 @@ def _contrast(data: ReportData, factor: str, held: dict[str, str], start: Pair, 
 def rank_levels(cells: Sequence[CellKey], comparisons: Sequence[Comparison]) -> tuple[Level, ...]:
     levels = []
     for base in cells:
-        gains = [
-            (comparison.key, comparison.gain)
-            for comparison in comparisons
-            if comparison.baseline == base and comparison.gain is not None
-        ]
+        gains = {c.key: c.gain for c in comparisons if c.baseline == base and c.gain is not None}
         if gains:
-            best = max(gain for _, gain in gains)
-            levels.append(
-                Level(
-                    factors=base.factors,
-                    best=tuple(cell for cell, gain in gains if gain == best),
-                    best_gain=best,
-                    below_baseline=tuple(cell for cell, gain in gains if gain < 0),
-                )
-            )
+            most = max(gains.values())
+            best = tuple(cell for cell, gain in gains.items() if gain == most)
+            below = tuple(cell for cell, gain in gains.items() if gain < 0)
+            levels.append(Level(factors=base.factors, best=best, best_gain=most, below_baseline=below))
     return tuple(levels)

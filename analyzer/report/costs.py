@@ -39,14 +39,11 @@ _PURPOSE_COLUMNS = f"""
 """
 """A call that was turned down has no usage and no price, and is known to have cost nothing."""
 _PROMPT_PARTS = ("instruction", "tool_definition", "history", "tool_result", "injected")
-
-
-class UnattributedCost(Struct, frozen=True):
-    """A cell's calls that name no task."""
-
-    input_tokens: float
-    output_tokens: float
-    cost_usd: float
+_EPISODES = f"""
+    SELECT cell, count(cost_source) AS costed, count(value) FILTER (cost_source IS NULL) AS uncosted,
+        {exact_sum("runner_latency_s")} AS latency_s
+    FROM report_episodes GROUP BY cell
+"""
 
 
 class CellCosts(Struct, frozen=True, kw_only=True):
@@ -58,8 +55,8 @@ class CellCosts(Struct, frozen=True, kw_only=True):
     costed_episodes: int
     uncosted_episodes: int
     """Scored, but with neither calls nor token columns."""
-    unattributed: UnattributedCost | None
-    """Per costed episode."""
+    unattributed: dict[str, float]
+    """The tokens and dollars of the calls that name no task, per costed episode. Empty if there are none."""
 
 
 def total(values: Iterable[Number | None]) -> Number | None:
@@ -72,8 +69,9 @@ def share(part: float | None, whole: float | None) -> float | None:
     return part / whole if part is not None and whole else None
 
 
-def _purpose_order(cost: PurposeCost) -> tuple[bool, bool, str]:
-    return cost.is_memory, cost.purpose != TASK, cost.purpose
+def _purposes(rows: Iterable[dict[str, Any]]) -> tuple[PurposeCost, ...]:
+    costs = convert(list(rows), list[PurposeCost])
+    return tuple(sorted(costs, key=lambda cost: (cost.is_memory, cost.purpose != TASK, cost.purpose)))
 
 
 def load_costs(db: DuckDBPyConnection, cells: int, counter: str) -> list[CellCosts]:
@@ -83,24 +81,15 @@ def load_costs(db: DuckDBPyConnection, cells: int, counter: str) -> list[CellCos
         db,
         f"""SELECT cell, {_PURPOSE_COLUMNS}, {parts}, sum(cache_read_tokens) AS cache_read_tokens,
             bool_or(task IS NULL) AS has_no_task,
-            sum(if(task IS NULL, input_tokens, 0)) AS no_task_input,
-            sum(if(task IS NULL, output_tokens, 0)) AS no_task_output,
-            {exact_sum("if(task IS NULL, cost_usd, 0)")} AS no_task_usd,
+            sum(if(task IS NULL, input_tokens, 0)) AS no_task_input_tokens,
+            sum(if(task IS NULL, output_tokens, 0)) AS no_task_output_tokens,
+            {exact_sum("if(task IS NULL, cost_usd, 0)")} AS no_task_cost_usd,
             bool_or(task IS NULL AND cost_unknown) AS no_task_unknown
         FROM costs JOIN report_cells USING (arm, factors)
         GROUP BY cell, purpose, is_memory ORDER BY ALL""",
     ):
         rows[row["cell"]].append(row)
-    episodes = {
-        row["cell"]: row
-        for row in fetch(
-            db,
-            f"""SELECT cell, count(cost_source) AS costed,
-                count(value) FILTER (cost_source IS NULL) AS uncosted,
-                {exact_sum("runner_latency_s")} AS latency_s
-            FROM report_episodes GROUP BY cell""",
-        )
-    }
+    episodes = {row["cell"]: row for row in fetch(db, _EPISODES)}
     return [_cell_costs(rows[cell], episodes.get(cell, {}), counter) for cell in range(cells)]
 
 
@@ -110,15 +99,15 @@ def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counte
         f"{part}_tokens": total(row[f"{part}_tokens"] for row in rows if not row["is_memory"])
         for part in _PROMPT_PARTS
     }
-    unattributed = None
+    unattributed = {}
     if any(row["has_no_task"] for row in rows):
         costed = episodes.get("costed") or math.nan
-        sums = [sum(row[f"no_task_{name}"] or 0 for row in rows) for name in ("input", "output", "usd")]
+        for name in ("input_tokens", "output_tokens", "cost_usd"):
+            unattributed[name] = sum(row[f"no_task_{name}"] or 0 for row in rows) / costed
         if any(row["no_task_unknown"] for row in rows):
-            sums[-1] = math.nan
-        unattributed = UnattributedCost(*(amount / costed for amount in sums))
+            unattributed["cost_usd"] = math.nan
     return CellCosts(
-        purposes=tuple(sorted(convert(rows, list[PurposeCost]), key=_purpose_order)),
+        purposes=_purposes(rows),
         source="calls" if recorded else "runner" if rows else None,
         prompt=None if parts["history_tokens"] is None else convert(parts | {"counter": counter}, Prompt),
         cache_read_tokens=total(row["cache_read_tokens"] for row in rows),
@@ -181,11 +170,6 @@ def load_task_costs(db: DuckDBPyConnection, cells: Sequence[CellKey]) -> tuple[T
     )
     rows.sort(key=lambda row: (row["cell"], natural_order(row["task"])))
     return tuple(
-        TaskCost(
-            arm=cells[cell].arm,
-            factors=cells[cell].factors,
-            task=task,
-            purposes=tuple(sorted(convert(list(group), list[PurposeCost]), key=_purpose_order)),
-        )
+        TaskCost(cells[cell].arm, cells[cell].factors, task=task, purposes=_purposes(group))
         for (cell, task), group in groupby(rows, key=lambda row: (row["cell"], row["task"]))
     )

@@ -50,7 +50,7 @@ class ReportData:
         if partial or (costs.unattributed and costs.uncosted_episodes):
             return np.full(len(own), np.nan)
         if costs.unattributed:
-            return np.asarray(np.nan_to_num(own) + getattr(costs.unattributed, measure))
+            return np.asarray(np.nan_to_num(own) + costs.unattributed[measure])
         return own
 
     def paired_amounts(self, pair: Pair, measure: Measure) -> tuple[Floats, Floats]:
@@ -58,9 +58,7 @@ class ReportData:
         paired = self.paired(pair)
         before, after = (self.per_episode(cell, measure, paired) for cell in pair)
         # Calls that name no task cannot be narrowed to some of a cell's tasks.
-        if any(
-            (paired != (self.grid.episodes[cell] > 0)).any() for cell in self._with_unattributed_calls([pair])
-        ):
+        if any(self.costs[c].unattributed and (paired != (self.grid.episodes[c] > 0)).any() for c in pair):
             return before * np.nan, after * np.nan
         return before, after
 
@@ -73,7 +71,5 @@ class ReportData:
             tasks |= self.paired(pair)
         found = ratio_of_totals(sums[1, tasks], sums[0, tasks], self.clusters_of(tasks))
         # The jackknife leaves out a task at a time, which calls that name no task do not allow.
-        return Ratio(found.ratio) if found and self._with_unattributed_calls(pairs) else found
-
-    def _with_unattributed_calls(self, pairs: Sequence[Pair]) -> list[int]:
-        return [cell for pair in pairs for cell in pair if self.costs[cell].unattributed]
+        unattributed = any(self.costs[cell].unattributed for pair in pairs for cell in pair)
+        return Ratio(found.ratio) if found and unattributed else found

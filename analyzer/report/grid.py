@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,9 @@ from memtoll.analyzer.tables import column_key
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
+
+_COUNTS = ("episodes", "trials", "passes", "errors")
+_MEANS = ("score", "held_out_score", "input_tokens", "output_tokens", "cost_usd")
 
 Mask = NDArray[np.bool_]
 TaskSubset = Mask | Integers
@@ -116,19 +120,9 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
         values[places] = rows[column].cast(pl.Float64).to_numpy()
         return values
 
-    grid = ScoreGrid(
-        tasks=np.array(tasks, object),
-        episodes=spread("episodes", 0).astype(np.int64),
-        trials=spread("trials", 0).astype(np.int64),
-        passes=spread("passes", 0).astype(np.int64),
-        errors=spread("errors", 0).astype(np.int64),
-        score=spread("score"),
-        held_out_score=spread("held_out_score"),
-        graded=rows["graded"].any(),
-        input_tokens=spread("input_tokens"),
-        output_tokens=spread("output_tokens"),
-        cost_usd=spread("cost_usd"),
-    )
+    arrays: dict[str, Any] = {name: spread(name, 0).astype(np.int64) for name in _COUNTS}
+    arrays |= {name: spread(name) for name in _MEANS}
+    grid = ScoreGrid(tasks=np.array(tasks, object), graded=rows["graded"].any(), **arrays)
     for index, cell in enumerate(cells):
         if not grid.scored(index).any() and not np.isnan(grid.held_out_score[index]).all():
             raise InputError(

@@ -54,8 +54,8 @@ def select(db: DuckDBPyConnection, options: ReportOptions) -> Selection:
             raise InputError(
                 f"No arm is called {arm!r}.{did_you_mean(arm, arms)} Choose from: {quoted_names(arms)}."
             )
-    without_memory = {row[0] for row in rows if row[2]} - {row[0] for row in rows if row[3]}
-    with_memory = {row[0] for row in rows if row[3]}
+    with_memory = {arm for arm, _, _, has_memory in rows if has_memory}
+    without_memory = {arm for arm, _, has_tokens, _ in rows if has_tokens} - with_memory
     baseline, choice = _baseline(options, arms, with_memory, without_memory)
 
     _check_factors([cell for cell, _ in stored], options.factors)

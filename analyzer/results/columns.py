@@ -172,12 +172,10 @@ def _choose(table: Table, role: str, chosen: str | None, tiers: Tiers) -> str:
 
 
 def _is_kept(column: str, known: ResultFormat | None) -> bool:
-    if known is None:
-        return True
-    key = column_key(column)
-    return any(fnmatchcase(key, p) for p in known.keep) and not any(
-        fnmatchcase(key, p) for p in known.derived
-    )
+    def matches(patterns: Sequence[str]) -> bool:
+        return any(fnmatchcase(column_key(column), pattern) for pattern in patterns)
+
+    return known is None or (matches(known.keep) and not matches(known.derived))
 
 
 def _names(columns: Sequence[str]) -> dict[str, str]:

@@ -19,7 +19,6 @@ from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import Outcome
 
 FORMATS: tuple[ResultFormat, ...] = (*evomembench.FORMATS, *bfcl.FORMATS)
-_PLAIN = "table"
 
 Pattern = str | Path
 
@@ -73,7 +72,7 @@ def read_results(
     return ResultFiles(
         outcomes=tuple(outcome for outcome, _, _ in found.values()),
         source=escape_surrogates(paths[0].name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""),
-        format=", ".join(dict.fromkeys(known.name if known else _PLAIN for _, known, _ in tables.values())),
+        format=", ".join(dict.fromkeys(known.name if known else "table" for _, known, _ in tables.values())),
         columns={role: column for role, column in columns.items() if column},
         notes=tuple(dict.fromkeys(notes)),
         encoding_guessed=any(table.encoding_guessed for table, _, _ in tables.values()),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import xxhash
@@ -36,12 +36,10 @@ def without_totals(table: Table, layout: Layout) -> Table:
     end = len(table.rows)
     while end > 1 and is_total(table.rows[end - 1]):
         end -= 1
-    if end == len(table.rows):
-        return table
     notes = [
         f"{table.where(index)} is a row of totals, and was skipped." for index in range(end, len(table.rows))
     ]
-    return table.with_rows(range(end)).with_notes(notes)
+    return replace(table, rows=table.rows[:end], places=table.places[:end]).with_notes(notes)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Several comparisons at once."""
+"""Adjusting p-values for multiple comparisons."""
 
 from collections.abc import Sequence
 

@@ -11,7 +11,7 @@ from memtoll.analyzer.stats.signflip import sign_flip_test
 
 
 class Estimate(Struct, frozen=True):
-    """With a single cluster, only `mean` is known. With no tasks, nothing is."""
+    """A mean with its interval and p. One cluster gives only the mean, and no tasks give nothing."""
 
     units: int
     mean: float | None = None
@@ -29,7 +29,7 @@ def by_unit(values: Floats, clusters: ArrayLike | None) -> tuple[Floats, Integer
 
 
 def mean_difference(differences: Floats) -> float:
-    """Rounded, so that differences which cancel give exactly 0."""
+    """The mean, rounded so that differences which cancel give exactly 0."""
     return round(math.fsum(differences.tolist()) / len(differences), 12) + 0.0
 
 

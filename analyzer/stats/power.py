@@ -62,7 +62,7 @@ def detectable_gain(
 
 
 def fewest_units(alpha: float = ALPHA) -> int:
-    """Below this many units, a sign-flip test cannot reject even if they all agree."""
+    """The fewest units with which a sign-flip test can reject, if they all agree."""
     return math.floor(1 - math.log2(alpha)) + 1
 
 
@@ -73,6 +73,6 @@ def detectable_mean(units: int, error: float, alpha: float = ALPHA) -> float | N
 
 
 def units_needed(gain: float, units: int, error: float, alpha: float = ALPHA) -> int | None:
-    """`tasks_needed` for the same cases: the standard error falls with the square root of the units."""
+    """`tasks_needed` for trials, graded scores or clusters, scaled from the observed standard error."""
     needed = units * (float(ndtri(1 - alpha / 2) + ndtri(POWER)) * error / gain) ** 2
     return max(math.ceil(needed), fewest_units(alpha)) if needed <= MOST_TASKS else None

@@ -18,14 +18,14 @@ def wilson(successes: float, n: float) -> Interval:
 
 
 def clopper_pearson(events: int, n: int, alpha: float = ALPHA) -> Interval:
-    """The exact interval, for a bound on a rare event: 0 of 6 allows up to 46%."""
+    """The exact binomial interval, used to bound the rate of a rare event: 0 of 6 allows up to 46%."""
     low = betaincinv(events, n - events + 1, alpha / 2) if events else 0.0
     high = betaincinv(events + 1, n - events, 1 - alpha / 2) if events < n else 1.0
     return float(low), float(high)
 
 
 def effective_units(sizes: Integers) -> float:
-    """How many equal, independent units some clusters are worth if each one's tasks move as one (Kish)."""
+    """Kish's effective sample size, for clusters of these sizes whose tasks are perfectly correlated."""
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 

@@ -11,7 +11,7 @@ from memtoll.analyzer.stats.paired import by_unit
 
 
 def ratio_of_totals(arm: Floats, baseline: Floats, clusters: ArrayLike | None = None) -> Ratio | None:
-    """With a leave-one-unit-out jackknife on the log scale. None if a term is NaN or the divisor is 0."""
+    """The ratio, with a jackknife interval on the log scale. None if a term is NaN or the divisor is 0."""
     top, bottom = math.fsum(arm.tolist()), math.fsum(baseline.tolist())
     if math.isnan(top) or not bottom > 0:
         return None

@@ -57,7 +57,7 @@ def _lattice_step(sizes: Floats) -> float:
 
 
 def _convolved(weights: Integers) -> float:
-    """Build the lower tail of the weight that falls on one side, a group of equal weights at a time."""
+    """The exact two-sided p for integer differences, by convolving one binomial for each distinct size."""
     smaller_side = int(min(weights[weights > 0].sum(), -weights[weights < 0].sum()))
     tail = np.ones(1)
     for weight, count in zip(*np.unique(np.abs(weights[weights != 0]), return_counts=True), strict=True):

@@ -110,11 +110,8 @@ def _collections(document: dict[str, Any], path: str) -> Iterator[tuple[str, Rec
     values = list(document.values())
     if values and all(isinstance(value, dict) for value in values):
         yield path, [(f"record {key!r}", {KEY_COLUMN: key} | row) for key, row in document.items()]
-        if (
-            not path
-            and len(values) > 1
-            and all(value and value.keys() == values[0].keys() for value in values)
-        ):
+        same_keys = all(value and value.keys() == values[0].keys() for value in values)
+        if not path and len(values) > 1 and same_keys:
             # pandas writes each column as an object of its rows.
             yield path, [(f"record {key!r}", {c: document[c][key] for c in document}) for key in values[0]]
     if len(values) > 1 and all(_is_column(value) and len(value) == len(values[0]) for value in values):

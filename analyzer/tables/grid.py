@@ -41,7 +41,7 @@ def grid_table(name: str, lines: Sequence[Line], expect: Set[str], *, ragged_adv
     """The table in `lines`, none of them empty. With `ragged_advice`, a cell past the header is refused."""
     start = find_header(lines, expect)
     header, body = lines[start], lines[start + 1 :]
-    keys = list(map(column_key, header.cells))
+    keys = _keys(header)
     # Files joined end to end repeat their header.
     body = [line for line in body if line.cells[0].lower() != header.cells[0].lower() or _keys(line) != keys]
     for line in body:
@@ -59,17 +59,13 @@ def grid_table(name: str, lines: Sequence[Line], expect: Set[str], *, ragged_adv
             )
     # A column with values and no name, such as the index that pandas writes, is called by its position.
     unnamed = {i for line in body for i, cell in enumerate(line.cells) if cell and i not in columns}
-    columns = dict(sorted((columns | {index: unnamed_column(index) for index in unnamed}).items()))
+    columns = dict(sorted((columns | {index: f"column_{index + 1}" for index in unnamed}).items()))
     rows = [
         {column: line.cells[index] if index < len(line.cells) else "" for index, column in columns.items()}
         for line in body
     ]
     notes = (f"{name}: the header is {header.place}; what stands above it was skipped.",) if start else ()
     return Table(name, tuple(columns.values()), rows, [line.place for line in body], notes)
-
-
-def unnamed_column(index: int) -> str:
-    return f"column_{index + 1}"
 
 
 def _keys(line: Line) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -56,13 +56,11 @@ class Table:
     def spelled(self, names: Iterable[str]) -> Self:
         """Rename each column that matches one of `names` to exactly that name."""
         new = {found: name for name in names if (found := self.find(name)) and found != name}
-        if not new:
-            return self
-        return replace(
-            self,
-            columns=tuple(new.get(column, column) for column in self.columns),
-            rows=[{new.get(column, column): cell for column, cell in row.items()} for row in self.rows],
-        )
+        return self.renamed(new) if new else self
+
+    def renamed(self, new: Mapping[str, str]) -> Self:
+        rows = [{new.get(column, column): cell for column, cell in row.items()} for row in self.rows]
+        return replace(self, columns=tuple(new.get(column, column) for column in self.columns), rows=rows)
 
     def with_notes(self, notes: Iterable[str]) -> Self:
         return replace(self, notes=(*self.notes, *notes))
@@ -72,7 +70,3 @@ class Table:
         for note in self.notes:
             warn(note)
         return self
-
-    def with_rows(self, indexes: Iterable[int]) -> Self:
-        kept = list(indexes)
-        return replace(self, rows=[self.rows[i] for i in kept], places=[self.places[i] for i in kept])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import counted, series
 
@@ -173,16 +173,14 @@ def _runs(subject: AuditData) -> Iterator[Finding]:
 
 
 def _open_segments(subject: AuditData) -> Iterator[Finding]:
-    problems: dict[str, tuple[Severity, str, str]] = {
-        "interrupted": (
+    states = {state for (state,) in subject.rows("SELECT DISTINCT state FROM segments")}
+    if "interrupted" in states:
+        yield Finding(
+            CODE,
             "warning",
             "A recording was interrupted. Calls in flight at that moment may have been paid for, "
             "and are not on the tape.",
-            "`memtoll check` names the runs. Resume any that did not finish.",
-        ),
-        "recording": ("note", "A run is still being recorded.", "Report again when it ends."),
-    }
-    states = {state for (state,) in subject.rows("SELECT DISTINCT state FROM segments")}
-    for state, (severity, message, advice) in problems.items():
-        if state in states:
-            yield Finding(CODE, severity, message, advice=advice)
+            advice="`memtoll check` names the runs. Resume any that did not finish.",
+        )
+    if "recording" in states:
+        yield Finding(CODE, "note", "A run is still being recorded.", advice="Report again when it ends.")

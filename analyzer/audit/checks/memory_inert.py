@@ -15,7 +15,8 @@ _SHORTENED = 0.8  # below this share of the baseline's mean prompt, the arm has 
 _CELLS = """
     SELECT cell, count(*) FILTER (is_task), avg(input_tokens) FILTER (is_task),
            sum(injected_tokens) FILTER (is_task), count(*) FILTER (is_memory),
-           count(*) FILTER (purpose = 'compression' AND outcome = 'ok'), bool_or(purpose = 'task')
+           count(*) FILTER (purpose = 'compression' AND outcome = 'ok'), bool_or(purpose = 'task'),
+           bool_or(is_task AND task IS NULL)
     FROM audit_calls WHERE counted GROUP BY cell
 """
 # Tasks that only one side ran are left out. Where either side names no tasks, its prompts are one pool.
@@ -73,6 +74,8 @@ class _MemoryUse:
     memory_calls: int
     compressions: int
     tagged: bool
+    pooled: bool
+    """Some task calls name no task."""
 
 
 @dataclass(frozen=True)
@@ -94,15 +97,11 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     if unchecked := [arm for _, arm in subject.scope.pairs if arm not in subject.recorded]:
         yield NotRun(CODE, f"no task calls were recorded for {subject.named(unchecked)}")
     cells = {cell: _MemoryUse(*figures) for cell, *figures in subject.rows(_CELLS)}
-    pooled = {
-        cell
-        for (cell,) in subject.rows("SELECT DISTINCT cell FROM audit_calls WHERE is_task AND task IS NULL")
-    }
     found: dict[str, dict[int, str]] = defaultdict(dict)
     for baseline, arm in pairs:
         if cells[arm].injected:
             continue
-        by_task = pooled.isdisjoint((baseline, arm))
+        by_task = not any(cells[cell].pooled for cell in (baseline, arm) if cell in cells)
         overlap = _Overlap(*subject.rows(_OVERLAP, baseline=baseline, arm=arm, by_task=by_task)[0])
         if problem := _diagnose(cells[arm], cells.get(baseline), overlap):
             found[problem][arm] = f"{subject.label(arm)}: {_describe(cells[arm], overlap)}"
@@ -116,7 +115,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
 
 
 def _diagnose(arm: _MemoryUse, baseline: _MemoryUse | None, overlap: _Overlap) -> str | None:
-    """For an arm in which no injected memory was found."""
+    """Why an arm shows no injected memory: a key of `_PROBLEMS`, `unknown`, or None if all is well."""
     if overlap.both and not overlap.only_arm:
         return "same"
     if arm.compressions or (

@@ -7,7 +7,7 @@ Invariants:
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -45,9 +45,8 @@ def source_store(folder: str | Path) -> Store:
 
 def merge(store: Store, sources: Sequence[Store]) -> tuple[list[Merged], list[str]]:
     """What each source gave, and the runs that were removed here because a source had forgotten them."""
-    offered = [
-        list(read_runs(source, unreadable=True).values()) for source in sources
-    ]  # refuses a newer format
+    # Read first, so that a source in a newer format is refused before anything is written.
+    offered = [list(read_runs(source, unreadable=True).values()) for source in sources]
     store.create()
     with store.lock(EDIT_LOCK):
         removed = _carry_tombstones(
@@ -68,9 +67,13 @@ def repeated_imports(store: Store) -> list[list[str]]:
     return [list(runs) for runs in groups.values() if len(runs) > 1]
 
 
+def _covered(runs: Iterable[Run], marks: list[Tombstone]) -> list[Run]:
+    return [run for run in runs if any(tombstone.covers(run) for tombstone in marks)]
+
+
 def _carry_tombstones(store: Store, theirs: list[Tombstone]) -> list[str]:
     ours = read_runs(store, unreadable=True)
-    if to_delete := [run for run in ours.values() if any(tombstone.covers(run) for tombstone in theirs)]:
+    if to_delete := _covered(ours.values(), theirs):
         try:
             require_unused(to_delete, ours.values())
         except MemtollError as error:
@@ -103,9 +106,7 @@ class _Merger:
 
     def add(self, theirs: list[Run]) -> Merged:
         merged = Merged()
-        forgotten = {
-            run.name for run in theirs if any(tombstone.covers(run) for tombstone in self._tombstones)
-        }
+        forgotten = {run.name for run in _covered(theirs, self._tombstones)}
         for run in theirs:
             if run.starts and run.name not in forgotten and (root := run.start.replay_of) in forgotten:
                 forgotten.add(run.name)

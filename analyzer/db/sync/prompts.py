@@ -1,6 +1,7 @@
 """What a prompt is made of: instructions, tool definitions, history, tool results and injected memory."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from memtoll.proxy.accounting.tokens import count_tokens
@@ -70,11 +71,5 @@ class PromptSplitter:
 def _scaled(counts: list[int], total: int) -> list[int]:
     """Rounding the running sum, not each part, makes the parts add up exactly."""
     whole = sum(counts)
-    scaled = []
-    running = given = 0
-    for count in counts:
-        running += count
-        reached = (2 * running * total + whole) // (2 * whole)
-        scaled.append(reached - given)
-        given = reached
-    return scaled
+    reached = [(2 * running * total + whole) // (2 * whole) for running in accumulate(counts, initial=0)]
+    return [after - before for before, after in pairwise(reached)]

@@ -27,20 +27,18 @@ def _timestamp(seconds: float) -> int:
     return round(seconds * 1e6)
 
 
+def _copied(record: object, *names: str) -> Row:
+    """The columns that have the same name and value as a field of the record."""
+    return {name: getattr(record, name) for name in names}
+
+
 def run_row(start: RunStart, rules: Rules) -> Row:
     return {
-        "run": start.run,
+        **_copied(start, "run", "arm", "trial", "upstream", "version"),
+        **_copied(start, "replay_of", "resumes", "builds", "uses"),
         "started_at": _timestamp(start.at),
-        "arm": start.arm,
         "factors": canonical(start.factors),
-        "trial": start.trial,
-        "upstream": start.upstream,
-        "replay_of": start.replay_of,
-        "resumes": start.resumes,
-        "builds": start.builds,
-        "uses": start.uses,
         "labels": canonical(start.labels),
-        "version": start.version,
         "rules": rules.texts,
         "has_purpose_rules": bool(rules.purpose),
         "has_injection_rules": bool(rules.injected),
@@ -64,28 +62,19 @@ def retag_row(retag: Retag) -> Row:
 def outcome_rows(scoring: Scoring) -> Iterator[Row]:
     shared = {
         "scoring_id": scoring.id,
-        "run": scoring.run,
+        **_copied(scoring, "run", "arm", "source", "digest"),
         "scored_at": _timestamp(scoring.at),
-        "source": scoring.source,
-        "digest": scoring.digest,
-        "arm": scoring.arm,
         "factors": canonical(scoring.factors),
     }
     for outcome in scoring.outcomes:
         tokens = outcome.tokens or TokenColumns()
         yield shared | {
-            "task": outcome.task,
-            "trial": outcome.trial,
+            **_copied(outcome, "task", "trial", "error"),
             "score": outcome.score if outcome.score is not None and math.isfinite(outcome.score) else None,
-            "error": outcome.error,
             "metrics": canonical(outcome.metrics),
             "attributes": canonical(outcome.attributes),
             "detail": canonical(outcome.detail),
-            "runner_task_input_tokens": tokens.task_input,
-            "runner_task_output_tokens": tokens.task_output,
-            "runner_memory_input_tokens": tokens.memory_input,
-            "runner_memory_output_tokens": tokens.memory_output,
-            "runner_embedding_tokens": tokens.embedding,
+            **{f"runner_{name}_tokens": getattr(tokens, name) for name in tokens.__struct_fields__},
             "runner_latency_s": outcome.latency_s,
         }
 
@@ -99,21 +88,13 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
     identity = _encode((request.model, params, prompt_hash)) if message_ids else call.request
     row = {
         "call_id": call.id,
-        "run": call.run,
+        **_copied(call, "run", "arm", "task", "trial", "method", "path", "host", "upstream"),
         "started_at": _timestamp(call.at),
         "tag_key": xxh3_64_intdigest(_encode((call.run, call.arm, call.factors, call.task, call.trial))),
-        "arm": call.arm,
         "factors": canonical(call.factors),
-        "task": call.task,
-        "trial": call.trial,
         "site": "\n".join(call.site) or None,
-        "api": reading.api,
-        "method": call.method,
-        "path": call.path,
-        "host": call.host,
-        "upstream": call.upstream,
+        **_copied(reading, "api", "model", "billable", "usage_source"),
         "request_model": request.model,
-        "model": reading.model,
         "params": params,
         "changes": canonical(call.changes),
         "stream": request.stream,
@@ -121,37 +102,23 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         "request_hash": xxh3_64_intdigest(identity),
         "prompt_hash": prompt_hash,
         "message_ids": message_ids,
-        "status": call.status,
-        "outcome": response.outcome,
-        "fault": call.fault,
-        "error": response.error,
-        "finish_reason": response.finish_reason,
-        "client_left": call.client_left,
+        **_copied(call, "status", "fault", "client_left", "first_byte_s", "latency_s", "origin"),
+        **_copied(response, "outcome", "error", "finish_reason", "fingerprint"),
         "response_id": response.id,
-        "fingerprint": response.fingerprint,
         "response_bytes": len(call.response),
         "reply_id": response.reply.id if response.reply else None,
         "stand_in": _STAND_IN in call.response_headers,
-        "first_byte_s": call.first_byte_s,
-        "latency_s": call.latency_s,
-        "origin": call.origin,
         "source_call_id": call.source,
-        "billable": reading.billable,
-        "usage_source": reading.usage_source,
         "usage_inconsistent": bool(usage and usage.inconsistent),
     }
-    if usage:
-        row |= {name: getattr(usage, name) for name in _USAGE_COLUMNS}
-    return row
+    return row | _copied(usage, *_USAGE_COLUMNS) if usage else row
 
 
 def message_row(message: Message, tokens: int) -> Row:
     return {
         "message_id": message.id,
-        "role": message.role,
-        "text": message.text,
+        **_copied(message, "role", "text", "attachments"),
         "tool_calls": canonical(message.tool_calls),
-        "attachments": message.attachments,
         "tokens": tokens,
     }
 

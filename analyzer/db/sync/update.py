@@ -77,7 +77,7 @@ class _CallReader:
         row["purpose"], row["purpose_source"] = purpose.name, purpose.source
         row["is_memory"] = self.rules.is_memory(purpose.name)
         parts = self._splitter.split(request.messages, usage.input_tokens if usage else None)
-        row.update(zip(parts._fields, parts, strict=True))
+        row |= parts._asdict()
         if reading.response.reply:
             self._batch.keep_message(reading.response.reply)
         if usage and (price := price_of(call, reading, self._prices)):

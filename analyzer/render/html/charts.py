@@ -10,15 +10,14 @@ from memtoll.analyzer.report.model import Report
 
 
 def charts_of(report: Report) -> list[Chart]:
-    """Those for which the report has figures."""
+    """Every chart for which the report has figures."""
     return [*gain_charts(report), *frontier_charts(report), *cost_charts(report)]
 
 
 def save_charts(report: Report, folder: Path) -> list[Path]:
     """Write each chart into `folder` as an SVG file of its own."""
     folder.mkdir(parents=True, exist_ok=True)
-    paths = []
-    for chart in charts_of(report):
-        paths.append(folder / f"{chart.name}.svg")
-        paths[-1].write_text(chart.standalone(), encoding="utf-8")
-    return paths
+    charts = {folder / f"{chart.name}.svg": chart for chart in charts_of(report)}
+    for path, chart in charts.items():
+        path.write_text(chart.standalone(), encoding="utf-8")
+    return list(charts)

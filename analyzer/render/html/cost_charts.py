@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from memtoll.analyzer.document import numbers
 from memtoll.analyzer.render.html import svg
 from memtoll.analyzer.render.html.svg import Chart, Spec, haloed, keyed, label, layer, number
-from memtoll.analyzer.report.model import Cell, Report
+from memtoll.analyzer.report.model import Cell, Prompt, PurposeCost, Report
 from memtoll.proxy.rules.purposes import TASK
 
 _MOST_BARS = 32
@@ -20,45 +20,29 @@ def cost_charts(report: Report) -> Iterator[Chart]:
     cells = [cell for cell in report.cells if cell.input_tokens]
     if cells:
         priced = all(cell.cost_usd for cell in cells)
-        yield _chart(
-            "cost-by-purpose",
-            "toll",
-            f"{'Cost' if priced else 'Tokens'} by purpose",
-            "Plain grey is the task's own calls, which hold any injected memory.",
-            _by_purpose(cells, priced),
-            priced,
-        )
-    prompts = [
-        (
-            cell,
-            {
-                "history": prompt.history_tokens,
-                "tool results": prompt.tool_result_tokens,
-                "instructions": prompt.instruction_tokens,
-                "tool definitions": prompt.tool_definition_tokens,
-                "injected memory": float(prompt.injected_tokens or 0),
-            },
-        )
-        for cell in cells
-        if (prompt := cell.prompt)
-    ]
-    if prompts:
+        title = f"{'Cost' if priced else 'Tokens'} by purpose"
+        caption = "Plain grey is the task's own calls, which hold any injected memory."
+        yield _chart("cost-by-purpose", "toll", title, caption, _by_purpose(cells, priced), priced)
+    if prompts := [(cell, _prompt_parts(cell.prompt)) for cell in cells if cell.prompt]:
         caption = "Memory that makes no calls of its own still takes its toll here."
         yield _chart("prompt-parts", "prompts", "Inside the task prompts", caption, prompts, False)
 
 
+def _prompt_parts(prompt: Prompt) -> dict[str, float]:
+    return {
+        "history": prompt.history_tokens,
+        "tool results": prompt.tool_result_tokens,
+        "instructions": prompt.instruction_tokens,
+        "tool definitions": prompt.tool_definition_tokens,
+        "injected memory": prompt.injected_tokens or 0,
+    }
+
+
 def _by_purpose(cells: Sequence[Cell], priced: bool) -> Bars:
-    amounts = [
-        Counter(
-            {
-                label(p.purpose): (p.cost_usd or 0)
-                if priced
-                else (p.input_tokens or 0) + (p.output_tokens or 0)
-                for p in cell.purposes
-            }
-        )
-        for cell in cells
-    ]
+    def amount(cost: PurposeCost) -> float:
+        return (cost.cost_usd or 0) if priced else (cost.input_tokens or 0) + (cost.output_tokens or 0)
+
+    amounts = [Counter({label(cost.purpose): amount(cost) for cost in cell.purposes}) for cell in cells]
     largest = [name for name, _ in sum(amounts, Counter()).most_common() if name != TASK]
     if len(largest) >= len(svg.FILLS):
         largest = largest[: len(svg.FILLS) - 2]
@@ -70,7 +54,7 @@ def _by_purpose(cells: Sequence[Cell], priced: bool) -> Bars:
 
 
 def _chart(name: str, section: str, title: str, caption: str, bars: Bars, priced: bool) -> Chart:
-    """Per episode, so that cells with different numbers of trials compare; in all if episodes are unknown."""
+    """A stacked bar chart of amounts per episode, or of totals if a cell's episodes are unknown."""
     if len(bars) > _MOST_BARS:
         caption += f" The first {_MOST_BARS} of {len(bars)} cells are shown."
     bars = bars[:_MOST_BARS]
@@ -104,17 +88,12 @@ def _stacked(bars: Bars, unit: str, priced: bool, width: int) -> Spec:
         {"align": "left", "dy": -17, "limit": 260} if narrow else {"align": "right", "dx": -10, "limit": 210}
     )
     legend = {"columns": width // 130, "symbolType": "square", "symbolSize": 200, "symbolStrokeWidth": 0}
+    bar = {"type": "bar", "orient": "horizontal", "size": 18, "stroke": svg.PAPER}
+    fill = keyed("part", list(fills), fills.values(), legend=legend)
     return {
         "height": len(bars) * (44 if narrow else 25),
         "layer": [
-            layer(
-                segments,
-                {"type": "bar", "orient": "horizontal", "size": 18, "stroke": svg.PAPER},
-                x=x,
-                x2={"field": "from"},
-                y=y,
-                fill=keyed("part", list(fills), fills.values(), legend=legend),
-            ),
+            layer(segments, bar, x=x, x2={"field": "from"}, y=y, fill=fill),
             *haloed(ends, {"type": "text"} | name, x={"value": 0}, y=y, text={"field": "name"}),
             *haloed(ends, {"type": "text", "align": "left", "dx": 6}, x=x, y=y, text={"field": "figure"}),
         ],

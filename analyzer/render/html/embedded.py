@@ -43,7 +43,7 @@ class Transcript(Struct, frozen=True):
 
 
 class View(Struct, frozen=True):
-    """One mark of the grid, opened."""
+    """The transcripts shown when a mark of the grid is clicked."""
 
     row: int
     column: int
@@ -57,11 +57,11 @@ class Embedded(Struct):
     transcripts: list[Transcript] = []
     views: list[View] = []
     left_out: int = 0
-    """Views that had calls to show but no room."""
+    """The number of views that did not fit within `MOST_BYTES`."""
 
 
 def as_script(value: Any) -> str:
-    """JSON that cannot end or alter the script element that holds it."""
+    """Encode as JSON that is safe inside a script element."""
     return msgspec.json.encode(value).decode().replace("<", "\\u003c")
 
 

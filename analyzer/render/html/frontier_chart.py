@@ -1,4 +1,4 @@
-"""Success against cost, with the cells that no other beats on both."""
+"""A scatter plot of success against cost, with the Pareto frontier."""
 
 import functools
 import math
@@ -35,7 +35,7 @@ def frontier_charts(report: Report) -> Iterator[Chart]:
 
 
 def _marks(cells: list[Cell]) -> Iterator[dict[str, Any]]:
-    """Cells that coincide share a mark, on which an arm's name stands for all of its cells."""
+    """One mark for each distinct point. If all of an arm's cells are there, its label names only the arm."""
     sizes = Counter(cell.arm for cell in cells)
     points: dict[tuple[float, float], list[Cell]] = {}
     for cell in cells:
@@ -81,15 +81,7 @@ def _scatter(cells: list[Cell], width: int) -> Spec:
         "layer": [
             layer([row for row in rows if row["frontier"]], line | {"strokeWidth": 1}, x=x, y=y),
             *haloed(labels, words, x=x, y=y, text={"field": "name"}, color=given("colour")),
-            layer(
-                rows[::-1],
-                {"type": "point", "size": 90, "opacity": 1, "strokeWidth": 1.75},
-                x=x,
-                y=y,
-                shape=given("shape"),
-                fill=given("fill"),
-                stroke=given("colour"),
-            ),
+            svg.marks(rows[::-1], 1.75, x=x, y=y),
         ],
     }
 

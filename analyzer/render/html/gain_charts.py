@@ -75,7 +75,7 @@ def _points(comparison: Comparison) -> dict[str, float]:
 
 
 def _forest(comparisons: Sequence[Comparison], width: int) -> Spec:
-    """On a phone a row's words stand above its interval; otherwise on either side of it."""
+    """A forest plot. Labels go above each interval on a phone, and beside it otherwise."""
     narrow = width == svg.NARROW
     rows = [
         _points(comparison)
@@ -90,28 +90,14 @@ def _forest(comparisons: Sequence[Comparison], width: int) -> Spec:
     words = {"type": "text", "dy": -15} if narrow else {"type": "text"}
     name = {"align": "left", "limit": 190} if narrow else {"align": "right", "dx": -12, "limit": 210}
     figure = {"align": "right"} if narrow else {"align": "left", "dx": 12}
+    interval = {"type": "rule", "strokeWidth": 2}
     text = {"y": y, "text": {"field": "figure"}, "color": given("colour")}
     return {
         "height": len(rows) * (42 if narrow else 25),
         "layer": [
             layer([{"gain": 0}], {"type": "rule", "color": svg.MUTED}, x=x),
-            layer(
-                rows,
-                {"type": "rule", "strokeWidth": 2},
-                x=x | {"field": "low"},
-                x2={"field": "high"},
-                y=y,
-                color=given("colour"),
-            ),
-            layer(
-                rows,
-                {"type": "point", "size": 90, "opacity": 1, "strokeWidth": 2},
-                x=x,
-                y=y,
-                shape=given("shape"),
-                fill=given("fill"),
-                stroke=given("colour"),
-            ),
+            layer(rows, interval, x=x | {"field": "low"}, x2={"field": "high"}, y=y, color=given("colour")),
+            svg.marks(rows, 2, x=x, y=y),
             *haloed(rows, words | name, x={"value": 0}, y=y, text={"field": "name"}),
             *haloed(rows, words | figure, x={"value": "width"}, **text),
         ],
@@ -133,35 +119,17 @@ def _along(factor: str, lines: dict[str, list[Comparison]], span: list[float], w
     y = number("gain", axis=_AXIS, scale={"domain": span, "nice": False})
     names = list(lines)
     colour = keyed("name", names, svg.SERIES, legend={"columns": width // 110, "symbolStrokeWidth": 0})
+    dashes = keyed("name", names, svg.DASHES, legend=None)
+    series = functools.partial(layer, rows, x=x, y=y, color=colour)
+    dot = {"type": "point", "filled": True, "size": 100, "opacity": 1}
     tick = {"type": "text", "dy": 14, "color": svg.MUTED, "limit": (width - 60) // len(values)}
     return {
         "height": 240,
         "layer": [
             layer([{"gain": 0}], {"type": "rule", "color": svg.MUTED}, y=y),
             layer(ticks, tick, x=x, y={"value": "height"}, text={"field": "value"}),
-            layer(
-                rows,
-                {"type": "rule", "strokeWidth": 1.5},
-                x=x,
-                y=y | {"field": "low"},
-                y2={"field": "high"},
-                color=colour,
-            ),
-            layer(
-                rows,
-                {"type": "line", "strokeWidth": 2},
-                x=x,
-                y=y,
-                color=colour,
-                strokeDash=keyed("name", names, svg.DASHES, legend=None),
-            ),
-            layer(
-                rows,
-                {"type": "point", "filled": True, "size": 100, "opacity": 1},
-                x=x,
-                y=y,
-                color=colour,
-                shape=keyed("name", names, svg.SHAPES),
-            ),
+            series({"type": "rule", "strokeWidth": 1.5}, y=y | {"field": "low"}, y2={"field": "high"}),
+            series({"type": "line", "strokeWidth": 2}, strokeDash=dashes),
+            series(dot, shape=keyed("name", names, svg.SHAPES)),
         ],
     }

@@ -36,7 +36,7 @@ def _shown(value: object) -> object:
 
 
 def render_html(report: Report, db: DuckDBPyConnection | None = None) -> str:
-    """Without `db`, the page has no transcripts."""
+    """The report as a page. Without `db`, it has no transcripts."""
     document = compose(report)
     keys = [section.key for section in document.sections]
     grid = grid_of(report)

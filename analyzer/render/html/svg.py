@@ -92,9 +92,8 @@ class Chart:
         prefix = f"{self.name}-{width}-hatch"
         body, hatched = re.subn(r'(<path [^<>]*fill="url\(#)hatch', rf"\g<1>{prefix}", body)
         opening = opening.replace('class="marks"', 'class="memtoll" role="img"')
-        return (
-            f"{opening}><title>{escape(self.title)}</title>{style}{_patterns(prefix) * bool(hatched)}{body}"
-        )
+        patterns = _patterns(prefix) if hatched else ""
+        return f"{opening}><title>{escape(self.title)}</title>{style}{patterns}{body}"
 
 
 def _patterns(prefix: str) -> str:
@@ -107,7 +106,7 @@ def _patterns(prefix: str) -> str:
 
 
 def label(text: str) -> str:
-    """Text that XML can hold, on one line."""
+    """Put text on one line, and replace the characters that XML forbids."""
     return re.sub("[\ufffe\uffff]", "\ufffd", one_line(text))
 
 
@@ -119,6 +118,12 @@ def haloed(rows: list[dict[str, Any]], mark: Spec, **encoding: Spec) -> list[Spe
     """Text over an outline of itself in the paper's colour, so that grid lines do not strike it through."""
     halo = layer(rows, mark | {"stroke": PAPER, "strokeWidth": 5, "strokeJoin": "round"}, **encoding)
     return [halo, layer(rows, mark, **encoding)]
+
+
+def marks(rows: list[dict[str, Any]], outline: float, **position: Spec) -> Spec:
+    """Points, each drawn with its row's `shape`, `fill` and `colour`."""
+    point = {"type": "point", "size": 90, "opacity": 1, "strokeWidth": outline}
+    return layer(rows, point, **position, shape=given("shape"), fill=given("fill"), stroke=given("colour"))
 
 
 def number(field: str, **more: Any) -> Spec:

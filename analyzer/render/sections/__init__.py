@@ -45,7 +45,3 @@ def aside(*sentences: Entry) -> Paragraph | None:
 
 def bullets(items: Iterable[Item]) -> Bullets | None:
     return Bullets(listed) if (listed := tuple(items)) else None
-
-
-def settings_label(factors: Mapping[str, str]) -> str:
-    return " ".join(f"{name}={value}" for name, value in factors.items())

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from memtoll.analyzer.document.blocks import Item, Section
+from memtoll.analyzer.document.blocks import Item, Paragraph, Section
 from memtoll.analyzer.document.numbers import (
     count,
     counted,
@@ -42,7 +42,7 @@ def answer(report: Report) -> Section:
         paragraph(opening, _baseline_choice(report), _audit_warning(report)),
         bullets([*lines, *([Item(f"The tables below have the other {hidden:,}.")] if hidden else [])]),
         paragraph(largest_change(report)),
-        paragraph(_toll(report.arms)),
+        _toll(report.arms),
     )
 
 
@@ -150,12 +150,10 @@ def _cell_line(report: Report, cell: Cell) -> str:
 
 def _baseline_choice(report: Report) -> Entry:
     reasons = {"name": "because of its name", "no-memory": "as the only arm that shows no memory"}
-    reason = reasons.get(report.baseline_choice or "")
-    return (
-        reason
-        and len(report.arms) > 1
-        and f"({report.baseline} is the baseline {reason}; `memtoll report --baseline ARM` names another.)"
-    )
+    if report.baseline_choice not in reasons or len(report.arms) < 2:
+        return None
+    reason = reasons[report.baseline_choice]
+    return f"({report.baseline} is the baseline {reason}; `memtoll report --baseline ARM` names another.)"
 
 
 def _audit_warning(report: Report) -> Entry:
@@ -164,18 +162,14 @@ def _audit_warning(report: Report) -> Entry:
     return bool(codes) and f"The audit found {problems} ({series(codes)}): read it before relying on this."
 
 
-def _toll(arms: Sequence[ArmTotals]) -> Entry:
+def _toll(arms: Sequence[ArmTotals]) -> Paragraph | None:
     if not arms:
         return None
     arm = max(arms, key=lambda arm: (arm.memory_share.input or 0) + (arm.memory_share.injected or 0))
-    shares, sentences = arm.memory_share, []
-    if shares.input:
-        dollars = f" and {percent(shares.cost)} of its dollars" if shares.cost is not None else ""
-        sentences.append(
-            f"Memory's own calls are {percent(shares.input)} of {arm.arm}'s input tokens{dollars}."
-        )
-    if shares.injected:
-        whose = "a further {} of its" if shares.input else "{} of {}'s"
-        amount = whose.format(percent(shares.injected), arm.arm)
-        sentences.append(f"Memory injected into task prompts is {amount} input tokens.")
-    return " ".join(sentences)
+    shares = arm.memory_share
+    dollars = f" and {percent(shares.cost)} of its dollars" if shares.cost is not None else ""
+    calls = f"Memory's own calls are {percent(shares.input)} of {arm.arm}'s input tokens{dollars}."
+    injected = percent(shares.injected)
+    amount = f"a further {injected} of its" if shares.input else f"{injected} of {arm.arm}'s"
+    inside = f"Memory injected into task prompts is {amount} input tokens."
+    return paragraph(bool(shares.input) and calls, bool(shares.injected) and inside)

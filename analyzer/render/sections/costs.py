@@ -48,6 +48,7 @@ def cost(report: Report, brief: bool) -> Section:
         if not brief or len(cell.purposes) > 1 or purpose.purpose != TASK
     ]
     left_out = len({row["Cell"] for row in by_purpose}) < sum(bool(cell.purposes) for cell in cells)
+    caption = "By purpose, where not all is the task's" if left_out else "By purpose"
     from_runner = [cell.label for cell in cells if cell.cost_source == "runner"]
     return section(
         "cost",
@@ -61,11 +62,7 @@ def cost(report: Report, brief: bool) -> Section:
         ),
         paragraph(*_unknowns(cells, priced)),
         _unit_costs(report),
-        table(
-            by_purpose, ["Purpose"], "By purpose, where not all is the task's" if left_out else "By purpose"
-        )
-        if any(row["Purpose"] != TASK for row in by_purpose)
-        else None,
+        table(by_purpose, ["Purpose"], caption) if any(r["Purpose"] != TASK for r in by_purpose) else None,
     )
 
 

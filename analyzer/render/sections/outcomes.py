@@ -135,16 +135,14 @@ def _outlook(comparisons: Sequence[Comparison], adjusted: int) -> TableBlock | N
     for c in comparisons:
         if c.outlook:
             detectable, needed = c.outlook.detectable_gain, c.outlook.tasks_needed
+            least = f"{100 * detectable:.1f} points" if detectable else "none"
+            more = about(needed - c.tasks) if needed else "none was seen"
             rows.append(
                 {
                     "Cell": c.label,
                     "Tasks run": count(c.tasks),
-                    "Least gain they could detect": f"{100 * detectable:.1f} points"
-                    if detectable
-                    else "none",
-                    "More tasks to settle the difference seen": (
-                        about(needed - c.tasks) if needed else "none was seen"
-                    ),
+                    "Least gain they could detect": least,
+                    "More tasks to settle the difference seen": more,
                 }
             )
     allowing = f", allowing for {counted(adjusted, 'comparison')}" if adjusted > 1 else ""

@@ -49,11 +49,7 @@ def spending(report: Report) -> Section:
             spent.replayed_calls > 0
             and f"Replays served {counted(spent.replayed_calls, 'call')} from the tape, at no cost.",
         ),
-        table(
-            [_price_row(price) for price in report.prices],
-            ["Price row", "Source"],
-            "USD per million tokens",
-        ),
+        table(list(map(_price_row, report.prices)), ["Price row", "Source"], "USD per million tokens"),
     )
 
 
@@ -80,10 +76,8 @@ def _spending_table(spent: Spending) -> TableBlock | None:
     rows.append(
         {"What": "Spent upstream", "Calls": count(spent.spent_calls), "Dollars": priced and _spent(spent)}
     )
-    return table(
-        rows,
-        caption="Calls of unknown cost are left out of the dollars" if priced and spent.unknown_cost else "",
-    )
+    partial = priced and spent.unknown_cost
+    return table(rows, caption="Calls of unknown cost are left out of the dollars" if partial else "")
 
 
 def _price_row(price: ModelPrice) -> dict[str, Entry]:

@@ -30,17 +30,9 @@ def method(report: Report) -> Section:
     if not any(cell.tasks for cell in report.cells):
         return section("method", "Method")
     cluster = report.settings.cluster
-    return section(
-        "method",
-        "Method",
-        aside(
-            f"The unit is the cluster of tasks that share a {cluster}."
-            if cluster
-            else "The unit is the task.",
-            "Rates have Wilson intervals.",
-            *(_comparison_methods(report) if report.comparisons else ()),
-        ),
-    )
+    unit = f"the cluster of tasks that share a {cluster}" if cluster else "the task"
+    methods = _comparison_methods(report) if report.comparisons else []
+    return section("method", "Method", aside(f"The unit is {unit}. Rates have Wilson intervals.", *methods))
 
 
 def _comparison_methods(report: Report) -> list[Entry]:

@@ -14,9 +14,9 @@ from memtoll.analyzer.document.numbers import (
     points_range,
     series,
 )
-from memtoll.analyzer.render.sections import Entry, aside, section, settings_label, table
+from memtoll.analyzer.render.sections import Entry, aside, section, table
 from memtoll.analyzer.render.sections.outcomes import effect_columns
-from memtoll.analyzer.report.model import Contrast, Report, Stratum
+from memtoll.analyzer.report.model import Contrast, Level, Report, Stratum
 from memtoll.analyzer.stats import ALPHA
 from memtoll.proxy.common.cell import CellKey, cell_label
 
@@ -71,30 +71,28 @@ def largest_change(report: Report) -> str | None:
     )
 
 
+def _contrast_row(c: Contrast, usual_tasks: set[int]) -> dict[str, Entry]:
+    return {
+        "Arm": _subject(c),
+        f"Step of {c.factor}": f"{c.from_value} to {c.to_value}",
+        "Tasks": usual_tasks != {c.tasks} and count(c.tasks),
+        "Gain before": points(c.gain_from),
+        "Gain after": points(c.gain_to),
+        "Change": points(c.change),
+        "95% interval": c.interval and points_range(c.interval),
+        "p": c.p is not None and p_value(c.p),
+        "Baseline's move": points(c.baseline_change),
+        "Arm's move": points(c.arm_change),
+    }
+
+
 def contrasts(report: Report) -> Section:
     shown: dict[str, list[Contrast]] = defaultdict(list)
     for group in _by_series(report):
         shown[group[0].factor] += _steps_and_span(group)
     tasks = {comparison.tasks for comparison in report.comparisons}
     tables = [
-        table(
-            [
-                {
-                    "Arm": _subject(c),
-                    f"Step of {factor}": f"{c.from_value} to {c.to_value}",
-                    "Tasks": tasks != {c.tasks} and count(c.tasks),
-                    "Gain before": points(c.gain_from),
-                    "Gain after": points(c.gain_to),
-                    "Change": points(c.change),
-                    "95% interval": c.interval and points_range(c.interval),
-                    "p": c.p is not None and p_value(c.p),
-                    "Baseline's move": points(c.baseline_change),
-                    "Arm's move": points(c.arm_change),
-                }
-                for c in rows
-            ],
-            words=[f"Step of {factor}"],
-        )
+        table([_contrast_row(c, tasks) for c in rows], words=[f"Step of {factor}"])
         for factor, rows in shown.items()
     ]
     return section(
@@ -113,20 +111,19 @@ def contrasts(report: Report) -> Section:
 def _levels(report: Report) -> TableBlock | None:
     if len(report.levels) < 2 or len(report.comparisons) == len(report.levels):
         return None
-    rows = []
-    for level in report.levels:
-        best, below = (
-            series(cell_label(cell.arm, dict(cell.factors.items() - level.factors.items())) for cell in cells)
-            for cells in (level.best, level.below_baseline)
-        )
-        rows.append(
-            {
-                "At": settings_label(level.factors),
-                "Best gain": points(level.best_gain),
-                "Best arm": best,
-                "Estimate below the baseline": below or "no arm",
-            }
-        )
+
+    def names(cells: Sequence[CellKey], level: Level) -> str:
+        return series(cell_label(c.arm, dict(c.factors.items() - level.factors.items())) for c in cells)
+
+    rows = [
+        {
+            "At": " ".join(f"{name}={value}" for name, value in level.factors.items()),
+            "Best gain": points(level.best_gain),
+            "Best arm": names(level.best, level),
+            "Estimate below the baseline": names(level.below_baseline, level) or "no arm",
+        }
+        for level in report.levels
+    ]
     return table(rows, words=["Best arm", "Estimate below the baseline"])
 
 

@@ -29,10 +29,8 @@ def _memorization(table: Table, paths: Sequence[Path]) -> Table:
     """
     if not any(row.get("memorization_input_len") for row in table.rows):
         return table
-    moved = {"input_len": "query_input_len", "output_len": "query_output_len"}
-    rows = [{moved.get(column, column): cell for column, cell in row.items()} for row in table.rows]
     note = "This runner's memory tokens cannot be added up, so the cost is unknown. Record the run to get it."
-    return replace(table, columns=tuple(moved.get(c, c) for c in table.columns), rows=rows).with_notes([note])
+    return table.renamed({name: f"query_{name}" for name in ("input_len", "output_len")}).with_notes([note])
 
 
 def _web_judgements(table: Table, paths: Sequence[Path]) -> Table:
