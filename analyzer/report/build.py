@@ -1,6 +1,6 @@
 """From an open store to a report."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from duckdb import DuckDBPyConnection
@@ -76,8 +76,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         checks_passed=checks.passed,
         sections=options.sections,
     )
-    rounded: Report = _rounded(report)
-    return rounded
+    return cast(Report, _rounded(report))
 
 
 def _rounded(part: Any) -> Any:

@@ -47,9 +47,8 @@ def _cell(data: ReportData, index: int) -> Cell:
     trials = grid.trials[index][scored]
     rate = mean(grid.score[index][scored])
     all_pass = pass_hat_k(grid.passes[index][scored], trials)
-    cost_per_task = mean(
-        data.per_episode(index, "cost_usd", scored if scored.any() else grid.episodes[index] > 0)
-    )
+    costed = scored if scored.any() else grid.episodes[index] > 0
+    cost_per_task = mean(data.per_episode(index, "cost_usd", costed))
     sums = totals([costs])
     return Cell(
         arm=name.arm,

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.attributes import Values
 from memtoll.analyzer.report.cells import mean
+from memtoll.analyzer.report.costs import share
 from memtoll.analyzer.report.data import Pair, ReportData
 from memtoll.analyzer.report.grid import TaskSubset, natural_order
 from memtoll.analyzer.report.model import Comparison, Effect, GainVerdict, Outlook, Stratum
@@ -93,9 +94,7 @@ def _comparison(data: ReportData, pair: Pair) -> Comparison:
         input_ratio=data.ratio([pair], "input_tokens"),
         output_ratio=data.ratio([pair], "output_tokens"),
         extra_cost_per_task_usd=extra,
-        cost_per_extra_success_usd=(
-            extra / effect.gain if surely_gains and effect.gain and extra is not None else None
-        ),
+        cost_per_extra_success_usd=share(extra, effect.gain) if surely_gains else None,
     )
 
 

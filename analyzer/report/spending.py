@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from duckdb import DuckDBPyConnection
 from msgspec import Struct, convert
+from msgspec.structs import asdict
 
-from memtoll.analyzer.report.costs import exact_sum, fetch
+from memtoll.analyzer.report.costs import exact_sum, fetch, share
 from memtoll.analyzer.report.model import BuildCost, Cell, Comparison, ModelPrice, Spending
 
 
@@ -93,17 +94,12 @@ def load_builds(
     builds = []
     for row in rows:
         cell = cells[row["cell"]]
-        cost, comparison = whole[cell.key], compared.get(cell.key)
+        cost, paired = whole[cell.key], compared.get(cell.key)
         spread_over = uses or cell.episodes + cell.missing_episodes
-        worked_out = {
-            "arm": cell.arm,
-            "factors": cell.factors,
-            "uses": spread_over,
-            "cost_per_use_usd": cost / spread_over if cost is not None and spread_over else None,
-            "break_even_uses": comparison
-            and _break_even(cost, whole.get(comparison.baseline, 0.0), comparison),
-        }
-        builds.append(convert(row | worked_out, BuildCost))
+        row |= asdict(cell.key) | {"uses": spread_over}
+        row["cost_per_use_usd"] = share(cost, spread_over)
+        row["break_even_uses"] = paired and _break_even(cost, whole.get(paired.baseline, 0.0), paired)
+        builds.append(convert(row, BuildCost))
     return tuple(builds)
 
 

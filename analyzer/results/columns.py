@@ -55,7 +55,7 @@ class NamedColumns:
         return [*usual, *filter(None, (self.task, self.score, self.trial))]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Layout:
     task: str
     score: str
@@ -110,9 +110,7 @@ def find_layout(table: Table, known: ResultFormat | None, choices: NamedColumns)
     latency = _first(table, [known.latency] if known and known.latency else _LATENCY_NAMES)
     used = {task, score, trial, error, latency, *(column for names in tokens.values() for column in names)}
     others = [column for column in table.columns if column not in used and _is_kept(column, known)]
-    return Layout(
-        task=task, score=score, trial=trial, error=error, latency=latency, tokens=tokens, kept=_names(others)
-    )
+    return Layout(task, score, trial, error, latency, tokens, kept=_names(others))
 
 
 def _named(table: Table, name: str) -> list[str]:

@@ -4,10 +4,7 @@ CREATE OR REPLACE TABLE step_call_groups AS
 WITH grouped AS (
     SELECT
         tag_key,
-        any_value(run) AS run,
-        any_value(arm) AS arm,
-        any_value(factors) AS factors,
-        any_value(task) AS task,
+        any_value(COLUMNS(['run', 'arm', 'factors', 'task'])),
         any_value(trial) AS given_trial,
         min(started_at) AS first_at,
         max(started_at) AS last_at,

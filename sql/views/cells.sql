@@ -22,9 +22,7 @@ totals AS (
     SELECT
         arm,
         factors,
-        sum(calls)::BIGINT AS calls,
-        sum(input_tokens)::BIGINT AS input_tokens,
-        sum(output_tokens)::BIGINT AS output_tokens,
+        sum(COLUMNS(['calls', 'input_tokens', 'output_tokens']))::BIGINT,
         sum(if(is_memory, input_tokens, 0))::BIGINT AS memory_input_tokens,
         sum(if(is_memory, output_tokens, 0))::BIGINT AS memory_output_tokens,
         sum(injected_tokens) FILTER (NOT is_memory)::BIGINT AS injected_tokens,

@@ -39,11 +39,6 @@ SELECT
     s.metrics,
     s.attributes,
     s.detail,
-    s.runner_task_input_tokens,
-    s.runner_task_output_tokens,
-    s.runner_memory_input_tokens,
-    s.runner_memory_output_tokens,
-    s.runner_embedding_tokens,
-    s.runner_latency_s
+    COLUMNS('^runner_')  -- the runner's own token counts and latency, as in `outcomes`
 FROM scored AS s
 FULL JOIN recorded AS r USING (arm, factors, task, trial);

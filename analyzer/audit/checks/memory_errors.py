@@ -42,7 +42,7 @@ _BUILD_FAILURES = """
         JOIN audit_runs built USING (run)
     )
     SELECT cell, count(*), count(*) FILTER (failed)
-    FROM users JOIN requests USING (root) GROUP BY cell ORDER BY cell
+    FROM users JOIN requests USING (root) GROUP BY cell HAVING bool_or(failed) ORDER BY cell
 """
 
 
@@ -65,10 +65,9 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             untagged.append((cell, line))
     was_built = subject.rows("SELECT 1 FROM audit_runs WHERE kind = 'build'")
     for cell, requests, failed in subject.rows(_BUILD_FAILURES) if was_built else ():
-        if failed:
-            line = f"{failed:,} of {counted(requests, 'request')} failed while its memory was built"
-            memory.append((cell, f"{subject.label(cell)}: {line}"))
-            worst = max(worst, failed / requests)
+        line = f"{failed:,} of {counted(requests, 'request')} failed while its memory was built"
+        memory.append((cell, f"{subject.label(cell)}: {line}"))
+        worst = max(worst, failed / requests)
     if memory:
         yield Finding(
             CODE,

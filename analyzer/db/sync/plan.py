@@ -13,6 +13,7 @@ from memtoll import proxy, sql
 from memtoll.proxy.accounting.tokens import counter_name
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import Segment
+from memtoll.proxy.store.records import Retag
 
 
 @dataclass(frozen=True)
@@ -24,26 +25,20 @@ class SegmentToRead:
     """How many of its records the database holds and can keep."""
 
 
-@dataclass(frozen=True)
-class LaterRules:
-    retag_id: str
-    given_at: float
-    texts: tuple[str, ...]
-
-
 class Retags:
     """The newest rules given for each run after it was recorded."""
 
     def __init__(self, db: DuckDBPyConnection) -> None:
-        rows = db.sql(
-            "SELECT run, retag_id, epoch(given_at), rules FROM tape_retags ORDER BY given_at, retag_id"
-        )
-        self._by_run = {run: LaterRules(key, at, tuple(texts)) for run, key, at, texts in rows.fetchall()}
+        query = "SELECT run, retag_id, epoch(given_at), rules FROM tape_retags ORDER BY given_at, retag_id"
+        rows = db.sql(query).fetchall()
+        self._by_run = {
+            run: Retag(id=key, at=at, run=run, rules=tuple(texts)) for run, key, at, texts in rows
+        }
 
-    def for_run(self, run: str | None, root: str | None) -> LaterRules | None:
+    def for_run(self, run: str | None, root: str | None) -> Retag | None:
         """Re-tagging the first run of a lineage re-tags its replays and resumes too."""
         given = [self._by_run[name] for name in (run, root) if name in self._by_run]
-        return max(given, key=lambda rules: rules.given_at, default=None)
+        return max(given, key=lambda retag: retag.at, default=None)
 
 
 @functools.cache
@@ -75,7 +70,7 @@ def plan(db: DuckDBPyConnection, store: Store) -> list[SegmentToRead] | None:
             continue
         run, root, size, modified_ns, records, retag_id, state = stored.pop(segment.name)
         later = retags.for_run(run, root)
-        if retag_id != (later.retag_id if later else None):
+        if retag_id != (later.id if later else None):
             work.append(SegmentToRead(segment, known=True))
         elif (segment.size, segment.modified_ns) != (size, modified_ns):
             grown = segment.size > size and state in ("recording", "interrupted")

@@ -118,8 +118,8 @@ class _Loader:
         summary: rows.Row = {"size_bytes": segment.size, "modified_ns": segment.modified_ns}
         if isinstance(start, RunStart):
             later = self._retags.for_run(start.run, start.replay_of)
-            calls = self._call_reader((later.texts if later else ()) + start.rules, start.prices)
-            summary |= {"run": start.run, "root": start.replay_of, "retag_id": later and later.retag_id}
+            calls = self._call_reader((later.rules if later else ()) + start.rules, start.prices)
+            summary |= {"run": start.run, "root": start.replay_of, "retag_id": later and later.id}
             if not work.skip:
                 add("tape_runs", rows.run_row(start, calls.rules))
             for record in records:
