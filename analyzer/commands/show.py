@@ -14,7 +14,7 @@ from memtoll.analyzer.render.transcript import call_facts, episode_summary, fail
 from memtoll.proxy.common.cell import parse_factors, value_order
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
-from memtoll.proxy.common.text import escape_surrogates, one_line, printable
+from memtoll.proxy.common.text import composed, escape_surrogates, one_line, printable
 from memtoll.proxy.store import Store
 
 _LONGEST_PIECE = 1200
@@ -44,7 +44,7 @@ def command(
     """
     wanted = parse_factors(factors)
     with connect(store, runs or None) as db:
-        found = episodes_of(db, [escape_surrogates(task)])
+        found = episodes_of(db, [composed(escape_surrogates(task))])
         if not found:
             raise _unknown_task(db, task)
         found.sort(key=lambda e: (e.arm, [(name, value_order(value)) for name, value in e.factors.items()]))

@@ -4,7 +4,6 @@ A file is read right or refused with its line and the fix. What is skipped or gu
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from memtoll.analyzer.tables.table import Table, column_key
 from memtoll.analyzer.tables.values import spreadsheet_safe
 from memtoll.proxy.common.decoding import decode_text, read_bytes, warn
 from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import composed
 
 __all__ = ["Table", "column_key", "read_table", "read_text", "spreadsheet_safe"]
 
@@ -29,7 +29,7 @@ def read_text(path: Path, notify: Callable[[str], None] = warn, name: str = "") 
 
 def _cleaned(text: str) -> str:
     # Joined files carry a byte-order mark at each joint, exports pad with NUL, and DOS ends with Ctrl-Z.
-    return unicodedata.normalize("NFC", text.replace("\ufeff", "").replace("\x00", "").removesuffix("\x1a"))
+    return composed(text.replace("\ufeff", "").replace("\x00", "").removesuffix("\x1a"))
 
 
 def read_table(

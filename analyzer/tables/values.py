@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from memtoll.proxy.common.text import escape_surrogates
+from memtoll.proxy.common.text import composed, escape_surrogates
 
 DecimalMark = Literal[".", ","]
 MARKS: tuple[DecimalMark, ...] = (".", ",")
@@ -92,4 +92,4 @@ def cell_text(cell: Any, *, compose: bool = True) -> str:
         cell = int(cell)
     text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, sort_keys=True)
     text = escape_surrogates(text).strip()
-    return unicodedata.normalize("NFC", text) if compose else text
+    return composed(text) if compose else text

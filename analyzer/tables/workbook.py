@@ -3,7 +3,6 @@
 import datetime
 import io
 import re
-import unicodedata
 import warnings
 from collections.abc import Set
 from typing import Any
@@ -13,6 +12,7 @@ import openpyxl
 from memtoll.analyzer.tables.grid import Line, find_header, grid_table
 from memtoll.analyzer.tables.table import Table
 from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import composed
 
 
 def workbook_table(name: str, data: bytes, expect: Set[str]) -> Table:
@@ -61,4 +61,4 @@ def _text(cell: Any, formula: Any) -> str:
         return f"{int(value):0{len(zeros[0]) if zeros else 1}d}"
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    return unicodedata.normalize("NFC", str(value)).strip()
+    return composed(str(value)).strip()

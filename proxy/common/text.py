@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Any
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -19,6 +20,11 @@ def escape_all_surrogates(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [escape_all_surrogates(item) for item in value]
     return escape_surrogates(value) if isinstance(value, str) else value
+
+
+def composed(text: str) -> str:
+    """With accents composed (NFC), so that ids which look the same are equal however they were saved."""
+    return unicodedata.normalize("NFC", text)
 
 
 def printable(text: str) -> str:

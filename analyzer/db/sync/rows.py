@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from memtoll.proxy.accounting.call import ParsedCall
 from memtoll.proxy.accounting.user_prices import Price
+from memtoll.proxy.common.text import composed
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring, TokenColumns
 from memtoll.proxy.wire.types import Message, Usage
@@ -69,7 +70,8 @@ def outcome_rows(scoring: Scoring) -> Iterator[Row]:
     for outcome in scoring.outcomes:
         tokens = outcome.tokens or TokenColumns()
         yield shared | {
-            **_copied(outcome, "task", "trial", "error"),
+            **_copied(outcome, "trial", "error"),
+            "task": composed(outcome.task),
             "score": outcome.score if outcome.score is not None and math.isfinite(outcome.score) else None,
             "metrics": canonical(outcome.metrics),
             "attributes": canonical(outcome.attributes),
@@ -88,7 +90,8 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
     identity = _encode((request.model, params, prompt_hash)) if message_ids else call.request
     row = {
         "call_id": call.id,
-        **_copied(call, "run", "arm", "task", "trial", "method", "path", "host", "upstream"),
+        **_copied(call, "run", "arm", "trial", "method", "path", "host", "upstream"),
+        "task": call.task and composed(call.task),
         "started_at": _timestamp(call.at),
         "tag_key": xxh3_64_intdigest(_encode((call.run, call.arm, call.factors, call.task, call.trial))),
         "factors": canonical(call.factors),

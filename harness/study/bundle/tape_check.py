@@ -13,6 +13,7 @@ _RUNNER = ", ".join(
     for count in ("task_input", "task_output", "memory_input", "memory_output", "embedding")
 )
 
+_TASK = "nfc_normalize(task) AS task"  # release 1 kept an id's accents as they came
 
 Checks = tuple[tuple[str, int], ...]
 """Queries, each with the number of its first columns that identify a row."""
@@ -22,12 +23,12 @@ RECORDED = (
     ("SELECT run, root, kind, labels, uses, uncaptured FROM runs", 1),
     ("SELECT segment, state, records FROM segments", 1),
     (
-        f"SELECT arm, factors, task, trial, scoring_id, run, score, error, metrics, attributes, {_RUNNER}"
+        f"SELECT arm, factors, {_TASK}, trial, scoring_id, run, score, error, metrics, attributes, {_RUNNER}"
         " FROM outcomes",
         5,
     ),
     (
-        "SELECT call_id, run, arm, factors, task, trial, purpose, is_memory, origin, status, latency_s,"
+        f"SELECT call_id, run, arm, factors, {_TASK}, trial, purpose, is_memory, origin, status, latency_s,"
         " counted, stand_in, usage_source FROM calls",
         1,
     ),

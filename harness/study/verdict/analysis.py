@@ -4,6 +4,7 @@ It reads neither the study's files nor the clock, so `verify` gets the same answ
 the answer depends on how the work was split into runs or shards.
 """
 
+import itertools
 import json
 import math
 from collections.abc import Collection, Sequence
@@ -28,6 +29,7 @@ from memtoll.harness.study.verdict import claims, wording
 from memtoll.harness.study.verdict.model import Deviation, Registration, Unfinished, Verdict, overall
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import composed
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
         SELECT run, labels, spent_usd, cost_unknown, calls + outcomes > 0, scored, scored_at
         FROM runs
         LEFT JOIN (
-            SELECT run, list(row(task, trial)) AS scored, epoch(max(scored_at)) AS scored_at
+            SELECT run, list(row(nfc_normalize(task), trial)) AS scored, epoch(max(scored_at)) AS scored_at
             FROM outcomes WHERE NOT is_void GROUP BY run
         ) USING (run)
         ORDER BY started_at, run
@@ -84,6 +86,7 @@ def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
 def report_on(db: DuckDBPyConnection, snapshot: Snapshot, split: Split, runs: Collection[str]) -> Report:
     """The report of some runs, with the plan's options. `db` must show the whole store, and is narrowed."""
     plan, tasks = snapshot.plan(), snapshot.tasks[split]
+    tasks = tasks | {composed(task): values for task, values in tasks.items()}  # as sync spells them
     narrow(db, runs, None, tasks=tasks)
     attributes = tuple(sorted({name for values in tasks.values() for name in values}))
     rows = tuple({**values, "task": task} for task, values in tasks.items())
@@ -156,7 +159,7 @@ def analyse(db: DuckDBPyConnection, snapshot: Snapshot, lock: Lock | None, split
 def _unfinished(
     snapshot: Snapshot, plan: Plan, split: Split, runs: Sequence[_RunRow]
 ) -> tuple[Unfinished, ...]:
-    planned = {(task, trial) for task in snapshot.tasks[split] for trial in range(1, plan.trials + 1)}
+    planned = set(itertools.product(map(composed, snapshot.tasks[split]), range(1, plan.trials + 1)))
     found = []
     for cell in snapshot.cells:
         own = [run for run in runs if run.labels.identity == cell.identities[split]]

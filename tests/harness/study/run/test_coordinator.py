@@ -198,6 +198,9 @@ def test_a_task_id_with_a_combining_accent_finishes(study):
     study.change(tasks=["cafe\u0301"])
     study.change_runner(command=[*COMMAND, "--untagged"])
     assert study.run().finished == 2
+    report = study.figures()
+    assert report["study"]["unfinished"] == ()
+    assert [result["task"] for result in report["cells"][0]["task_results"]] == ["caf\u00e9"]  # as imports do
 
 
 def test_a_job_past_its_timeout_is_ended(study, capsys):
