@@ -62,16 +62,7 @@ def _summary(results: ResultFiles) -> Iterator[tuple[str, str]]:
     outcomes = results.outcomes
     yield "read", f"{results.source} ({results.format})"
     yield "columns", ", ".join(f"{role} = {column}" for role, column in results.columns.items())
-    scores = [outcome.score for outcome in outcomes if outcome.score is not None]
-    if set(scores) <= {0, 1}:
-        parts = [f"{scores.count(1)} passed, {scores.count(0)} failed"]
-    else:
-        parts = [f"graded from {min(scores):g} to {max(scores):g}, mean {sum(scores) / len(scores):.4g}"]
-    if missing := len(outcomes) - len(scores):
-        parts.append(f"{missing} with no score")
-    if errors := sum(outcome.error is not None for outcome in outcomes):
-        parts.append(f"{errors} with an error")
-    yield "scores", ", ".join(parts)
+    yield "scores", results.describe_scores()
     if with_tokens := sum(outcome.tokens is not None for outcome in outcomes):
         yield "tokens", f"the runner's own counts, for {with_tokens} of {len(outcomes)}"
     if metrics := sorted({name for outcome in outcomes for name in outcome.metrics}):

@@ -35,6 +35,18 @@ class ResultFiles:
     """What was skipped or guessed, for the user."""
     encoding_guessed: bool
 
+    def describe_scores(self) -> str:
+        scores = [outcome.score for outcome in self.outcomes if outcome.score is not None]
+        if set(scores) <= {0, 1}:
+            parts = [f"{scores.count(1)} passed, {scores.count(0)} failed"]
+        else:
+            parts = [f"graded from {min(scores):g} to {max(scores):g}, mean {sum(scores) / len(scores):.4g}"]
+        if missing := len(self.outcomes) - len(scores):
+            parts.append(f"{missing} with no score")
+        if errors := sum(outcome.error is not None for outcome in self.outcomes):
+            parts.append(f"{errors} with an error")
+        return ", ".join(parts)
+
 
 def read_results(
     pattern: Pattern | Sequence[Pattern],

@@ -93,9 +93,7 @@ def command(**options: Any) -> None:
 
     try:
         with start_proxy(config) as proxy:
-            wrapped = run_wrapped(
-                job.words, proxy, proxy.config.rules, intercept=job.intercept, hook=job.hook
-            )
+            wrapped = run_wrapped(job.words, proxy, intercept=job.intercept, hook=job.hook)
             if waiting := proxy.in_flight:
                 note(f"Waiting up to {config.drain_s:g} s for {counted(waiting, 'call')} in flight.")
         status = _conclude(proxy, job, wrapped, watch)
@@ -115,19 +113,14 @@ def _for_recording(config: ProxyConfig, job: _RunOptions) -> ProxyConfig:
         raise InputError(
             "--intercept decrypts only the hosts that you name. Add --capture HOST, or a preset."
         )
-    if config.run is not None and _has_recorded(config):
+    run = read_runs(config.store).get(config.run) if config.run else None
+    if run and run.root == run.name and CellTrial.of(config) in map(CellTrial.of, run.starts):
         note(
             f"The run {config.run} exists, and is added to: a task that it repeats stays one trial, and "
             "costs both attempts. For another trial, give --run another name. To pay only for what is "
             f"missing, use --replay {config.run} --on-miss record."
         )
     return with_services(config, os.environ)
-
-
-def _has_recorded(config: ProxyConfig) -> bool:
-    """Whether the run has been started before for the same cell and trial."""
-    run = read_runs(config.store).get(config.run or "")
-    return bool(run and run.root == run.name and CellTrial.of(config) in map(CellTrial.of, run.starts))
 
 
 def _require_task_rules(config: ProxyConfig, recorded: Rules) -> None:

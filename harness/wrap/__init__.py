@@ -16,7 +16,6 @@ from memtoll.harness.wrap.intercept import intercepting
 from memtoll.harness.wrap.process import KeptProcess, require_program
 from memtoll.harness.wrap.variables import base_url_variables
 from memtoll.proxy.common.errors import TapeError
-from memtoll.proxy.rules import Rules
 from memtoll.proxy.server.start import RunningProxy
 from memtoll.proxy.server.tag_parser import url_prefix
 from memtoll.proxy.store.records import RunEnd
@@ -52,7 +51,6 @@ def _streams(files: ExitStack, stdin: Path | None, stdout: Path | None, log: Pat
 def run_wrapped(
     command: Sequence[str],
     proxy: RunningProxy,
-    rules: Rules,
     *,
     cwd: str | Path | None = None,
     env: Mapping[str, str] | None = None,
@@ -76,15 +74,10 @@ def run_wrapped(
     with ExitStack() as held:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="memtoll-")))
         journal = scratch / "journal"
-        environment |= base_url_variables(proxy.url + prefix, proxy.config, rules, environment)
+        environment |= base_url_variables(proxy.url + prefix, proxy.config, environment)
         if intercept:
             environment |= held.enter_context(intercepting(proxy, prefix, environment, scratch))
-        if hook:
-            environment |= hook_environment(
-                environment, proxy.url, prefix, proxy.captured_hosts, rules, journal
-            )
-        else:
-            environment |= HOOK_OFF
+        environment |= hook_environment(environment, proxy, prefix, journal) if hook else HOOK_OFF
 
         streams = _streams(held, stdin, stdout, log)
         deadline = None if timeout is None else time.monotonic() + timeout

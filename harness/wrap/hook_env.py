@@ -3,11 +3,11 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from memtoll.proxy.rules import Rules
+from memtoll.proxy.server.start import RunningProxy
 from memtoll.proxy.server.tag_parser import MAX_TAG_LENGTH
 from memtoll.proxy.wire.apis import classify
 
@@ -16,20 +16,15 @@ HOOK_OFF = {"MEMTOLL_HOOK": ""}
 
 
 def hook_environment(
-    environment: Mapping[str, str],
-    proxy_url: str,
-    prefix: str,
-    hosts: Iterable[str],
-    rules: Rules,
-    journal: Path,
+    environment: Mapping[str, str], proxy: RunningProxy, prefix: str, journal: Path
 ) -> dict[str, str]:
     """The variables to set on top of `environment`. `hook/_memtoll_hook/settings.py` reads them."""
     journal.touch()
     settings = {
-        "proxy": proxy_url,
+        "proxy": proxy.url,
         "prefix": prefix,
-        "hosts": sorted(hosts),
-        "tasks": [(rule.site, rule.local) for rule in rules.task],
+        "hosts": sorted(proxy.captured_hosts),
+        "tasks": [(rule.site, rule.local) for rule in proxy.config.rules.task],
         "max_task_length": MAX_TAG_LENGTH,
     }
     return {

@@ -71,18 +71,11 @@ class ResultWatch:
             run=run,
             source=results.source,
         )
-        scores = [outcome.score for outcome in results.outcomes if outcome.score is not None]
-        is_binary = set(scores) <= {0, 1}
-        parts = [f"{scores.count(1)} passed" if is_binary else f"mean score {sum(scores) / len(scores):.4g}"]
-        if missing := len(results.outcomes) - len(scores):
-            parts.append(f"{missing} with no score")
-        if errors := sum(outcome.error is not None for outcome in results.outcomes):
-            parts.append(f"{errors} with an error")
         notes = [*results.notes, *imported.notes]
         if stale:
             notes.append(f"Left out {counted(len(stale), 'file')} from before this run, such as {stale[0]}.")
         return [
             f"Imported {counted(len(results.outcomes), 'outcome')} for {cell.label} "
-            f"from {results.source}: {', '.join(parts)}.",
+            f"from {results.source}: {results.describe_scores()}.",
             *(f"Note: {text}" for text in notes),
         ]

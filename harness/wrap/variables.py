@@ -49,7 +49,8 @@ def with_services(config: ProxyConfig, environment: Mapping[str, str]) -> ProxyC
     return replace(config, captures={**dict.fromkeys(hosts), **config.captures})
 
 
-def _variables_to_redirect(config: ProxyConfig, rules: Rules, environment: Mapping[str, str]) -> list[str]:
+def _variables_to_redirect(config: ProxyConfig, environment: Mapping[str, str]) -> list[str]:
+    rules = config.rules
     others = [*_OTHER_VENDORS, *rules.capture_variables]
     if not config.goes_upstream:
         return [*_OPENAI_VARIABLES, *rules.base_url_variables, *others]
@@ -72,13 +73,11 @@ def _variables_to_redirect(config: ProxyConfig, rules: Rules, environment: Mappi
     ]
 
 
-def base_url_variables(
-    proxy_url: str, config: ProxyConfig, rules: Rules, environment: Mapping[str, str]
-) -> dict[str, str]:
+def base_url_variables(proxy_url: str, config: ProxyConfig, environment: Mapping[str, str]) -> dict[str, str]:
     """The variables to set on top of `environment`. `proxy_url` may end in tags."""
     variables = {
         name: proxy_url if name in _OTHER_VENDORS else f"{proxy_url}/v1"
-        for name in _variables_to_redirect(config, rules, environment)
+        for name in _variables_to_redirect(config, environment)
     }
     # Some clients, Claude Code among them, send plain HTTP through HTTPS_PROXY too.
     if any(name.lower() in _PROXY_VARIABLES and value for name, value in environment.items()):

@@ -80,7 +80,6 @@ class Purpose(Struct, frozen=True):
 
     name: str
     source: Literal["tag", "rule"] | None = None
-    rule: PurposeRule | None = None
 
 
 class TaskRule(_Rule, frozen=True, kw_only=True):
@@ -176,7 +175,7 @@ class Rules(_File, frozen=True, kw_only=True):
         if tag:
             return Purpose(tag, "tag")
         rule = next((rule for rule in self.purpose if rule.matches(site, path, request)), None)
-        return Purpose(rule.name, "rule", rule) if rule else Purpose(UNTAGGED)
+        return Purpose(rule.name, "rule") if rule else Purpose(UNTAGGED)
 
     def is_memory(self, purpose: str) -> bool:
         return purpose in MEMORY_PURPOSES or purpose in self.memory_purposes

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from memtoll.analyzer.db.sync.rows import Row
 from memtoll.proxy.accounting.tokens import count_tokens
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.wire.cache import Cache
@@ -11,17 +12,9 @@ from memtoll.proxy.wire.types import Message
 
 _PART_OF_ROLE = {"system": 0, "tools": 1, "user": 2, "assistant": 2, "tool": 3}
 _INJECTED = 4
+_PARTS = ("instruction", "tool_definition", "history", "tool_result", "injected")
 # Conversations in progress repeat their messages; those of finished ones can go.
 _REMEMBERED_MESSAGES = 200_000
-
-
-class Parts(NamedTuple):
-    instruction_tokens: int | None = None
-    tool_definition_tokens: int | None = None
-    history_tokens: int | None = None
-    tool_result_tokens: int | None = None
-    injected_tokens: int | None = None
-    context_truncated: bool | None = None
 
 
 class _Share(NamedTuple):
@@ -39,7 +32,7 @@ class PromptSplitter:
         self._tokens_of = tokens_of
         self._shares: Cache[int, _Share] = Cache(_REMEMBERED_MESSAGES)
 
-    def split(self, messages: Sequence[Message], input_tokens: int | None) -> Parts:
+    def split(self, messages: Sequence[Message], input_tokens: int | None) -> Row:
         """The parts, scaled to sum to `input_tokens`. What the rules cannot detect is None."""
         counts = [0] * 5
         truncated = False
@@ -48,13 +41,12 @@ class PromptSplitter:
             counts[part] += own
             counts[_INJECTED] += injected
             truncated |= cut
-        was_cut = truncated if self._rules.truncation_markers and messages else None
-        if input_tokens is None or not any(counts):
-            return Parts(context_truncated=was_cut)
-        instructions, tools, history, results, injected = _scaled(counts, input_tokens)
-        return Parts(
-            instructions, tools, history, results, injected if self._rules.injected else None, was_cut
-        )
+        row: Row = {"context_truncated": truncated if self._rules.truncation_markers and messages else None}
+        if input_tokens is not None and any(counts):
+            row |= {
+                f"{part}_tokens": n for part, n in zip(_PARTS, _scaled(counts, input_tokens), strict=True)
+            }
+        return row if self._rules.injected else row | {"injected_tokens": None}
 
     def _share(self, message: Message) -> _Share:
         tokens = self._tokens_of(message)

@@ -76,8 +76,7 @@ class _CallReader:
         purpose = self.rules.purpose_of(call.site, call.path, request, call.purpose)
         row["purpose"], row["purpose_source"] = purpose.name, purpose.source
         row["is_memory"] = self.rules.is_memory(purpose.name)
-        parts = self._splitter.split(request.messages, usage.input_tokens if usage else None)
-        row |= parts._asdict()
+        row |= self._splitter.split(request.messages, usage.input_tokens if usage else None)
         if reading.response.reply:
             self._batch.keep_message(reading.response.reply)
         if usage and (price := price_of(call, reading, self._prices)):

@@ -23,8 +23,8 @@ JOURNAL_VARIABLE = "MEMTOLL_HOOK_JOURNAL"
 # Read now: a runner may clear its environment later.
 VARIABLES = {name: os.environ.get(name, "") for name in (SETTINGS_VARIABLE, JOURNAL_VARIABLE)}
 
-# For each library, the module of this package and the function there that patches it.
-_PATCHES = {
+# For each library, the module of this package and the function there that patches it, and any more arguments.
+_PATCHES: dict[str, tuple[str, ...]] = {
     "httpx": ("clients", "patch_httpx"),
     "httpx2": ("clients", "patch_httpx"),
     "requests.adapters": ("clients", "patch_requests"),
@@ -32,14 +32,14 @@ _PATCHES = {
     "urllib.request": ("clients", "patch_urllib"),
     "threading": ("carry", "patch_threads"),
     "queue": ("carry", "patch_queue"),
-    "concurrent.futures.thread": ("carry", "patch_thread_executor"),
-    "concurrent.futures.process": ("carry", "patch_process_executor"),
+    "concurrent.futures.thread": ("carry", "patch_pool", "ThreadPoolExecutor"),
+    "concurrent.futures.process": ("carry", "patch_pool", "ProcessPoolExecutor"),
     "multiprocessing.process": ("carry", "patch_processes"),
-    "multiprocessing.pool": ("carry", "patch_pools"),
+    "multiprocessing.pool": ("carry", "patch_pool", "Pool"),
     "subprocess": ("carry", "patch_subprocess"),
-    "asyncio.base_events": ("carry", "patch_asyncio"),
+    "asyncio.base_events": ("carry", "patch_loop", "BaseEventLoop"),
     "asyncio.queues": ("carry", "patch_queue"),
-    "uvloop": ("carry", "patch_uvloop"),
+    "uvloop": ("carry", "patch_loop", "Loop"),
 }
 _faults_logged: set[str] = set()
 
@@ -48,11 +48,8 @@ def journal(kind: str, text: str) -> None:
     """Leave a line for memtoll to read when the command ends. One appending write needs no lock."""
     line = f"{kind} {' '.join(text.split())}\n".encode("utf-8", "backslashreplace")
     try:
-        descriptor = os.open(VARIABLES[JOURNAL_VARIABLE], os.O_WRONLY | os.O_APPEND)
-        try:
-            os.write(descriptor, line)
-        finally:
-            os.close(descriptor)
+        with open(VARIABLES[JOURNAL_VARIABLE], "ab", buffering=0) as file:
+            file.write(line)
     except OSError:
         pass  # the journal is out of reach, as in a sandbox; the runner's call matters more
 
@@ -76,9 +73,9 @@ class Guard:
 
 
 def _patch(name: str, library: ModuleType) -> None:
-    module, function = _PATCHES[name]
+    module, function, *arguments = _PATCHES[name]
     with Guard(f"patching {name}"):
-        getattr(__import__(f"{__name__}.{module}", fromlist=[function]), function)(library)
+        getattr(__import__(f"{__name__}.{module}", fromlist=[function]), function)(library, *arguments)
 
 
 class _PatchingLoader:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _HOOK_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 
 def _carry_into_run(worker_class: Any) -> None:
@@ -93,30 +94,14 @@ def patch_processes(process: Any) -> None:
     process.BaseProcess.start = hooked_start
 
 
-def patch_thread_executor(thread: Any) -> None:
-    _carry_into_argument(thread.ThreadPoolExecutor, "submit")
+def patch_pool(module: Any, class_name: str) -> None:
+    for name in ("submit",) if class_name.endswith("Executor") else _POOL_METHODS:
+        _carry_into_argument(getattr(module, class_name), name)
 
 
-def patch_process_executor(process: Any) -> None:
-    _carry_into_argument(process.ProcessPoolExecutor, "submit")
-
-
-def patch_pools(pool: Any) -> None:
-    for name in ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered"):
-        _carry_into_argument(pool.Pool, name)
-
-
-def _patch_loop(loop_class: Any) -> None:
+def patch_loop(module: Any, class_name: str) -> None:
     for name in ("create_task", "call_soon_threadsafe"):
-        _carry_into_context(loop_class, name)
-
-
-def patch_asyncio(base_events: Any) -> None:
-    _patch_loop(base_events.BaseEventLoop)
-
-
-def patch_uvloop(uvloop: Any) -> None:
-    _patch_loop(uvloop.Loop)
+        _carry_into_context(getattr(module, class_name), name)
 
 
 def patch_queue(queue: Any) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 ORIGIN_VARIABLE = "MEMTOLL_HOOK_ORIGIN"
 _MAX_FRAMES = 120  # more than the site header holds; it bounds a chain of tasks that each start the next
 _MAX_DESCRIBED = 10_000  # agents compile code as they go
+_CONTROLS = dict.fromkeys([*range(32), 127, *range(0xD800, 0xE000)], " ")
 # These lie between the runner's code and the socket, and say nothing about why a call was made.
 _PLUMBING = tuple(
     f"{package}."
@@ -144,12 +145,8 @@ def _task_in(frame: FrameType, local: str) -> str | None:
             return None
         # The proxy refuses a tag that is very long or holds control characters.
         letters = str(value).strip()[: settings().max_task_length]
-        return "".join(" " if _is_control(letter) else letter for letter in letters).strip()
+        return letters.translate(_CONTROLS).strip()
     return None
-
-
-def _is_control(letter: str) -> bool:
-    return letter < " " or letter == "\x7f" or "\ud800" <= letter <= "\udfff"
 
 
 def _step(value: Any, step: str) -> Any:

@@ -61,7 +61,6 @@ class Program:
             ended = run_wrapped(
                 self.command(),
                 job.proxy,
-                job.proxy.config.rules,
                 cwd=empty,
                 env={**own, "PWD": str(empty)},
                 stdin=question,

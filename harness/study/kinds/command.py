@@ -246,7 +246,6 @@ class CommandsKind(RunningKind[CommandsPlan]):
         ended = run_wrapped(
             invocation.command(values, tasks),
             job.proxy,
-            job.proxy.config.rules,
             cwd=cwd,
             env=invocation.env(values),
             log=log,

@@ -72,18 +72,14 @@ def intercepting(
                 stderr=output,
             )
             port = _wait_for_port(held.enter_context(process), ready, log)
-        node_options = f"{environment.get('NODE_OPTIONS', '')} --require {_quoted(_NODE_PRELOAD)}"
+        preload = json.dumps(str(_NODE_PRELOAD), ensure_ascii=False)
         yield {
             **dict.fromkeys(["https_proxy", "HTTPS_PROXY"], f"http://127.0.0.1:{port}"),
             **dict.fromkeys(["no_proxy", "NO_PROXY"], _no_proxy(environment, hosts)),
             **_ca_variables(home / "mitmproxy-ca-cert.pem", environment, scratch),
             **settings,
-            "NODE_OPTIONS": node_options.strip(),
+            "NODE_OPTIONS": f"{environment.get('NODE_OPTIONS', '')} --require {preload}".strip(),
         }
-
-
-def _quoted(path: Path) -> str:
-    return json.dumps(str(path), ensure_ascii=False)
 
 
 def _wait_for_port(process: KeptProcess, ready: Path, log: Path) -> int:

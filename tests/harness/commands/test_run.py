@@ -81,7 +81,7 @@ def test_a_runner_on_real_sdks_is_recorded_and_then_scored_again_with_no_upstrea
         recorded = run(*options, *runner, "--workers", "4")
     replayed = run("--replay", "first", *runner, "--date", "2031-02-03", "--pass-below", "1")
 
-    assert "Imported 4 outcomes for notes from results.csv: 3 passed." in recorded
+    assert "Imported 4 outcomes for notes from results.csv: 3 passed, 1 failed." in recorded
     assert {request.path for request in upstream.requests} == {"/v1/chat/completions"}
     assert not any(None in request.json.values() for request in upstream.requests)
     assert "12 hits, 0 misses, 0 unused recordings" in replayed
@@ -130,7 +130,7 @@ def test_the_cap_stops_the_command_and_the_printed_command_resumes_it(run, store
     assert scorings(store) == []
 
     resume = shlex.split(said.partition("without paying twice:\n")[2].replace("HIGHER_USD", "100"))
-    assert "Imported 3 outcomes for a from results.csv: 3 passed." in run(*resume[2:])
+    assert "Imported 3 outcomes for a from results.csv: 3 passed, 0 failed." in run(*resume[2:])
     assert len(upstream.requests) == 3
 
 

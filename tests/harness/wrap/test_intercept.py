@@ -15,7 +15,6 @@ import pytest
 from memtoll.harness.wrap import run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump, intercepting
 from memtoll.proxy.common.errors import InputError, MemtollError
-from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.start import start_proxy
@@ -32,7 +31,7 @@ needs_mitmproxy = pytest.mark.skipif(not os.environ.get("MEMTOLL_MITMDUMP"), rea
 def test_a_node_client_is_recorded_and_replayed_through_its_base_url(store, tmp_path):
     def answers(config):
         with start_proxy(config) as proxy:
-            run_wrapped(["node", NODE_CLIENT], proxy, Rules(), stdout=tmp_path / "out", log=tmp_path / "log")
+            run_wrapped(["node", NODE_CLIENT], proxy, stdout=tmp_path / "out", log=tmp_path / "log")
         return (tmp_path / "out").read_text()
 
     with Upstream() as upstream:
@@ -56,7 +55,7 @@ def test_a_mitmproxy_that_cannot_start_is_quoted(store, tmp_path, monkeypatch):
     monkeypatch.setenv("MEMTOLL_MITMDUMP", str(tmp_path / "mitmdump"))
     with start_proxy(ProxyConfig(store, captures={"model.invalid": None})) as proxy:  # noqa: SIM117
         with pytest.raises(MemtollError, match="did not start: too old"):
-            run_wrapped(["true"], proxy, Rules(), intercept=True)
+            run_wrapped(["true"], proxy, intercept=True)
 
 
 @pytest.fixture
@@ -129,7 +128,7 @@ def test_hard_coded_hosts_of_the_ark_sdk_and_of_node_are_recorded_with_the_hook_
         )
         options = {"cwd": tmp_path, "log": tmp_path / "log", "env": {"https_proxy": office_proxy.url}}
         with start_proxy(config) as proxy:
-            done = run_wrapped(command, proxy, rules, intercept=True, hook=False, **options)
+            done = run_wrapped(command, proxy, intercept=True, hook=False, **options)
 
     assert (done.exit_status, (tmp_path / "log").read_text()) == (0, "answer 13\nanswer 14\n")
     calls = [call for _, call in calls_of(store, proxy.run)]

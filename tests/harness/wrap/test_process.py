@@ -15,7 +15,6 @@ import pytest
 from memtoll.harness.wrap import run_wrapped
 from memtoll.harness.wrap.process import require_program
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.rules import Rules
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.start import start_proxy
 from memtoll.proxy.store.records import Call, RunEnd
@@ -150,9 +149,7 @@ print(input(), os.environ["EXTRA"], os.path.basename(os.getcwd()))
 sys.exit("complaint")
 """
     files = {"stdin": tmp_path / "in", "stdout": tmp_path / "out", "log": tmp_path / "logs/log"}
-    done = run_wrapped(
-        python(code), proxy, Rules(), cwd=tmp_path, env={"EXTRA": "x"}, tags={"task": "a/b,c"}, **files
-    )
+    done = run_wrapped(python(code), proxy, cwd=tmp_path, env={"EXTRA": "x"}, tags={"task": "a/b,c"}, **files)
 
     assert (done.exit_status, done.journal.hooked, done.stopped, done.timed_out) == (1, True, False, False)
     assert (files["stdout"].read_text(), files["log"].read_text()) == (
@@ -165,7 +162,7 @@ sys.exit("complaint")
 
 
 def test_a_timeout_ends_the_command(proxy, tmp_path):
-    done = run_wrapped(["sleep", "600"], proxy, Rules(), log=tmp_path / "log", timeout=0.1)
+    done = run_wrapped(["sleep", "600"], proxy, log=tmp_path / "log", timeout=0.1)
     assert (done.exit_status, done.timed_out, done.stopped) == (143, True, False)
 
 
@@ -178,16 +175,14 @@ def test_a_command_that_ignores_the_request_to_stop_is_killed(proxy, tmp_path):
         stop.set()
 
     threading.Thread(target=stop_once_started, daemon=True).start()
-    done = run_wrapped(
-        ["sh", "-c", "trap '' TERM; echo started; sleep 600"], proxy, Rules(), log=log, stop=stop
-    )
+    done = run_wrapped(["sh", "-c", "trap '' TERM; echo started; sleep 600"], proxy, log=log, stop=stop)
     assert (done.exit_status, done.stopped) == (137, True)
 
 
 def test_a_program_that_the_system_cannot_start_is_named(proxy, tmp_path):
     (tmp_path / "script").write_text("#!/no/such/interpreter\n")
     (tmp_path / "script").chmod(0o700)
-    assert run_wrapped(["./script"], proxy, Rules(), cwd=tmp_path, log=tmp_path / "log").exit_status == 126
+    assert run_wrapped(["./script"], proxy, cwd=tmp_path, log=tmp_path / "log").exit_status == 126
     assert "Cannot run './script'" in (tmp_path / "log").read_text()
 
 

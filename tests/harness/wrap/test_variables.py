@@ -13,7 +13,7 @@ ALL = {*OPENAI, "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"}
 
 
 def variables(store, environment, rules=None, **config):
-    return base_url_variables(PROXY, ProxyConfig(store, **config), rules or Rules(), environment)
+    return base_url_variables(PROXY, ProxyConfig(store, rules=rules or Rules(), **config), environment)
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,6 @@ def test_memagents_answer_is_a_task_call_with_injected_text():
 
 def test_a_purpose_comes_with_the_rule_that_matched_unless_the_call_is_tagged():
     rules = parse_rules(['[[purpose]]\nname = "a"\npath = "/a"\n[[purpose]]\nname = "b"'])
-    assert rules.purpose_of((), "/b", request()).rule is rules.purpose[1]
+    assert rules.purpose_of((), "/b", request()).source == "rule"
     tagged = rules.purpose_of((), "/b", request(), "judge")
-    assert (tagged.name, tagged.source, tagged.rule) == ("judge", "tag", None)
+    assert (tagged.name, tagged.source) == ("judge", "tag")
