@@ -12,7 +12,7 @@ from rich.text import Text
 
 from memtoll.proxy.common.text import counted, usd
 from memtoll.proxy.server.start import RunningProxy
-from memtoll.proxy.server.summary import PurposeCounter, totals_table
+from memtoll.proxy.server.summary import PurposeTotals, add_call, totals_table
 from memtoll.proxy.store.records import Call
 
 _REFRESH_S = 0.25
@@ -25,6 +25,7 @@ class LiveTable:
     def __init__(self) -> None:
         self._calls: deque[Call] = deque()
         self._skipped = 0
+        self._purposes: dict[str, PurposeTotals] = {}
 
     def on_call(self, call: Call) -> None:
         if len(self._calls) < _MAX_BEHIND:
@@ -34,7 +35,7 @@ class LiveTable:
 
     @contextmanager
     def showing(self, proxy: RunningProxy) -> Iterator[None]:
-        counter, stop = PurposeCounter(proxy.config), threading.Event()
+        stop = threading.Event()
         live = Live(
             console=Console(file=sys.stderr), auto_refresh=False, transient=True, redirect_stdout=False
         )
@@ -42,8 +43,8 @@ class LiveTable:
         def refresh() -> None:
             while not stop.wait(_REFRESH_S):
                 for _ in range(len(self._calls)):
-                    counter.add(self._calls.popleft())
-                live.update(self._text(proxy, counter), refresh=True)
+                    add_call(self._purposes, self._calls.popleft(), proxy.config)
+                live.update(self._text(proxy), refresh=True)
 
         with live:
             thread = threading.Thread(target=refresh, name="memtoll-live", daemon=True)
@@ -54,12 +55,12 @@ class LiveTable:
                 stop.set()
                 thread.join()
 
-    def _text(self, proxy: RunningProxy, counter: PurposeCounter) -> Text:
+    def _text(self, proxy: RunningProxy) -> Text:
         budget, state = proxy.budget, [f"{proxy.in_flight:,} in flight"]
         if budget is not None and budget.limit_usd is not None:
             state.append(f"{usd(budget.spent_usd)} of the cap of {usd(budget.limit_usd)}")
         if self._skipped:
             state.append(f"{counted(self._skipped, 'call')} recorded but not yet counted here")
-        head, *rows = totals_table(counter.purposes)
+        head, *rows = totals_table(self._purposes)
         text = Text(no_wrap=True, overflow="ellipsis").append(f"\n{head}\n", "bold")
         return text.append("".join(f"{row}\n" for row in rows)).append(", ".join(state), "dim")

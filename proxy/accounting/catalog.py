@@ -27,18 +27,12 @@ _STANDARD_TIERS = (None, "default", "standard", "auto", "on_demand")
 _Listed = tuple[types.Provider, types.ModelInfo]
 
 
-def listed_price(
-    model: str | None, request_model: str | None, upstream: str | None, at: float, service_tier: str | None
-) -> Price | None:
-    """The price in force at the time `at`."""
-    tier = None if service_tier in _STANDARD_TIERS else service_tier
-    return _price_in_minute(model, request_model, upstream, int(at // 60), tier)
-
-
 @lru_cache(maxsize=1024)
-def _price_in_minute(
-    model: str | None, request_model: str | None, upstream: str | None, minute: int, tier: str | None
+def listed_price(
+    model: str | None, request_model: str | None, upstream: str | None, minute: int, service_tier: str | None
 ) -> Price | None:
+    """The price in force in a minute since the Unix epoch."""
+    tier = None if service_tier in _STANDARD_TIERS else service_tier
     listed = _look_up(model or request_model or "", upstream)
     if listed is None and model and request_model and _words(model) == _words(request_model):
         listed = _look_up(request_model, upstream)  # a snapshot newer than the list, served for its alias

@@ -96,7 +96,7 @@ class Prices(Struct, frozen=True, omit_defaults=True):
         from memtoll.proxy.accounting import catalog
 
         when = time.time() if at is None else at
-        return catalog.listed_price(model, request_model, upstream, when, service_tier)
+        return catalog.listed_price(model, request_model, upstream, int(when // 60), service_tier)
 
 
 def _flat_price(price: str | Sequence[float]) -> Price:

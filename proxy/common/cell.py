@@ -3,11 +3,11 @@
 import re
 import time
 from collections.abc import Iterable, Mapping
+from secrets import token_hex
 
 from msgspec import Struct
 
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.ids import new_id
 
 UNNAMED_ARM = "unnamed"
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([km]?)", re.IGNORECASE)
@@ -64,4 +64,4 @@ def cell_label(arm: str, factors: Mapping[str, str]) -> str:
 def new_run_name(arm: str | None, factors: Mapping[str, str]) -> str:
     """A name that no other run has, and that needs no quoting in a shell."""
     words = re.findall(r"[\w.]+", " ".join([arm or "run", *(factors[name] for name in sorted(factors))]))
-    return "-".join(["-".join(words)[:60] or "run", time.strftime("%Y%m%d-%H%M%S"), new_id()[:6]])
+    return "-".join(["-".join(words)[:60] or "run", time.strftime("%Y%m%d-%H%M%S"), token_hex(3)])

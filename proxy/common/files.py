@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, BinaryIO
 
 import msgspec
 
-from memtoll.proxy.common.ids import new_id
 from memtoll.proxy.common.text import escape_surrogates
 
 
 @contextmanager
 def atomic_write(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends. Only its owner can read a `private` one."""
-    draft = path.with_name(f"{path.stem}.{new_id()}.new")
+    draft = path.with_name(f"{path.stem}.{token_hex(12)}.new")
     mode = 0o600 if private else 0o666
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:

@@ -79,16 +79,11 @@ def _values(name: str, value: str) -> Iterator[str]:
             yield from base64.b64decode(rest).decode().split(":", 1)
 
 
-def _is_unlike_a_word(value: str) -> bool:
-    return value.startswith("sk-") or any(character.isdigit() for character in value)
-
-
-def _could_be_key(value: str) -> bool:
-    return not value.isdigit() and len(value) >= (5 if _is_unlike_a_word(value) else 8)
-
-
-def _is_surely_key(value: str) -> bool:
-    return not value.isdigit() and len(value) >= (12 if _is_unlike_a_word(value) else 20)
+def _likely_keys(values: set[str], shortest: int, shortest_word: int) -> set[str]:
+    """A value that could be an ordinary word must be longer to pass for a key."""
+    unlike_words = {value for value in values if value.startswith("sk-") or any(map(str.isdigit, value))}
+    long_enough = (v for v in values if len(v) >= (shortest if v in unlike_words else shortest_word))
+    return {value for value in long_enough if not value.isdigit()}
 
 
 def _spellings(values: set[str]) -> tuple[bytes, ...]:
@@ -105,8 +100,8 @@ class Secrets:
     def __init__(self, credentials: tuple[tuple[str, str], ...], keys: Iterable[str] = ()) -> None:
         """`credentials` are headers or query parameters, and `keys` are bare values."""
         values = {part for name, value in credentials for part in _values(name, value)}.union(keys)
-        self._in_content = _spellings(set(filter(_is_surely_key, values)))
-        self._in_errors = _spellings(set(filter(_could_be_key, values)))
+        self._in_content = _spellings(_likely_keys(values, shortest=12, shortest_word=20))
+        self._in_errors = _spellings(_likely_keys(values, shortest=5, shortest_word=8))
 
     def __bool__(self) -> bool:
         return bool(self._in_errors)

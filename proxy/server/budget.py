@@ -80,27 +80,24 @@ class Budget:
         self._prices = prices or Prices()
         self._lock = threading.Lock()
         self._including = threading.Lock()
-        self._counted: set[str] = set()
+        self.counted_runs: set[str] = set()
         self._costs_by_model: dict[str | None, _ModelCosts] = {}
         self._in_flight: set[Reservation] = set()
         self._held_usd = 0.0
         self._waiting: dict[Reservation, None] = {}
         self.include(runs)
 
-    def counts(self, run: str) -> bool:
-        return run in self._counted
-
     def include(self, runs: Iterable[str]) -> None:
         """Add what the tape says that these runs spent. Call it before a run's first reservation."""
         with self._including:
             for run in recording_runs(self._store, runs):
-                if run not in self._counted:
+                if run not in self.counted_runs:
                     start_id, recorded = None, Prices()
                     for start, call in calls_of(self._store, run):
                         if start.id != start_id:
                             start_id, recorded = start.id, Prices.loads(start.prices)
                         self._charge(call, recorded, self._prices)
-                    self._counted.add(run)
+                    self.counted_runs.add(run)
 
     def _charge(self, call: Call, prices: Prices, overrides: Prices) -> None:
         if call.origin != "upstream" or not (reading := read_call(call)).billable:

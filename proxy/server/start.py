@@ -55,8 +55,10 @@ class RunningProxy:
         config = continuing(given, lineage) if lineage else given
         self.run = config.run or new_run_name(config.arm, config.factors)
         self.config = config = replace(config, run=self.run)
-        if lineage is None and given.run is not None:
-            _require_not_a_replay(config, self.run)
+        known = read_runs(config.store).get(self.run) if given.run and not lineage else None
+        if known and known.root != self.run:
+            problem = f"The run {self.run!r} is a replay of {known.root!r}."
+            raise InputError(f"{problem} Give this run another name.", settings=("run",))
         self._listener = listener
         self._router = Router(config)
         self.captured_hosts = self._router.captured_hosts
@@ -84,7 +86,7 @@ class RunningProxy:
 
     @property
     def in_flight(self) -> int:
-        return self._serving.result()[1].in_flight
+        return len(self._serving.result()[1].requests)
 
     def summary(self) -> ProxySummary:
         replayer, counts = self._replayer, self._recorder.calls_by_run.copy()
@@ -183,14 +185,6 @@ def _address(config: ProxyConfig, port: int) -> str:
     host = config.host.strip("[]")
     host = socket.gethostname() if host in ("", "0.0.0.0", "::") else host
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _require_not_a_replay(config: ProxyConfig, run: str) -> None:
-    known = read_runs(config.store).get(run)
-    if known and (root := known.root) != run:
-        raise InputError(
-            f"The run {run!r} is a replay of {root!r}. Give this run another name.", settings=("run",)
-        )
 
 
 def _require_no_loop(config: ProxyConfig, router: Router, port: int) -> None:

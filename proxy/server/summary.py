@@ -29,32 +29,26 @@ class PurposeTotals:
     unknown_cost: int = 0
 
 
-class PurposeCounter:
-    """Adds up calls by purpose. It parses them, so keep it off the request path."""
-
-    def __init__(self, config: ProxyConfig) -> None:
-        self._config = config
-        self.purposes: dict[str, PurposeTotals] = {}
-
-    def add(self, call: Call) -> None:
-        reading = read_call(call)
-        if reading.api == "other":
-            return
-        purpose = self._config.rules.purpose_of(call.site, call.path, reading.request, call.purpose)
-        totals = self.purposes.setdefault(purpose.name, PurposeTotals())
-        totals.calls += 1
-        totals.failed += reading.response.outcome != "ok"
-        totals.estimated += reading.usage_source == "estimated"
-        totals.unknown_usage += reading.billable and reading.usage is None
-        if reading.usage:
-            totals.input_tokens += reading.usage.input_tokens
-            totals.output_tokens += reading.usage.output_tokens
-        if reading.billable and call.origin == "upstream":
-            price = price_of(call, reading, self._config.prices)
-            if price and reading.usage:
-                totals.spent_usd += price.cost(reading.usage)
-            else:
-                totals.unknown_cost += 1
+def add_call(purposes: dict[str, PurposeTotals], call: Call, config: ProxyConfig) -> None:
+    """Add a call to its purpose's totals. This parses it, so keep it off the request path."""
+    reading = read_call(call)
+    if reading.api == "other":
+        return
+    purpose = config.rules.purpose_of(call.site, call.path, reading.request, call.purpose)
+    totals = purposes.setdefault(purpose.name, PurposeTotals())
+    totals.calls += 1
+    totals.failed += reading.response.outcome != "ok"
+    totals.estimated += reading.usage_source == "estimated"
+    totals.unknown_usage += reading.billable and reading.usage is None
+    if reading.usage:
+        totals.input_tokens += reading.usage.input_tokens
+        totals.output_tokens += reading.usage.output_tokens
+    if reading.billable and call.origin == "upstream":
+        price = price_of(call, reading, config.prices)
+        if price and reading.usage:
+            totals.spent_usd += price.cost(reading.usage)
+        else:
+            totals.unknown_cost += 1
 
 
 @dataclass(frozen=True)
@@ -74,10 +68,10 @@ class ProxySummary:
     @functools.cached_property
     def purposes(self) -> dict[str, PurposeTotals]:
         """This reads the tape. Everything else here is at hand."""
-        counter = PurposeCounter(self.config)
+        purposes: dict[str, PurposeTotals] = {}
         for call in self.read_calls():
-            counter.add(call)
-        return counter.purposes
+            add_call(purposes, call, self.config)
+        return purposes
 
 
 def _spend(totals: PurposeTotals) -> str:

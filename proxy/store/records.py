@@ -8,12 +8,12 @@ Invariants:
 """
 
 import time
+from secrets import token_hex
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from memtoll.proxy.common.cell import CellKey
-from memtoll.proxy.common.ids import new_id
 
 FORMAT = 1
 
@@ -25,7 +25,7 @@ Fault = Literal["unreachable", "reset", "timeout", "too-large", "shutdown"]
 
 
 class _TapeRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
-    id: str = field(default_factory=new_id)
+    id: str = field(default_factory=lambda: token_hex(12))
     at: float = field(default_factory=time.time)
 
 

@@ -4,9 +4,7 @@ Two machines may each call a run `test`. What tells them apart is the id of the 
 segment, which every copy of a run shares and no other run does. A tombstone holds only those ids.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from memtoll.proxy.common.files import atomic_write
 from memtoll.proxy.store.folder import Store
@@ -31,19 +29,17 @@ class Tombstone:
 
 def tombstones(store: Store) -> list[Tombstone]:
     """One for each name that was forgotten."""
-    return [
-        Tombstone(key, before_us, frozenset(_ids(store.tombstones.glob(f"{key}-*"))))
-        for key, before_us in sorted(store.forgotten().items())
-    ]
+    return [Tombstone(key, at_us, _ids(store, key)) for key, at_us in sorted(store.forgotten().items())]
 
 
-def _ids(paths: Iterable[Path]) -> list[str]:
-    return [word for path in paths for word in path.read_text("ascii", "replace").split()]
+def _ids(store: Store, key: str) -> frozenset[str]:
+    paths = store.tombstones.glob(f"{key}-*")
+    return frozenset(word for path in paths for word in path.read_text("ascii", "replace").split())
 
 
 def write_tombstone(store: Store, tombstone: Tombstone) -> None:
     store.tombstones.mkdir(mode=0o700, exist_ok=True)
     path = store.tombstones / f"{tombstone.key}-{tombstone.before_us}"
-    ids = tombstone.ids.union(_ids([path] if path.exists() else []))
+    ids = tombstone.ids | _ids(store, tombstone.key)
     with atomic_write(path, private=True) as file:
         file.write("".join(f"{each}\n" for each in sorted(ids)).encode())

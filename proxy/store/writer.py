@@ -12,12 +12,12 @@ import threading
 import time
 from contextlib import suppress
 from importlib.metadata import version
+from secrets import token_hex
 from typing import Self
 
 from msgspec.structs import replace
 
 from memtoll.proxy.common.errors import TapeError
-from memtoll.proxy.common.ids import new_id
 from memtoll.proxy.store.folder import CLOSED_SUFFIX, OPEN_SUFFIX, Store, run_key
 from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart, SegmentEnd, SegmentStart
 from memtoll.proxy.store.segment import SegmentEncoder
@@ -30,7 +30,7 @@ MAX_OPEN_SEGMENTS = 8
 
 class _OpenSegment:
     def __init__(self, store: Store, start: RunStart) -> None:
-        name = f"{run_key(start.run)}-{time.time_ns() // 1000}-{new_id()}"
+        name = f"{run_key(start.run)}-{time.time_ns() // 1000}-{token_hex(12)}"
         self._path = store.tape / f"{name}{OPEN_SUFFIX}"
         self.encoder = SegmentEncoder()
         # A reader sees the file only once it is locked and says what it holds.

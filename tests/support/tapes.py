@@ -1,8 +1,8 @@
 """Write small tapes by hand, for tests of what reads them."""
 
 import json
+from secrets import token_hex
 
-from memtoll.proxy.common.ids import new_id
 from memtoll.proxy.store.records import Call, Outcome, RunStart, Scoring
 from memtoll.proxy.store.writer import Tape, add_to_run
 
@@ -13,7 +13,7 @@ def chat_call(run, *, prompt="hello", messages=None, reply="hi", usage=(100, 10)
     """A chat completion. `body` and `answer` add keys to the request's and the response's JSON."""
     body = {"model": model, "messages": messages or [{"role": "user", "content": prompt}]}
     answer = {
-        "id": new_id(),
+        "id": token_hex(12),
         "object": "chat.completion",
         "model": model,
         "choices": [

@@ -7,6 +7,7 @@ import tempfile
 import tomllib
 from importlib.metadata import version
 from pathlib import Path
+from secrets import token_hex
 
 import tomli_w
 from msgspec.structs import replace
@@ -31,7 +32,6 @@ from memtoll.harness.study.verdict.publish import write_reports
 from memtoll.proxy.accounting.tokens import counter_name
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.files import write_json, write_text
-from memtoll.proxy.common.ids import new_id
 from memtoll.proxy.store import Store
 
 _LIBRARIES = ("memtoll", "duckdb", "scipy", "genai-prices", "tiktoken")
@@ -48,7 +48,7 @@ def write_bundle(
     if not store.segments():
         raise NoResults(study.plan.name, "test")
     target = target.resolve()
-    draft = target.with_name(f".{target.name}.{new_id()}")
+    draft = target.with_name(f".{target.name}.{token_hex(12)}")
     draft.mkdir(parents=True)
     try:
         with tempfile.TemporaryDirectory(prefix=".scratch-", dir=store.root) as scratch:

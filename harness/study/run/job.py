@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 from msgspec.structs import replace
@@ -23,7 +24,6 @@ from memtoll.harness.wrap.variables import with_services
 from memtoll.proxy.common.cell import new_run_name
 from memtoll.proxy.common.errors import MemtollError, Notice
 from memtoll.proxy.common.files import write_text
-from memtoll.proxy.common.ids import new_id
 from memtoll.proxy.common.urls import http_url, same_origin
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
@@ -177,7 +177,7 @@ class Executor:
         if checksum.exists() and memory.folder.is_dir():
             if finished and checksum.read_text().strip() == path_digest(memory.folder):
                 return memory
-            aside = memory.folder.rename(f"{memory.folder}.changed-{new_id()[:6]}")
+            aside = memory.folder.rename(f"{memory.folder}.changed-{token_hex(3)}")
             self._warn(f"a memory is frozen, so it is restored from the tape. The edit is kept in {aside}.")
         checksum.unlink(missing_ok=True)
         shutil.rmtree(memory.folder, ignore_errors=True)

@@ -19,7 +19,7 @@ from multidict import CIMultiDict
 
 from memtoll.proxy.server.http.aiohttp_private import read_buffered
 from memtoll.proxy.server.http.gate import Gate, event_gate
-from memtoll.proxy.server.http.intake import HOP_BY_HOP, Header
+from memtoll.proxy.server.http.intake import HOP_BY_HOP
 from memtoll.proxy.server.http.responses import (
     BufferedResponse,
     StreamingResponse,
@@ -30,7 +30,7 @@ from memtoll.proxy.server.http.responses import (
 )
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.store.records import Fault
-from memtoll.proxy.wire.encodings import TooLarge
+from memtoll.proxy.wire.encodings import TooLarge, decode_body
 from memtoll.proxy.wire.replies import parse_response
 from memtoll.proxy.wire.types import Api
 
@@ -62,7 +62,7 @@ class Exchange:
         self._last_activity_at = self._seen_client_at = time.monotonic()
 
         self.status = 0
-        self.headers: list[Header] = []
+        self.headers: CIMultiDict[str] = CIMultiDict()
         self.fault: Fault | None = None
         self.cause = ""
         """What the network said about the fault."""
@@ -75,9 +75,6 @@ class Exchange:
     @property
     def withheld(self) -> tuple[int, int] | None:
         return self._gate.withheld if self._gate else None
-
-    def header(self, name: str) -> str | None:
-        return next((value for key, value in self.headers if key.lower() == name), None)
 
     async def run(self, sending: Awaitable[aiohttp.ClientResponse]) -> None:
         """Afterwards the response is whole, or `fault` says why not."""
@@ -118,10 +115,17 @@ class Exchange:
         if not self._scope.expired():
             self._scope.reschedule(0)
 
+    @property
+    def error_text(self) -> bytes:
+        try:
+            return decode_body(self.body, self.headers.get("content-encoding"), self._limit)
+        except ValueError:
+            return b""
+
     async def _read(self, response: aiohttp.ClientResponse) -> Fault | None:
         self.status = response.status
         dropped = HOP_BY_HOP - {"content-length"} if response.method == "HEAD" else HOP_BY_HOP
-        self.headers = [header for header in response.headers.items() if header[0].lower() not in dropped]
+        self.headers.extend(header for header in response.headers.items() if header[0].lower() not in dropped)
         self._last_activity_at = time.monotonic()
         content_type = response.headers.get("Content-Type", "")
         if self.status == 200 and response.method != "HEAD" and is_event_stream(content_type, b""):
@@ -172,14 +176,14 @@ class Exchange:
         """A stream that ends in good order, but mid-answer. SDKs would take it for the whole answer."""
         if self._gate is None or not self._gate.takes_events or self._gate.ended:
             return False
-        reply = parse_response(self._api, self.status, self.header("content-type"), self.body)
+        reply = parse_response(self._api, self.status, self.headers.get("content-type"), self.body)
         # Events that memtoll does not know may well be whole, but a model's answer has at least one.
         never_began = self._api != "other" and b"data:" not in self._received
         return reply.outcome == "truncated" and (reply.shape != "other" or never_began)
 
     async def _open(self, gate: Gate) -> None:
         self._gate = gate
-        self._stream = StreamingResponse(status=self.status, headers=CIMultiDict(self.headers))
+        self._stream = StreamingResponse(status=self.status, headers=self.headers)
         with suppress(ConnectionError):
             await self._stream.prepare(self._request)
 
@@ -200,7 +204,7 @@ class Exchange:
         if self._stream is None or self._gate is None:
             if refusal:
                 return refusal_response(self._api, refusal)
-            return BufferedResponse(status=self.status, headers=CIMultiDict(self.headers), body=self.body)
+            return BufferedResponse(status=self.status, headers=self.headers, body=self.body)
         if refusal and not self._gate.takes_events:
             if self._request.transport:
                 self._request.transport.close()  # an unfinished body is the only error left to give

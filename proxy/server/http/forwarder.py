@@ -21,7 +21,6 @@ from memtoll.proxy.server.http.router import Destination
 from memtoll.proxy.server.http.upstream_client import UpstreamClient
 from memtoll.proxy.server.refusal import Notices
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.wire.encodings import decode_body
 from memtoll.proxy.wire.types import Api
 
 # What gateways say, beside HTTP 402, when waiting will not help.
@@ -76,15 +75,11 @@ class Forwarder:
         asking = self._asker.change(gateway, fields, changes)
         exchange = await self._exchange(incoming, destination, changes | asking, asks=bool(asking))
         if asking and exchange.status < 300:
-            self._asker.learn(gateway, accepts=True)
-        elif (
-            asking
-            and not exchange.fault
-            and self._asker.may_be_rejection(gateway, exchange.status, self._error_text(exchange))
-        ):
+            self._asker.accepts.put(gateway, True)
+        elif asking and not exchange.fault and self._asker.may_be_rejection(gateway, exchange):
             exchange, asking = await self._exchange(incoming, destination, changes), {}
             if exchange.status < 300:
-                self._asker.learn(gateway, accepts=False)
+                self._asker.accepts.put(gateway, False)
                 self._notify(f"{gateway[0]} rejects stream_options, so streams' usage may be estimated.")
         return exchange, changes | asking
 
@@ -128,7 +123,7 @@ class Forwarder:
             incoming.call,
             changes=changes,
             status=exchange.status,
-            response_headers=stored_headers(exchange.headers, incoming.secrets),
+            response_headers=stored_headers(exchange.headers.items(), incoming.secrets),
             response=body,
             withheld=exchange.withheld,
             fault=exchange.fault,
@@ -138,14 +133,6 @@ class Forwarder:
         )
         return without_keys(call, incoming.secrets, self._config.max_body_bytes)
 
-    def _error_text(self, exchange: Exchange) -> bytes:
-        try:
-            return decode_body(
-                exchange.body, exchange.header("content-encoding"), self._config.max_body_bytes
-            )
-        except ValueError:
-            return b""
-
     def _report_failure(self, exchange: Exchange, destination: Destination, incoming: IncomingCall) -> None:
         """Runners swallow errors, so say on the terminal what only the proxy knows."""
         url, status = incoming.call.upstream, exchange.status
@@ -154,7 +141,7 @@ class Forwarder:
         elif exchange.fault:
             notice = fault_refusal(exchange.fault).notice
             self._notify(Notice(f"{url}: {notice.text}", notice.settings, notice.code))
-        elif status == 402 or _OUT_OF_CREDIT.search(self._error_text(exchange)):
+        elif status == 402 or _OUT_OF_CREDIT.search(exchange.error_text):
             text = f"{url} says that the quota or credit is used up. Top it up, then resume the run."
             self._notify.halt(Notice(text, code="quota"))
         elif status < 400 and incoming.api != "other":

@@ -167,7 +167,7 @@ class Handler:
         async with self.coupler.share(asked) if self.coupler else nullcontext() as shared:
             if shared and shared.call:
                 return self._copy(incoming, shared.call, "coupled")
-            if budget and not budget.counts(asked.run):
+            if budget and asked.run not in budget.counted_runs:
                 await asyncio.to_thread(budget.include, [asked.run])
             reserving = budget.reserve(asked, incoming.size, self.config.prices) if budget else nullcontext()
             async with reserving as reservation:

@@ -60,13 +60,9 @@ class Server:
 
     def __init__(self, handler: Handler) -> None:
         self._handler = handler
-        self._requests: set[asyncio.Task[Any]] = set()
+        self.requests: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
         self._deadline = float("inf")
-
-    @property
-    def in_flight(self) -> int:
-        return len(self._requests)
 
     def stop(self, within_s: float) -> None:
         self._deadline = min(self._deadline, time.monotonic() + within_s)
@@ -92,13 +88,13 @@ class Server:
         finally:
             for task in background:
                 task.cancel()
-            await self._handler.forwarder.client.close()
+            await self._handler.forwarder.client.session.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         # The task also sends the response. It is held here, as aiohttp lets go of it when the client leaves.
         if task := asyncio.current_task():
-            self._requests.add(task)
-            task.add_done_callback(self._requests.discard)
+            self.requests.add(task)
+            task.add_done_callback(self.requests.discard)
         try:
             return await self._handler.handle(request)
         except ConnectionError:  # the client left before anything was sent upstream
@@ -129,11 +125,11 @@ class Server:
 
     async def _drain(self) -> None:
         self._handler.stopping = True
-        while self._requests and (left := self._deadline - time.monotonic()) > 0:
-            await asyncio.wait(self._requests, timeout=min(left, _TICK_S))
+        while self.requests and (left := self._deadline - time.monotonic()) > 0:
+            await asyncio.wait(self.requests, timeout=min(left, _TICK_S))
         for exchange in self._handler.forwarder.exchanges:
             exchange.interrupt("shutdown")
-        if self._requests:
-            await asyncio.wait(self._requests, timeout=_LAST_BYTES_S)
-        for task in self._requests:
+        if self.requests:
+            await asyncio.wait(self.requests, timeout=_LAST_BYTES_S)
+        for task in self.requests:
             task.cancel()

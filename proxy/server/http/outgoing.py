@@ -9,6 +9,7 @@ from msgspec import Raw
 from multidict import CIMultiDict
 
 from memtoll.proxy.rules.model import Route
+from memtoll.proxy.server.http.exchange import Exchange
 from memtoll.proxy.server.http.intake import Headers
 from memtoll.proxy.server.http.router import Destination
 from memtoll.proxy.wire.cache import Cache
@@ -50,7 +51,7 @@ class UsageAsker:
     """Asks for a stream's usage where the client did not, and learns which gateways reject that."""
 
     def __init__(self) -> None:
-        self._accepts: Cache[tuple[str, bytes], bool] = Cache(2048)
+        self.accepts: Cache[tuple[str, bytes], bool] = Cache(2048)
 
     @staticmethod
     def gateway(destination: Destination, fields: dict[str, Raw]) -> tuple[str, bytes]:
@@ -62,21 +63,19 @@ class UsageAsker:
     ) -> dict[str, Any]:
         sent = read_json(fields.get(USAGE_OPTION, _NULL))
         options = changes.get(USAGE_OPTION, sent) or {}
-        refused = self._accepts.get(gateway) is False
+        refused = self.accepts.get(gateway) is False
         if refused or not isinstance(options, dict) or options.get("include_usage"):
             return {}
         return {USAGE_OPTION: options | {"include_usage": True}}
 
-    def may_be_rejection(self, gateway: tuple[str, bytes], status: int, body: bytes) -> bool:
+    def may_be_rejection(self, gateway: tuple[str, bytes], exchange: Exchange) -> bool:
         """Some gateways name the option. Others only say that the request is bad."""
-        if self._accepts.get(gateway):
+        if self.accepts.get(gateway):
             return False
+        status, body = exchange.status, exchange.error_text
         if b"stream_options" in body or b"include_usage" in body:
             return status >= 400 and status != 429
         return status in (400, 422) and not _OTHER_CAUSE.search(body)
-
-    def learn(self, gateway: tuple[str, bytes], *, accepts: bool) -> None:
-        self._accepts.put(gateway, accepts)
 
 
 def rewrite(fields: dict[str, Raw], changes: dict[str, Any]) -> bytes:

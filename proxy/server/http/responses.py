@@ -65,7 +65,8 @@ def copy_response(call: Call, api: Api, accepted_encodings: str) -> BufferedResp
     headers, body = CIMultiDict(call.response_headers), call.response
     encoding = headers.get("content-encoding")
     # The client of today may lack a decoder that the recorded one had.
-    if encoding and (call.fault or _lacks(accepted_encodings, call, encoding)):
+    accepted_then = dict(call.request_headers).get("accept-encoding", "")
+    if encoding and (call.fault or (encoding in accepted_then and encoding not in accepted_encodings)):
         with suppress(ValueError):
             body = decode_body(body, encoding)
             del headers["content-encoding"]
@@ -80,8 +81,3 @@ def copy_response(call: Call, api: Api, accepted_encodings: str) -> BufferedResp
             body = gate.feed(body)
         body += refusal_event(api, refusal)
     return BufferedResponse(status=call.status, headers=headers, body=body)
-
-
-def _lacks(accepted: str, call: Call, encoding: str) -> bool:
-    """Whether the recorded client asked for this encoding, and this one does not."""
-    return encoding not in accepted and encoding in dict(call.request_headers).get("accept-encoding", "")

@@ -24,7 +24,7 @@ class UpstreamClient:
     """Make and use it on the proxy's event loop."""
 
     def __init__(self) -> None:
-        self._session = aiohttp.ClientSession(
+        self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -48,7 +48,7 @@ class UpstreamClient:
     async def send(
         self, method: str, url: URL, headers: CIMultiDict[str], body: bytes
     ) -> aiohttp.ClientResponse:
-        return await self._session.request(
+        return await self.session.request(
             method,
             url,
             headers=headers,
@@ -58,9 +58,6 @@ class UpstreamClient:
             proxy=self._proxy_for(url.scheme, url.raw_host or "", url.port),
             ssl=self._tls if url.scheme == "https" else True,
         )
-
-    async def close(self) -> None:
-        await self._session.close()
 
 
 def _proxy_for(scheme: str, host: str, port: int | None) -> URL | None:

@@ -24,11 +24,6 @@ _BOUNDARY = re.compile(r'boundary="?([^";\s]+)', re.IGNORECASE)
 _pack = msgspec.msgpack.Encoder(order="sorted").encode
 
 
-def _canonical_path(path: str) -> str:
-    path, mark, query = path.partition("?")
-    return path + mark + "&".join(sorted(query.split("&"), key=lambda item: item.partition("=")[0]))
-
-
 def exact_key(call: Call) -> bytes:
     """Equal for requests that are the same byte for byte. It is quick, and implies equal `Matcher` keys."""
     digest = xxhash.xxh3_128(_encode((call.method, call.path)))
@@ -44,7 +39,9 @@ class Matcher:
 
     def key(self, call: Call) -> bytes:
         """Of the method, the path and the body. The task and the cell are the caller's to add."""
-        return xxhash.xxh3_128_digest(_encode((call.method, _canonical_path(call.path), self.body(call))))
+        path, mark, query = call.path.partition("?")
+        items = sorted(query.split("&"), key=lambda item: item.partition("=")[0])
+        return xxhash.xxh3_128_digest(_encode((call.method, path + mark, items, self.body(call))))
 
     def body(self, call: Call) -> Any:
         """The request's JSON less its volatile parts; or, if it is not JSON, its bytes."""

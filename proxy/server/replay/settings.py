@@ -1,10 +1,10 @@
 """What a replay or a resume takes from the run that it continues."""
 
 from dataclasses import replace
+from secrets import token_hex
 
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.ids import new_id
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
@@ -32,7 +32,7 @@ def continuing(config: ProxyConfig, lineage: Lineage) -> ProxyConfig:
     last = (recorded or lineage.starts)[-1]
     # The recording's own command line, with --replay added, still names the first run.
     is_new = config.run is not None and all(start.run != config.run for start in lineage.starts)
-    suffix = f"-{'resume' if config.goes_upstream else 'replay'}-{new_id()[:6]}"
+    suffix = f"-{'resume' if config.goes_upstream else 'replay'}-{token_hex(3)}"
     return replace(
         config,
         run=config.run if is_new else lineage.root[: MAX_TAG_LENGTH - len(suffix)] + suffix,
