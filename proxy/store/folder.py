@@ -148,11 +148,11 @@ class Store:
             ) from error
 
     @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """Wait until no other thread or process holds the lock called `name`. A killed holder frees it."""
+    def lock(self, name: str, *, wait: bool = True) -> Iterator[None]:
+        """Hold the lock `name`, which a killed holder frees. Wait for it, or raise `BlockingIOError`."""
         descriptor = os.open(self.root / f"{name}.lock", os.O_CREAT | os.O_RDWR, 0o600)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield
         finally:
             os.close(descriptor)

@@ -101,7 +101,7 @@ def _warn_if_exploratory(study: Study, split: Split) -> None:
 def _show(published: Published, form: str = "text") -> None:
     files = {"json": JSON, "markdown": MARKDOWN, "html": HTML}
     if form in files:
-        click.echo((published.folder / files[form]).read_bytes(), nl=False)
+        click.echo(published.html.with_name(files[form]).read_bytes(), nl=False)
     else:
         click.echo(render(published.report), nl=False)
         say(f"\nVerdict: {published.verdict.verdict or NO_VERDICT}")

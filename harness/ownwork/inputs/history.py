@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -37,21 +36,14 @@ class Record(Struct, frozen=True):
         return f"[{', '.join(filter(None, (self.id, self.date)))}] {self.text}"
 
 
-@dataclass(frozen=True)
-class History:
-    records: tuple[Record, ...]
-    """Oldest first."""
-    notes: tuple[str, ...]
-    """What was skipped or assumed."""
-
-
 class _RawRecord(NamedTuple):
     id: str
     when: datetime | None
     text: str
 
 
-def read_history(path: Path) -> History:
+def read_history(path: Path) -> tuple[tuple[Record, ...], list[str]]:
+    """The records, oldest first, and notes on what was skipped or assumed."""
     if path.is_dir():
         entries, notes = _from_folder(path)
     elif path.suffix.lower() in _PROSE_SUFFIXES:
@@ -73,7 +65,7 @@ def read_history(path: Path) -> History:
         )
     entries.sort(key=lambda entry: entry.when or datetime.min)
     records = (Record(name, when.date().isoformat() if when else None, text) for name, when, text in entries)
-    return History(tuple(records), tuple(notes))
+    return tuple(records), notes
 
 
 def _opening_date(text: str) -> datetime | None:

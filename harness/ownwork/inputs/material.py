@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from memtoll.harness.ownwork.inputs.history import Record, read_history
-from memtoll.harness.ownwork.inputs.tasks import Task, TaskFile, read_tasks
+from memtoll.harness.ownwork.inputs.tasks import Task, read_tasks
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.common.words import normalise, terms
@@ -34,26 +34,18 @@ def read_material(history: Path, test: Path, dev: Path | None) -> Material:
                 f"The tasks in {answers} are part of the history {history}, so a memory would read their "
                 "answers. Keep the two apart."
             )
-    past = read_history(history)
-    files = {"test": read_tasks(test, "test"), "dev": read_tasks(dev, "dev") if dev else TaskFile((), (), ())}
-    splits = {split: list(file.tasks) for split, file in files.items()}
-    if {task.id for task in splits["test"]} & {task.id for task in splits["dev"]}:  # both count from 1, say
-        splits["dev"] = [replace(task, id=f"dev/{task.id}") for task in splits["dev"]]
-    places = {
-        task.id: place
-        for split in splits
-        for task, place in zip(splits[split], files[split].places, strict=True)
+    records, notes = read_history(history)
+    tested, test_notes = read_tasks(test, "test")
+    tuning, dev_notes = read_tasks(dev, "dev") if dev else ([], [])
+    if {task.id for task, _ in tested} & {task.id for task, _ in tuning}:  # both count from 1, say
+        tuning = [(replace(task, id=f"dev/{task.id}"), place) for task, place in tuning]
+    known = {record.id for record in records}
+    splits = {
+        split: {task.id: _with_known_evidence(task, known, place) for task, place in tasks}
+        for split, tasks in (("test", tested), ("dev", tuning))
     }
-    known = {record.id for record in past.records}
-    return Material(
-        past.records,
-        {
-            split: {task.id: _with_known_evidence(task, known, places[task.id]) for task in tasks}
-            for split, tasks in splits.items()
-        },
-        places,
-        (*past.notes, *files["test"].notes, *files["dev"].notes),
-    )
+    places = {task.id: place for task, place in tested + tuning}
+    return Material(records, splits, places, (*notes, *test_notes, *dev_notes))
 
 
 def _with_known_evidence(task: Task, known: Set[str], place: str) -> Task:

@@ -6,7 +6,6 @@ Invariant: a task is a `Query` and its answer key. Agents and memories are only 
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +55,8 @@ class Task(Struct, frozen=True):
     attributes: dict[str, str] = {}
 
 
-@dataclass(frozen=True)
-class TaskFile:
-    tasks: tuple[Task, ...]
-    places: tuple[str, ...]
-    notes: tuple[str, ...]
-
-
-def read_tasks(path: Path, split: str) -> TaskFile:
+def read_tasks(path: Path, split: str) -> tuple[list[tuple[Task, str]], list[str]]:
+    """Each task with its place in the file, and notes on what was assumed."""
     known = (*_PROMPT_COLUMNS, *ID_COLUMNS, *_EXPECTED_COLUMNS, *_LISTS, *columns.DATE_COLUMNS, "group")
     table = read_table(path, known, name=path.name)  # its notes are published, so they hold no path
     prompt_column = columns.first_column(table, _PROMPT_COLUMNS)
@@ -84,7 +77,7 @@ def read_tasks(path: Path, split: str) -> TaskFile:
             raise InputError(f"{path}: the start of the column name {column!r} is not known.{hint}")
 
     tasks = []
-    places = tuple(map(table.where, range(len(table.rows))))
+    places = map(table.where, range(len(table.rows)))
     names, dates = columns.ids(table, id_column, split), columns.dates(table, date_column)
     for row, place, name, when in zip(table.rows, places, names, dates, strict=True):
         if not (prompt := columns.text_of(row.get(prompt_column))):
@@ -100,14 +93,14 @@ def read_tasks(path: Path, split: str) -> TaskFile:
             by_field[found[1].lower()][found[2]] = _structured(row.get(column, ""))
         attributes = {column: cell for column in others if (cell := columns.text_of(row.get(column)))}
         query = Query(prompt, when.date().isoformat() if when else None)
-        tasks.append(Task(name, query, _keys(parts, by_field, place), attributes))
+        tasks.append((Task(name, query, _keys(parts, by_field, place), attributes), place))
     notes = list(table.notes)
     for column in others:
         if column_key(column) in (*_PROMPT_COLUMNS, "context"):
             notes.append(
                 f"The model is shown the column {prompt_column!r} of {path.name}, and not {column!r}."
             )
-    return TaskFile(tuple(tasks), places, tuple(notes))
+    return tasks, notes
 
 
 def _missing_column(table: Table, column: str, meaning: str) -> InputError:

@@ -6,7 +6,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -91,14 +91,12 @@ class ArmMemory:
 
     def recall(self, context: Context, query: Query) -> list[str]:
         """The user's class gets a copy of its folder, so that nothing passes from one task to the next."""
-        if self.user_code is None:
-            return self._recall(context, query)
-        with tempfile.TemporaryDirectory(prefix="memtoll-", ignore_cleanup_errors=True) as scratch:
-            copy = shutil.copytree(context.folder, Path(scratch) / "memory")
-            return self._recall(replace(context, folder=copy), query)
-
-    def _recall(self, context: Context, query: Query) -> list[str]:
-        with self._instance(context, "while recalling") as memory:
+        with ExitStack() as stack:
+            if self.user_code:
+                scratch = tempfile.TemporaryDirectory(prefix="memtoll-", ignore_cleanup_errors=True)
+                copy = shutil.copytree(context.folder, Path(stack.enter_context(scratch)) / "memory")
+                context = replace(context, folder=copy)
+            memory = stack.enter_context(self._instance(context, "while recalling"))
             return self._passages(memory.recall(query), "recall")
 
     @contextmanager

@@ -12,10 +12,6 @@ from memtoll.harness.ownwork.prompts import escape_markers, fill
 from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.proxy.common.errors import InputError
 
-BUILDING = "extraction"
-RECALLING = "retrieval"
-"""The purposes of a memory's calls, unless it names others."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
@@ -33,7 +29,7 @@ class Context:
 
     @property
     def _purpose(self) -> str:
-        return BUILDING if self._task is None else RECALLING
+        return "extraction" if self._task is None else "retrieval"
 
     @property
     def _declared_builder(self) -> Model:

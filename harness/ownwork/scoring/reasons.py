@@ -7,7 +7,8 @@ from typing import get_args
 
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.document.blocks import Block, Column, Paragraph, Section, TableBlock
+from memtoll.analyzer.document.blocks import Section, TableBlock
+from memtoll.analyzer.render.sections import aside, section, table
 from memtoll.harness.ownwork.scoring.scorer import Reason
 from memtoll.proxy.common.cell import CellKey, value_order
 
@@ -40,21 +41,19 @@ def reasons_section(db: DuckDBPyConnection) -> Section | None:
     total = sum(cells.values(), Counter[str]())
     if not total["failed"]:
         return None
-    blocks: list[Block] = [
+    blocks = [
         _table(cells, {name: name for name in ("fields", "failed", *get_args(Reason))}, "What was answered"),
-        Paragraph(
-            "Counts of fields over all trials. A stale value no longer held at the task's date.", aside=True
-        ),
+        aside("Counts of fields over all trials. A stale value no longer held at the task's date."),
     ]
     if any(total[name] for name in TRACES):
         titles = {name: title for name, title in TRACES.items() if name != "untraceable" or total[name]}
-        blocks += [_table(cells, titles, "Where the fact was lost"), Paragraph(_TRACE_NOTE, aside=True)]
-    return Section("reasons", "Why it failed", tuple(blocks))
+        blocks += [_table(cells, titles, "Where the fact was lost"), aside(_TRACE_NOTE)]
+    return section("reasons", "Why it failed", *blocks)
 
 
-def _table(cells: Mapping[CellKey, Counter[str]], titles: Mapping[str, str], caption: str) -> TableBlock:
-    return TableBlock(
-        (Column("Cell"), *(Column(title.capitalize(), numeric=True) for title in titles.values())),
-        tuple((cell.label, *(f"{counts[name]:,}" for name in titles)) for cell, counts in cells.items()),
-        caption,
-    )
+def _table(cells: Mapping[CellKey, Counter[str]], titles: dict[str, str], caption: str) -> TableBlock | None:
+    rows = [
+        {"Cell": cell.label} | {title.capitalize(): f"{counts[name]:,}" for name, title in titles.items()}
+        for cell, counts in cells.items()
+    ]
+    return table(rows, caption=caption)

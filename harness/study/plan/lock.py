@@ -13,19 +13,15 @@ from memtoll.proxy.common.files import write_json
 from memtoll.proxy.store import Store
 
 
-def _changed(study: Study, found: tuple[str, ...]) -> InputError:
-    return InputError(
-        f"{study.file} has changed since it was locked:\n"
-        + "".join(f"  {change}\n" for change in found)
-        + 'Undo that, or record it as a deviation with `memtoll study lock --reason "why"`.'
-    )
-
-
 def lock_in_force(study: Study) -> Lock | None:
     """The study's lock, which the study must still match. None: the study is exploratory."""
     lock = read_lock(study.lock_file)
     if lock and (found := changes(lock.revisions[-1].snapshot, study.snapshot)):
-        raise _changed(study, found)
+        raise InputError(
+            f"{study.file} has changed since it was locked:\n"
+            + "".join(f"  {change}\n" for change in found)
+            + 'Undo that, or record it as a deviation with `memtoll study lock --reason "why"`.'
+        )
     return lock
 
 
@@ -47,15 +43,11 @@ def run_labels(study: Study, split: Split, stage: Stage, shard: str = "1/1") -> 
 
 def lock_study(study: Study, store: Store, reason: str | None = None) -> Revision | None:
     """Freeze the plan, or record a change to a frozen one. None: it was locked as it stands."""
-    lock = read_lock(study.lock_file)
+    reason = (reason or "").strip()
+    lock = read_lock(study.lock_file) if reason else lock_in_force(study)
     earlier = lock.revisions if lock else ()
     found = changes(earlier[-1].snapshot, study.snapshot) if earlier else ()
-    reason = (reason or "").strip()
-    if earlier and not reason:
-        if found:
-            raise _changed(study, found)
-        return None
-    if earlier and not found and reason == earlier[-1].reason:
+    if earlier and not found and reason in ("", earlier[-1].reason):
         return None
     names = {study.plan.name, *(revision.snapshot.settings["name"] for revision in earlier)}
     if len(names) > 1:

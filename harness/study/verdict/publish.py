@@ -21,11 +21,7 @@ HTML, MARKDOWN, JSON, VERDICT = "report.html", "report.md", "report.json", "verd
 
 @dataclass(frozen=True)
 class Published(Analysed):
-    folder: Path
-
-    @property
-    def html(self) -> Path:
-        return self.folder / HTML
+    html: Path
 
 
 def write_reports(folder: Path, analysed: Analysed, db: DuckDBPyConnection | None) -> None:
@@ -47,4 +43,4 @@ def publish(study: Study, store: Store, notify: Notify, split: Split = "test") -
     with connect(store, prices=study.prices) as db:
         analysed = analyse(db, study.snapshot, lock, split)
         write_reports(folder, analysed, db)
-    return Published(analysed.report, analysed.verdict, analysed.runs, folder)
+    return Published(analysed.report, analysed.verdict, analysed.runs, folder / HTML)

@@ -28,15 +28,15 @@ def test_a_folder_of_notes_is_ordered_by_the_dates_in_names_and_openings(write, 
     write("notes/.git/config", "hidden")
     write("notes/scan.pdf", b"%PDF-1.7 ...")
 
-    history = read_history(tmp_path / "notes")
+    records, notes = read_history(tmp_path / "notes")
 
-    assert history.records == (
+    assert records == (
         Record("note2", None, "second, due 2030-01-01"),
         Record("note10", None, "tenth"),
         Record("clients/b", "2025-01-05", "Date: 2025/1/5\n締め日は20日です。"),
         Record("2025-03-01 call", "2025-03-01", "The term is now 45 days."),
     )
-    guessed, not_text, empty, undated = history.notes
+    guessed, not_text, empty, undated = notes
     assert guessed.startswith("notes/clients/b.txt is not UTF-8")
     assert "scan.pdf" in not_text and "such as empty" in empty
     assert "2 of the history's 4 records have no date" in undated
@@ -47,7 +47,7 @@ def test_a_table_of_history_keeps_its_other_columns_and_sorts_by_time(write):
         "h.csv",
         "Date;Client;Note\n25.03.2025 2:00 PM;Acme;later\n25.03.2025 9:00;Acme;early\n04.03.2025;;first\n",
     )
-    assert [str(record) for record in read_history(path).records] == [
+    assert [str(record) for record in read_history(path)[0]] == [
         "[record-3, 2025-03-04] first",
         "[record-2, 2025-03-25] Client: Acme; early",
         "[record-1, 2025-03-25] Client: Acme; later",
@@ -56,7 +56,7 @@ def test_a_table_of_history_keeps_its_other_columns_and_sorts_by_time(write):
 
 def test_one_text_file_is_a_record_a_paragraph(write):
     path = write("diary.md", "# 2025-01-02\nOne.\n\nTwo.\n\n\n2025年2月3日 Three.\n")
-    assert [record.date for record in read_history(path).records] == [
+    assert [record.date for record in read_history(path)[0]] == [
         "2025-01-02",
         "2025-01-02",
         "2025-02-03",
@@ -68,7 +68,7 @@ def test_one_text_file_is_a_record_a_paragraph(write):
 )
 def test_dates_are_read_as_people_write_them(write, written):
     path = write("h.jsonl", json.dumps({"date": written, "text": "x"}))
-    assert read_history(path).records[0].date == "2025-03-04"
+    assert read_history(path)[0][0].date == "2025-03-04"
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_dates_are_read_as_people_write_them(write, written):
 )
 def test_dates_of_chats_and_mail_are_read_in_their_local_time(write, written):
     path = write("h.jsonl", json.dumps({"date": written, "text": "x"}))
-    assert read_history(path).records[0].date == "2025-03-04"
+    assert read_history(path)[0][0].date == "2025-03-04"
 
 
 @pytest.mark.parametrize(
@@ -89,17 +89,17 @@ def test_a_date_that_is_ambiguous_or_partial_is_refused(write, written):
 
 def test_a_span_of_days_is_dated_by_its_first(write):
     path = write("h.jsonl", json.dumps({"date": "25/03/2025 - 31/03/2025", "text": "x"}))
-    assert read_history(path).records[0].date == "2025-03-25"
+    assert read_history(path)[0][0].date == "2025-03-25"
 
 
 def test_a_history_in_an_older_encoding_is_read_and_the_guess_is_noted(write):
-    history = read_history(write("h.txt", "Příjemce: Jiří Dvořák", "cp1250"))
-    assert history.records[0].text == "Příjemce: Jiří Dvořák"
-    assert history.notes[0].startswith("h.txt is not UTF-8 and was read as Windows-1250")
+    records, notes = read_history(write("h.txt", "Příjemce: Jiří Dvořák", "cp1250"))
+    assert records[0].text == "Příjemce: Jiří Dvořák"
+    assert notes[0].startswith("h.txt is not UTF-8 and was read as Windows-1250")
 
 
 def test_escaped_accents_in_json_stay_as_written_since_locks_hash_them(write):
-    assert read_history(write("h.jsonl", json.dumps({"text": "cafe\u0301"}))).records[0].text == "cafe\u0301"
+    assert read_history(write("h.jsonl", json.dumps({"text": "cafe\u0301"})))[0][0].text == "cafe\u0301"
 
 
 def test_a_spreadsheet_of_tasks_reads_like_json_lines(write):
@@ -109,13 +109,13 @@ def test_a_spreadsheet_of_tasks_reads_like_json_lines(write):
         '7,"Terms, please?",45,null,30; 14,r1,updated\n'
         "8,Days only?,60,,,,\n",
     )
-    first, second = read_tasks(sheet, "test").tasks
+    (first, _), (second, _) = read_tasks(sheet, "test")[0]
     assert (first.id, first.query, first.attributes) == ("7", Query("Terms, please?"), {"group": "updated"})
     assert first.keys == {"Days": Key("45", ("30", "14"), ("r1",)), "who": Key(None, evidence=("r1",))}
     assert second.keys == {"Days": Key("60")}
 
     lines = write("t.jsonl", '{"prompt": "p", "expected": {"days": 45}, "stale": {"days": [30]}}')
-    (task,) = read_tasks(lines, "dev").tasks
+    [(task, _)] = read_tasks(lines, "dev")[0]
     assert (task.id, task.keys) == ("dev-1", {"days": Key(45, ("30",))})
 
 
@@ -140,7 +140,7 @@ def test_a_bad_task_file_is_refused_with_its_line(write, content, message):
 
 
 def test_a_column_that_looks_like_part_of_the_prompt_is_not_left_out_silently(write):
-    (note,) = read_tasks(write("t.csv", "Question,Context,answer\na,b,c\n"), "test").notes
+    (note,) = read_tasks(write("t.csv", "Question,Context,answer\na,b,c\n"), "test")[1]
     assert note == "The model is shown the column 'question' of t.csv, and not 'Context'."
 
 
