@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 import pytest
@@ -48,9 +49,9 @@ class Hooked:
         base = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
         base |= {"http_proxy": self.elsewhere.url, "https_proxy": self.elsewhere.url, **env}
         hosts = ["model.invalid", "ported.invalid:8443"]
-        base |= hook_environment(
-            base, self.proxy.url, prefix, hosts, parse_rules([rules]), self.folder / "log"
-        )
+        config = SimpleNamespace(rules=parse_rules([rules]))
+        proxy = SimpleNamespace(url=self.proxy.url, captured_hosts=hosts, config=config)
+        base |= hook_environment(base, proxy, prefix, self.folder / "log")
         done = subprocess.run([python, *arguments], env=base, cwd=self.folder, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout
