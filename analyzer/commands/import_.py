@@ -22,6 +22,7 @@ from memtoll.proxy.store import Store
 @click.option("--task-column", metavar="C", help="The column of task ids.")
 @click.option("--score-column", metavar="C", help="The column of scores.")
 @click.option("--trial-column", metavar="C", help="The column that tells a task's trials apart.")
+@click.option("--owner-column", metavar="C", help="The column that says whose memory each task used.")
 @click.option("--encoding", metavar="NAME", help="The files' encoding, such as cp1252.  [default: detected]")
 @store_option
 def command(files: tuple[str, ...], arm: str, settings: tuple[str, ...], store: Store, **more: Any) -> None:

@@ -80,7 +80,7 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
     low, high = options.score_range
     db.execute(
         """CREATE OR REPLACE TEMP TABLE report_episodes AS
-        SELECT cell, task, error, metrics, attributes, cost_source, runner_latency_s,
+        SELECT cell, task, trial, owner, error, metrics, attributes, cost_source, runner_latency_s,
             list_contains($trials::BIGINT[], trial) IS true AS held_out, score AS value
         FROM episodes JOIN report_cells USING (arm, factors)""",
         {"trials": list(options.tier_trials)},

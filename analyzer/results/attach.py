@@ -7,6 +7,7 @@ from functools import cached_property
 import msgspec
 import xxhash
 
+from memtoll.analyzer.results.columns import OWNER
 from memtoll.proxy.common.cell import CellKey, cell_label
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.records import Outcome, Scoring
@@ -32,6 +33,8 @@ class NewOutcomes:
             brief = msgspec.structs.replace(
                 outcome,
                 trial=None if shared else outcome.trial,
+                # A column named `owner` is in the digest already, as it was before outcomes had owners.
+                owner=None if OWNER in outcome.attributes | outcome.metrics else outcome.owner,
                 score=_rounded(outcome.score),
                 latency_s=_rounded(outcome.latency_s),
                 metrics={name: _rounded(value) for name, value in outcome.metrics.items()},

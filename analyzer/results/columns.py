@@ -28,6 +28,7 @@ SCORE_NAMES: Tiers = (
 )
 _TRIAL_NAMES = ("trial", "trial_id", "trial_number", "trial_index", "試行")
 _TRIAL_NAMES_IF_TASKS_REPEAT = ("attempt", "repeat", "repetition", "rep", "epoch")
+OWNER = "owner"
 _ERROR_NAMES = ("error", "error_message", "exception")
 _LATENCY_NAMES = ("latency_s", "duration_s", "elapsed_s")
 _TOKEN_NAMES = {
@@ -48,11 +49,12 @@ class NamedColumns:
     task: str | None = None
     score: str | None = None
     trial: str | None = None
+    owner: str | None = None
 
     def expected(self) -> list[str]:
         """The column names that help to find the header row."""
         usual = (name for tier in (*RUNNER_ID_COLUMNS, *SCORE_NAMES) for name in tier)
-        return [*usual, *filter(None, (self.task, self.score, self.trial))]
+        return [*usual, *filter(None, (self.task, self.score, self.trial, self.owner))]
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Layout:
     task: str
     score: str
     trial: str | None
+    owner: str | None
     error: str | None
     latency: str | None
     tokens: Mapping[str, Sequence[str]]
@@ -110,7 +113,9 @@ def find_layout(table: Table, known: ResultFormat | None, choices: NamedColumns)
     latency = _first(table, [known.latency] if known and known.latency else _LATENCY_NAMES)
     used = {task, score, trial, error, latency, *(column for names in tokens.values() for column in names)}
     others = [column for column in table.columns if column not in used and _is_kept(column, known)]
-    return Layout(task, score, trial, error, latency, tokens, kept=_names(others))
+    # The owner's column is kept too, so that a report can be split by it under its own name.
+    owner = _choose(table, "owner", choices.owner, ()) if choices.owner else _first(table, [OWNER])
+    return Layout(task, score, trial, owner, error, latency, tokens, kept=_names(others))
 
 
 def _named(table: Table, name: str) -> list[str]:
@@ -146,7 +151,7 @@ def _choose(table: Table, role: str, chosen: str | None, tiers: Tiers) -> str:
     plain = ([column for column in map(table.find, names) if column] for names in tiers)
     nested = ([column for name in names for column in _named(table, name)] for names in tiers)
     for found in chain(plain, nested):
-        same = str if role == "task" else _meaning
+        same = str if role in ("task", "owner") else _meaning
         if len(found) > 1 and any(len({same(row.get(c)) for c in found}) > 1 for row in table.rows):
             raise InputError(
                 f"{table.name}: the {role} could be in {' or '.join(map(repr, found))}, which differ. "

@@ -30,7 +30,7 @@ class ResultFiles:
     """The file's name, without its folder."""
     format: str
     columns: dict[str, str]
-    """Where the task, the score and any trial were found."""
+    """Where the task, the score and any trial or owner were found."""
     notes: tuple[str, ...]
     """What was skipped or guessed, for the user."""
     encoding_guessed: bool
@@ -54,11 +54,12 @@ def read_results(
     score_column: str | None = None,
     trial_column: str | None = None,
     encoding: str | None = None,
+    owner_column: str | None = None,
 ) -> ResultFiles:
     """The outcomes in a file, or in all the files that globs match, which together are one run."""
     patterns = [pattern] if isinstance(pattern, str | Path) else pattern
     paths = list({path.resolve(): path for each in patterns for path in result_files(each)}.values())
-    choices = NamedColumns(task_column, score_column, trial_column)
+    choices = NamedColumns(task_column, score_column, trial_column, owner_column)
     tables: dict[str, tuple[Table, ResultFormat | None, Layout]] = {}
     for path in paths:
         table, known = _read(path, paths, choices, encoding)
@@ -80,7 +81,7 @@ def read_results(
             _, first, first_index = found.setdefault((outcome.task, outcome.trial), (outcome, table, index))
             if first is not table or first_index != index:
                 raise _duplicate(outcome, first, first_index, table, index, layout)
-    columns = {"task": layout.task, "score": layout.score, "trial": layout.trial}
+    columns = {"task": layout.task, "score": layout.score, "trial": layout.trial, "owner": layout.owner}
     return ResultFiles(
         outcomes=tuple(outcome for outcome, _, _ in found.values()),
         source=escape_surrogates(paths[0].name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""),

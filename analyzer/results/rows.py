@@ -66,6 +66,7 @@ def read_outcomes(
                 problem = "is neither a pass (1) nor a failure (0). Mend it, or call a graded column 'score'."
                 raise cells.cell_error(index, layout.score, problem)
     trials = [trial_numbers[label] for label in cells.trial_labels(layout.trial)] if layout.trial else blank
+    owners = [cell_text(cell) or None for cell in cells.raw(layout.owner)] if layout.owner else blank
     errors = cells.errors(layout.error) if layout.error else blank
     latencies = (
         cells.numbers(layout.latency, "is not a number of seconds. Mend it.") if layout.latency else blank
@@ -86,6 +87,7 @@ def read_outcomes(
             Outcome(
                 task=task,
                 trial=trials[row],
+                owner=owners[row],
                 score=scores[row],
                 error=errors[row],
                 metrics={

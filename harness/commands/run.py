@@ -43,14 +43,18 @@ class _RunOptions:
     task_column: str | None
     score_column: str | None
     trial_column: str | None
+    owner_column: str | None
     intercept: bool
     hook: bool
 
+    @property
+    def columns(self) -> dict[str, str]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_column") and value}
+
     def arguments(self) -> list[str]:
-        columns = {"task": self.task_column, "score": self.score_column, "trial": self.trial_column}
         return [
             *(word for pattern in self.results for word in ("--results", pattern)),
-            *(word for role, name in columns.items() if name for word in (f"--{role}-column", name)),
+            *(word for setting, name in self.columns.items() for word in (as_flag(setting), name)),
             *(["--intercept"] if self.intercept else []),
             *([] if self.hook else ["--no-hook"]),
             "--",
@@ -66,6 +70,7 @@ class _RunOptions:
 @click.option("--task-column", metavar="C", help="The results' column of task ids.")
 @click.option("--score-column", metavar="C", help="The results' column of scores.")
 @click.option("--trial-column", metavar="C", help="The results' column that tells trials apart.")
+@click.option("--owner-column", metavar="C", help="The results' column that says whose memory a task used.")
 @click.option("--intercept", is_flag=True, help="Capture hosts in any language, through mitmproxy.")
 @click.option("--hook/--no-hook", default=True, help="Capture and tag from inside Python.  [default: hook]")
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
@@ -156,7 +161,7 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
             _say_how_to_resume(proxy, job)
     elif job.results:
         try:
-            note("\n".join(watch.import_into(proxy, job.task_column, job.score_column, job.trial_column)))
+            note("\n".join(watch.import_into(proxy, **job.columns)))
             for line in changed_outcomes(proxy) if proxy.config.replay is not None else ():
                 note(line)
         except MemtollError as error:

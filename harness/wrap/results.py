@@ -52,7 +52,7 @@ class ResultWatch:
     def _files(self) -> list[Path]:
         return list(dict.fromkeys(path for pattern in self._patterns for path in result_files(pattern)))
 
-    def import_into(self, proxy: RunningProxy, *columns: str | None) -> list[str]:
+    def import_into(self, proxy: RunningProxy, **columns: str) -> list[str]:
         """Attach the outcomes to the proxy's run, and say what was done. `columns` are `read_results`'s."""
         paths = self.written()
         stale = [path for path in self._files() if path not in paths]
@@ -60,7 +60,7 @@ class ResultWatch:
             raise InputError(
                 f"{stale[0]} is from before this run: the command did not write it.", settings=("results",)
             )
-        results = read_results(paths, *columns)
+        results = read_results(paths, **columns)
         run, (cell, trial) = scored_as(proxy)
         imported = import_outcomes(
             proxy.config.store,

@@ -179,6 +179,8 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     latency_s: float | None = None
     detail: dict[str, Any] = {}
     """What a scorer wants kept, such as the output and a verdict for each field."""
+    owner: str | None = None
+    """Whose memory the task used, such as a user or a conversation."""
 
 
 class Scoring(_TapeRecord, frozen=True, kw_only=True, tag="scoring"):

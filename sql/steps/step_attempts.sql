@@ -1,12 +1,15 @@
--- One row per group of calls, with its trial, and what has superseded it, if anything has.
+-- One row per group of calls, with its trial, its task's owner, and what has superseded it, if anything has.
 --
 -- A resume that had to pay for part of a task again supersedes the lineage's earlier runs of that task. Where
 -- two lineages name the same trial, the scored or else the newer one supersedes the other, unless they ran
 -- side by side and so are parts of one attempt. Calls with no task are never superseded.
 CREATE OR REPLACE TABLE step_attempts AS
 WITH numbered AS (
-    SELECT g.*, CASE WHEN NOT g.builds THEN coalesce(g.given_trial, t.trial) END AS trial
+    SELECT
+        g.* REPLACE (o.owner AS owner),
+        CASE WHEN NOT g.builds THEN coalesce(g.given_trial, t.trial) END AS trial
     FROM step_call_groups AS g
+    LEFT JOIN step_owners AS o USING (arm, factors, task)
     LEFT JOIN step_trials AS t
         ON g.root = t.root AND g.arm = t.arm AND g.factors = t.factors AND g.task IS NOT DISTINCT FROM t.task
 ),

@@ -6,6 +6,7 @@ WITH grouped AS (
         tag_key,
         any_value(COLUMNS(['run', 'arm', 'factors', 'task'])),
         any_value(trial) AS given_trial,
+        min(owner) AS owner,
         min(started_at) AS first_at,
         max(started_at) AS last_at,
         -- Copies, refusals, probes and a judge's calls are no attempt at the task.

@@ -9,6 +9,7 @@ CREATE TABLE tape_calls (
     factors JSON NOT NULL,
     task VARCHAR,
     trial INTEGER,
+    owner VARCHAR,
     purpose VARCHAR NOT NULL,
     purpose_source VARCHAR,
     is_memory BOOLEAN NOT NULL,

@@ -10,6 +10,7 @@ CREATE TABLE tape_outcomes (
     factors JSON NOT NULL,
     task VARCHAR NOT NULL,
     trial INTEGER,
+    owner VARCHAR,
     score DOUBLE,
     error VARCHAR,
     metrics JSON NOT NULL,

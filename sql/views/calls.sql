@@ -8,7 +8,7 @@ WITH reused AS (
 
 placed AS (
     SELECT
-        c.* REPLACE (a.arm AS arm, a.factors AS factors, a.trial AS trial),
+        c.* REPLACE (a.arm AS arm, a.factors AS factors, a.trial AS trial, coalesce(c.owner, a.owner) AS owner),
         a.root,
         a.builds,
         c.api <> 'other' AS is_model_call,
@@ -91,5 +91,6 @@ SELECT
     prompt_hash,  -- of the messages alone
     message_ids,
     reply_id,
-    is_original  -- its cell got this response for the first time: the origin is `upstream` or `coupled`
+    is_original,  -- its cell got this response for the first time: the origin is `upstream` or `coupled`
+    owner  -- whose memory it is for: as the call says, else as its task has it
 FROM placed;

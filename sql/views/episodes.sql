@@ -39,6 +39,8 @@ SELECT
     s.metrics,
     s.attributes,
     s.detail,
-    COLUMNS('^runner_')  -- the runner's own token counts and latency, as in `outcomes`
+    COLUMNS('^runner_'),  -- the runner's own token counts and latency, as in `outcomes`
+    w.owner  -- its outcome's, else its calls', else that of the same task in another cell
 FROM scored AS s
-FULL JOIN recorded AS r USING (arm, factors, task, trial);
+FULL JOIN recorded AS r USING (arm, factors, task, trial)
+LEFT JOIN step_owners AS w USING (arm, factors, task);

@@ -23,5 +23,6 @@ SELECT
     source,
     digest,
     is_void,  -- scored by a replay that had misses
-    is_current  -- the episode's newest scoring, which reports use
+    is_current,  -- the episode's newest scoring, which reports use
+    owner  -- as given
 FROM step_outcomes;

@@ -72,6 +72,7 @@ def outcome_rows(scoring: Scoring) -> Iterator[Row]:
         yield shared | {
             **_copied(outcome, "trial", "error"),
             "task": composed(outcome.task),
+            "owner": outcome.owner and composed(outcome.owner),
             "score": outcome.score if outcome.score is not None and math.isfinite(outcome.score) else None,
             "metrics": canonical(outcome.metrics),
             "attributes": canonical(outcome.attributes),
