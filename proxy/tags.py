@@ -36,13 +36,15 @@ def tagged(
     trial: int | None = None,
     run: str | None = None,
     factors: Mapping[str, object] | None = None,
+    owner: object = None,
 ) -> Iterator[None]:
     """Put these tags in force for a block, on top of those already in force.
 
+    `owner` says whose memory the calls use, such as a user's id.
     Each thread and each asyncio task has its own. A task starts with the tags of the code that created it.
     """
     current = _current.get()
-    given = {"Purpose": purpose, "Task": task, "Arm": arm, "Trial": trial, "Run": run}
+    given = {"Purpose": purpose, "Task": task, "Arm": arm, "Trial": trial, "Run": run, "Owner": owner}
     merged = {**current, **{f"X-Memtoll-{name}": value for name, value in given.items() if value is not None}}
     if factors:
         merged[_FACTOR_HEADER] = {**current.get(_FACTOR_HEADER, {}), **factors}
@@ -61,9 +63,10 @@ def headers(
     trial: int | None = None,
     run: str | None = None,
     factors: Mapping[str, object] | None = None,
+    owner: object = None,
 ) -> dict[str, str]:
     """The HTTP headers for the tags in force, with any given here on top."""
-    with tagged(purpose=purpose, task=task, arm=arm, trial=trial, run=run, factors=factors):
+    with tagged(purpose=purpose, task=task, arm=arm, trial=trial, run=run, factors=factors, owner=owner):
         return {name: _encode(value) for name, value in _current.get().items()}
 
 

@@ -23,6 +23,7 @@ _ROWS_WITHOUT_TEXT = {
     "tape_segments": f"SELECT * FROM tape_segments WHERE run IS NULL OR {_SELECTED}",
     "tape_runs": f"SELECT * FROM tape_runs WHERE {_SELECTED}",
     "tape_run_ends": f"SELECT * FROM tape_run_ends WHERE {_SELECTED}",
+    "tape_libraries": f"SELECT * FROM tape_libraries WHERE {_SELECTED}",
     "tape_calls": f"SELECT * REPLACE (NULL::VARCHAR AS error) FROM tape_calls WHERE {_SELECTED}",
     "tape_outcomes": "SELECT * REPLACE (text_free(detail)::JSON AS detail)"
     f" FROM tape_outcomes WHERE {_SELECTED}",
@@ -121,6 +122,8 @@ def open_rows(
             db.execute(statement)
         for table in _ROWS_WITHOUT_TEXT:
             file = folder / f"{table}.parquet"
+            if table == "tape_libraries" and not file.exists():  # the first release saved none
+                continue
             try:  # not DuckDB's reader, for which `*` and `[` in a folder's name are wildcards
                 db.register("saved", pq.ParquetFile(file).read())
                 db.execute(f"INSERT INTO {table} BY NAME FROM saved")

@@ -24,7 +24,7 @@ MAX_FACTORS = 32
 MAX_TRIAL = 999_999_999
 MAX_SITE_LENGTH = 8192
 
-_NAMES = ("purpose", "task", "arm", "trial", "run", "factor", "token", "host", "site")
+_NAMES = ("purpose", "task", "owner", "arm", "trial", "run", "factor", "token", "host", "site")
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
@@ -45,6 +45,7 @@ class Tags(Struct, frozen=True, kw_only=True):
 
     purpose: str | None = None
     task: str | None = None
+    owner: str | None = None
     arm: str | None = None
     trial: int | None = None
     run: str | None = None
@@ -144,7 +145,7 @@ def _read(pairs: Iterable[tuple[str, str]]) -> tuple[dict[str, Any], dict[str, s
         else:
             raise InputError(
                 f"There is no tag {name[:40]!r}.{did_you_mean(name[:40], _NAMES)} The tags are purpose, "
-                "task, arm, trial, run and factor, as in factor=budget=16000."
+                "task, owner, arm, trial, run and factor, as in factor=budget=16000."
             )
     return found, factors
 

@@ -106,6 +106,8 @@ class Call(_TapeRecord, frozen=True, kw_only=True, tag="call"):
     trial: int | None = None
     """`arm`, `factors` and `trial` are final: the call's own tags, else the command's flags."""
     task: str | None = None
+    owner: str | None = None
+    """Whose memory the call uses."""
     purpose: str | None = None
     """Only as the caller tagged it."""
     site: tuple[str, ...] = ()

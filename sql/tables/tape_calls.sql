@@ -1,10 +1,10 @@
--- One row per request, holding all that can be known from its record alone. The `calls` view explains the columns.
+-- One row per request, holding all that can be known from its segment. The `calls` view explains the columns.
 CREATE TABLE tape_calls (
     segment VARCHAR NOT NULL,
     call_id VARCHAR NOT NULL,
     run VARCHAR NOT NULL,
     started_at TIMESTAMP NOT NULL,
-    tag_key UBIGINT NOT NULL,  -- a hash of run, arm, factors, task and trial, to group and join on
+    tag_key UBIGINT NOT NULL,  -- a hash of run, arm, factors, task, trial and owner, to group and join on
     arm VARCHAR,
     factors JSON NOT NULL,
     task VARCHAR,
@@ -59,5 +59,15 @@ CREATE TABLE tape_calls (
     history_tokens BIGINT,
     tool_result_tokens BIGINT,
     injected_tokens BIGINT,
-    context_truncated BOOLEAN
+    context_truncated BOOLEAN,
+    -- Saved rows may lack what follows, so each has a default.
+    owner VARCHAR,
+    library VARCHAR,  -- the memory library whose call or tool turn this is
+    is_memory_turn BOOLEAN NOT NULL DEFAULT false,
+    is_service BOOLEAN NOT NULL DEFAULT false,
+    is_background BOOLEAN NOT NULL DEFAULT false,
+    memory_use VARCHAR,  -- `read` or `write`
+    memory_tool_tokens BIGINT DEFAULT 0,  -- a part of tool_definition_tokens
+    hidden_tokens BIGINT DEFAULT 0,
+    tokens_before_injected BIGINT
 );

@@ -24,7 +24,14 @@ from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring
 
-_SEGMENT_TABLES = ("tape_runs", "tape_run_ends", "tape_retags", "tape_calls", "tape_outcomes")
+_SEGMENT_TABLES = (
+    "tape_runs",
+    "tape_run_ends",
+    "tape_retags",
+    "tape_calls",
+    "tape_outcomes",
+    "tape_libraries",
+)
 _BATCH_ROWS = 30_000
 _PROGRESS_FROM_BYTES = 1 << 20  # of tape, which is some thousands of calls
 

@@ -119,6 +119,7 @@ class Handler:
             factors=call.factors | tags.factors if tags.factors else call.factors,
             trial=tags.trial or call.trial,
             task=tags.task,
+            owner=tags.owner,
             purpose=tags.purpose,
             site=tags.site,
         )
