@@ -13,6 +13,10 @@ SCORE = "score"
 TIER = "tier"
 """The attribute that holds the tiers set by `tier_trials`."""
 
+METHODS = 2
+"""The edition of the methods. A correction that changes a figure or a verdict of a released edition keeps the
+old way under `options.methods < N`, so that a bundle is verified by the methods that made it."""
+
 IntervalMethod = Literal["default", "bootstrap"]
 
 
@@ -65,6 +69,8 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     """Sentences shown above the answer, such as that a study is exploratory or left its plan."""
     sections: tuple[Section, ...] = ()
     """Added to every form. Those that depend on the figures can be put in `Report.sections` afterwards."""
+    methods: int = METHODS
+    """Only `study verify` asks for an earlier edition."""
 
     @property
     def effective_pass_mark(self) -> float:

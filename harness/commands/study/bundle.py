@@ -1,5 +1,6 @@
 """`memtoll study bundle` and `verify`."""
 
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -14,11 +15,15 @@ from memtoll.harness.commands.study.shared import (
     unused_store_option,
     warn,
 )
+from memtoll.harness.study.bundle.differences import corrections
 from memtoll.harness.study.bundle.verify import verify_bundle
 from memtoll.harness.study.bundle.write import write_bundle
+from memtoll.harness.study.verdict.analysis import Analysed
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.common.text import one_line
 from memtoll.proxy.store import Store
+
+_MOST_CORRECTIONS = 12
 
 
 @click.command(cls=StudyCommand)
@@ -41,6 +46,18 @@ def bundle(file: Path, output: Path, no_bodies: bool, store: Store) -> None:
     say(f"Wrote {output}. Verdict: {verdict.verdict or 'none'}. `memtoll study verify` checks it.")
 
 
+def _show_corrections(made: Analysed, today: Analysed) -> None:
+    say(
+        "Note: memtoll's methods have been corrected since this bundle was made, and today's give another "
+        f"answer. By them the verdict is {today.verdict.verdict or 'none'}:"
+    )
+    for claim in today.verdict.claims:
+        click.echo(one_line(f"  today {claim.status}: {claim.statement}. {claim.remark}").rstrip())
+    for change in islice(corrections(made.as_json(), today.as_json()), _MOST_CORRECTIONS):
+        click.echo(f"  {one_line(change)}")
+    say("By the methods that made it:")
+
+
 @click.command(cls=StudyCommand)
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @unused_store_option
@@ -60,6 +77,8 @@ def verify(folder: Path) -> None:
         click.echo(f"Note: {one_line(remark)}")
     if result.analysed.report.stand_in:
         say("Note: The answers came from a stand-in, not from a language model.")
+    if result.today:
+        _show_corrections(result.analysed, result.today)
     for claim in verdict.claims:
         click.echo(f"{claim.status:<15} {one_line(claim.statement)}")
     say(f"Verdict: {verdict.verdict or NO_VERDICT}")

@@ -49,6 +49,17 @@ def in_json(stated: Any, found: Any, *, same_code: bool, place: str = "") -> Ite
         yield f"{place or 'it'} is {shown(stated)}, and should be {shown(found)}"
 
 
+def corrections(made: dict[str, Any], today: dict[str, Any]) -> Iterator[str]:
+    """Where today's methods change a figure or a verdict. A figure that was not given before is no change."""
+
+    def given(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {key: given(value) for key, value in part.items() if value or key in _FIXED}
+        return [given(item) for item in part] if isinstance(part, list | tuple) else part
+
+    return in_json(given(made), given(today), same_code=False)
+
+
 def in_rows(
     stated: Iterable[Sequence[Any]], found: Iterable[Sequence[Any]], columns: Sequence[str], keys: int
 ) -> Iterator[str]:

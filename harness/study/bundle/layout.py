@@ -42,6 +42,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     bodies: bool
     readable: dict[str, str]
     """The SHA-256 of each file of prose, which another release cannot write again word for word."""
+    methods: int = 1
+    """The edition of the methods that its figures and verdicts were worked out by."""
 
 
 @functools.cache

@@ -3,7 +3,8 @@
 Invariants:
 - Its plain files are copied to a scratch folder, and everything else happens there.
 - Nothing that it names is run, imported or opened, and no network or price list is consulted.
-- Figures and verdicts are compared under any release; words only under the code that wrote them.
+- Figures and verdicts are compared under any release, by the edition of the methods that made them. Words
+  are compared only under the code that wrote them.
 """
 
 import csv
@@ -24,6 +25,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.db.connect import connect, open_rows
 from memtoll.analyzer.render import render
+from memtoll.analyzer.report.options import METHODS
 from memtoll.harness.study.bundle import differences, layout, page_check, tape_check
 from memtoll.harness.study.bundle.checksums import check_sums, copy_plain_files
 from memtoll.harness.study.bundle.receipt import deviations, receipt
@@ -51,6 +53,8 @@ class Verification:
     """What could not be recomputed here, and why."""
     analysed: Analysed | None = None
     against_tape: bool = False
+    today: Analysed | None = None
+    """The same rows under today's methods, if those give another figure or verdict than the bundle's."""
 
 
 def verify_bundle(folder: Path) -> Verification:
@@ -108,6 +112,8 @@ class _Verifier:
                 raise ValueError("it states no known format")
         with self._reading(layout.SNAPSHOT):
             snapshot = msgspec.json.decode(self._text(layout.SNAPSHOT), type=Snapshot)
+        if manifest and manifest.methods > METHODS:
+            raise InputError("The bundle uses methods from a newer release of memtoll. Please upgrade.")
         if manifest:
             self._check_names(manifest)
         if manifest and snapshot:
@@ -152,8 +158,13 @@ class _Verifier:
                 if manifest.bodies:
                     self._check_tape(rows, manifest, same_code)
                 self._check_json(layout.PRICES, layout.pinned_prices(rows, plan), same_code)
-                self.result.analysed = analyse(rows, snapshot, lock, "test")
+                self.result.analysed = analyse(rows, snapshot, lock, "test", manifest.methods)
                 self._check_results(rows)
+            if manifest.methods < METHODS:
+                with open_rows(self.folder / layout.ROWS, prices=plan.own_prices()) as rows:
+                    today = analyse(rows, snapshot, lock, "test")
+                if any(differences.corrections(self.result.analysed.as_json(), today.as_json())):
+                    self.result.today = today
         if analysed := self.result.analysed:
             self._check_json(VERDICT, analysed.verdict, same_code)
             self._check_json(JSON, analysed.as_json(), same_code)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.db.connect import connect, open_rows, save_rows
 from memtoll.analyzer.db.scope import narrow
+from memtoll.analyzer.report.options import METHODS
 from memtoll.harness.study.bundle import layout
 from memtoll.harness.study.bundle.receipt import deviations, receipt
 from memtoll.harness.study.bundle.tape_copy import RecordRedactor, copy_tape
@@ -100,6 +101,7 @@ def _fill(folder: Path, study: Study, lock: Lock | None, store: Store, copy: Sto
         token_counter=counter_name(),
         bodies=bodies,
         readable={},
+        methods=METHODS,
     )
     write_text(folder / layout.RECEIPT, receipt(analysed, snapshot, lock, manifest))
     write_text(folder / layout.DEVIATIONS, deviations(analysed, snapshot))

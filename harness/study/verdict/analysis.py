@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from memtoll.analyzer.db.scope import narrow
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model import Report
-from memtoll.analyzer.report.options import ReportOptions, SideTable
+from memtoll.analyzer.report.options import METHODS, ReportOptions, SideTable
 from memtoll.harness.study.plan.history import Labels
 from memtoll.harness.study.plan.kind import kind_named
 from memtoll.harness.study.plan.lock_file import Lock
@@ -83,7 +83,9 @@ def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
     ]
 
 
-def report_on(db: DuckDBPyConnection, snapshot: Snapshot, split: Split, runs: Collection[str]) -> Report:
+def report_on(
+    db: DuckDBPyConnection, snapshot: Snapshot, split: Split, runs: Collection[str], methods: int = METHODS
+) -> Report:
     """The report of some runs, with the plan's options. `db` must show the whole store, and is narrowed."""
     plan, tasks = snapshot.plan(), snapshot.tasks[split]
     tasks = tasks | {composed(task): values for task, values in tasks.items()}  # as sync spells them
@@ -105,11 +107,14 @@ def report_on(db: DuckDBPyConnection, snapshot: Snapshot, split: Split, runs: Co
         uses=plan.analysis.uses,
         title=plan.question or plan.name,
         partial=True,
+        methods=methods,
     )
     return build_report(db, options)
 
 
-def analyse(db: DuckDBPyConnection, snapshot: Snapshot, lock: Lock | None, split: Split) -> Analysed:
+def analyse(
+    db: DuckDBPyConnection, snapshot: Snapshot, lock: Lock | None, split: Split, methods: int = METHODS
+) -> Analysed:
     """`db` must show the whole store, and is left narrowed to the runs reported."""
     plan = snapshot.plan()
     history = _history(db, plan.name)
@@ -120,7 +125,7 @@ def analyse(db: DuckDBPyConnection, snapshot: Snapshot, lock: Lock | None, split
     if not any(run.episodes for run in current):
         raise NoResults(plan.name, split)
     runs = tuple(run.name for run in current)
-    report = report_on(db, snapshot, split, runs)
+    report = report_on(db, snapshot, split, runs, methods)
     unfinished = _unfinished(snapshot, plan, split, current)
     results = claims.StudyResults(plan, snapshot.cells, report, {waiting.cell for waiting in unfinished})
     judged = tuple(claims.judge(claim, results) for claim in plan.claims)
