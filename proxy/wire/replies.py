@@ -67,6 +67,7 @@ def parse_response(
         id=builder.id[:_MAX_NAME_CHARACTERS] or None,
         model=builder.model[:_MAX_NAME_CHARACTERS] or None,
         fingerprint=builder.fingerprint[:_MAX_NAME_CHARACTERS] or None,
+        provider=builder.provider[:_MAX_NAME_CHARACTERS] or None,
         service_tier=(builder.service_tier or service_tier(builder.usage))[:_MAX_NAME_CHARACTERS] or None,
         usage=read_usage(builder.usage) if builder.usage else None,
         usage_is_final=builder.usage_is_final or outcome == "ok" or not found.streamed,

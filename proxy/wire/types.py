@@ -73,6 +73,8 @@ class Response(Struct, frozen=True, kw_only=True):
     id: str | None = None
     model: str | None = None
     fingerprint: str | None = None
+    provider: str | None = None
+    """The host that a router chose, as OpenRouter names it."""
     service_tier: str | None = None
     """Such as `flex` or `priority`, which have prices of their own."""
     usage: Usage | None = None

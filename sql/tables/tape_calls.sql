@@ -9,7 +9,6 @@ CREATE TABLE tape_calls (
     factors JSON NOT NULL,
     task VARCHAR,
     trial INTEGER,
-    owner VARCHAR,
     purpose VARCHAR NOT NULL,
     purpose_source VARCHAR,
     is_memory BOOLEAN NOT NULL,
@@ -62,6 +61,8 @@ CREATE TABLE tape_calls (
     context_truncated BOOLEAN,
     -- Saved rows may lack what follows, so each has a default.
     owner VARCHAR,
+    provider VARCHAR,  -- the host that a router chose
+    sent_tokens BIGINT,  -- the prompt as memtoll counts it, whatever the server reported
     library VARCHAR,  -- the memory library whose call or tool turn this is
     is_memory_turn BOOLEAN NOT NULL DEFAULT false,
     is_service BOOLEAN NOT NULL DEFAULT false,

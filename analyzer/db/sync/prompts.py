@@ -42,6 +42,7 @@ class PromptSplitter:
             counts[_INJECTED] += injected
             truncated |= cut
         row: Row = {"context_truncated": truncated if self._rules.truncation_markers and messages else None}
+        row["sent_tokens"] = sum(counts)
         if input_tokens is not None and any(counts):
             row |= {
                 f"{part}_tokens": n for part, n in zip(_PARTS, _scaled(counts, input_tokens), strict=True)

@@ -112,7 +112,7 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         "prompt_hash": prompt_hash,
         "message_ids": message_ids,
         **_copied(call, "status", "fault", "client_left", "first_byte_s", "latency_s", "origin"),
-        **_copied(response, "outcome", "error", "finish_reason", "fingerprint"),
+        **_copied(response, "outcome", "error", "finish_reason", "fingerprint", "provider"),
         "response_id": response.id,
         "response_bytes": len(call.response),
         "reply_id": response.reply.id if response.reply else None,

@@ -34,6 +34,8 @@ def gather(builder: ResponseBuilder, document: Object) -> None:
     builder.identify(document.get("id"), document.get("model"))
     if fingerprint := document.get("system_fingerprint"):
         builder.fingerprint = as_text(fingerprint)
+    if isinstance(provider := document.get("provider"), str) and provider:
+        builder.provider = provider
     if tier := document.get("service_tier"):
         builder.service_tier = as_text(tier)
     usage = document.get("usage") or ("x_groq" in document and as_object(document["x_groq"]).get("usage"))

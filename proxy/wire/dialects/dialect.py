@@ -22,6 +22,7 @@ class ResponseBuilder:
 
     def __init__(self) -> None:
         self.id = self.model = self.fingerprint = self.service_tier = self.finish_reason = ""
+        self.provider = ""
         self.error: str | None = None
         self.text: list[str] = []
         self.unshown: list[str] = []
