@@ -8,8 +8,6 @@ from memtoll.proxy.common.errors import InputError
 
 # Logs hold terminal colours and DOS files end in Ctrl-Z, for which chardet would call them binary.
 _CONTROLS_AS_SPACES = bytes.maketrans(b"\a\b\x0e\x0f\x1a\x1b", b"      ")
-# ASCII bytes are never read as a legacy encoding, even one that the text declares.
-_UNICODE = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
 
 class InputWarning(UserWarning):
@@ -39,8 +37,6 @@ def decode_text(
         encoding = chardet.detect(
             data.translate(_CONTROLS_AS_SPACES),
             encoding_era=chardet.EncodingEra.MODERN_WEB,
-            include_encodings=_UNICODE if data.isascii() else None,
-            no_match_encoding="utf-8" if data.isascii() else "cp1252",
             max_bytes=len(data.rstrip(b"\0")) + 1,  # all but any padding at its end
             prefer_superset=False,
         )["encoding"]
@@ -49,7 +45,7 @@ def decode_text(
                 f"{name} is not a text file. If it is compressed, unpack it. Save a table as xlsx or CSV, "
                 "and anything else as plain text."
             )
-        if not encoding.lower().startswith(("ascii", "utf")):
+        if not (data.isascii() or encoding.lower().startswith("utf")):
             notify(
                 f"{name} is not UTF-8 and was read as {encoding}. If its text looks wrong, save it as UTF-8."
             )

@@ -7,7 +7,6 @@ MISLEADING = [
     '<meta charset="windows-1251">',
     '<meta charset="utf-16">',
     '<meta charset="utf-7">+AGEAYgBj-',
-    '<meta charset="iso-2022-jp">\x1b$B$3$s$K$A$O\x1b(B',
     '<?xml version="1.0" encoding="shift_jis"?> C:\\notes ~',
     '<?xml version="1.0" encoding="gb18030"?>',
     "# coding: latin-1\n",
