@@ -35,11 +35,13 @@ def narrow(
     runs: Iterable[str] | None,
     prices: Prices | None,
     tasks: Iterable[str] | None = None,
+    *,
+    drop_other_calls: bool = False,
 ) -> None:
     """Shadow stored objects with temporary ones, which the views then read in their place."""
     narrowed = runs is not None and _select_runs(db, set(runs))
     if tasks is not None:
-        _select_tasks(db, list(tasks))
+        _select_tasks(db, list(tasks), drop_other_calls)
     if narrowed or tasks is not None:
         for step in sql.steps(temporary=True):
             db.execute(step)
@@ -62,14 +64,22 @@ def _select_runs(db: DuckDBPyConnection, names: set[str]) -> bool:
     return len(selected) < len(known)
 
 
-def _select_tasks(db: DuckDBPyConnection, tasks: list[str]) -> None:
-    """Calls with no task, and those that built a memory, stay."""
+def _select_tasks(db: DuckDBPyConnection, tasks: list[str], drop_other_calls: bool) -> None:
+    """Keep only these tasks' outcomes. Another task's calls are a cost of these, unless it was scored itself.
+
+    The first release dropped all other tasks' calls, and its bundles are still verified that way.
+    """
     db.execute("CREATE OR REPLACE TEMP TABLE selected_tasks AS SELECT unnest(?::VARCHAR[]) AS task", [tasks])
     ((catalog,),) = db.sql("SELECT current_database()").fetchall()
-    for table in ("tape_calls", "tape_outcomes"):
+    db.execute(
+        f"""CREATE OR REPLACE TEMP TABLE step_left_out_tasks AS
+        SELECT DISTINCT task FROM "{catalog}".main.tape_outcomes
+        WHERE {_SELECTED} AND task NOT IN (FROM selected_tasks)"""
+    )
+    for table, is_cut in {"tape_calls": drop_other_calls, "tape_outcomes": True}.items():
         db.execute(
             f"""CREATE OR REPLACE TEMP VIEW {table} AS FROM "{catalog}".main.{table}
-            WHERE task IS NULL OR task IN (FROM selected_tasks)
+            WHERE NOT {is_cut} OR task IS NULL OR task IN (FROM selected_tasks)
             OR run IN (SELECT run FROM tape_runs WHERE builds)"""
         )
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from memtoll.analyzer.document.blocks import Item, Paragraph, Section
 from memtoll.analyzer.render.folding import fold_arms
-from memtoll.analyzer.render.sections import answer, costs, outcomes, spending, trust, variation
+from memtoll.analyzer.render.sections import answer, costs, outcomes, spending, toll, trust, variation
 from memtoll.analyzer.report.model import Report
 
 _TITLE = "Does memory help, and what does it cost?"
@@ -42,8 +42,9 @@ def compose(report: Report, *, brief: bool = False) -> Document:
         variation.contrasts(report),
         variation.strata(report, brief),
         costs.cost(report, brief),
-        costs.toll(report),
+        toll.toll(report),
         costs.prompts(report),
+        spending.writing(report, brief),
         spending.build(report),
         costs.task_costs(report),
         spending.spending(report),

@@ -19,7 +19,12 @@ from memtoll.analyzer.report.grid import load_grid
 from memtoll.analyzer.report.model import Report, ReportSettings, TaskResult
 from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
 from memtoll.analyzer.report.pairing import select
+from memtoll.analyzer.report.ratios import complete_ratios
+from memtoll.analyzer.report.sharing import load_sharing
 from memtoll.analyzer.report.spending import load_builds, load_prices, load_spending
+from memtoll.analyzer.report.toll.calls import gather_calls
+from memtoll.analyzer.report.toll.parts import load_libraries, with_tolls
+from memtoll.analyzer.report.toll.writing import load_writing
 
 
 def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
@@ -34,11 +39,16 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     clusters = attributes.clusters(options.cluster) if options.cluster else {}
     numbered = np.unique([clusters.get(task, "") for task in grid.tasks], return_inverse=True)[1]
 
-    costs = load_costs(db, len(selection.cells), store_spending.token_counter)
-    data = ReportData(options, selection.cells, grid, costs, numbered if options.cluster else None)
-    cells = describe_cells(data)
+    gather_calls(db)
+    costs = load_costs(db, len(selection.cells), options)
+    data = ReportData(
+        options, selection.cells, grid, costs, load_sharing(db, grid), numbered if options.cluster else None
+    )
+    cells = with_tolls(db, describe_cells(data), costs)
     scored_pairs = [(base, arm) for base, arm in selection.pairs if cells[base].tasks and cells[arm].tasks]
     comparisons = compare(data, scored_pairs)
+    builds = load_builds(db, cells, comparisons, options.uses)
+    comparisons = complete_ratios(data, scored_pairs, comparisons, builds)
 
     tiers = {name: values for name, values in by.items() if name not in held_out}
     checks = audit(db, Scope(cells=selection.cells, pairs=selection.pairs, tiers=tiers, clusters=clusters))
@@ -67,7 +77,9 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         levels=rank_levels(selection.cells, comparisons),
         strata=stratify(data, scored_pairs, by),
         arms=pool_arms(data, scored_pairs),
-        builds=load_builds(db, cells, comparisons, options.uses),
+        libraries=tuple(load_libraries(db)),
+        writing=load_writing(db, data, scored_pairs),
+        builds=builds,
         task_costs=load_task_costs(db, selection.cells) if options.per_task else (),
         prices=load_prices(db, cells, store_spending),
         spending=store_spending.spending,

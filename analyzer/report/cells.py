@@ -1,24 +1,17 @@
 """Each cell's success and cost, and each arm's totals."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.costs import share, totals
-from memtoll.analyzer.report.data import Pair, ReportData
+from memtoll.analyzer.report.data import Pair, ReportData, mean
 from memtoll.analyzer.report.grid import ScoreGrid
 from memtoll.analyzer.report.model import ArmTotals, Cell, TaskResult
 from memtoll.analyzer.stats import Floats, Interval
 from memtoll.analyzer.stats.paired import by_unit
 from memtoll.analyzer.stats.rates import effective_units, pass_hat_k, wilson
-
-
-def mean(values: Floats) -> float | None:
-    """None if there are no values, or any is unknown."""
-    result = math.fsum(values.tolist()) / len(values) if len(values) else math.nan
-    return None if math.isnan(result) else result
 
 
 def describe_cells(data: ReportData) -> tuple[Cell, ...]:
@@ -47,8 +40,7 @@ def _cell(data: ReportData, index: int) -> Cell:
     trials = grid.trials[index][scored]
     rate = mean(grid.score[index][scored])
     all_pass = pass_hat_k(grid.passes[index][scored], trials)
-    costed = scored if scored.any() else grid.episodes[index] > 0
-    cost_per_task = mean(data.per_episode(index, "cost_usd", costed))
+    cost_per_task = data.cost_per_task(index)
     sums = totals([costs])
     return Cell(
         arm=name.arm,
@@ -62,13 +54,15 @@ def _cell(data: ReportData, index: int) -> Cell:
         interval=None if rate is None else _rate_interval(data, index, rate),
         pass_hat_k={str(k): chance for k, chance in all_pass.items()},
         errored_episodes=int(grid.errors[index].sum()),
-        missing_episodes=int(grid.episodes[index].sum() - trials.sum()),
+        missing_episodes=int(grid.episodes[index].sum() - trials.sum()) - costs.teaching_episodes,
+        unscored_tasks=int(grid.unscored[index].sum()),
         costed_episodes=costs.costed_episodes,
         cost_source=costs.source,
         cost_per_task_usd=cost_per_task,
         cost_per_success_usd=share(cost_per_task, all_pass.get(1)),
         latency_s=costs.latency_s,
-        cache_hit_rate=share(costs.cache_read_tokens, sums.input_tokens),
+        cache_hit_rate=costs.cache_hit_rate,
+        cost_places=costs.places,
         purposes=costs.purposes,
         prompt=costs.prompt,
         task_results=_task_results(grid, index),

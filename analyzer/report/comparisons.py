@@ -8,9 +8,8 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.attributes import Values
-from memtoll.analyzer.report.cells import mean
 from memtoll.analyzer.report.costs import share
-from memtoll.analyzer.report.data import Pair, ReportData
+from memtoll.analyzer.report.data import Pair, ReportData, mean
 from memtoll.analyzer.report.grid import TaskSubset, natural_order
 from memtoll.analyzer.report.model import Comparison, Effect, GainVerdict, Outlook, Stratum
 from memtoll.analyzer.stats import ALPHA, power

@@ -1,6 +1,5 @@
 """Tokens and dollars by purpose, and memory's share of them."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -10,7 +9,8 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct, convert
 
 from memtoll.analyzer.report.grid import natural_order
-from memtoll.analyzer.report.model import Prompt, PurposeCost, Shares, TaskCost, Totals
+from memtoll.analyzer.report.model import CostPlaces, Prompt, PurposeCost, Shares, TaskCost, Totals
+from memtoll.analyzer.report.options import ReportOptions
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.rules.purposes import TASK
 
@@ -38,11 +38,21 @@ _PURPOSE_COLUMNS = f"""
     coalesce({exact_sum("cost_usd")}, if(unknown_cost = 0, 0, NULL)) AS cost_usd
 """
 """A call that was turned down has no usage and no price, and is known to have cost nothing."""
-_PROMPT_PARTS = ("instruction", "tool_definition", "history", "tool_result", "injected")
+_PROMPT_PARTS = ("instruction", "tool_definition", "history", "tool_result", "injected", "hidden")
 _EPISODES = f"""
     SELECT cell, count(cost_source) AS costed, count(value) FILTER (cost_source IS NULL) AS uncosted,
+        count(*) FILTER (is_unscored AND NOT has_outcome AND NOT held_out) AS teaching,
         {exact_sum("runner_latency_s")} AS latency_s
     FROM report_episodes GROUP BY cell
+"""
+_PLACED_COSTS = """
+    SELECT *, CASE
+        WHEN task IS NULL THEN 'no_task_usd'
+        WHEN is_unscored THEN 'unscored_usd'
+        WHEN value IS NOT NULL OR trial IS NULL THEN 'scored_usd'
+        ELSE 'missing_usd' END AS place
+    FROM costs JOIN report_cells USING (arm, factors)
+    LEFT JOIN (SELECT cell, task, trial, is_unscored, value FROM report_episodes) USING (cell, task, trial)
 """
 
 
@@ -50,13 +60,15 @@ class CellCosts(Struct, frozen=True, kw_only=True):
     purposes: tuple[PurposeCost, ...]
     source: Literal["calls", "runner"] | None
     prompt: Prompt | None
-    cache_read_tokens: int | None
+    cache_hit_rate: float | None
     latency_s: float | None
     costed_episodes: int
     uncosted_episodes: int
     """Scored, but with neither calls nor token columns."""
-    unattributed: dict[str, float]
-    """The tokens and dollars of the calls that name no task, per costed episode. Empty if there are none."""
+    teaching_episodes: int
+    """Those of unscored tasks that have no outcome at all, so that no score is missing."""
+    places: CostPlaces | None
+    runner_memory_usd: float
 
 
 def total(values: Iterable[Number | None]) -> Number | None:
@@ -74,47 +86,47 @@ def _purposes(rows: Iterable[dict[str, Any]]) -> tuple[PurposeCost, ...]:
     return tuple(sorted(costs, key=lambda cost: (cost.is_memory, cost.purpose != TASK, cost.purpose)))
 
 
-def load_costs(db: DuckDBPyConnection, cells: int, counter: str) -> list[CellCosts]:
+def load_costs(db: DuckDBPyConnection, cells: int, options: ReportOptions) -> list[CellCosts]:
     parts = ", ".join(f"sum({part}_tokens) AS {part}_tokens" for part in _PROMPT_PARTS)
+    places = ", ".join(
+        exact_sum(f"if(place = '{place}', cost_usd, 0)") + f" AS {place}"
+        for place in CostPlaces.__struct_fields__
+    )
     rows = defaultdict(list)
     for row in fetch(
         db,
-        f"""SELECT cell, {_PURPOSE_COLUMNS}, {parts}, sum(cache_read_tokens) AS cache_read_tokens,
-            bool_or(task IS NULL) AS has_no_task,
-            sum(if(task IS NULL, input_tokens, 0)) AS no_task_input_tokens,
-            sum(if(task IS NULL, output_tokens, 0)) AS no_task_output_tokens,
-            {exact_sum("if(task IS NULL, cost_usd, 0)")} AS no_task_cost_usd,
-            bool_or(task IS NULL AND cost_unknown) AS no_task_unknown
-        FROM costs JOIN report_cells USING (arm, factors)
-        GROUP BY cell, purpose, is_memory ORDER BY ALL""",
+        f"""SELECT cell, {_PURPOSE_COLUMNS}, {parts}, {places}, sum(cache_read_tokens) AS cache_read_tokens,
+            {exact_sum("if(source = 'runner' AND is_memory, cost_usd, 0)")} AS runner_memory_usd,
+            (SELECT token_counter FROM derivation) AS counter
+        FROM ({_PLACED_COSTS}) GROUP BY cell, purpose, is_memory ORDER BY ALL""",
     ):
         rows[row["cell"]].append(row)
     episodes = {row["cell"]: row for row in fetch(db, _EPISODES)}
-    return [_cell_costs(rows[cell], episodes.get(cell, {}), counter) for cell in range(cells)]
+    return [_cell_costs(rows[cell], episodes.get(cell, {}), options) for cell in range(cells)]
 
 
-def _cell_costs(rows: Sequence[dict[str, Any]], episodes: dict[str, Any], counter: str) -> CellCosts:
+def _cell_costs(
+    rows: Sequence[dict[str, Any]], episodes: dict[str, Any], options: ReportOptions
+) -> CellCosts:
+    def summed(column: str, among: Sequence[dict[str, Any]] = rows) -> Any:
+        return total(row[column] for row in among)
+
     recorded = any(row["calls"] for row in rows)
-    parts = {
-        f"{part}_tokens": total(row[f"{part}_tokens"] for row in rows if not row["is_memory"])
-        for part in _PROMPT_PARTS
-    }
-    unattributed = {}
-    if any(row["has_no_task"] for row in rows):
-        costed = episodes.get("costed") or math.nan
-        for name in ("input_tokens", "output_tokens", "cost_usd"):
-            unattributed[name] = sum(row[f"no_task_{name}"] or 0 for row in rows) / costed
-        if any(row["no_task_unknown"] for row in rows):
-            unattributed["cost_usd"] = math.nan
+    of_tasks = [row for row in rows if not row["is_memory"]]
+    parts = {f"{part}_tokens": summed(f"{part}_tokens", of_tasks) for part in _PROMPT_PARTS}
+    cacheable = of_tasks if options.methods >= 2 else rows
+    places = {place: summed(place) or 0.0 for place in CostPlaces.__struct_fields__}
     return CellCosts(
         purposes=_purposes(rows),
         source="calls" if recorded else "runner" if rows else None,
-        prompt=None if parts["history_tokens"] is None else convert(parts | {"counter": counter}, Prompt),
-        cache_read_tokens=total(row["cache_read_tokens"] for row in rows),
-        latency_s=total(row["latency_s"] for row in rows) if recorded else episodes.get("latency_s"),
+        prompt=None if parts["history_tokens"] is None else Prompt(**parts, counter=rows[0]["counter"]),
+        cache_hit_rate=share(summed("cache_read_tokens", cacheable), summed("input_tokens", cacheable)),
+        latency_s=summed("latency_s") if recorded else episodes.get("latency_s"),
         costed_episodes=episodes.get("costed", 0),
         uncosted_episodes=episodes.get("uncosted", 0),
-        unattributed=unattributed,
+        teaching_episodes=episodes.get("teaching", 0),
+        places=CostPlaces(**places) if summed("cost_usd") else None,
+        runner_memory_usd=summed("runner_memory_usd") or 0.0,
     )
 
 

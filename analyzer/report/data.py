@@ -1,20 +1,20 @@
 """The loaded data that cells, comparisons and contrasts are worked out from."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from memtoll.analyzer.report.costs import CellCosts
 from memtoll.analyzer.report.grid import Mask, ScoreGrid, TaskSubset
 from memtoll.analyzer.report.options import ReportOptions
+from memtoll.analyzer.report.sharing import CellSharing, Measure
 from memtoll.analyzer.stats import Floats, Integers, Ratio
 from memtoll.analyzer.stats.paired import Estimate, paired_gain
 from memtoll.analyzer.stats.ratio import ratio_of_totals
 from memtoll.proxy.common.cell import CellKey
 
-Measure = Literal["input_tokens", "output_tokens", "cost_usd"]
 Pair = tuple[int, int]
 """The baseline's cell and the arm's."""
 
@@ -25,6 +25,7 @@ class ReportData:
     cells: Sequence[CellKey]
     grid: ScoreGrid
     costs: Sequence[CellCosts]
+    sharing: Sequence[CellSharing | None]
     clusters: Integers | None
     """A number for each task's cluster."""
 
@@ -40,36 +41,83 @@ class ReportData:
         return paired_gain(differences, clusters, binary=binary, bound=bound, bootstrap_seed=seed)
 
     def per_episode(self, cell: int, measure: Measure, tasks: Mask) -> Floats:
-        """Each task's mean, with an equal part of the cell's calls that name no task. NaN is unknown."""
-        costs = self.costs[cell]
+        """Each task's mean, with its part of what the cell shares out. NaN is unknown."""
+        costs, sharing = self.costs[cell], self.sharing[cell]
         own: Floats = getattr(self.grid, measure)[cell][tasks]
         if measure == "cost_usd":
-            partial = costs.unattributed and any(cost.unknown_cost for cost in costs.purposes)
+            partial = sharing and any(cost.unknown_cost for cost in costs.purposes)
         else:
             partial = any(cost.unknown_usage for cost in costs.purposes)
-        if partial or (costs.unattributed and costs.uncosted_episodes):
+        has_untasked = sharing and sharing.has_untasked
+        if partial or (has_untasked and costs.uncosted_episodes):
             return np.full(len(own), np.nan)
-        if costs.unattributed:
-            return np.asarray(np.nan_to_num(own) + costs.unattributed[measure])
-        return own
+        if not sharing:
+            return own
+        own = np.where(self.grid.costed[cell][tasks] > 0, np.nan_to_num(own), np.nan)
+        return np.asarray(own + sharing.shared[measure].per_episode[tasks])
+
+    def cost_per_task(self, cell: int) -> float | None:
+        """Over the cell's scored tasks; or with none, over those that it ran."""
+        tasks = self.grid.scored(cell)
+        tasks = tasks if tasks.any() else (self.grid.episodes[cell] > 0) & ~self.grid.unscored[cell]
+        return mean(self.per_episode(cell, "cost_usd", tasks))
 
     def paired_amounts(self, pair: Pair, measure: Measure) -> tuple[Floats, Floats]:
         """The baseline's and the arm's `per_episode`, on the paired tasks."""
         paired = self.paired(pair)
         before, after = (self.per_episode(cell, measure, paired) for cell in pair)
-        # Calls that name no task cannot be narrowed to some of a cell's tasks.
-        if any(self.costs[c].unattributed and (paired != (self.grid.episodes[c] > 0)).any() for c in pair):
+        has_unpaired = any(self.sharing[c] and (paired != (self.grid.episodes[c] > 0)).any() for c in pair)
+        if self.options.methods < 2 and has_unpaired:
             return before * np.nan, after * np.nan
         return before, after
 
-    def ratio(self, pairs: Sequence[Pair], measure: Measure) -> Ratio | None:
-        """The arm over the baseline. A task is one unit, however many of the pairs have it."""
-        sums = np.zeros((2, len(self.grid.tasks)))
+    def has_loose_calls(self, pairs: Sequence[Pair], measure: Measure) -> bool:
+        """Whether some calls have neither a task nor an owner, so nothing shows how their cost varies."""
+        sharing = filter(None, (self.sharing[cell] for pair in pairs for cell in pair))
+        return any(each.shared[measure].from_untasked or self.options.methods < 2 for each in sharing)
+
+    def ratio(
+        self, pairs: Sequence[Pair], measure: Measure, built_per_episode: tuple[float, float] = (0.0, 0.0)
+    ) -> Ratio | None:
+        """The arm over the baseline. A task is one unit, however many of the pairs have it.
+
+        Sharing a cost out makes tasks look more alike than they are. So for the interval, what an owner's
+        tasks share makes the owner the unit, and unscored tasks with no owner are a sample of their own.
+        """
+        sums, apart = np.zeros((2, 2, len(self.grid.tasks)))
         tasks = np.zeros(len(self.grid.tasks), np.bool_)
+        owners = np.zeros(len(self.grid.tasks), np.int64)
         for pair in pairs:
-            sums[:, self.paired(pair)] += self.paired_amounts(pair, measure)
-            tasks |= self.paired(pair)
-        found = ratio_of_totals(sums[1, tasks], sums[0, tasks], self.clusters_of(tasks))
-        # The jackknife leaves out a task at a time, which calls that name no task do not allow.
-        unattributed = any(self.costs[cell].unattributed for pair in pairs for cell in pair)
-        return Ratio(found.ratio) if found and unattributed else found
+            paired = self.paired(pair)
+            tasks |= paired
+            for side, amounts in enumerate(self.paired_amounts(pair, measure)):
+                if sharing := self.sharing[pair[side]]:
+                    shared = sharing.shared[measure]
+                    amounts = np.maximum(amounts - shared.from_unscored.sum(), 0)
+                    apart[side] += shared.from_unscored * paired.sum()
+                    owners = np.where(shared.from_owner > 0, self.grid.owner[pair[side]], owners)
+                sums[side, paired] += amounts
+        before, after = (built * int(tasks.sum()) for built in built_per_episode)
+        units = _joined(self.clusters_of(tasks), owners[tasks])
+        found = ratio_of_totals(
+            sums[1, tasks], sums[0, tasks], units, apart=apart[::-1], fixed=(after, before)
+        )
+        return Ratio(found.ratio) if found and self.has_loose_calls(pairs, measure) else found
+
+
+def mean(values: Floats) -> float | None:
+    """None if there are no values, or any is unknown."""
+    result = math.fsum(values.tolist()) / len(values) if len(values) else math.nan
+    return None if math.isnan(result) else result
+
+
+def _joined(clusters: Integers | None, owners: Integers) -> Integers | None:
+    """The smallest units that split no cluster and no owner. Owner 0 stands for none."""
+    if not owners.any():
+        return clusters
+    from scipy.sparse import coo_array, csgraph  # slow to load
+
+    units = np.arange(len(owners)) if clusters is None else clusters
+    first, owned = units.max() + 1, owners > 0
+    links = coo_array((owners[owned], (units[owned], first + owners[owned])), (first + owners.max() + 1,) * 2)
+    return np.asarray(csgraph.connected_components(links, directed=False)[1][units])

@@ -18,7 +18,7 @@ from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
-_COUNTS = ("episodes", "trials", "passes", "errors")
+_COUNTS = ("episodes", "trials", "passes", "errors", "costed", "averaged", "owner")
 _MEANS = ("score", "held_out_score", "input_tokens", "output_tokens", "cost_usd")
 
 Mask = NDArray[np.bool_]
@@ -42,6 +42,20 @@ class ScoreGrid:
     output_tokens: Floats
     cost_usd: Floats
     """These three are means per episode, of the calls that name the task."""
+    averaged: Integers
+    """The episodes in those means."""
+    costed: Integers
+    """The episodes whose cost is on record, if only in calls with no task. Held-out trials are in both."""
+    unscored: Mask
+    """No arm scored the task, and the cell has others to share its cost."""
+    owner: Integers
+    owner_numbers: dict[str | None, int]
+    """0 stands for no owner."""
+
+    def owners_and_uses(self, cell: int) -> tuple[int, int]:
+        """How many memories the cell has, and how many episodes they served."""
+        uses = np.where(self.unscored[cell], 0, self.costed[cell])
+        return max(int(np.count_nonzero(np.unique(self.owner[cell][uses > 0]))), 1), int(uses.sum())
 
     def scored(self, cell: int) -> Mask:
         return np.asarray(self.trials[cell] > 0)
@@ -75,18 +89,34 @@ def natural_order(text: str) -> tuple[list[tuple[int, str]], str]:
     return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)], text
 
 
-def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> ScoreGrid:
-    """Also leaves the temporary table `report_episodes`."""
-    low, high = options.score_range
+def gather_episodes(db: DuckDBPyConnection, options: ReportOptions) -> None:
+    """Make the temporary table `report_episodes`."""
     db.execute(
         """CREATE OR REPLACE TEMP TABLE report_episodes AS
         SELECT cell, task, trial, owner, error, metrics, attributes, cost_source, runner_latency_s,
-            list_contains($trials::BIGINT[], trial) IS true AS held_out, score AS value
+            has_outcome, score AS value, false AS is_unscored,
+            list_contains($trials::BIGINT[], trial) IS true AS held_out
         FROM episodes JOIN report_cells USING (arm, factors)""",
         {"trials": list(options.tier_trials)},
     )
     if options.metric:
         _use_metric(db, options.metric, options.partial)
+    if options.methods >= 2:
+        db.execute(
+            """WITH scored AS (
+                SELECT task FROM step_outcomes WHERE is_current AND score IS NOT NULL
+                UNION SELECT task FROM report_episodes WHERE value IS NOT NULL
+            )
+            UPDATE report_episodes SET is_unscored = true
+            WHERE task NOT IN (FROM scored)
+                AND cell IN (SELECT cell FROM report_episodes SEMI JOIN scored USING (task))"""
+        )
+
+
+def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> ScoreGrid:
+    """Also leaves the temporary table `report_episodes`."""
+    low, high = options.score_range
+    gather_episodes(db, options)
     _check_range(db, cells, options)
     # Scores are summed as integers, so that the order of the trials cannot change the last digit.
     scores = db.sql(
@@ -100,18 +130,21 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
             count(*) FILTER (NOT held_out AND error <> '') AS errors,
             sum(scaled) FILTER (NOT held_out) / 1e15 / trials AS score,
             sum(scaled) FILTER (held_out) / 1e15 / count(value) FILTER (held_out) AS held_out_score,
-            bool_or(value NOT IN ($low, $high)) AS graded
+            bool_or(value NOT IN ($low, $high)) AS graded,
+            count(cost_source) AS costed, bool_or(is_unscored) AS unscored, min(owner) AS owner
         FROM scaled GROUP BY cell, task""",
         params={"low": low, "high": high, "mark": options.effective_pass_mark},
     ).pl()
     costs = db.sql("""
-        SELECT cell, task,
+        SELECT cell, task, episodes AS averaged,
             coalesce(input_tokens, if(cost_unknown, NULL, 0)) / episodes AS input_tokens,
             coalesce(output_tokens, if(cost_unknown, NULL, 0)) / episodes AS output_tokens,
             if(cost_unknown, NULL, coalesce(round(cost_usd, 12), 0)) / episodes AS cost_usd
         FROM task_costs JOIN report_cells USING (arm, factors)
     """).pl()
     rows = scores.join(costs, on=["cell", "task"], how="left")
+    owners = {name: number for number, name in enumerate([None, *rows["owner"].drop_nulls().unique().sort()])}
+    rows = rows.with_columns(pl.col("owner").rank("dense").fill_null(0), pl.col("averaged").fill_null(0))
     tasks = sorted(rows["task"].unique(), key=natural_order)
     places = rows["cell"].to_numpy(), rows["task"].cast(pl.Enum(tasks)).to_physical().to_numpy()
 
@@ -122,7 +155,10 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
 
     arrays: dict[str, Any] = {name: spread(name, 0).astype(np.int64) for name in _COUNTS}
     arrays |= {name: spread(name) for name in _MEANS}
-    grid = ScoreGrid(tasks=np.array(tasks, object), graded=rows["graded"].any(), **arrays)
+    arrays["unscored"] = spread("unscored", 0) > 0
+    grid = ScoreGrid(
+        tasks=np.array(tasks, object), graded=rows["graded"].any(), owner_numbers=owners, **arrays
+    )
     for index, cell in enumerate(cells):
         if not grid.scored(index).any() and not np.isnan(grid.held_out_score[index]).all():
             raise InputError(

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from memtoll.analyzer.audit.finding import Finding, NotRun
 from memtoll.analyzer.document.blocks import Section
 from memtoll.analyzer.report.options import IntervalMethod
+from memtoll.analyzer.report.toll.model import Library, MemoryTime, Toll, Writing
 from memtoll.analyzer.stats import Interval, Method, Ratio
 from memtoll.proxy.common.cell import CellKey
 
@@ -20,6 +21,10 @@ VERSION = 1
 
 BaselineChoice = Literal["given", "name", "no-memory"]
 GainVerdict = Literal["helps", "harms", "equivalent", "inconclusive"]
+RatioGap = Literal[
+    "no-paired-tasks", "no-calls", "no-usage", "no-price", "free-baseline", "no-task-ids", "too-few-units"
+]
+"""Why there is no cost ratio; or, for the last two, why it has no interval."""
 
 
 class TaskResult(Struct, frozen=True, gc=False):
@@ -82,6 +87,19 @@ class Prompt(Struct, frozen=True, kw_only=True):
     """None when no rule says how to find injected memory."""
     counter: str
     """`tiktoken`, or `rough` without its vocabulary."""
+    hidden_tokens: int | None = None
+    """Context that the provider keeps, and that requests do not show."""
+
+
+class CostPlaces(Struct, frozen=True, kw_only=True):
+    """A cell's dollars by where they were spent. These add up to its cost."""
+
+    scored_usd: float
+    missing_usd: float
+    """In episodes that lack a score which their task has elsewhere. They are in no cost per task."""
+    unscored_usd: float
+    no_task_usd: float
+    """These two are shared out over the other tasks."""
 
 
 class Totals(Struct, frozen=True, kw_only=True):
@@ -136,7 +154,9 @@ class Cell(_CellTotals, frozen=True, kw_only=True):
     """For each k, the chance that k trials all pass, over the tasks that have k trials."""
     errored_episodes: int
     missing_episodes: int
-    """Episodes with calls, an error or a row, but no score."""
+    """Episodes with no score, less those of unscored tasks that have no outcome at all."""
+    unscored_tasks: int = 0
+    """Tasks that no arm scored, such as conversations that only teach the memory."""
     costed_episodes: int = 0
     """The episodes that the totals cover, scored or not, with any held-out trials."""
     cost_source: Literal["calls", "runner"] | None = None
@@ -145,7 +165,10 @@ class Cell(_CellTotals, frozen=True, kw_only=True):
     cost_per_success_usd: float | None = None
     latency_s: float | None = None
     cache_hit_rate: float | None = None
-    """Input tokens read from the provider's cache over all input tokens."""
+    """Of task calls: input tokens read from the provider's cache over all their input tokens."""
+    cost_places: CostPlaces | None = None
+    toll: Toll | None = None
+    memory_time: MemoryTime | None = None
     purposes: tuple[PurposeCost, ...] = ()
     prompt: Prompt | None = None
     on_frontier: bool | None = None
@@ -211,6 +234,9 @@ class Comparison(Effect, frozen=True, kw_only=True):
     input_ratio: Ratio | None = None
     output_ratio: Ratio | None = None
     """Each is None when any of its terms is unknown."""
+    full_cost_ratio: Ratio | None = None
+    """As `cost_ratio`, with building included."""
+    cost_ratio_gap: RatioGap | None = None
     extra_cost_per_task_usd: float | None = None
     cost_per_extra_success_usd: float | None = None
     """Only when the gain's interval lies above zero."""
@@ -277,10 +303,12 @@ class ModelPrice(Struct, frozen=True, kw_only=True):
     cache_read: float | None
     cache_write: float | None
     per_call_usd: float | None
+    is_service: bool = False
+    """`model` names a memory service."""
 
 
 class Spending(Struct, frozen=True, kw_only=True):
-    """What went upstream, beside what the arms cost: arms + build + judge + abandoned - coupled = spent."""
+    """What went upstream: arms + build + judge + abandoned + unplanned - coupled = spent."""
 
     arms_calls: int = 0
     arms_usd: float | None = None
@@ -292,6 +320,9 @@ class Spending(Struct, frozen=True, kw_only=True):
     judge_usd: float | None = None
     abandoned_calls: int = 0
     abandoned_usd: float | None = None
+    unplanned_calls: int = 0
+    unplanned_usd: float | None = None
+    """Of scored tasks that a study's plan no longer has."""
     coupled_calls: int = 0
     coupled_usd: float | None = None
     """In the arms' cost, but never sent."""
@@ -337,6 +368,8 @@ class Report(Struct, frozen=True, kw_only=True):
     levels: tuple[Level, ...] = ()
     strata: tuple[Stratum, ...] = ()
     arms: tuple[ArmTotals, ...] = ()
+    libraries: tuple[Library, ...] = ()
+    writing: tuple[Writing, ...] = ()
     builds: tuple[BuildCost, ...] = ()
     task_costs: tuple[TaskCost, ...] = ()
     prices: tuple[ModelPrice, ...] = ()

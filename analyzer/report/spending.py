@@ -1,6 +1,5 @@
 """Money beside the arms' own cost: building memory, judging, what went upstream, and the prices used."""
 
-import math
 from collections.abc import Sequence
 
 from duckdb import DuckDBPyConnection
@@ -9,13 +8,14 @@ from msgspec.structs import asdict
 
 from memtoll.analyzer.report.costs import exact_sum, fetch, share
 from memtoll.analyzer.report.model import BuildCost, Cell, Comparison, ModelPrice, Spending
+from memtoll.analyzer.report.toll.writing import break_even
 
 
 class StoreSpending(Struct, frozen=True):
     spending: Spending
     stand_in: bool
-    token_counter: str
     models: list[str | None]
+    services: list[str]
 
 
 def _part(name: str, condition: str, column: str = "cost_usd") -> str:
@@ -26,17 +26,22 @@ def _part(name: str, condition: str, column: str = "cost_usd") -> str:
 
 
 def load_spending(db: DuckDBPyConnection) -> StoreSpending:
-    """One pass over the calls of the report's cells, and of the runs that built their memories."""
+    """One pass over the calls, less those of the cells that the report was asked to leave out."""
     (row,) = fetch(
         db,
-        f"""WITH chosen AS (
+        f"""WITH left_out AS (
+            SELECT arm, factors FROM step_recorded
+            UNION SELECT arm, factors FROM step_outcomes WHERE is_current
+            EXCEPT SELECT arm, factors FROM report_cells
+        ),
+        chosen AS (
             SELECT *, is_original AND NOT abandoned AS kept
             FROM calls
-            WHERE is_model_call AND if(
+            WHERE (is_model_call OR is_service) AND if(
                 builds,
-                arm IN (SELECT arm FROM report_cells)
+                arm IN (SELECT arm FROM report_cells) OR NOT EXISTS (FROM left_out)
                 OR root IN (SELECT build_run FROM build_costs JOIN report_cells USING (arm, factors)),
-                (arm, factors) IN (SELECT (arm, factors) FROM report_cells)
+                (arm, factors) NOT IN (SELECT (arm, factors) FROM left_out)
             )
         )
         SELECT
@@ -44,18 +49,19 @@ def load_spending(db: DuckDBPyConnection) -> StoreSpending:
             {_part("build", "kept AND builds")},
             {_part("judge", "kept AND NOT builds AND purpose = 'judge'")},
             {_part("abandoned", "abandoned AND origin = 'upstream'", "spent_usd")},
+            {_part("unplanned", "kept AND NOT (counted OR builds OR purpose = 'judge')")},
             {_part("coupled", "kept AND origin = 'coupled'")},
             {_part("spent", "origin = 'upstream'", "spent_usd")},
             {_part("billed", "billed_usd IS NOT NULL", "billed_usd")},
             count(*) FILTER (replayed) AS replayed_calls,
             count(*) FILTER (cost_unknown AND origin = 'upstream') AS unknown_cost,
             bool_or(stand_in) AS stand_in,
-            any_value(token_counter) AS token_counter,
-            list(DISTINCT model) AS models
+            list(DISTINCT model) AS models,
+            list(DISTINCT model) FILTER (is_service) AS services
         FROM chosen""",
     )
     return StoreSpending(
-        convert(row, Spending), bool(row["stand_in"]), row["token_counter"] or "", row["models"] or []
+        convert(row, Spending), bool(row["stand_in"]), row["models"] or [], row["services"] or []
     )
 
 
@@ -66,7 +72,11 @@ def load_prices(
         output_usd_per_mtok AS output, cache_read_usd_per_mtok AS cache_read,
         cache_write_usd_per_mtok AS cache_write, per_call_usd"""
     rows = fetch(db, f"SELECT DISTINCT model, {columns}, false AS for_runner FROM model_prices ORDER BY ALL")
-    rows = [row for row in rows if row["model"] in store_spending.models]
+    rows = [
+        row | {"is_service": row["model"] in store_spending.services}
+        for row in rows
+        if row["model"] in store_spending.models
+    ]
     if any(cell.cost_source == "runner" for cell in cells):
         rows += fetch(
             db,
@@ -98,13 +108,8 @@ def load_builds(
         spread_over = uses or cell.episodes + cell.missing_episodes
         row |= asdict(cell.key) | {"uses": spread_over}
         row["cost_per_use_usd"] = share(cost, spread_over)
-        row["break_even_uses"] = paired and _break_even(cost, whole.get(paired.baseline, 0.0), paired)
+        theirs = whole.get(paired.baseline, 0.0) if paired else None
+        extra = None if cost is None or theirs is None else cost - theirs
+        row["break_even_uses"] = paired and break_even(extra, paired.extra_cost_per_task_usd)
         builds.append(convert(row, BuildCost))
     return tuple(builds)
-
-
-def _break_even(built: float | None, baseline_built: float | None, comparison: Comparison) -> int | None:
-    extra = comparison.extra_cost_per_task_usd
-    if built is None or baseline_built is None or extra is None or extra >= 0:
-        return None
-    return max(math.ceil(round((built - baseline_built) / -extra, 6)), 1)

@@ -2,7 +2,8 @@
 --
 -- A resume that had to pay for part of a task again supersedes the lineage's earlier runs of that task. Where
 -- two lineages name the same trial, the scored or else the newer one supersedes the other, unless they ran
--- side by side and so are parts of one attempt. Calls with no task are never superseded.
+-- side by side and so are parts of one attempt. Calls with no task are never superseded, and nor is a
+-- lineage that attempted no task, as it is a phase of the others.
 CREATE OR REPLACE TABLE step_attempts AS
 WITH numbered AS (
     SELECT
@@ -16,10 +17,12 @@ WITH numbered AS (
 
 lineages AS (
     SELECT root, arm, factors, task, trial,
-        arg_max(run, last_at) AS last_run, min(first_at) AS first_at, max(last_at) AS last_at
+        arg_max(run, last_at) AS last_run, min(first_at) AS first_at, max(last_at) AS last_at,
+        bool_or(has_task_calls) AS is_attempt,
+        bool_or(is_attempt) OVER (PARTITION BY root, arm, factors) AS attempts_any
     FROM numbered
     WHERE has_originals AND task IS NOT NULL
-    GROUP BY ALL
+    GROUP BY root, arm, factors, task, trial
 ),
 
 scored AS (
@@ -32,13 +35,14 @@ scored AS (
 contested AS (
     SELECT
         l.*,
-        l.trial IS NOT NULL AND (
+        l.trial IS NOT NULL AND l.attempts_any AND (
             l.last_at < first(l.first_at) OVER best_first OR l.first_at > first(l.last_at) OVER best_first
         ) AS lost
     FROM lineages AS l
     LEFT JOIN scored AS s USING (root, arm, factors, task, trial)
     WINDOW best_first AS (
-        PARTITION BY l.arm, l.factors, l.task, l.trial ORDER BY s.scored_at DESC NULLS LAST, l.first_at DESC
+        PARTITION BY l.arm, l.factors, l.task, l.trial
+        ORDER BY l.attempts_any DESC, s.scored_at DESC NULLS LAST, l.is_attempt DESC, l.first_at DESC
     )
 )
 

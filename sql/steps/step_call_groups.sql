@@ -9,9 +9,15 @@ WITH grouped AS (
         min(owner) AS owner,
         min(started_at) AS first_at,
         max(started_at) AS last_at,
-        -- Copies, refusals, probes and a judge's calls are no attempt at the task.
-        bool_or(api <> 'other' AND origin IN ('upstream', 'coupled') AND purpose <> 'judge') AS has_originals
-    FROM tape_calls
+        bool_or(is_paid AND purpose = 'judge') AS has_judge_calls,
+        bool_or(is_paid AND purpose <> 'judge') AS has_originals,
+        -- An embedding answers nothing, unless it is tagged as the task itself.
+        bool_or(is_paid AND NOT is_memory AND purpose <> 'judge' AND (api <> 'embeddings' OR purpose = 'task'))
+            AS has_task_calls
+    FROM (
+        -- Copies, refusals and probes are no work on a task.
+        SELECT *, (api <> 'other' OR is_service) AND origin IN ('upstream', 'coupled') AS is_paid FROM tape_calls
+    )
     GROUP BY tag_key
 ),
 
@@ -23,11 +29,15 @@ scored_as AS (
 )
 
 SELECT
-    g.* EXCLUDE (arm, factors),
+    g.* EXCLUDE (arm, factors) REPLACE (
+        g.has_originals AND x.task IS NULL AS has_originals, g.has_task_calls AND x.task IS NULL AS has_task_calls
+    ),
+    x.task IS NOT NULL AS is_left_out,
     r.root,
     r.builds,
     coalesce(g.arm, s.arm, 'unnamed') AS arm,
     CASE WHEN g.arm IS NULL THEN coalesce(s.factors, g.factors) ELSE g.factors END AS factors
 FROM grouped AS g
 JOIN step_runs AS r USING (run)
-LEFT JOIN scored_as AS s USING (root);
+LEFT JOIN scored_as AS s USING (root)
+LEFT JOIN step_left_out_tasks AS x ON g.task = x.task AND NOT r.builds;

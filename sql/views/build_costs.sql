@@ -18,7 +18,7 @@ built AS (
         bool_or(cost_unknown) AS cost_unknown,
         fsum(latency_s) AS latency_s
     FROM calls
-    WHERE builds AND is_model_call AND is_original AND NOT abandoned
+    WHERE builds AND (is_model_call OR is_service) AND is_original AND NOT abandoned
     GROUP BY root, purpose
 )
 

@@ -1,27 +1,5 @@
 -- One row per request.
 CREATE VIEW calls AS
-WITH reused AS (
-    SELECT DISTINCT run, source_call_id
-    FROM tape_calls
-    WHERE origin = 'replay' AND run IN (SELECT run FROM tape_runs WHERE resumes)
-),
-
-placed AS (
-    SELECT
-        c.* REPLACE (a.arm AS arm, a.factors AS factors, a.trial AS trial, coalesce(c.owner, a.owner) AS owner),
-        a.root,
-        a.builds,
-        c.api <> 'other' AS is_model_call,
-        c.origin IN ('upstream', 'coupled') AS is_original,
-        is_model_call AND is_original AND (
-            a.superseded_by_lineage OR (a.superseded_by_run IS NOT NULL AND r.run IS NULL)
-        ) AS abandoned
-    FROM step_priced_calls AS c
-    JOIN step_attempts AS a USING (tag_key)
-    LEFT JOIN reused AS r
-        ON r.run = a.superseded_by_run AND r.source_call_id = coalesce(c.source_call_id, c.call_id)
-)
-
 SELECT
     call_id,
     started_at,  -- UTC
@@ -65,7 +43,7 @@ SELECT
     reasoning_tokens,
     usage_source,  -- `reported`, `estimated` or `unknown`
     usage_inconsistent,
-    instruction_tokens,  -- this and the next four are the prompt's parts, and sum to input_tokens
+    instruction_tokens,  -- this, the next four and hidden_tokens are the prompt's parts, and sum to input_tokens
     tool_definition_tokens,
     history_tokens,
     tool_result_tokens,
@@ -77,13 +55,13 @@ SELECT
     source_call_id,  -- for a copy, the call that went upstream
     builds,  -- made while building a memory for other runs
     abandoned,  -- part of an attempt that another replaced
-    is_model_call AND is_original AND NOT (abandoned OR builds OR purpose = 'judge') AS counted,  -- in its cell's totals
-    billable,  -- a model call that was not plainly turned down
+    counted,  -- in its cell's totals
+    billable,  -- a call to a model or a memory service that was not plainly turned down
     price_id,
     price,  -- the price row used
-    CASE WHEN is_original AND NOT abandoned THEN price_usd ELSE 0 END AS cost_usd,  -- what the arm costs
+    cost_usd,  -- what the arm costs
     CASE WHEN origin = 'upstream' THEN price_usd ELSE 0 END AS spent_usd,  -- what went upstream
-    is_original AND billable AND price_usd IS NULL AS cost_unknown,  -- no price, or no usage
+    cost_unknown,  -- no price, or no usage
     CASE WHEN origin = 'upstream' THEN billed_usd END AS billed_usd,  -- the gateway's own figure
     request_bytes,
     response_bytes,
@@ -92,5 +70,12 @@ SELECT
     message_ids,
     reply_id,
     is_original,  -- its cell got this response for the first time: the origin is `upstream` or `coupled`
-    owner  -- whose memory it is for: as the call says, else as its task has it
-FROM placed;
+    owner,  -- whose memory it is for: as the call says, else as its task has it
+    library,  -- the memory library that it was recognised as part of
+    is_service,  -- a memory service's call, which is priced by the call and is no model call
+    is_memory_turn,  -- a task call whose reply only calls memory tools
+    is_background,  -- memory's work that the user does not wait for
+    memory_use,  -- `read` or `write`
+    memory_tool_tokens,  -- the part of tool_definition_tokens that defines memory tools
+    hidden_tokens  -- context that the provider keeps, and that the request does not show
+FROM step_placed_calls;

@@ -21,7 +21,8 @@ WITH from_calls AS (
             'instruction_tokens', 'tool_definition_tokens', 'history_tokens', 'tool_result_tokens', 'injected_tokens'
         ]))::BIGINT,
         fsum(cost_usd) AS cost_usd,
-        fsum(latency_s) AS latency_s
+        fsum(latency_s) AS latency_s,
+        sum(hidden_tokens)::BIGINT AS hidden_tokens
     FROM calls
     WHERE counted
     GROUP BY arm, factors, task, trial, purpose

@@ -1,4 +1,4 @@
-"""Where the cost goes: stacked bars by purpose, and by the parts of a task prompt."""
+"""Where the cost goes: stacked bars by cause, by purpose, and by the parts of a task prompt."""
 
 import functools
 from collections import Counter
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from memtoll.analyzer.document import numbers
 from memtoll.analyzer.render.html import svg
 from memtoll.analyzer.render.html.svg import Chart, Spec, haloed, keyed, label, layer, number
+from memtoll.analyzer.render.sections.toll import CAUSES, causes, shows_causes
 from memtoll.analyzer.report.model import Cell, Prompt, PurposeCost, Report
 from memtoll.proxy.rules.purposes import TASK
 
@@ -18,6 +19,10 @@ Bars = list[tuple[Cell, dict[str, float]]]
 
 def cost_charts(report: Report) -> Iterator[Chart]:
     cells = [cell for cell in report.cells if cell.input_tokens]
+    if any(map(shows_causes, cells)) and all(cell.cost_usd for cell in cells):
+        caption = "Plain grey is what the tasks cost apart from memory."
+        bars = [(cell, _by_cause(cell)) for cell in cells]
+        yield _chart("toll-by-cause", "toll", "Memory's toll by cause", caption, bars, True)
     if cells:
         priced = all(cell.cost_usd for cell in cells)
         title = f"{'Cost' if priced else 'Tokens'} by purpose"
@@ -28,6 +33,11 @@ def cost_charts(report: Report) -> Iterator[Chart]:
         yield _chart("prompt-parts", "prompts", "Inside the task prompts", caption, prompts, False)
 
 
+def _by_cause(cell: Cell) -> dict[str, float]:
+    parts = dict.fromkeys(CAUSES.values(), 0.0) | (causes(cell.toll) if cell.toll else {})
+    return {"the rest": max((cell.cost_usd or 0) - sum(parts.values()), 0)} | parts
+
+
 def _prompt_parts(prompt: Prompt) -> dict[str, float]:
     return {
         "history": prompt.history_tokens,
@@ -35,6 +45,7 @@ def _prompt_parts(prompt: Prompt) -> dict[str, float]:
         "instructions": prompt.instruction_tokens,
         "tool definitions": prompt.tool_definition_tokens,
         "injected memory": prompt.injected_tokens or 0,
+        "kept by the provider": prompt.hidden_tokens or 0,
     }
 
 

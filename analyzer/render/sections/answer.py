@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from memtoll.analyzer.document.blocks import Item, Paragraph, Section
+from memtoll.analyzer.document.blocks import Item, Section
 from memtoll.analyzer.document.numbers import (
     count,
     counted,
@@ -17,8 +17,9 @@ from memtoll.analyzer.document.numbers import (
 )
 from memtoll.analyzer.render.sections import Entry, bullets, paragraph, section
 from memtoll.analyzer.render.sections.outcomes import interval_overstates
+from memtoll.analyzer.render.sections.toll import headline
 from memtoll.analyzer.render.sections.variation import largest_change
-from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, GainVerdict, Report
+from memtoll.analyzer.report.model import Cell, Comparison, GainVerdict, Report
 
 _MOST_LINES = 4
 _VERBS: dict[GainVerdict, str] = {
@@ -42,7 +43,7 @@ def answer(report: Report) -> Section:
         paragraph(opening, _baseline_choice(report), _audit_warning(report)),
         bullets([*lines, *([Item(f"The tables below have the other {hidden:,}.")] if hidden else [])]),
         paragraph(largest_change(report)),
-        _toll(report.arms),
+        headline(report),
     )
 
 
@@ -92,6 +93,8 @@ def _comparison_line(report: Report, c: Comparison) -> str:
         cost = f", with {c.input_ratio.ratio:.2f} times the input tokens"
     if cost and any(built.key == c.key for built in report.builds):
         cost += " once built"
+        if c.full_cost_ratio:
+            cost += f" ({c.full_cost_ratio.ratio:.2f} with building)"
     return (
         f"{c.label}{' (primary)' if c.primary else ''}: {measure}{percent(c.arm_rate)} against "
         f"{percent(c.baseline_rate)}, {points(c.gain)} points ({spread}). "
@@ -160,16 +163,3 @@ def _audit_warning(report: Report) -> Entry:
     codes = dict.fromkeys(finding.code for finding in report.findings if finding.severity == "serious")
     problems = "a serious problem" if len(codes) == 1 else "serious problems"
     return bool(codes) and f"The audit found {problems} ({series(codes)}): read it before relying on this."
-
-
-def _toll(arms: Sequence[ArmTotals]) -> Paragraph | None:
-    if not arms:
-        return None
-    arm = max(arms, key=lambda arm: (arm.memory_share.input or 0) + (arm.memory_share.injected or 0))
-    shares = arm.memory_share
-    dollars = f" and {percent(shares.cost)} of its dollars" if shares.cost is not None else ""
-    calls = f"Memory's own calls are {percent(shares.input)} of {arm.arm}'s input tokens{dollars}."
-    injected = percent(shares.injected)
-    amount = f"a further {injected} of its" if shares.input else f"{injected} of {arm.arm}'s"
-    inside = f"Memory injected into task prompts is {amount} input tokens."
-    return paragraph(bool(shares.input) and calls, bool(shares.injected) and inside)

@@ -5,8 +5,19 @@ from collections.abc import Sequence
 from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import count, counted, percent, seconds, series, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
-from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, PurposeCost, Report, Totals
+from memtoll.analyzer.render.sections.spending import how_to_price, unpriced_services
+from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, PurposeCost, RatioGap, Report
 from memtoll.proxy.rules.purposes import TASK
+
+RATIO_GAPS: dict[RatioGap, str] = {
+    "no-paired-tasks": "no task has a score on both sides",
+    "no-calls": "some scored tasks have no recorded calls",
+    "no-usage": "the usage of some calls is unknown",
+    "no-price": "some calls have no price",
+    "free-baseline": "the baseline cost nothing",
+    "no-task-ids": "some calls name neither a task nor an owner, so nothing shows how their cost varies",
+    "too-few-units": "too few tasks or owners have a cost of their own",
+}
 
 
 def _priced(report: Report) -> bool:
@@ -60,8 +71,10 @@ def cost(report: Report, brief: bool) -> Section:
             and f"{'All figures' if len(from_runner) == len(cells) else 'Figures for ' + series(from_runner)}"
             " are the runner's own counts, which put injected memory under the task's input.",
         ),
-        paragraph(*_unknowns(cells, priced)),
+        paragraph(*_unknowns(cells, priced), *map(how_to_price, unpriced_services(report))),
         _unit_costs(report),
+        paragraph(*_ratio_gaps(report.comparisons)),
+        _places(cells),
         table(by_purpose, ["Purpose"], caption) if any(r["Purpose"] != TASK for r in by_purpose) else None,
     )
 
@@ -90,6 +103,41 @@ def _unknown_items(cell: Cell, number: int) -> str:
     return counted(number, "call or episode", "calls or episodes")
 
 
+def _ratio_gaps(comparisons: Sequence[Comparison]) -> list[Entry]:
+    labels: dict[tuple[bool, RatioGap], list[str]] = {}
+    for comparison in comparisons:
+        if gap := comparison.cost_ratio_gap:
+            labels.setdefault((comparison.cost_ratio is None, gap), []).append(comparison.label)
+    sentences: list[Entry] = []
+    for (is_absent, gap), cells in labels.items():
+        which = "" if len(cells) == len(comparisons) else f" for {series(cells)}"
+        lack = f"There is no cost ratio{which}" if is_absent else f"The cost ratio{which} has no interval"
+        sentences.append(f"{lack}, because {RATIO_GAPS[gap]}.")
+    return sentences
+
+
+def _places(cells: Sequence[Cell]) -> TableBlock | None:
+    """Only where some dollars are outside the scored episodes, and others are inside."""
+    rows: list[dict[str, Entry]] = [
+        {
+            "Cell": cell.label,
+            "Scored episodes": usd(places.scored_usd),
+            "Unscored tasks": places.unscored_usd > 0 and usd(places.unscored_usd),
+            "No task": places.no_task_usd > 0 and usd(places.no_task_usd),
+            "Missing scores": places.missing_usd > 0 and usd(places.missing_usd),
+        }
+        for cell in cells
+        if cell.tasks
+        and (places := cell.cost_places)
+        and (places.unscored_usd or places.missing_usd or (places.no_task_usd and places.scored_usd))
+    ]
+    caption = (
+        "Where the dollars went. Those of unscored tasks and of no task are shared out, and are in the "
+        "cost per task and the ratio; those of episodes with a missing score are not"
+    )
+    return table(rows, caption=caption)
+
+
 def _ratios(of: Comparison | ArmTotals | None) -> dict[str, Entry]:
     dollars, inputs, outputs = (of.cost_ratio, of.input_ratio, of.output_ratio) if of else (None, None, None)
     spread = dollars.interval if dollars else None
@@ -101,7 +149,7 @@ def _ratios(of: Comparison | ArmTotals | None) -> dict[str, Entry]:
     }
 
 
-def _pooled(arm: ArmTotals, cells: int) -> str:
+def pooled(arm: ArmTotals, cells: int) -> str:
     return f"{arm.arm}, {cells:,} cells pooled"
 
 
@@ -117,47 +165,16 @@ def _unit_costs(report: Report) -> TableBlock | None:
                 "Per extra success": c.cost_per_extra_success_usd if c else None,
             }
             amounts: dict[str, Entry] = {title: n is not None and usd(n) for title, n in dollars.items()}
-            rows.append((cell.label, amounts | _ratios(c)))
+            full = c.full_cost_ratio if c and c.full_cost_ratio != c.cost_ratio else None
+            built: dict[str, Entry] = {"With building": full is not None and f"{full.ratio:.2f}"}
+            rows.append((cell.label, amounts | _ratios(c) | built))
         own = [c for c in report.comparisons if c.arm == arm.arm]
         if any(_ratios(c) != _ratios(arm) for c in own):
-            rows.append((_pooled(arm, len(own)), _ratios(arm)))
+            rows.append((pooled(arm, len(own)), _ratios(arm)))
     ratios = "; a ratio is the arm over the baseline, on the paired tasks" if compared else ""
     return table(
         [{"Cell": label, **row} for label, row in rows if any(row.values())],
         caption=f"For one attempt at a task{ratios}",
-    )
-
-
-def _share(fraction: float | None, amount: float | None) -> Entry:
-    return amount is not None and percent(fraction)
-
-
-def toll(report: Report) -> Section:
-    arms = [arm for arm in report.arms if arm.memory_input_tokens or arm.injected_tokens]
-    has_calls = any(arm.memory_input_tokens for arm in arms)
-    labelled: list[tuple[str, Totals]] = []
-    for arm in arms:
-        labelled += [(cell.label, cell) for cell in report.cells if cell.arm == arm.arm]
-        if any(cell.memory_share != arm.memory_share for cell in report.cells if cell.arm == arm.arm):
-            labelled.append((_pooled(arm, arm.cells), arm))
-    rows = [
-        {
-            "Cell": label,
-            "Memory input / all input": has_calls and percent(sums.memory_share.input),
-            "Memory output / all output": has_calls and percent(sums.memory_share.output),
-            "Memory dollars / all dollars": has_calls and _share(sums.memory_share.cost, sums.cost_usd),
-            "Injected tokens / all input": _share(sums.memory_share.injected, sums.injected_tokens),
-        }
-        for label, sums in labelled
-    ]
-    return section(
-        "toll",
-        "Memory's toll",
-        table(rows),
-        aside(
-            has_calls and "Memory input, output and dollars are those of memory's own calls.",
-            any(arm.injected_tokens for arm in arms) and "Injected tokens are its text inside task prompts.",
-        ),
     )
 
 
@@ -173,7 +190,8 @@ def prompts(report: Report) -> Section:
             "History": count(prompt.history_tokens),
             "Tool results": tools and count(prompt.tool_result_tokens),
             "Injected memory": prompt.injected_tokens is not None and count(prompt.injected_tokens),
-            "Cache reads / all input": cached and percent(cell.cache_hit_rate),
+            "Kept by the provider": bool(prompt.hidden_tokens) and count(prompt.hidden_tokens),
+            "Cache hits": cached and percent(cell.cache_hit_rate),
         }
         for cell, prompt in parts
     ]

@@ -1,9 +1,66 @@
-"""Building memory, what was spent, and the prices behind the dollars."""
+"""Writing and building memory, what was spent, and the prices behind the dollars."""
 
 from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import count, counted, rate, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.report.model import ModelPrice, Report, Spending
+
+_MOST_OWNERS = 12
+
+
+def writing(report: Report, brief: bool) -> Section:
+    rows: list[dict[str, Entry]] = []
+    for each in report.writing:
+        spread: dict[str, Entry] = {
+            "Upfront": usd(each.upfront_usd),
+            "Memories": count(each.memories),
+            "Uses of each": f"{round(each.uses, 1):,g}",
+            "Per task": usd(each.cost_per_task_usd),
+            "Cost ratio": each.cost_ratio is not None and f"{each.cost_ratio:.2f}",
+            "Breaks even after": each.cost_ratio is not None
+            and (counted(each.break_even_uses, "use") if each.break_even_uses else "never"),
+        }
+        rows.append(
+            {"Cell": each.label, "Writing": usd(each.write_usd), "Reading": usd(each.read_usd)}
+            | {title: bool(each.upfront_usd and each.uses) and entry for title, entry in spread.items()}
+        )
+    owners: list[dict[str, Entry]] = [
+        {
+            "Cell": each.label,
+            "Owner": owner.owner,
+            "Uses": owner.uses > 0 and count(owner.uses),
+            "Writing": usd(owner.write_usd),
+            "Reading": usd(owner.read_usd),
+        }
+        for each in report.writing
+        for owner in sorted(each.owners, key=lambda owner: -(owner.write_usd or 0))[:_MOST_OWNERS]
+    ]
+    is_cut = any(len(each.owners) > _MOST_OWNERS for each in report.writing)
+    caption = (
+        f"By owner: the {_MOST_OWNERS} who wrote most. The JSON report has all" if is_cut else "By owner"
+    )
+    return section(
+        "writing",
+        "Writing and reading",
+        table(rows),
+        aside(
+            any(row["Upfront"] for row in rows)
+            and "Upfront writing came before the tasks that use it, so more uses make each cheaper: try "
+            "`memtoll report --uses N`. What is written after an answer comes again with every task."
+        ),
+        None if brief else table(owners, ["Owner"], caption),
+    )
+
+
+def unpriced_services(report: Report) -> list[str]:
+    return [price.model for price in report.prices if price.is_service and price.model and not price.price]
+
+
+def how_to_price(service: str) -> str:
+    return (
+        f"The memory service {service} has no price, so the cost is a lower bound. In a file, write "
+        f'["{service}"] and under it per_call = its fee in USD, then run `memtoll report --prices FILE`.'
+    )
 
 
 def build(report: Report) -> Section:
@@ -26,7 +83,8 @@ def build(report: Report) -> Section:
         "Building memory",
         table(rows),
         aside(
-            bool(rows) and "This cost is paid once, and is in none of the figures above.",
+            bool(rows)
+            and "This cost is paid once. Of the figures above, only the ratio with building has it.",
             priced and "A memory breaks even only if a task costs less with it than in the baseline.",
         ),
     )
@@ -63,6 +121,7 @@ def _spending_table(spent: Spending) -> TableBlock | None:
         ("Building memory", spent.build_calls, spent.build_usd),
         ("Judging, which is in no arm's cost", spent.judge_calls, spent.judge_usd),
         ("Abandoned attempts", spent.abandoned_calls, spent.abandoned_usd),
+        ("Scored tasks outside the plan", spent.unplanned_calls, spent.unplanned_usd),
         ("Less coupled copies, never sent", -spent.coupled_calls, spent.coupled_usd and -spent.coupled_usd),
     ]
     if not any(calls for _, calls, _ in others):
@@ -87,8 +146,8 @@ def _price_row(price: ModelPrice) -> dict[str, Entry]:
         "Model": "(the runner's counts)" if price.for_runner else price.model or "(not named)",
         "Price row": f"{price.price}{tier}" if price.price else "no price",
         "Source": price.source != "flag" and price.source,
-        "Input": price.input is not None and rate(price.input),
-        "Output": price.output is not None and rate(price.output),
+        "Input": price.input is not None and not price.is_service and rate(price.input),
+        "Output": price.output is not None and not price.is_service and rate(price.output),
         "Cache read": own_cache_rates and rate(price.cache_read),
         "Cache write": own_cache_rates and rate(price.cache_write),
         "Each call": bool(price.per_call_usd) and usd(price.per_call_usd),

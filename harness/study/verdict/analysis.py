@@ -89,7 +89,7 @@ def report_on(
     """The report of some runs, with the plan's options. `db` must show the whole store, and is narrowed."""
     plan, tasks = snapshot.plan(), snapshot.tasks[split]
     tasks = tasks | {composed(task): values for task, values in tasks.items()}  # as sync spells them
-    narrow(db, runs, None, tasks=tasks)
+    narrow(db, runs, None, tasks=tasks, drop_other_calls=methods < 2)
     attributes = tuple(sorted({name for values in tasks.values() for name in values}))
     rows = tuple({**values, "task": task} for task, values in tasks.items())
     primary = plan.analysis.primary

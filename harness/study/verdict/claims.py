@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from memtoll.analyzer.render.sections.costs import RATIO_GAPS
 from memtoll.analyzer.report.model import Effect, Report
 from memtoll.analyzer.stats import ALPHA
 from memtoll.analyzer.stats.multiple import holm
@@ -228,8 +229,10 @@ def _harm(report: Report, cell: CellKey, claim: HarmUnder) -> Evidence:
 def _cost(report: Report, cell: CellKey, most: float) -> Evidence:
     comparison = _effect(report.comparisons, cell)
     if (cost := comparison.cost_ratio) is None:
+        gap = comparison.cost_ratio_gap or "no-price"
+        advice = " Give the plan a `price`." if gap == "no-price" else ""
         raise _CannotJudge(
-            f"The cost of {cell.label} against its baseline is unknown. Give the plan a `price`."
+            f"The cost of {cell.label} against its baseline is unknown: {RATIO_GAPS[gap]}.{advice}"
         )
     return Evidence(
         measure="cost-ratio",

@@ -81,7 +81,7 @@ def test_a_cells_totals_include_memorys_calls_and_not_the_judges(cells):
     assert (cell.input_tokens, cell.memory_input_tokens, cell.output_tokens) == (2000, 400, 240)
     shares = cell.memory_share
     assert (shares.input, shares.output, shares.cost) == approx((400 / 2000, 160 / 240, 0.72 / 2.48))
-    assert cell.cache_hit_rate == 400 / 2000
+    assert cell.cache_hit_rate == 400 / 1600
 
 
 def test_the_parts_of_task_prompts_sum_to_their_input(cells):

@@ -64,6 +64,7 @@ def test_the_answer_comes_first_and_every_section_and_chart_follows(page, made):
         "gains",
         "gain-by-factor",
         "success-against-cost",
+        "toll-by-cause",
         "cost-by-purpose",
         "prompt-parts",
     ]

@@ -1,0 +1,151 @@
+"""Memory's toll: its share of the dollars by cause, its share of the tokens, and the time that it adds."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import asdict
+
+from memtoll.analyzer.document.blocks import Paragraph, Section, TableBlock
+from memtoll.analyzer.document.numbers import percent, seconds, series, usd
+from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
+from memtoll.analyzer.render.sections.costs import pooled
+from memtoll.analyzer.report.model import ArmTotals, Cell, Report, Totals
+from memtoll.analyzer.report.toll.model import Library, Toll
+
+CAUSES = {
+    "own_calls_usd": "its own calls",
+    "tool_turns_usd": "tool turns",
+    "tool_definitions_usd": "tool definitions",
+    "injected_usd": "injected text",
+    "services_usd": "services",
+}
+
+
+def causes(toll: Toll) -> dict[str, float]:
+    """The causes that cost something, by name."""
+    return {CAUSES[key]: amount for key, amount in asdict(toll).items() if key in CAUSES and amount}
+
+
+def shows_causes(cell: Cell) -> bool:
+    """A runner's own columns do not: they hide what is inside a task's prompt."""
+    return bool(cell.cost_source == "calls" and cell.toll and cell.toll.usd)
+
+
+def found(libraries: Iterable[Library]) -> Entry:
+    names = series(" ".join(filter(None, (library.name, library.version))) for library in libraries)
+    return bool(names) and f"Found {names}."
+
+
+def toll_sentence(toll: Toll, whole_usd: float, spender: str) -> str:
+    """How much of `whole_usd` is memory's, and why."""
+    parts = sorted(causes(toll).items(), key=lambda part: -part[1])
+    if toll.share is None:
+        amounts = series(f"{usd(amount)} for {cause}" for cause, amount in parts)
+        return (
+            f"Memory is at least {usd(toll.usd)} of what {spender} spends: {amounts}. Some costs are unknown."
+        )
+    shares = series(f"{percent(amount / whole_usd)} for {cause}" for cause, amount in parts)
+    why = f": {shares}" if len(parts) > 1 else f", all for {parts[0][0]}"
+    return f"Memory is {percent(toll.share)} of what {spender} spends{why}."
+
+
+def headline(report: Report) -> Paragraph | None:
+    """For the answer: the cell whose toll is the largest share. Without priced calls, an arm's tokens."""
+    tolls = [(cell.toll, cell) for cell in report.cells if cell.toll and shows_causes(cell)]
+    if not tolls:
+        return paragraph(found(report.libraries), *_token_shares(report.arms))
+    toll, cell = max(tolls, key=lambda entry: entry[0].share or 0)
+    spender = "this agent" if len(report.cells) == 1 else cell.label
+    return paragraph(found(report.libraries), toll_sentence(toll, cell.cost_usd or 0, spender))
+
+
+def _token_shares(arms: Sequence[ArmTotals]) -> list[Entry]:
+    if not arms:
+        return []
+    arm = max(arms, key=lambda arm: (arm.memory_share.input or 0) + (arm.memory_share.injected or 0))
+    shares = arm.memory_share
+    dollars = f" and {percent(shares.cost)} of its dollars" if shares.cost is not None else ""
+    calls = f"Memory's own calls are {percent(shares.input)} of {arm.arm}'s input tokens{dollars}."
+    injected = percent(shares.injected)
+    amount = f"a further {injected} of its" if shares.input else f"{injected} of {arm.arm}'s"
+    inside = f"Memory injected into task prompts is {amount} input tokens."
+    return [bool(shares.input) and calls, bool(shares.injected) and inside]
+
+
+def toll(report: Report) -> Section:
+    tolls = [cell.toll for cell in report.cells if cell.toll]
+    return section(
+        "toll",
+        "Memory's toll",
+        _by_cause(report.cells),
+        aside(
+            any(toll.tool_turns_usd for toll in tolls)
+            and "A tool turn is a task call that only calls memory tools; it counts whole, and nowhere else.",
+            any(toll.tool_definitions_usd or toll.injected_usd for toll in tolls)
+            and "Text inside task prompts is priced at the cache's rate where it was cached.",
+        ),
+        *_shares(report),
+        _time(report.cells),
+    )
+
+
+def _by_cause(cells: Sequence[Cell]) -> TableBlock | None:
+    tolls = [
+        (cell, toll) for cell in cells if (toll := cell.toll) and (toll.usd or cell.memory_cost_usd is None)
+    ]
+    if not any(shows_causes(cell) or cell.memory_time for cell, _ in tolls):
+        return None
+    rows = []
+    for cell, toll in tolls:
+        row: dict[str, Entry] = {"Cell": cell.label}
+        for key, cause in CAUSES.items():
+            amount = getattr(toll, key)
+            is_unpriced = amount is None and key != "injected_usd" and cell.cost_source == "calls"
+            row[cause.removeprefix("its ").capitalize()] = bool(amount or is_unpriced) and usd(amount)
+        rows.append(row | {"Toll": usd(toll.usd, at_least=toll.share is None), "Share": percent(toll.share)})
+    return table(rows, caption="Dollars by cause, and their share of all the cell's dollars")
+
+
+def _share(fraction: float | None, amount: float | None) -> Entry:
+    return amount is not None and percent(fraction)
+
+
+def _shares(report: Report) -> tuple[TableBlock | None, Paragraph | None]:
+    arms = [arm for arm in report.arms if arm.memory_input_tokens or arm.injected_tokens]
+    has_calls = any(arm.memory_input_tokens for arm in arms)
+    labelled: list[tuple[str, Totals]] = []
+    for arm in arms:
+        labelled += [(cell.label, cell) for cell in report.cells if cell.arm == arm.arm]
+        if any(cell.memory_share != arm.memory_share for cell in report.cells if cell.arm == arm.arm):
+            labelled.append((pooled(arm, arm.cells), arm))
+    rows = [
+        {
+            "Cell": label,
+            "Memory input / all input": has_calls and percent(sums.memory_share.input),
+            "Memory output / all output": has_calls and percent(sums.memory_share.output),
+            "Memory dollars / all dollars": has_calls and _share(sums.memory_share.cost, sums.cost_usd),
+            "Injected tokens / all input": _share(sums.memory_share.injected, sums.injected_tokens),
+        }
+        for label, sums in labelled
+    ]
+    return (
+        table(rows),
+        aside(
+            has_calls and "Memory input, output and dollars are those of memory's own calls.",
+            any(arm.injected_tokens for arm in arms) and "Injected tokens are its text inside task prompts.",
+        ),
+    )
+
+
+def _time(cells: Sequence[Cell]) -> TableBlock | None:
+    rows = []
+    for cell in cells:
+        if time := cell.memory_time:
+            row: dict[str, Entry] = {"Cell": cell.label, "Per": time.per}
+            for title, taken in (("Blocking", time.blocking), ("Background", time.background)):
+                shown = taken is time.blocking or taken.total_s > 0
+                figures = {"median": taken.median_s, "p95": taken.p95_s, "total": taken.total_s}
+                row |= {f"{title} {name}": shown and seconds(value) for name, value in figures.items()}
+            rows.append(row)
+    return table(
+        rows, ["Per"], "Seconds in memory's calls and tool turns. The user waits for the blocking ones"
+    )

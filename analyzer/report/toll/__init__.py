@@ -1,0 +1,1 @@
+"""What memory costs: by cause, as writing and reading, and in time."""
