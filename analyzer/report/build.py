@@ -77,7 +77,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         levels=rank_levels(selection.cells, comparisons),
         strata=stratify(data, scored_pairs, by),
         arms=pool_arms(data, scored_pairs),
-        libraries=tuple(load_libraries(db)),
+        libraries=load_libraries(db),
         writing=load_writing(db, data, scored_pairs),
         builds=builds,
         task_costs=load_task_costs(db, selection.cells) if options.per_task else (),

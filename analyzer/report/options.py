@@ -59,7 +59,7 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     primary: CellKey | None = None
     """The one comparison that stands unadjusted, outside Holm's family."""
     uses: int | None = None
-    """The episodes to spread the cost of building memory over. None: those that were run."""
+    """The episodes to spread a memory's building or upfront writing over. None: those that were run."""
     per_task: bool = False
     """Also give each task's cost by purpose."""
     partial: bool = False

@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note
+from memtoll.harness.commands.closing import sync_and_describe_toll
 from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
 from memtoll.proxy.common.errors import MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
@@ -121,10 +122,8 @@ def _conclude(proxy: RunningProxy) -> None:
             f"{counted(summary.unwritten, 'call')} did not reach {config.store.tape}. See above."
         )
     try:
-        from memtoll.analyzer.db.connect import sync
-
-        sync(config.store)
-        click.echo(describe(summary))
+        toll = sync_and_describe_toll(summary)
+        click.echo(f"{describe(summary)}\n{toll}".rstrip())
     except KeyboardInterrupt:
         note("Every call is on the tape. The next report brings the database up to date.")
         return

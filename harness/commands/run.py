@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note
+from memtoll.harness.commands.closing import sync_and_describe_toll
 from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
 from memtoll.harness.wrap import Wrapped, run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump
@@ -170,9 +171,8 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
                 _say_how_to_import(proxy)
             status = status or error.exit_status
 
-    from memtoll.analyzer.db.connect import sync
-
-    sync(proxy.config.store)
+    if toll := sync_and_describe_toll(summary):
+        note(toll)
     return status
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import count, counted, percent, seconds, series, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
-from memtoll.analyzer.render.sections.spending import how_to_price, unpriced_services
 from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, PurposeCost, RatioGap, Report
 from memtoll.proxy.rules.purposes import TASK
 
@@ -71,7 +70,7 @@ def cost(report: Report, brief: bool) -> Section:
             and f"{'All figures' if len(from_runner) == len(cells) else 'Figures for ' + series(from_runner)}"
             " are the runner's own counts, which put injected memory under the task's input.",
         ),
-        paragraph(*_unknowns(cells, priced), *map(how_to_price, unpriced_services(report))),
+        paragraph(*_unknowns(cells, priced)),
         _unit_costs(report),
         paragraph(*_ratio_gaps(report.comparisons)),
         _places(cells),

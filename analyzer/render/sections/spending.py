@@ -46,20 +46,12 @@ def writing(report: Report, brief: bool) -> Section:
         aside(
             any(row["Upfront"] for row in rows)
             and "Upfront writing came before the tasks that use it, so more uses make each cheaper: try "
-            "`memtoll report --uses N`. What is written after an answer comes again with every task."
+            "`memtoll report --uses N`. What is written after an answer comes again with every task.",
+            any(row["Upfront"] for row in rows)
+            and not any(each.owners for each in report.writing)
+            and "No call names an owner, so each cell counts as one memory.",
         ),
         None if brief else table(owners, ["Owner"], caption),
-    )
-
-
-def unpriced_services(report: Report) -> list[str]:
-    return [price.model for price in report.prices if price.is_service and price.model and not price.price]
-
-
-def how_to_price(service: str) -> str:
-    return (
-        f"The memory service {service} has no price, so the cost is a lower bound. In a file, write "
-        f'["{service}"] and under it per_call = its fee in USD, then run `memtoll report --prices FILE`.'
     )
 
 

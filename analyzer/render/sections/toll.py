@@ -10,7 +10,10 @@ from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, t
 from memtoll.analyzer.render.sections.costs import pooled
 from memtoll.analyzer.report.model import ArmTotals, Cell, Report, Totals
 from memtoll.analyzer.report.toll.model import Library, Toll
+from memtoll.analyzer.report.toll.recording import RecordingToll
+from memtoll.proxy.common.text import one_line
 
+_ONLY_CELL = "this agent"
 CAUSES = {
     "own_calls_usd": "its own calls",
     "tool_turns_usd": "tool turns",
@@ -30,32 +33,60 @@ def shows_causes(cell: Cell) -> bool:
     return bool(cell.cost_source == "calls" and cell.toll and cell.toll.usd)
 
 
-def found(libraries: Iterable[Library]) -> Entry:
-    names = series(" ".join(filter(None, (library.name, library.version))) for library in libraries)
-    return bool(names) and f"Found {names}."
+def _found(libraries: Iterable[Library]) -> str:
+    names = series(library.label for library in libraries)
+    return f"Found {names}." if names else ""
 
 
-def toll_sentence(toll: Toll, whole_usd: float, spender: str) -> str:
+def _toll_sentences(toll: Toll, whole_usd: float, spender: str) -> str:
     """How much of `whole_usd` is memory's, and why."""
     parts = sorted(causes(toll).items(), key=lambda part: -part[1])
     if toll.share is None:
         amounts = series(f"{usd(amount)} for {cause}" for cause, amount in parts)
-        return (
-            f"Memory is at least {usd(toll.usd)} of what {spender} spends: {amounts}. Some costs are unknown."
-        )
-    shares = series(f"{percent(amount / whole_usd)} for {cause}" for cause, amount in parts)
-    why = f": {shares}" if len(parts) > 1 else f", all for {parts[0][0]}"
-    return f"Memory is {percent(toll.share)} of what {spender} spends{why}."
+        text = f"Memory is at least {usd(toll.usd)} of what {spender} spends: {amounts}."
+    else:
+        shares = series(f"{percent(amount / whole_usd)} for {cause}" for cause, amount in parts)
+        why = f": {shares}" if len(parts) > 1 else f", all for {parts[0][0]}"
+        text = f"Memory is {percent(toll.share)} of what {spender} spends{why}."
+    if toll.injected_usd is None:
+        text += " That leaves out any memory inside task prompts, as no [[injected]] rule finds it."
+    return text
+
+
+def _how_to_price(service: str) -> str:
+    return (
+        f"The memory service {service} has no price, so the cost is a lower bound. In a file, write "
+        f'["{service}"] and under it per_call = its fee in USD, then run `memtoll report --prices FILE`.'
+    )
 
 
 def headline(report: Report) -> Paragraph | None:
     """For the answer: the cell whose toll is the largest share. Without priced calls, an arm's tokens."""
-    tolls = [(cell.toll, cell) for cell in report.cells if cell.toll and shows_causes(cell)]
-    if not tolls:
-        return paragraph(found(report.libraries), *_token_shares(report.arms))
-    toll, cell = max(tolls, key=lambda entry: entry[0].share or 0)
-    spender = "this agent" if len(report.cells) == 1 else cell.label
-    return paragraph(found(report.libraries), toll_sentence(toll, cell.cost_usd or 0, spender))
+    if tolls := [(cell.toll, cell) for cell in report.cells if cell.toll and shows_causes(cell)]:
+        toll, cell = max(tolls, key=lambda entry: (entry[0].share or 0, entry[0].usd))
+        spender = _ONLY_CELL if len(report.cells) == 1 else cell.label
+        sentences: list[Entry] = [_toll_sentences(toll, cell.cost_usd or 0, spender)]
+    else:
+        sentences = _token_shares(report.arms)
+    unpriced = (p.model for p in report.prices if p.is_service and p.model and not p.price)
+    return paragraph(_found(report.libraries), *sentences, *map(_how_to_price, unpriced))
+
+
+def closing_lines(recording: RecordingToll) -> list[str]:
+    """The headline, for the end of a recording."""
+    tolls = [
+        _toll_sentences(toll, whole_usd, _ONLY_CELL if len(recording.cells) == 1 else one_line(cell.label))
+        for cell, (toll, whole_usd) in recording.cells.items()
+        if toll.usd
+    ]
+    untested = series(library.label for library, is_tested in recording.libraries.items() if not is_tested)
+    lines = [
+        " ".join([_found(recording.libraries), *tolls[:1]]).strip(),
+        *tolls[1:],
+        *map(_how_to_price, recording.unpriced_services),
+        untested and f"memtoll is untested with {untested}, so it may have missed some of memory's cost.",
+    ]
+    return list(filter(None, lines))
 
 
 def _token_shares(arms: Sequence[ArmTotals]) -> list[Entry]:

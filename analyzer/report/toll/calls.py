@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 
 _CALLS = """
 CREATE OR REPLACE TEMP TABLE report_calls AS
-SELECT cell, root, task, trial, owner, purpose, is_memory, is_background, cost_unknown,
+SELECT cell, root, task, trial, owner, model, purpose, is_memory, is_background, cost_unknown,
     epoch(started_at) AS began_s, latency_s, input_tokens, output_tokens, cost_usd,
     NOT is_memory AND api <> 'embeddings' AS is_task_call,
     CASE WHEN is_service THEN 'services' WHEN is_memory THEN 'own_calls' WHEN is_memory_turn THEN 'tool_turns'
@@ -22,5 +22,6 @@ WHERE counted
 """
 
 
-def gather_calls(db: DuckDBPyConnection) -> None:
-    db.execute(_CALLS)
+def gather_calls(db: DuckDBPyConnection, condition: str = "true") -> None:
+    """Of the cells in `report_cells`. `condition` is SQL that keeps fewer calls."""
+    db.execute(f"{_CALLS} AND {condition}")

@@ -11,6 +11,10 @@ class Library(Struct, frozen=True):
     name: str
     version: str | None
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
+
 
 class Toll(Struct, frozen=True, kw_only=True):
     """Memory's dollars by cause. No dollar is in two parts. A part is None if it cannot be seen or priced."""

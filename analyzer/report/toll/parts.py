@@ -1,12 +1,11 @@
 """Each cell's toll by cause, and the memory libraries behind it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from duckdb import DuckDBPyConnection
 from msgspec.structs import replace
 
-from memtoll.analyzer.report.costs import CellCosts, exact_sum, fetch, share, total, totals
+from memtoll.analyzer.report.costs import CellCosts, exact_sum, fetch, share, total
 from memtoll.analyzer.report.model import Cell
 from memtoll.analyzer.report.toll.latency import load_times
 from memtoll.analyzer.report.toll.model import Library, Toll
@@ -28,40 +27,40 @@ _PARTS = f"""
     FROM report_calls GROUP BY cell
 """
 _LIBRARIES = """
-    SELECT name, version, bool_and(is_tested)
-    FROM tape_libraries JOIN (SELECT run, root FROM step_runs) USING (run)
-    WHERE root IN (
-        SELECT root FROM step_call_groups JOIN report_cells USING (arm, factors)
-        UNION SELECT builders.root
-        FROM (SELECT unnest(uses) AS run FROM step_runs JOIN report_cells USING (arm, factors))
-        JOIN step_runs AS builders USING (run)
-    )
-    GROUP BY ALL ORDER BY ALL
+    SELECT DISTINCT name, version FROM step_libraries JOIN report_cells USING (arm, factors) ORDER BY ALL
 """
+
+Parts = dict[str, float | None]
+"""Dollars by the name of a `Toll`'s part."""
+
+
+def load_parts(db: DuckDBPyConnection) -> dict[int, Parts]:
+    """For each cell with recorded calls."""
+    return {row.pop("cell"): row for row in fetch(db, _PARTS)}
+
+
+def toll_from(parts: Parts, whole_usd: float, is_partial: bool) -> Toll:
+    """`is_partial` says that `whole_usd` is only a lower bound."""
+    usd = total(parts.values()) or (None if is_partial else 0.0)
+    return Toll(**parts, usd=usd, share=None if is_partial else share(usd, whole_usd))
 
 
 def with_tolls(db: DuckDBPyConnection, cells: Sequence[Cell], costs: Sequence[CellCosts]) -> tuple[Cell, ...]:
-    tolls, times = load_tolls(db, costs), load_times(db)
-    return tuple(replace(cell, toll=tolls[i], memory_time=times.get(i)) for i, cell in enumerate(cells))
+    parts, times = load_parts(db), load_times(db)
+    return tuple(
+        replace(cell, toll=_toll(cell, costs[index], parts.get(index, {})), memory_time=times.get(index))
+        for index, cell in enumerate(cells)
+    )
 
 
-def load_tolls(db: DuckDBPyConnection, costs: Sequence[CellCosts]) -> list[Toll | None]:
-    """None for a cell with no dollars."""
-    parts = {row.pop("cell"): row for row in fetch(db, _PARTS)}
-    return [_toll(own, parts.get(cell, {})) for cell, own in enumerate(costs)]
-
-
-def _toll(costs: CellCosts, parts: dict[str, Any]) -> Toll | None:
-    sums = totals([costs])
-    if sums.cost_usd is None:
+def _toll(cell: Cell, costs: CellCosts, parts: Parts) -> Toll | None:
+    if cell.cost_usd is None:
         return None
     # A runner's own columns give memory's calls, and nothing of what is inside a task's prompt.
     if costs.runner_memory_usd or not parts:
-        parts["own_calls_usd"] = (parts.get("own_calls_usd") or 0) + costs.runner_memory_usd
-    usd = total(parts.values()) or (None if sums.unknown_cost else 0.0)
-    return Toll(**parts, usd=usd, share=None if sums.unknown_cost else share(usd, sums.cost_usd))
+        parts = parts | {"own_calls_usd": (parts.get("own_calls_usd") or 0) + costs.runner_memory_usd}
+    return toll_from(parts, cell.cost_usd, cell.unknown_cost > 0)
 
 
-def load_libraries(db: DuckDBPyConnection) -> dict[Library, bool]:
-    """Those that the report's runs used, each with whether memtoll was tested with that version."""
-    return {Library(name, version): tested for name, version, tested in db.sql(_LIBRARIES).fetchall()}
+def load_libraries(db: DuckDBPyConnection) -> tuple[Library, ...]:
+    return tuple(Library(*row) for row in db.sql(_LIBRARIES).fetchall())

@@ -165,3 +165,13 @@ def test_calls_without_outcomes_give_cost_alone_and_say_how_to_add_them(db):
     assert report.spending.spent_usd == 0.96
     text = flat(render(report))
     assert "cost alone" in text and "memtoll import" in text and "Success" not in text
+
+
+def test_a_ratio_that_cannot_be_given_says_why(report, comparisons):
+    gaps = {arm: comparisons[arm].cost_ratio_gap for arm in ("reflective", "unpriced", "cut", "loose")}
+    assert gaps == {"reflective": None, "unpriced": "no-price", "cut": "no-usage", "loose": "no-task-ids"}
+    assert "no cost ratio for cut, because the usage of some calls is unknown" in flat(render(report))
+
+
+def test_the_full_cost_ratio_spreads_building_over_its_uses(comparisons):
+    assert comparisons["built"].full_cost_ratio.ratio == approx((0.06 + 1 / 100) / 0.12)

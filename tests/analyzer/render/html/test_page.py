@@ -126,7 +126,7 @@ def test_on_a_phone_nothing_overflows_and_chart_type_stays_legible(page):
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     scales = page.locator("svg:visible").evaluate_all("all => all.map(svg => svg.getScreenCTM().a)")
-    assert len(scales) == 5 and min(scales) > 0.9
+    assert len(scales) == 6 and min(scales) > 0.9
 
 
 def test_the_page_and_its_charts_follow_the_colour_scheme(page):
@@ -144,7 +144,7 @@ def test_the_page_and_its_charts_follow_the_colour_scheme(page):
 
 def test_charts_are_saved_as_svg_files_that_stand_alone(made, tmp_path):
     paths = save_charts(made.report, tmp_path / "new" / "charts")
-    assert len(paths) == 5
+    assert len(paths) == 6
     for path in paths:
         tags = {node.tag.rpartition("}")[2] for node in ElementTree.parse(path).iter()}
         assert tags <= {"svg", "title", "style", "defs", "pattern", "g", "rect", "path", "line", "text"}
