@@ -4,7 +4,6 @@ An agent sends its whole history with every call, so each call keeps only the me
 last call with the same purpose.
 """
 
-import functools
 import itertools
 import json
 from collections import defaultdict
@@ -17,8 +16,6 @@ from msgspec import Struct
 
 from memtoll.analyzer.document import numbers
 from memtoll.proxy.common.cell import CellKey
-from memtoll.proxy.rules import Rules
-from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.wire.values import canonical
 
 _BATCH = 32  # episodes whose text is held at once
@@ -32,8 +29,8 @@ _CALLS = """
     )
     SELECT place, run, purpose, is_memory, model, status, outcome, error, input_tokens, output_tokens,
            if(is_memory, NULL, injected_tokens) AS injected_tokens,
-           context_truncated, cost_usd, latency_s, origin, message_ids, reply_id
-    FROM calls c JOIN wanted w
+           context_truncated, cost_usd, latency_s, origin, message_ids, reply_id, injected_spans
+    FROM calls c JOIN (SELECT DISTINCT call_id, injected_spans FROM tape_calls) USING (call_id) JOIN wanted w
         ON c.arm = w.arm AND c.factors = w.factors AND c.task = w.task
         AND c.trial IS NOT DISTINCT FROM w.trial
     WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')
@@ -133,8 +130,6 @@ def transcripts(
         "trial": [episode.trial for episode in episodes],
     }
     calls = db.sql(_CALLS, params=wanted).pl()
-    parsed = functools.cache(parse_rules)  # most runs share their rules
-    rules = {run: parsed(tuple(texts)) for run, texts in db.execute("SELECT run, rules FROM runs").fetchall()}
     for first in range(0, len(episodes), _BATCH):
         places = range(first, min(first + _BATCH, len(episodes)))
         batch = calls.filter(calls["place"].is_between(places[0], places[-1])).to_dicts()
@@ -142,7 +137,7 @@ def transcripts(
         messages = {id: _message(*row) for id, *row in db.execute(_MESSAGES, {"ids": list(ids)}).fetchall()}
         by_place = {place: list(own) for place, own in itertools.groupby(batch, lambda call: call["place"])}
         for place in places:
-            yield list(_transcript_calls(by_place.get(place, []), messages, rules, whole))
+            yield list(_transcript_calls(by_place.get(place, []), messages, whole))
 
 
 def _message(role: str, text: str, tool_calls: str, attachments: int) -> _StoredMessage:
@@ -155,31 +150,31 @@ def _message(role: str, text: str, tool_calls: str, attachments: int) -> _Stored
 def _transcript_calls(
     calls: list[dict[str, Any]],
     messages: Mapping[int, _StoredMessage],
-    rules: Mapping[str, Rules],
     whole: bool,
 ) -> Iterator[TranscriptCall]:
     latest: dict[str, list[_StoredMessage]] = defaultdict(list)
     for call in calls:
         prompt = [messages[id] for id in call["message_ids"] if id in messages]
+        spans = defaultdict(list)
+        for place, start, stop in call["injected_spans"] or ():
+            spans[place].append((start, stop))
         reply = messages.get(call["reply_id"])
         before = [] if whole else latest[call["purpose"]]
         blocks = SequenceMatcher(None, before, prompt, autojunk=False).get_matching_blocks()
         repeated = {place for _, start, size in blocks for place in range(start, start + size)}
         latest[call["purpose"]] = [*prompt, reply] if reply else prompt
-        marks = Rules() if call["is_memory"] else rules[call["run"]]  # memory's own prompts only quote it
         yield TranscriptCall(
             **{name: call[name] for name in TranscriptCall.__struct_fields__ if name in call},
             kept=len(repeated),
             dropped=len(before) - len(repeated),
-            prompt=tuple(_turn(m, marks) for place, m in enumerate(prompt) if place not in repeated),
-            reply=_turn(reply, marks) if reply else None,
+            prompt=tuple(_turn(m, spans[place]) for place, m in enumerate(prompt) if place not in repeated),
+            reply=_turn(reply, ()) if reply else None,
         )
 
 
-def _turn(message: _StoredMessage, rules: Rules) -> Turn:
+def _turn(message: _StoredMessage, injected: Sequence[tuple[int, int]]) -> Turn:
     pieces, end = [], 0
-    may_quote = message.role in ("assistant", "tools")  # as in the token counts, these are never memory
-    for start, stop in [] if may_quote else rules.injected_spans(message.text):
+    for start, stop in injected:
         pieces += [Piece(message.text[end:start]), Piece(message.text[start:stop], injected=True)]
         end = stop
     lines = [message.text[end:], *message.extras] if message.text else message.extras

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.common.text import counted, usd
 from memtoll.proxy.server.start import RunningProxy
 from memtoll.proxy.server.summary import PurposeTotals, add_call, totals_table
@@ -41,9 +42,10 @@ class LiveTable:
         )
 
         def refresh() -> None:
+            recogniser = Recogniser(proxy.config.rules)
             while not stop.wait(_REFRESH_S):
                 for _ in range(len(self._calls)):
-                    add_call(self._purposes, self._calls.popleft(), proxy.config)
+                    add_call(self._purposes, self._calls.popleft(), proxy.config, recogniser)
                 live.update(self._text(proxy), refresh=True)
 
         with live:

@@ -6,6 +6,7 @@ from memtoll.harness.wrap import Wrapped
 from memtoll.proxy.common.errors import Notice
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.rules.purposes import UNTAGGED
+from memtoll.proxy.rules.sites import each_site
 from memtoll.proxy.server.start import RunningProxy
 from memtoll.proxy.server.summary import ProxySummary
 
@@ -22,7 +23,12 @@ def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, ho
         )
     for fault in wrapped.journal.faults:
         yield Notice(f"The hook failed while {fault}. Some calls may be untagged or unrecorded.")
-    if not summary.calls and not wrapped.journal.uncaptured:
+    if not summary.calls and wrapped.exit_status and not wrapped.journal.uncaptured:
+        yield Notice(
+            f"The command ended with status {wrapped.exit_status} before any call reached memtoll. "
+            "Its own output says why."
+        )
+    elif not summary.calls and not wrapped.journal.uncaptured:
         yield Notice(
             "No call reached memtoll. If the command has a fixed host, capture that host. "
             "Unless the command is Python, intercept its calls too.",
@@ -38,15 +44,18 @@ def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, ho
         )
 
     rules = proxy.config.rules
-    needs_hook = bool(rules.task or any(rule.site for rule in rules.purpose))
+    task_sites = dict.fromkeys(site for rule in rules.task for site in each_site(rule.site))
+    needs_hook = (
+        bool(task_sites) or any(rule.site for rule in rules.purpose) or any(rule.site for rule in rules.owner)
+    )
     untagged = summary.purposes[UNTAGGED].calls if UNTAGGED in summary.purposes else 0
     if hook and needs_hook and not wrapped.journal.hooked:
         yield Notice(
             "The hook never ran, so no call has a site or a task from the rules. It needs Python 3.9+ "
             "without -I, -E or -S, and a script that sets PYTHONPATH must keep what was there."
         )
-    elif hook and rules.task and not any(call.task for call in summary.read_calls()):
-        sites = ", ".join(dict.fromkeys(rule.site for rule in rules.task))
+    elif hook and task_sites and not any(call.task for call in summary.read_calls()):
+        sites = ", ".join(task_sites)
         yield Notice(f"The task rules matched no call. They look for these functions on the stack: {sites}.")
     if untagged and rules.purpose:
         matched = "no call" if len(summary.purposes) == 1 else f"all but {counted(untagged, 'call')}"

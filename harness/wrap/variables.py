@@ -11,6 +11,7 @@ from yarl import URL
 
 from memtoll.proxy.common.urls import http_url, is_loopback, parse_base_url, same_origin
 from memtoll.proxy.rules import Rules
+from memtoll.proxy.rules.libraries import known_libraries
 from memtoll.proxy.server.config import ProxyConfig
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
@@ -40,12 +41,16 @@ def default_upstream(rules: Rules, environment: Mapping[str, str]) -> tuple[str,
 
 
 def with_services(config: ProxyConfig, environment: Mapping[str, str]) -> ProxyConfig:
-    """Also capture the hosts that the rules' `capture_variables` name, each on the way to itself."""
+    """Also capture hosted memories and the hosts that `capture_variables` name, each on the way to itself."""
     urls = filter(None, (_own_url(name, environment) for name in config.rules.capture_variables))
     upstream = http_url(config.upstream or "")
     hosts = [
         url.host_port_subcomponent or "" for url in urls if not (upstream and same_origin(url, upstream))
     ]
+    if (
+        config.upstream or config.captures or config.rules.route
+    ):  # alone, they are nowhere to send a model call
+        hosts += [host for library in known_libraries() for host in library.hosts]
     return replace(config, captures={**dict.fromkeys(hosts), **config.captures})
 
 

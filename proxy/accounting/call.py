@@ -44,8 +44,8 @@ def read_call(call: Call) -> ParsedCall:
         if no_model or not (response.usage or (response.reply and response.shape != "generic")):
             return _no_model_call(Response(outcome=response.outcome, error=response.error))
         api = response.shape
-    request = _read_request(call, api)
-    billable = response.usage is not None or _may_have_run(call)
+    request = parse_request(api, call.path, request_body(call), call.changes)
+    billable = response.usage is not None or may_have_run(call)
     usage, source = _usage(api, request, response) if billable else (None, "unknown")
     if usage and usage.billed_usd is None and (billed := _billed_by_header(headers)):
         usage = replace(usage, billed_usd=billed)
@@ -60,12 +60,20 @@ def _decoded(body: bytes, encoding: str | None) -> bytes:
     return decode_body(body, encoding, max(MAX_BODY_BYTES, len(body))) if encoding else body
 
 
-def _read_request(call: Call, api: Api) -> Request:
+def request_body(call: Call) -> bytes:
+    """Less its content encoding. One that cannot be decoded is empty."""
+    return _decoded_or_empty(call.request, call.request_headers)
+
+
+def response_body(call: Call) -> bytes:
+    return _decoded_or_empty(call.response, call.response_headers)
+
+
+def _decoded_or_empty(body: bytes, headers: tuple[tuple[str, str], ...]) -> bytes:
     try:
-        body = _decoded(call.request, dict(call.request_headers).get("content-encoding"))
+        return _decoded(body, dict(headers).get("content-encoding"))
     except ValueError:
-        body = b""
-    return parse_request(api, call.path, body, call.changes)
+        return b""
 
 
 def _read_response(call: Call, api: Api, headers: dict[str, str]) -> Response:
@@ -76,7 +84,7 @@ def _read_response(call: Call, api: Api, headers: dict[str, str]) -> Response:
     return parse_response(api, call.status, headers.get("content-type"), body, call.fault)
 
 
-def _may_have_run(call: Call) -> bool:
+def may_have_run(call: Call) -> bool:
     """An error status from the upstream is a refusal. A reset or a timeout leaves the question open."""
     if call.was_refused or call.fault == "unreachable":
         return False

@@ -81,6 +81,11 @@ class Prices(Struct, frozen=True, omit_defaults=True):
                     return self.models[name]
         return self.flat
 
+    def of_service(self, *names: str | None) -> Price | None:
+        """A memory service's fee: the row with one of its names, else a `per_call` given for everything."""
+        named = (self.models.get(name.lower()) for name in names if name)
+        return next(filter(None, named), self.flat if self.flat and self.flat.tiers[0].per_call else None)
+
     def find(
         self,
         model: str | None,
@@ -159,6 +164,8 @@ def _rows(table: Mapping[str, Any], where: str) -> list[tuple[str, Any]]:
 
 
 def _row_price(name: str, table: Any, where: str) -> Price:
+    if table.keys() == {"per_call"}:  # a service, which is not charged by tokens
+        table = {"input": 0, "output": 0, **table}
     row = convert(table, _ModelTable, where)
     tiers: dict[int, _RateTable] = {0: row}
     for tier in row.tiers:

@@ -4,10 +4,9 @@ Several files combine in order, and the first rule that matches wins.
 """
 
 import fnmatch
-import functools
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -15,7 +14,10 @@ from msgspec import Struct
 
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import convert
+from memtoll.proxy.rules.ids import IdRule
 from memtoll.proxy.rules.purposes import MEMORY_PURPOSES, UNTAGGED
+from memtoll.proxy.rules.sites import Sites, is_on_stack
+from memtoll.proxy.rules.spans import Span
 from memtoll.proxy.wire.types import Request
 
 
@@ -30,25 +32,11 @@ def _require_regex(pattern: str | None) -> None:
         raise ValueError(f"{pattern!r} is not a regular expression ({error})") from error
 
 
-@functools.lru_cache(maxsize=4096)
-def _site_matches(pattern: str, site: tuple[str, ...]) -> bool:
-    """`pattern` is `function` or `module:function`, with wildcards; a method may be named with its class."""
-    module, _, function = pattern.rpartition(":")
-    for frame in site:
-        frame_module, _, qualified = frame.rpartition(":")
-        if fnmatch.fnmatchcase(frame_module, module or "*") and (
-            fnmatch.fnmatchcase(qualified, function)
-            or fnmatch.fnmatchcase(qualified.rpartition(".")[2], function)
-        ):
-            return True
-    return False
-
-
 class PurposeRule(_Rule, frozen=True, kw_only=True):
     """Calls that meet every condition given have this purpose. With no condition, all calls do."""
 
     name: str
-    site: str | tuple[str, ...] = ()
+    site: Sites = ()
     """Any of these frames is on the stack."""
     prompt: str | None = None
     """A system or user message contains this text."""
@@ -64,9 +52,8 @@ class PurposeRule(_Rule, frozen=True, kw_only=True):
         _require_regex(self.prompt_regex)
 
     def matches(self, site: tuple[str, ...], path: str, request: Request) -> bool:
-        sites = (self.site,) if isinstance(self.site, str) else self.site
         return (
-            (not sites or any(_site_matches(pattern, site) for pattern in sites))
+            (not self.site or is_on_stack(self.site, site))
             and (self.path is None or fnmatch.fnmatchcase(path.partition("?")[0], self.path))
             and (self.model is None or fnmatch.fnmatchcase(request.model or "", self.model))
             and (self.tools is None or self.tools == any(part.role == "tools" for part in request.messages))
@@ -79,19 +66,17 @@ class Purpose(Struct, frozen=True):
     """A call's purpose, and what decided it."""
 
     name: str
-    source: Literal["tag", "rule"] | None = None
+    source: Literal["tag", "rule", "library"] | None = None
 
 
-class TaskRule(_Rule, frozen=True, kw_only=True):
-    """The task's id is a local variable of a frame on the stack."""
+class MemoryToolRule(_Rule, frozen=True, kw_only=True):
+    """Tools with this name, which takes wildcards, read or write memory."""
 
-    site: str
-    local: str
-    """A name and any keys or attributes, joined by dots: `entry.id`."""
+    name: str
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"\w+(\.[^.\[\]]+)*", self.local):
-            raise ValueError(f"`local` is {self.local!r}. Join names with dots: entry.id, not entry['id']")
+        if not self.name.strip():
+            raise ValueError("a memory tool needs a name")
 
 
 class InjectedRule(_Rule, frozen=True, kw_only=True):
@@ -103,6 +88,15 @@ class InjectedRule(_Rule, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.start or self.end == "":
             raise ValueError("a marker cannot be empty")
+
+    def find(self, text: str) -> Iterator[tuple[Span, bool]]:
+        """Each range that the markers enclose, and whether it holds anything besides them."""
+        start = text.find(self.start)
+        while start >= 0:
+            close = text.find(self.end, start + len(self.start)) if self.end else -1
+            end = close + len(self.end) if self.end and close >= 0 else len(text)
+            yield (start, end), bool(text[start + len(self.start) : close if close >= 0 else end].strip())
+            start = text.find(self.start, end)
 
 
 class VolatileRule(_Rule, frozen=True, kw_only=True):
@@ -144,7 +138,9 @@ class Route(_Rule, frozen=True, kw_only=True):
 
 class _File(_Rule, frozen=True, kw_only=True):
     purpose: tuple[PurposeRule, ...] = ()
-    task: tuple[TaskRule, ...] = ()
+    task: tuple[IdRule, ...] = ()
+    owner: tuple[IdRule, ...] = ()
+    memory_tool: tuple[MemoryToolRule, ...] = ()
     injected: tuple[InjectedRule, ...] = ()
     volatile: tuple[VolatileRule, ...] = ()
     route: tuple[Route, ...] = ()
@@ -179,28 +175,6 @@ class Rules(_File, frozen=True, kw_only=True):
 
     def is_memory(self, purpose: str) -> bool:
         return purpose in MEMORY_PURPOSES or purpose in self.memory_purposes
-
-    def injected_spans(self, text: str) -> list[tuple[int, int]]:
-        """Where injected memory lies in one message's text: ordered ranges that do not overlap.
-
-        Markers with nothing between them are no memory.
-        """
-        found: list[tuple[int, int]] = []
-        for rule in self.injected:
-            start = text.find(rule.start)
-            while start >= 0:
-                close = text.find(rule.end, start + len(rule.start)) if rule.end else -1
-                end = close + len(rule.end) if rule.end and close >= 0 else len(text)
-                if text[start + len(rule.start) : close if close >= 0 else end].strip():
-                    found.append((start, end))
-                start = text.find(rule.start, end)
-        spans: list[tuple[int, int]] = []
-        for start, end in sorted(found):
-            if spans and start <= spans[-1][1]:
-                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-            else:
-                spans.append((start, end))
-        return spans
 
 
 def parse_rules(texts: Sequence[str], names: Sequence[str] | None = None) -> Rules:

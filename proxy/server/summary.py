@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from memtoll.proxy.accounting.call import price_of, read_call
+from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.common.text import counted, one_line, usd
+from memtoll.proxy.rules.purposes import TASK, UNTAGGED
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.misses import Miss
 from memtoll.proxy.store.records import Call
@@ -29,13 +31,19 @@ class PurposeTotals:
     unknown_cost: int = 0
 
 
-def add_call(purposes: dict[str, PurposeTotals], call: Call, config: ProxyConfig) -> None:
+def add_call(
+    purposes: dict[str, PurposeTotals], call: Call, config: ProxyConfig, recogniser: Recogniser
+) -> None:
     """Add a call to its purpose's totals. This parses it, so keep it off the request path."""
     reading = read_call(call)
+    purpose = recogniser.request(call, reading.request).purpose
     if reading.api == "other":
         return
-    purpose = config.rules.purpose_of(call.site, call.path, reading.request, call.purpose)
     totals = purposes.setdefault(purpose.name, PurposeTotals())
+    if recogniser.versions and UNTAGGED in purposes:  # the calls before a library showed itself
+        earlier, task = purposes.pop(UNTAGGED), purposes.setdefault(TASK, PurposeTotals())
+        for name, amount in vars(earlier).items():
+            setattr(task, name, getattr(task, name) + amount)
     totals.calls += 1
     totals.failed += reading.response.outcome != "ok"
     totals.estimated += reading.usage_source == "estimated"
@@ -69,8 +77,9 @@ class ProxySummary:
     def purposes(self) -> dict[str, PurposeTotals]:
         """This reads the tape. Everything else here is at hand."""
         purposes: dict[str, PurposeTotals] = {}
+        recogniser = Recogniser(self.config.rules)
         for call in self.read_calls():
-            add_call(purposes, call, self.config)
+            add_call(purposes, call, self.config, recogniser)
         return purposes
 
 

@@ -16,10 +16,11 @@ from msgspec import Struct
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.rules.ids import MAX_ID_LENGTH
 
 HEADER_PREFIX = "x-memtoll-"
 URL_PREFIX = "/t/"
-MAX_TAG_LENGTH = 512
+MAX_TAG_LENGTH = MAX_ID_LENGTH
 MAX_FACTORS = 32
 MAX_TRIAL = 999_999_999
 MAX_SITE_LENGTH = 8192

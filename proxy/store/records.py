@@ -97,6 +97,22 @@ class Retag(_TapeRecord, frozen=True, kw_only=True, tag="retag"):
     rules: tuple[str, ...]
 
 
+class Observed(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the hook saw in the runner as it made a call."""
+
+    libraries: dict[str, str | None] = {}
+    """The known memory libraries that it had imported, and their versions."""
+    thread: str | None = None
+    user: str | None = None
+    """The ids that a library on the stack was handed."""
+    worker: str | None = None
+    """The frame at which work began that the runner handed over and did not wait for."""
+    is_queued: bool = False
+    """The work came to its worker through a queue."""
+    recalled: tuple[str, ...] = ()
+    """Texts that a library had returned, and that the request holds."""
+
+
 class Call(_TapeRecord, frozen=True, kw_only=True, tag="call"):
     """One request and its response. `at` is when the request arrived."""
 
@@ -112,6 +128,7 @@ class Call(_TapeRecord, frozen=True, kw_only=True, tag="call"):
     """Only as the caller tagged it."""
     site: tuple[str, ...] = ()
     """The caller's stack as `module:qualified.name`, innermost first."""
+    observed: Observed | None = None
 
     method: str = "POST"
     path: str

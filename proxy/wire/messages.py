@@ -7,7 +7,7 @@ import msgspec
 import xxhash
 
 from memtoll.proxy.wire.types import Message, Role, ToolCall
-from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, canonical, pick, read_json
+from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, canonical, objects, pick, read_json
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -27,6 +27,9 @@ _LOCATORS = (
 _STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
 _encode = msgspec.msgpack.Encoder().encode
+
+OPAQUE = Message(id=0, role="assistant", text="")
+"""What a dialect gives for an item that only the provider can read. It is in no request's `messages`."""
 
 
 def role_of(name: Any) -> Role:
@@ -88,6 +91,11 @@ def content_message(role: Role, content: Any, tool_calls: Sequence[ToolCall] = (
     return message(role, text, tool_calls, attachments)
 
 
+def tool_result(result: Message, answers: Any) -> Message:
+    """`result`, with the call that it answers. Its id stays that of its content."""
+    return msgspec.structs.replace(result, answers=as_text(answers))
+
+
 def system_prompt(content: Any) -> list[Message]:
     return [content_message("system", content)] if content else []
 
@@ -123,3 +131,9 @@ def _token_ids(ids: list[Any]) -> Message:
 def with_calls(turn: Message, calls: Sequence[ToolCall]) -> Message:
     """The same message with further tool calls."""
     return message(turn.role, turn.text, (*turn.tool_calls, *calls), [turn.id] * turn.attachments)
+
+
+def defined_tools(definitions: Message) -> list[tuple[str, str]]:
+    """The name and the JSON of each tool in a message from `tool_definitions`."""
+    tools = objects(read_json(definitions.text))
+    return [(as_text(pick(tool, "name", "server_label", "type")), canonical(tool)) for tool in tools]

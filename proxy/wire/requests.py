@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 from memtoll.proxy.wire.apis import DIALECTS, model_in_path
 from memtoll.proxy.wire.cache import Cache
 from memtoll.proxy.wire.dialects.dialect import Reader
-from memtoll.proxy.wire.messages import with_calls
+from memtoll.proxy.wire.messages import OPAQUE, with_calls
 from memtoll.proxy.wire.types import Api, Message, Request
 from memtoll.proxy.wire.usage import as_count
 from memtoll.proxy.wire.values import Object, as_object, as_text, pick, read_json
@@ -70,6 +70,7 @@ def parse_request(api: Api, path: str, body: bytes, changes: Mapping[str, Any] |
     if changes:
         fields.update(changes)
     messages: list[Message] = []
+    has_opaque_items = False
     for key, reader in dialect.preamble.items():
         if (value := fields.pop(key, None)) is not None:
             messages += _read([Raw(_encode(value))], reader)
@@ -77,12 +78,18 @@ def parse_request(api: Api, path: str, body: bytes, changes: Mapping[str, Any] |
         if (value := fields.pop(key, None)) is not None:
             is_split = isinstance(value, list) and not (changes and key in changes)
             turns = _read(value if is_split else _items(value), reader)
-            messages += _join_turns(turns) if dialect.splits_turns else turns
+            if dialect.splits_turns:
+                readable = [turn for turn in turns if turn is not OPAQUE]
+                has_opaque_items = len(readable) < len(turns)
+                turns = _join_turns(readable)
+            messages += turns
     head = _head(path, _encode(fields))
     params = head.params
     if api == "generic":  # any text under a key that is not known may be content
         params = {key: value for key, value in params.items() if isinstance(value, int | float)}
-    return msgspec.structs.replace(head, params=params, messages=tuple(messages))
+    return msgspec.structs.replace(
+        head, params=params, messages=tuple(messages), has_opaque_items=has_opaque_items
+    )
 
 
 def _fields(body: bytes) -> Object:

@@ -31,6 +31,8 @@ class Message(Struct, frozen=True, kw_only=True):
     """How many images, sounds and files it carries. Their bytes stay on the tape."""
     token_ids: int = 0
     """How many tokens it holds, where the caller sent token ids in place of text."""
+    answers: str = ""
+    """For a tool's result: the id of the call that it answers, or the tool's name in Gemini's API."""
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -43,6 +45,8 @@ class Request(Struct, frozen=True, kw_only=True):
     max_output_tokens: int | None = None
     hidden_context: bool = False
     """The prompt also takes in something that the provider keeps, such as an earlier response."""
+    has_opaque_items: bool = False
+    """The conversation holds an item that only the provider can read, such as a compaction."""
 
     def prompt(self) -> str:
         """The text that purpose rules look at."""

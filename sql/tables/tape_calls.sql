@@ -67,6 +67,8 @@ CREATE TABLE tape_calls (
     is_memory_turn BOOLEAN NOT NULL DEFAULT false,
     is_service BOOLEAN NOT NULL DEFAULT false,
     is_background BOOLEAN NOT NULL DEFAULT false,
+    worker VARCHAR,  -- for a write to memory that was handed over: the frame at which that work began
+    injected_spans INTEGER[][],  -- each is a message's place in message_ids, from 0, and a range of its text
     memory_use VARCHAR,  -- `read` or `write`
     memory_tool_tokens BIGINT DEFAULT 0,  -- a part of tool_definition_tokens
     hidden_tokens BIGINT DEFAULT 0,

@@ -10,7 +10,7 @@ SELECT
     task,
     trial,
     purpose,
-    purpose_source,  -- `tag`, `rule`, or NULL for an untagged call
+    purpose_source,  -- `tag`, `rule`, `library`, or NULL for an untagged call
     is_memory,  -- the purpose is one of memory's
     string_split(site, chr(10)) AS site,  -- the caller's stack, innermost first
     api,  -- `chat`, `responses`, `completions`, `embeddings`, `anthropic`, `gemini`, `generic` or `other`
@@ -47,7 +47,7 @@ SELECT
     tool_definition_tokens,
     history_tokens,
     tool_result_tokens,
-    injected_tokens,  -- NULL without rules that mark injected memory
+    injected_tokens,  -- NULL unless a rule or a recognised library marks memory
     context_truncated,  -- the prompt holds a truncation marker; NULL without rules that name one
     (SELECT token_counter FROM derivation) AS token_counter,  -- behind parts and estimates: `tiktoken` or `rough`
     origin,  -- `upstream`, `replay`, `coupled`, `miss` or `refused`

@@ -43,10 +43,10 @@ class Retags:
 
 @functools.cache
 def fingerprint() -> str:
-    """Changes with the schema, the parsers or the price list, so that a fix corrects old runs."""
+    """Changes with the schema, the parsers, the libraries or the prices, so a fix corrects old runs."""
     digest = hashlib.sha256("".join([*sql.statements(), version("genai-prices")]).encode())
     for package in (Path(proxy.__file__).parent, Path(__file__).parent):
-        for source in sorted(package.rglob("*.py")):
+        for source in sorted([*package.rglob("*.py"), *package.rglob("libraries/*.toml")]):
             digest.update(source.read_bytes())
     return digest.hexdigest()
 

@@ -94,8 +94,6 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         **_copied(call, "run", "arm", "trial", "method", "path", "host", "upstream"),
         "task": call.task and composed(call.task),
         "owner": call.owner and composed(call.owner),
-        **dict.fromkeys(("is_memory_turn", "is_service", "is_background"), False),
-        **dict.fromkeys(("memory_tool_tokens", "hidden_tokens"), 0),
         "started_at": _timestamp(call.at),
         "tag_key": xxh3_64_intdigest(
             _encode((call.run, call.arm, call.factors, call.task, call.trial, call.owner))

@@ -4,7 +4,7 @@ Invariant: a segment's rows and the note of how far it was read commit together,
 any point and the next one neither loses nor repeats a record.
 """
 
-import functools
+from dataclasses import replace
 from itertools import islice
 
 from duckdb import DuckDBPyConnection
@@ -14,12 +14,9 @@ from rich.progress import track
 from memtoll import sql
 from memtoll.analyzer.db.sync import rows
 from memtoll.analyzer.db.sync.batch import Batch
+from memtoll.analyzer.db.sync.calls import CallReader
 from memtoll.analyzer.db.sync.plan import Retags, SegmentToRead, fingerprint, plan
-from memtoll.analyzer.db.sync.prompts import PromptSplitter
-from memtoll.proxy.accounting.call import price_of, read_call
 from memtoll.proxy.accounting.tokens import counter_name
-from memtoll.proxy.accounting.user_prices import Prices
-from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring
@@ -34,6 +31,20 @@ _SEGMENT_TABLES = (
 )
 _BATCH_ROWS = 30_000
 _PROGRESS_FROM_BYTES = 1 << 20  # of tape, which is some thousands of calls
+
+# What a call's row needs from the rest of its run, whose calls may come later or in another segment.
+_SETTLE_CALLS = """
+    UPDATE tape_calls SET purpose = 'task', purpose_source = 'library'
+    WHERE purpose_source IS NULL AND api <> 'other' AND run IN (SELECT run FROM tape_libraries);
+
+    -- A worker that also makes task calls runs whole tasks, and its user waits for what it does.
+    UPDATE tape_calls AS c SET is_background = (run, worker) NOT IN (
+        SELECT DISTINCT (run, unnest(string_split(site, chr(10)))) FROM tape_calls
+        WHERE NOT is_memory AND api <> 'other'
+            AND run IN (SELECT run FROM tape_calls WHERE worker IS NOT NULL)
+    )
+    WHERE worker IS NOT NULL
+"""
 
 
 def create_schema(db: DuckDBPyConnection) -> None:
@@ -50,6 +61,7 @@ def update(db: DuckDBPyConnection, store: Store, work: list[SegmentToRead]) -> N
     while _load_segments(db, work):  # it met later rules, so their runs must be read again
         work = plan(db, store) or []
     db.begin()
+    db.execute(_SETTLE_CALLS)
     for step in sql.steps():
         db.execute(step)
     db.execute("UPDATE derivation SET steps_are_current = true")
@@ -67,37 +79,13 @@ def _load_segments(db: DuckDBPyConnection, work: list[SegmentToRead]) -> bool:
     return loader.met_new_rules
 
 
-class _CallReader:
-    """Makes rows of calls under one run's rules and prices."""
-
-    def __init__(self, batch: Batch, rules: tuple[str, ...], prices: str | None) -> None:
-        self.rules = parse_rules(rules)
-        self._batch = batch
-        self._prices = Prices.loads(prices)
-        self._splitter = PromptSplitter(self.rules, batch.keep_message)
-
-    def row(self, call: Call) -> rows.Row:
-        reading = read_call(call)
-        request, usage = reading.request, reading.usage
-        row = rows.call_row(call, reading)
-        purpose = self.rules.purpose_of(call.site, call.path, request, call.purpose)
-        row["purpose"], row["purpose_source"] = purpose.name, purpose.source
-        row["is_memory"] = self.rules.is_memory(purpose.name)
-        row |= self._splitter.split(request.messages, usage.input_tokens if usage else None)
-        if reading.response.reply:
-            self._batch.keep_message(reading.response.reply)
-        if usage and (price := price_of(call, reading, self._prices)):
-            row["price_id"] = self._batch.keep_price(price)
-        return row
-
-
 class _Loader:
     def __init__(self, db: DuckDBPyConnection) -> None:
         self.batch = Batch(db)
         self.met_new_rules = False
         self._retags = Retags(db)
         self._stored_retags = {row[0] for row in db.sql("SELECT retag_id FROM tape_retags").fetchall()}
-        self._call_reader = functools.lru_cache(maxsize=8)(functools.partial(_CallReader, self.batch))
+        self._with_libraries = {row[0] for row in db.sql("SELECT segment FROM tape_libraries").fetchall()}
 
     def load(self, work: SegmentToRead) -> None:
         if not self._load(work):  # it holds fewer sound records than it did
@@ -110,6 +98,12 @@ class _Loader:
         reader = SegmentReader(segment)
         records = iter(reader)
         start = next(records, None)
+        if isinstance(start, RunStart):
+            later = self._retags.for_run(start.run, start.replay_of)
+            calls = CallReader(self.batch, start, later)
+            # What is memory in a call then depends on the calls before it, so all are read again.
+            if calls.rules.memory_tool or segment.name in self._with_libraries:
+                work = replace(work, skip=0)
         count = (start is not None) + sum(1 for _ in islice(records, max(work.skip - 1, 0)))
         if count < work.skip:
             return False
@@ -123,8 +117,6 @@ class _Loader:
 
         summary: rows.Row = {"size_bytes": segment.size, "modified_ns": segment.modified_ns}
         if isinstance(start, RunStart):
-            later = self._retags.for_run(start.run, start.replay_of)
-            calls = self._call_reader((later.rules if later else ()) + start.rules, start.prices)
             summary |= {"run": start.run, "root": start.replay_of, "retag_id": later and later.id}
             if not work.skip:
                 add("tape_runs", rows.run_row(start, calls.rules))
@@ -141,5 +133,7 @@ class _Loader:
                     case Retag():
                         add("tape_retags", rows.retag_row(record))
                         self.met_new_rules |= record.id not in self._stored_retags
+            for row in calls.library_rows():
+                add("tape_libraries", row)
         add("tape_segments", summary | {"records": count, "state": reader.state, "problem": reader.problem})
         return True

@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 
 SETTINGS_VARIABLE = "MEMTOLL_HOOK"
 JOURNAL_VARIABLE = "MEMTOLL_HOOK_JOURNAL"
+RECALLS_VARIABLE = "MEMTOLL_HOOK_RECALLS"
 # Read now: a runner may clear its environment later.
-VARIABLES = {name: os.environ.get(name, "") for name in (SETTINGS_VARIABLE, JOURNAL_VARIABLE)}
+VARIABLES = {
+    name: os.environ.get(name, "") for name in (SETTINGS_VARIABLE, JOURNAL_VARIABLE, RECALLS_VARIABLE)
+}
 
 # For each library, the module of this package and the function there that patches it, and any more arguments.
 _PATCHES: dict[str, tuple[str, ...]] = {
@@ -31,17 +34,27 @@ _PATCHES: dict[str, tuple[str, ...]] = {
     "aiohttp.client_reqrep": ("clients", "patch_aiohttp"),
     "urllib.request": ("clients", "patch_urllib"),
     "threading": ("carry", "patch_threads"),
-    "queue": ("carry", "patch_queue"),
+    "queue": ("queues", "patch_queue"),
     "concurrent.futures.thread": ("carry", "patch_pool", "ThreadPoolExecutor"),
     "concurrent.futures.process": ("carry", "patch_pool", "ProcessPoolExecutor"),
     "multiprocessing.process": ("carry", "patch_processes"),
     "multiprocessing.pool": ("carry", "patch_pool", "Pool"),
+    "multiprocessing.queues": ("queues", "patch_process_queues"),
     "subprocess": ("carry", "patch_subprocess"),
     "asyncio.base_events": ("carry", "patch_loop", "BaseEventLoop"),
-    "asyncio.queues": ("carry", "patch_queue"),
+    "asyncio.queues": ("queues", "patch_queue"),
     "uvloop": ("carry", "patch_loop", "Loop"),
 }
 _faults_logged: set[str] = set()
+
+
+def recalling_methods() -> dict[str, list[str]]:
+    """By module, each `Class.method` of a memory library that returns text for the runner to inject."""
+    methods: dict[str, list[str]] = {}
+    for site in VARIABLES[RECALLS_VARIABLE].split():
+        module, _, method = site.partition(":")
+        methods.setdefault(module, []).append(method)
+    return methods
 
 
 def journal(kind: str, text: str) -> None:
@@ -117,6 +130,7 @@ class _Finder:
 def install() -> None:
     if not VARIABLES[SETTINGS_VARIABLE] or any(isinstance(finder, _Finder) for finder in sys.meta_path):
         return
+    _PATCHES.update(dict.fromkeys(recalling_methods(), ("libraries", "patch_recalls")))
     loaded = [name for name in _PATCHES if name in sys.modules]
     sys.meta_path.insert(0, _Finder())
     for name in loaded:

@@ -1,16 +1,14 @@
-"""Carry the caller's stack and task to the threads, asyncio tasks and processes that do its work."""
+"""Carry the caller's stack and ids to the threads, asyncio tasks and processes that do its work."""
 
 from __future__ import annotations
 
 import contextvars
 import os
-from collections import deque
 from contextlib import suppress
 from functools import wraps
 
 from . import VARIABLES, Guard
-from .settings import settings
-from .stack import ORIGIN_VARIABLE, Carried, current, inherited
+from .stack import ORIGIN_VARIABLE, Carried, current, handed_over, inherited
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +51,7 @@ def _carry_into_context(loop_class: Any, name: str) -> None:
 
     @wraps(schedule)
     def carrying_schedule(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        caller = current()
+        caller = handed_over()
         if name == "create_task" and kwargs.get("context") is not None:
             with suppress(RuntimeError):  # it is the running context, which the next line reaches
                 kwargs["context"].run(inherited.set, caller)
@@ -74,7 +72,7 @@ def patch_threads(threading: Any) -> None:
     @wraps(copy_context)
     def carrying_copy() -> contextvars.Context:
         context = copy_context()
-        context.run(inherited.set, current())
+        context.run(inherited.set, handed_over())
         return context
 
     contextvars.copy_context = carrying_copy
@@ -102,29 +100,6 @@ def patch_pool(module: Any, class_name: str) -> None:
 def patch_loop(module: Any, class_name: str) -> None:
     for name in ("create_task", "call_soon_threadsafe"):
         _carry_into_context(getattr(module, class_name), name)
-
-
-def patch_queue(queue: Any) -> None:
-    """A worker that one task started, and that takes other tasks' work from a queue, follows that work."""
-    put, get = queue.Queue._put, queue.Queue._get
-
-    def carrying_put(self: Any, item: Any) -> None:
-        put(self, item)
-        with Guard("following a queue"):
-            if settings().tasks:
-                vars(self).setdefault("_memtoll_callers", deque()).append(current())
-
-    def carrying_get(self: Any) -> Any:
-        with Guard("following a queue"):
-            callers = vars(self).get("_memtoll_callers", deque())
-            while len(callers) > (self._qsize() if hasattr(self, "_qsize") else self.qsize()):
-                callers.popleft()  # the queue was emptied behind its back
-            caller = callers.popleft() if callers else None
-            if caller and inherited.get().task not in (None, caller.task):
-                inherited.set(caller)
-        return get(self)
-
-    queue.Queue._put, queue.Queue._get = carrying_put, carrying_get
 
 
 def patch_subprocess(subprocess: Any) -> None:

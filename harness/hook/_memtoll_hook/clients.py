@@ -17,7 +17,9 @@ def patch_httpx(httpx: Any) -> None:
 
     def reroute(transport: Any, request: Any, plain_class: Any) -> tuple[Any, Any]:
         with Guard(f"redirecting {httpx.__name__}"):
-            if way := detour(request.method, str(request.url), request.headers):
+            if way := detour(
+                request.method, str(request.url), request.headers, vars(request).get("_content")
+            ):
                 moved = object.__new__(type(request))  # copy.copy would leave the body behind
                 vars(moved).update(vars(request), url=httpx.URL(way.url), headers=request.headers.copy())
                 moved.headers.update(way.headers)
@@ -57,7 +59,7 @@ def patch_requests(adapters: Any) -> None:
     def rerouting_send(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         moved = None
         with Guard("redirecting requests"):
-            if way := detour(request.method, request.url, request.headers):
+            if way := detour(request.method, request.url, request.headers, request.body):
                 moved = request.copy()
                 moved.url = way.url
                 moved.headers.update(way.headers)
@@ -79,7 +81,8 @@ def patch_aiohttp(reqrep: Any) -> None:
     def rerouting_build(self: Any, method: str, url: Any, *args: Any, **options: Any) -> None:
         with Guard("redirecting aiohttp"):
             headers = reqrep.CIMultiDict(options.get("headers") or {})
-            if way := detour(method, str(url), headers):
+            data = options.get("data")
+            if way := detour(method, str(url), headers, getattr(data, "_value", data)):
                 headers.update(way.headers)
                 url = reqrep.URL(way.url, encoded=True)
                 options.update({name: None for name in options if name.startswith("proxy")}, headers=headers)
@@ -97,7 +100,7 @@ def patch_urllib(urllib: Any) -> None:
         moved = None
         with Guard("redirecting urllib"):
             headers = dict(request.header_items())
-            if way := detour(request.get_method(), request.full_url, headers):
+            if way := detour(request.get_method(), request.full_url, headers, request.data):
                 moved = urllib.Request(way.url, request.data, {**headers, **way.headers})
                 moved.method, moved.timeout = request.get_method(), request.timeout
         if moved is None:

@@ -6,6 +6,10 @@ from functools import cache
 
 from . import SETTINGS_VARIABLE, VARIABLES
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 
 class HookSettings:
     def __init__(self, text: str) -> None:
@@ -18,9 +22,11 @@ class HookSettings:
         """Tags for captured calls, as a path such as `/t/task=7`; or nothing."""
         self.hosts: list[str] = given["hosts"]
         """Each captured `host`, on any port, or `host:port`."""
-        self.tasks: list[list[str]] = given["tasks"]
-        """The site and the local of each task rule."""
-        self.max_task_length: int = given["max_task_length"]
+        self.ids: list[list[str]] = given["ids"]
+        """Where to read an id: its kind (`task`, `owner`, `thread` or `user`), a site and a local."""
+        self.libraries: list[dict[str, Any]] = given["libraries"]
+        """What the hook needs of each memory library's file."""
+        self.max_id_length: int = given["max_id_length"]
 
 
 @cache

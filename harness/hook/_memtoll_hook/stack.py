@@ -1,10 +1,11 @@
-"""Where a call comes from: the frames that led to it, and the task that one of them is working on."""
+"""Where a call comes from: the frames that led to it, and the ids that they hold."""
 
 from __future__ import annotations
 
 import os
 import sys
 from contextvars import ContextVar
+from itertools import count
 
 from . import Guard
 from .settings import settings
@@ -30,26 +31,53 @@ _PLUMBING = tuple(
     )
     for package in packages
 )
+_ID_KINDS = ("task", "owner", "thread", "user")
+# Whoever hands work over through one of these waits for it.
+_WAITING = frozenset(("to_thread", "gather", "wait_for", "run_until_complete", "map", "starmap", "apply"))
+_UNNAMED_WORKER = "?"
+_MAX_HANDOVERS = 30
 
 
 class CallContext:
-    def __init__(self, frames: tuple[str, ...] = (), task: str | None = None) -> None:
+    """Do not change one that has been shared."""
+
+    def __init__(self, frames: tuple[str, ...] = (), ids: dict[str, str] | None = None) -> None:
         self.frames = frames
         """`module:qualified.name`, innermost first."""
-        self.task = task
+        self.ids = ids or {}
+        """By kind: the task and the owner that rules name, and the thread and the user that a library has."""
+        self.depth = 0
+        """How many of the frames are this thread's or asyncio task's own."""
+        self.handovers: tuple[int, ...] = ()
+        """A number for each thread, asyncio task and pool that the work has passed to."""
+        self.worker: str | None = None
+        """The frame at which work began that the runner handed over and did not wait for."""
+        self.is_queued = False
+        """The work came through a queue."""
+
+    def working_for(self, sender: CallContext) -> CallContext:
+        """This worker's context once it has taken an item that `sender` put in a queue."""
+        taken = CallContext(sender.frames, sender.ids)
+        taken.handovers, taken.worker, taken.is_queued = self.handovers, sender.worker, True
+        return taken
+
+    def is_below(self, other: CallContext) -> bool:
+        """For work that is being handed over: whether it comes from work that `other` started."""
+        return bool(other.handovers) and other.handovers[-1] in self.handovers[:-2]
 
     def dumps(self) -> str:
-        return "\n".join([" ".join(self.frames), self.task or ""])
+        return "\n".join([" ".join(self.frames), *(self.ids.get(kind, "") for kind in _ID_KINDS)])
 
     @classmethod
     def loads(cls, text: str) -> CallContext:
-        frames, _, task = text.partition("\n")
-        return cls(tuple(frames.split()), task or None)
+        frames, *ids = text.split("\n")
+        return cls(tuple(frames.split()), {kind: value for kind, value in zip(_ID_KINDS, ids) if value})
 
 
 _PARENT_PROCESS = CallContext.loads(os.environ.get(ORIGIN_VARIABLE, ""))
 inherited: ContextVar[CallContext] = ContextVar("memtoll_origin", default=_PARENT_PROCESS)
 """The context of whatever handed this thread, asyncio task or process its work."""
+_handover_numbers = count()
 
 
 class Carried:
@@ -57,7 +85,7 @@ class Carried:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._caller = current()
+        self._caller = handed_over()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         token = inherited.set(self._caller)
@@ -67,21 +95,49 @@ class Carried:
             inherited.reset(token)
 
 
+def in_worker() -> bool:
+    return inherited.get() is not _PARENT_PROCESS
+
+
 def current() -> CallContext:
-    """The caller's stack and task. A fault here costs a tag, never the call."""
+    """The caller's stack and ids. A fault here costs a tag, never the call."""
     outer = inherited.get()
     frames: list[str] = []
-    task = None
+    ids: dict[str, str] = {}
     with Guard("reading the stack"):
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and not _is_handover(frame, outer):
-            name, task_locals, _ = _describe(frame)
+            name, id_locals, _ = _describe(frame)
             if name:
                 frames.append(name)
-            for local in task_locals:
-                task = task or _task_in(frame, local)
+            for kind, local in id_locals:
+                if kind not in ids and (value := _id_in(frame, kind, local)):
+                    ids[kind] = value
             frame = frame.f_back
-    return CallContext(tuple(dict.fromkeys([*frames, *outer.frames]))[:_MAX_FRAMES], task or outer.task)
+    context = CallContext(tuple(dict.fromkeys([*frames, *outer.frames]))[:_MAX_FRAMES], {**outer.ids, **ids})
+    context.depth, context.handovers, context.is_queued = len(frames), outer.handovers, outer.is_queued
+    context.worker = (frames[-1] if frames else None) if outer.worker == _UNNAMED_WORKER else outer.worker
+    return context
+
+
+def handed_over() -> CallContext:
+    """The context for work that the caller is giving to another thread, asyncio task or process."""
+    context = current()
+    context.handovers = (*context.handovers[-_MAX_HANDOVERS:], next(_handover_numbers))
+    with Guard("reading the stack"):
+        if context.depth and _leaves_work_behind():
+            context.worker = _UNNAMED_WORKER  # its first frame will name it
+    return context
+
+
+def _leaves_work_behind() -> bool:
+    """Whether the runner's own code hands this work over, and may go on. Libraries wait for theirs."""
+    frame = sys._getframe(1)
+    while frame.f_back and _describe(frame)[0] is None:
+        if frame.f_code.co_name in _WAITING:
+            return False
+        frame = frame.f_back
+    return "-packages" not in frame.f_code.co_filename
 
 
 def _is_handover(frame: FrameType, outer: CallContext) -> bool:
@@ -92,11 +148,11 @@ def _is_handover(frame: FrameType, outer: CallContext) -> bool:
 
 
 # By the code's id, since hashing a code object is slow. Each entry holds its code, so the id stays its own.
-_described: dict[tuple[int, str], tuple[str | None, list[str], CodeType]] = {}
+_described: dict[tuple[int, str], tuple[str | None, list[tuple[str, str]], CodeType]] = {}
 
 
-def _describe(frame: FrameType) -> tuple[str | None, list[str], CodeType]:
-    """The frame's name unless it is plumbing, and the locals in which task rules expect an id."""
+def _describe(frame: FrameType) -> tuple[str | None, list[tuple[str, str]], CodeType]:
+    """The frame's name unless it is plumbing, and each kind of id that it may hold, with its local."""
     module = str(frame.f_globals.get("__name__")).replace("__mp_main__", "__main__")
     key = (id(frame.f_code), module)
     if known := _described.get(key):
@@ -105,8 +161,8 @@ def _describe(frame: FrameType) -> tuple[str | None, list[str], CodeType]:
         _described.clear()
     function = _qualified_name(frame)
     name = None if f"{module}.".startswith(_PLUMBING) else f"{module}:{function}"
-    task_locals = [local for site, local in settings().tasks if _matches(site, module, function)]
-    return _described.setdefault(key, (name, task_locals, frame.f_code))
+    id_locals = [(kind, local) for kind, site, local in settings().ids if _matches(site, module, function)]
+    return _described.setdefault(key, (name, id_locals, frame.f_code))
 
 
 def _matches(site: str, module: str, function: str) -> bool:
@@ -134,9 +190,9 @@ def _qualified_name(frame: FrameType) -> str:
     return code.co_name
 
 
-def _task_in(frame: FrameType, local: str) -> str | None:
+def _id_in(frame: FrameType, kind: str, local: str) -> str | None:
     """Follow `entry.id` through keys, positions and attributes. An id is a scalar, not a container."""
-    with Guard(f"reading the task's id from {local}"):
+    with Guard(f"reading the {kind}'s id from {local}"):
         name, *steps = local.split(".")
         value = frame.f_locals.get(name)
         for step in steps:
@@ -144,7 +200,7 @@ def _task_in(frame: FrameType, local: str) -> str | None:
         if value is None or (hasattr(value, "__len__") and not isinstance(value, str)):
             return None
         # The proxy refuses a tag that is very long or holds control characters.
-        letters = str(value).strip()[: settings().max_task_length]
+        letters = str(value).strip()[: settings().max_id_length]
         return letters.translate(_CONTROLS).strip()
     return None
 

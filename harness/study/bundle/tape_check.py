@@ -14,6 +14,11 @@ _RUNNER = ", ".join(
 )
 
 _TASK = "nfc_normalize(task) AS task"  # release 1 kept an id's accents as they came
+# What a tag or a rule gave. Which libraries are recognised depends on the release.
+_GIVEN = ", ".join(
+    f"if(purpose_source IN ('tag', 'rule'), {column}, NULL) AS {column}"
+    for column in ("purpose", "is_memory")
+)
 
 Checks = tuple[tuple[str, int], ...]
 """Queries, each with the number of its first columns that identify a row."""
@@ -28,15 +33,20 @@ RECORDED = (
         5,
     ),
     (
-        f"SELECT call_id, run, arm, factors, {_TASK}, trial, purpose, is_memory, origin, status, latency_s,"
-        " counted, stand_in, usage_source FROM calls",
+        f"SELECT call_id, run, arm, factors, {_TASK}, trial, {_GIVEN}, origin, status, latency_s, stand_in,"
+        " counted AND is_model_call AS counted, if(is_model_call, usage_source, NULL) AS usage_source"
+        " FROM calls",
         1,
     ),
-    (f"SELECT call_id, model, {_USAGE}, billed_usd FROM calls WHERE usage_source = 'reported'", 1),
+    (
+        f"SELECT call_id, model, {_USAGE}, billed_usd FROM calls"
+        " WHERE is_model_call AND usage_source = 'reported'",
+        1,
+    ),
 )
 PARSED = (("SELECT call_id, params, request_hash, reply_id, response_id, context_truncated FROM calls", 1),)
 """Another release may parse a request differently."""
-COUNTED = ((f"SELECT call_id, {_USAGE}, {_PARTS} FROM calls", 1),)
+COUNTED = ((f"SELECT call_id, purpose, is_memory, counted, {_USAGE}, {_PARTS} FROM calls", 1),)
 """These also depend on whether tiktoken's vocabulary is at hand."""
 
 

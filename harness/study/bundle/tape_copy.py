@@ -15,6 +15,7 @@ from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import (
     FORMAT,
     Call,
+    Observed,
     Outcome,
     Retag,
     RunEnd,
@@ -54,6 +55,7 @@ class RecordRedactor:
             return replace(
                 record,
                 site=tuple(map(self._text, record.site)),
+                observed=record.observed and self._observed(record.observed),
                 upstream=record.upstream and self._text(record.upstream),
                 path=redactor.without_keys(record.path),
                 request_headers=self._headers(record.request_headers),
@@ -77,6 +79,13 @@ class RecordRedactor:
             )
         return replace(
             record, source=redactor.data(record.source), outcomes=tuple(map(self._outcome, record.outcomes))
+        )
+
+    def _observed(self, observed: Observed) -> Observed:
+        return replace(
+            observed,
+            worker=observed.worker and self._text(observed.worker),
+            recalled=tuple(self._redactor.body(text.encode()).decode() for text in observed.recalled),
         )
 
     def _headers(self, headers: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:

@@ -110,7 +110,7 @@ class Handler:
             tags = read_tags(tuple(url_items), tuple(incoming.headers.tags))
         except InputError as error:
             raise Refusal(400, "bad_tag", f"Malformed tag. {error}") from error
-        call = incoming.call
+        call, rules, secrets = incoming.call, self.config.rules, incoming.secrets
         incoming.call = replace(
             call,
             # A replay is one new run, also for a client that still names the recorded one.
@@ -118,10 +118,11 @@ class Handler:
             arm=tags.arm or call.arm,
             factors=call.factors | tags.factors if tags.factors else call.factors,
             trial=tags.trial or call.trial,
-            task=tags.task,
-            owner=tags.owner,
+            task=tags.task or intake.id_in_headers(rules.task, incoming.request, secrets),
+            owner=tags.owner or intake.id_in_headers(rules.owner, incoming.request, secrets),
             purpose=tags.purpose,
             site=tags.site,
+            observed=intake.read_observed(incoming.headers, secrets),
         )
         if tags.host is None:
             return tags, None

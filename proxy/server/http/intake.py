@@ -3,19 +3,22 @@
 import functools
 import json
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 from aiohttp import HttpVersion11, web
 from msgspec import Raw, Struct
 
-from memtoll.proxy.common.secrets import is_credential
+from memtoll.proxy.common.secrets import Secrets, is_credential
+from memtoll.proxy.rules.ids import IdRule, as_id
 from memtoll.proxy.server.config import MIB
 from memtoll.proxy.server.http.aiohttp_private import send_continue
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.server.tag_parser import HEADER_PREFIX
+from memtoll.proxy.store.records import Observed
 from memtoll.proxy.wire.encodings import TooLarge, Undecodable, decode_body
-from memtoll.proxy.wire.values import MAX_JSON_DEPTH, TooDeep, parse_json
+from memtoll.proxy.wire.values import MAX_JSON_DEPTH, TooDeep, parse_json, read_json
 
 Header = tuple[str, str]
 
@@ -43,6 +46,8 @@ class Headers(Struct):
     passed: list[Header]
     """Those that go upstream, apart from the credentials."""
     stored: list[Header]
+    observed: str | None = None
+    """The hook's `Observed`, as JSON."""
 
 
 @functools.lru_cache(maxsize=512)
@@ -64,6 +69,8 @@ def sort_headers(request: web.BaseRequest) -> Headers:
         if kind == "stored":
             found.stored.append((name, header[1]))
             found.passed.append(header)
+        elif kind == "tag" and name == "observed":
+            found.observed = header[1]
         elif kind == "tag":
             found.tags.append((name, header[1]))
         elif kind == "credential" or (kind == "passed" and header[1].startswith("Bearer ")):
@@ -71,6 +78,23 @@ def sort_headers(request: web.BaseRequest) -> Headers:
         elif kind == "passed":
             found.passed.append(header)
     return found
+
+
+def read_observed(headers: Headers, secrets: Secrets) -> Observed | None:
+    """What the hook sent. If that cannot be read, the call goes on without it."""
+    if headers.observed is None:
+        return None
+    try:
+        sent = secrets.scrub(headers.observed.encode("ascii"))
+        return msgspec.convert(read_json(sent), Observed)
+    except (ValueError, msgspec.ValidationError):
+        return None
+
+
+def id_in_headers(rules: Sequence[IdRule], request: web.BaseRequest, secrets: Secrets) -> str | None:
+    """The id that the first of these rules finds in a header."""
+    values = (request.headers.get(rule.header, "") for rule in rules if rule.header)
+    return next(filter(None, (as_id(secrets.scrub_text(value)) for value in values)), None)
 
 
 def check_target(request: web.BaseRequest, target: str) -> None:

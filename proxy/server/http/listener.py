@@ -23,7 +23,7 @@ from memtoll.proxy.wire.apis import classify
 
 _BACKLOG = 4096
 _OPEN_FILES = 65536  # each stream takes two, and a shell usually allows 1,024
-_MAX_HEADER_BYTES = 64 << 10
+_MAX_HEADER_BYTES = 1 << 20  # one of the hook's headers quotes the memories that a prompt holds
 _TICK_S = 0.25
 _SYNC_EVERY_S = 5.0
 _LAST_BYTES_S = 2.0

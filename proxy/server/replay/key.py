@@ -2,7 +2,7 @@
 
 Invariants:
 - The order of a JSON object's keys, white space, escapes and content encoding make no difference.
-- Every other difference does, unless a `[[volatile]]` rule covers it.
+- Every other difference does, unless a `[[volatile]]` rule or a library's file covers it.
 """
 
 import json
@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 import xxhash
 
+from memtoll.proxy.rules.libraries import Library
 from memtoll.proxy.rules.model import VolatileRule
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire.encodings import MAX_BODY_BYTES, decode_body
@@ -32,9 +33,14 @@ def exact_key(call: Call) -> bytes:
 
 
 class Matcher:
-    def __init__(self, volatile: Iterable[VolatileRule] = ()) -> None:
+    def __init__(self, volatile: Iterable[VolatileRule] = (), libraries: Iterable[Library] = ()) -> None:
         rules = tuple(volatile)
         self._patterns = [re.compile(rule.regex) for rule in rules if rule.regex is not None]
+        self._near = [
+            ([sign.encode() for sign in rule.near], re.compile(rule.regex))
+            for library in libraries
+            for rule in library.volatile
+        ]
         self._fields = [rule.field.split(".") for rule in rules if rule.field is not None]
 
     def key(self, call: Call) -> bytes:
@@ -56,17 +62,19 @@ class Matcher:
             return body.replace(boundary[1].encode("utf-8", "replace"), b"") if boundary else body
         for field in self._fields:
             _drop(value, field)
-        return self._mask(value) if self._patterns else value
+        near = [pattern for signs, pattern in self._near if any(sign in body for sign in signs)]
+        return _mask(value, [*self._patterns, *near]) if self._patterns or near else value
 
-    def _mask(self, value: Any) -> Any:
-        if isinstance(value, str):
-            for pattern in self._patterns:
-                value = pattern.sub(_VOLATILE, value)
-        elif isinstance(value, dict):
-            return {key: self._mask(item) for key, item in value.items()}
-        elif isinstance(value, list):
-            return [self._mask(item) for item in value]
-        return value
+
+def _mask(value: Any, patterns: list[re.Pattern[str]]) -> Any:
+    if isinstance(value, str):
+        for pattern in patterns:
+            value = pattern.sub(_VOLATILE, value)
+    elif isinstance(value, dict):
+        return {key: _mask(item, patterns) for key, item in value.items()}
+    elif isinstance(value, list):
+        return [_mask(item, patterns) for item in value]
+    return value
 
 
 def _drop(value: Any, field: list[str]) -> None:

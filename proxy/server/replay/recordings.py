@@ -8,6 +8,7 @@ Invariants:
 
 from dataclasses import dataclass, field
 
+from memtoll.proxy.rules.libraries import known_libraries
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.copies import succeeded, without_request
 from memtoll.proxy.server.replay.key import Matcher, exact_key
@@ -30,15 +31,20 @@ class Occurrences:
     """How many of `calls` a resume went past. It never saw the failures among them."""
 
 
+def _is_queued(call: Call) -> bool:
+    return call.observed is not None and call.observed.is_queued
+
+
 class Recordings:
     def __init__(self, config: ProxyConfig, lineage: Lineage, asked_for: Tags) -> None:
         """`asked_for` is what this command's flags say. It chooses among the starts of a restarted run."""
         self.store = config.store
         self.runs = lineage.recording_runs
-        self.matcher = Matcher(config.rules.volatile)
+        self.matcher = Matcher(config.rules.volatile, known_libraries())
         self.by_key: dict[tuple[str | None, bytes], list[Occurrences]] = {}
         self.damage: list[str] = []
         self._keys: dict[bytes, bytes] = {}
+        self._unqueued: dict[bytes, list[Occurrences]] = {}
         self._resuming = config.goes_upstream
         flags = {CellTrial.of(start) for start in lineage.starts if start.run in self.runs}
         self._flags = {each for each in flags if asked_for.over(each) == each}
@@ -78,6 +84,8 @@ class Recordings:
         found = next((occurrences for occurrences in group if occurrences.recorded_as == cell), None)
         if found is None:
             group.append(found := Occurrences(cell))
+            if not _is_queued(call):
+                self._unqueued.setdefault(self._keys[exact], []).append(found)
         if flags in self._flags and flags not in found.flags:
             found.flags += (flags,)
         return found
@@ -86,7 +94,10 @@ class Recordings:
         return self._keys.get(exact_key(call)) or self.matcher.key(call)
 
     def matching(self, call: Call, tags: Tags) -> list[Occurrences]:
-        group = self.by_key.get((call.task, self.key(call)), ())
+        key = self.key(call)
+        group = self.by_key.get((call.task, key), [])
+        if _is_queued(call):  # release 1 recorded some such calls under their worker's first task, or none
+            group = group + self._unqueued.get(key, [])
         return [each for each in group if any(tags.over(flags) == each.recorded_as for flags in each.flags)]
 
     def take(self, call: Call, tags: Tags) -> Call | None:

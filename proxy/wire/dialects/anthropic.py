@@ -4,7 +4,14 @@ import re
 from typing import Any
 
 from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
-from memtoll.proxy.wire.messages import content_message, role_of, system_prompt, tool_call, tool_definitions
+from memtoll.proxy.wire.messages import (
+    content_message,
+    role_of,
+    system_prompt,
+    tool_call,
+    tool_definitions,
+    tool_result,
+)
 from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, objects, pick
 
@@ -22,7 +29,9 @@ def _turn(item: Any) -> list[Message]:
     for block in as_list(turn.get("content")):
         kind = as_text(as_object(block).get("type"))
         if kind.endswith("tool_result"):
-            results.append(content_message("tool", block.get("content")))
+            results.append(
+                tool_result(content_message("tool", block.get("content")), block.get("tool_use_id"))
+            )
         elif kind.endswith("tool_use"):
             calls.append(tool_call(block.get("id"), block.get("name"), block.get("input")))
         else:

@@ -4,7 +4,14 @@ import re
 from typing import Any
 
 from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
-from memtoll.proxy.wire.messages import attachment, content_message, role_of, tool_call, tool_definitions
+from memtoll.proxy.wire.messages import (
+    attachment,
+    content_message,
+    role_of,
+    tool_call,
+    tool_definitions,
+    tool_result,
+)
 from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.values import Object, as_object, as_text, canonical, objects, pick
 
@@ -27,7 +34,8 @@ def _tool_calls(turn: Object) -> list[Object]:
 def _turn(item: Any) -> list[Message]:
     turn = item if isinstance(item, dict) else {"content": item}
     calls = [tool_call(call.get("id"), *_function(call)) for call in _tool_calls(turn)]
-    return [content_message(role_of(turn.get("role")), pick(turn, "content", "refusal"), calls)]
+    said = content_message(role_of(turn.get("role")), pick(turn, "content", "refusal"), calls)
+    return [tool_result(said, pick(turn, "tool_call_id", "name")) if said.role == "tool" else said]
 
 
 def gather(builder: ResponseBuilder, document: Object) -> None:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
-from memtoll.proxy.wire.messages import attachment, message, role_of, tool_call, tool_definitions
+from memtoll.proxy.wire.messages import attachment, message, role_of, tool_call, tool_definitions, tool_result
 from memtoll.proxy.wire.types import Message, Role
 from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, canonical, objects, pick
 
@@ -33,7 +33,8 @@ def turn(item: Any, role: Role | None = None) -> list[Message]:
             calls.append(tool_call(call.get("id"), call.get("name"), call.get("args")))
         elif result := as_object(pick(part, "functionResponse", "function_response")):
             media = [attachment(inner) for inner in objects(result.get("parts"))]
-            results.append(message("tool", _result_text(result.get("response")), (), media))
+            said = message("tool", _result_text(result.get("response")), (), media)
+            results.append(tool_result(said, result.get("name")))
         elif pick(part, *_MEDIA):
             attachments.append(attachment(part))
         elif not part.get("thought") and (text := _text(part)):

@@ -5,6 +5,7 @@ from typing import Any
 
 from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import (
+    OPAQUE,
     attachment,
     content_message,
     message,
@@ -13,12 +14,13 @@ from memtoll.proxy.wire.messages import (
     system_prompt,
     tool_call,
     tool_definitions,
+    tool_result,
 )
 from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.values import Object, as_object, as_text, canonical, objects, pick
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
-_OPAQUE_ITEMS = ("reasoning", "item_reference", "compaction")
+_OPAQUE_ITEMS = ("item_reference", "compaction")
 
 
 def _tools(value: Any) -> list[Message]:
@@ -39,8 +41,10 @@ def _turn(value: Any) -> list[Message]:
     if kind.endswith("_call"):
         return [message("assistant", "", [tool_call(*_call(item))])]
     if kind.endswith("_output"):
-        return [content_message("tool", item.get("output"))]
-    return [] if kind in _OPAQUE_ITEMS else [message("user", canonical(item))]
+        return [tool_result(content_message("tool", item.get("output")), item.get("call_id"))]
+    if kind in _OPAQUE_ITEMS:
+        return [OPAQUE]
+    return [] if kind == "reasoning" else [message("user", canonical(item))]
 
 
 def _recognises(document: Object) -> bool:

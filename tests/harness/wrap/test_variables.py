@@ -56,7 +56,9 @@ def test_another_service_keeps_its_host_and_is_captured_on_the_way(store):
     rules = Rules(capture_variables=("EMBED_URL", "JUDGE_URL", "UNSET_URL"))
     environment = {"EMBED_URL": "http://embed.invalid:8000/v1", "JUDGE_URL": GATEWAY}
     config = with_services(ProxyConfig(store, upstream=GATEWAY, rules=rules), environment)
-    assert config.captures == {"embed.invalid:8000": None}
+    assert config.captures == dict.fromkeys(
+        ["embed.invalid:8000", "api.mem0.ai", "api.getzep.com", "api.letta.com"]
+    )
     assert variables(store, environment, rules, upstream=GATEWAY).keys() == {*OPENAI, "JUDGE_URL"}
 
 

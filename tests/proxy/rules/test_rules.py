@@ -3,7 +3,13 @@ import pytest
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.rules.load import load_rules, preset_names
 from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.rules.parts import MemoryFinder
+from memtoll.proxy.wire.messages import message
 from memtoll.proxy.wire.types import Message, Request
+
+
+def injected_spans(rules, text):
+    return MemoryFinder([rules]).find([message("user", text)]).spans.get(0, [])
 
 
 def request(text="hello", *, model="m", tools=False):
@@ -43,12 +49,15 @@ def test_the_users_file_comes_before_a_preset(tmp_path):
 def test_injected_text_runs_to_its_end_marker_or_the_end_of_the_message():
     rules = parse_rules(['[[injected]]\nstart = "<m>"\nend = "</m>"\n[[injected]]\nstart = "Notes:"'])
     text = "a <m>x</m> b Notes: <m>y</m> z"
-    assert [text[start:end] for start, end in rules.injected_spans(text)] == ["<m>x</m>", "Notes: <m>y</m> z"]
+    assert [text[start:end] for start, end in injected_spans(rules, text)] == [
+        "<m>x</m>",
+        "Notes: <m>y</m> z",
+    ]
 
 
 def test_markers_with_nothing_between_them_are_no_injected_text():
     rules = parse_rules(['[[injected]]\nstart = "<m>"\nend = "</m>"\n[[injected]]\nstart = "Notes:"'])
-    assert rules.injected_spans("<m>\n</m> <m>x</m> Notes:\n") == [(9, 17)]
+    assert injected_spans(rules, "<m>\n</m> <m>x</m> Notes:\n") == [(9, 17)]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +119,7 @@ def test_memagents_answer_is_a_task_call_with_injected_text():
     rules, prompt = load_rules(presets=["evomembench"]), "Answer.\n\nRelevant memory:\nIt rained."
     site = "agent:AgentWrapper._chat_complete", "agent:AgentWrapper._handle_memagent_agent"
     assert rules.purpose_of(site, "/v1/chat/completions", request(prompt)).name == "task"
-    assert rules.injected_spans(prompt) == [(len("Answer."), len(prompt))]
+    assert injected_spans(rules, prompt) == [(len("Answer."), len(prompt))]
 
 
 def test_a_purpose_comes_with_the_rule_that_matched_unless_the_call_is_tagged():

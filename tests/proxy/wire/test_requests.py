@@ -57,7 +57,8 @@ def test_a_post_is_classified_by_the_end_of_its_path(path, api):
 @pytest.mark.parametrize("api", PATHS)
 def test_the_same_conversation_gives_the_same_messages_in_every_api(api):
     request = read(REQUESTS[api], api)
-    assert request.messages == read(REQUESTS["chat"]).messages
+    assert [each.id for each in request.messages] == [each.id for each in read(REQUESTS["chat"]).messages]
+    assert request.messages[4].answers == ("weather" if api == "gemini" else "c1")
     assert [message.role for message in request.messages] == CONVERSATION
     assert [message.text for message in request.messages[1:]] == [
         "Be brief.",

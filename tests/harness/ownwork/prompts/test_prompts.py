@@ -7,6 +7,8 @@ from memtoll.harness.ownwork.prompts import CUT, MEMORY_END, MEMORY_START, RULES
 from memtoll.proxy.accounting.tokens import count_tokens
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.rules.parts import MemoryFinder
+from memtoll.proxy.wire.messages import message
 
 TEMPLATE = "{{instructions}}{{request}}\n{{memory}}\n{{request}}"
 PIECES = [
@@ -29,7 +31,7 @@ awkward = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
 @given(awkward, awkward, awkward)
 def test_only_the_memory_is_marked_whatever_the_users_text_holds(instructions, request, memory):
     prompt = task_prompt(TEMPLATE, f"BEGIN{memory}END", False, instructions=instructions, request=request)
-    ((start, end),) = parse_rules([RULES]).injected_spans(prompt)
+    ((start, end),) = MemoryFinder([parse_rules([RULES])]).find([message("user", prompt)]).spans[0]
     assert prompt[start:end].startswith(f"{MEMORY_START}\nBEGIN")
     assert prompt[start:end].endswith(f"END\n{MEMORY_END}")
     assert CUT.encode() not in prompt.encode()

@@ -1,0 +1,93 @@
+"""A segment's calls as rows, under its run's rules and prices."""
+
+import functools
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from memtoll.analyzer.db.sync.batch import Batch
+from memtoll.analyzer.db.sync.prompts import PromptSplitter
+from memtoll.analyzer.db.sync.rows import Row, call_row
+from memtoll.proxy.accounting.call import may_have_run, price_of, read_call
+from memtoll.proxy.accounting.recognise import Recognised, Recogniser
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.store.records import Call, Retag, RunStart
+from memtoll.proxy.wire.apis import runs_no_model
+
+# A study's many segments share these.
+_rules = functools.lru_cache(maxsize=16)(parse_rules)
+_prices = functools.lru_cache(maxsize=16)(Prices.loads)
+
+
+class CallReader:
+    def __init__(self, batch: Batch, start: RunStart, later: Retag | None) -> None:
+        self.rules = _rules((later.rules if later else ()) + start.rules)
+        self._batch = batch
+        self._run = start.run
+        self._prices = _prices(start.prices)
+        self._recogniser = Recogniser(self.rules, _rules(later.rules) if later else None)
+        self._splitter = PromptSplitter(self.rules.truncation_markers, batch.keep_message)
+
+    def row(self, call: Call) -> Row:
+        """Calls must come in the order of the tape."""
+        reading = read_call(call)
+        request, usage = reading.request, reading.usage
+        found = self._recogniser.request(call, request)
+        turn = self._recogniser.response(call, reading, found)
+        if (found.task, found.owner) != (call.task, call.owner):
+            call = replace(call, task=found.task, owner=found.owner)
+        library = turn.library if turn else found.library
+        use = turn.use if turn else None
+        if found.is_memory:
+            use = "read" if found.purpose.name == "retrieval" else "write"
+        is_handed_over = found.is_memory and use == "write" and not found.is_background
+        row = call_row(call, reading) | {
+            "purpose": found.purpose.name,
+            "purpose_source": found.purpose.source,
+            "is_memory": found.is_memory,
+            "library": library and library.name,
+            "is_memory_turn": turn is not None,
+            "is_service": False,
+            "is_background": found.is_background,
+            "worker": call.observed.worker if call.observed and is_handed_over else None,
+            "memory_use": use,
+        }
+        row |= self._splitter.split(request, found.parts, usage.input_tokens if usage else None)
+        if not self._recogniser.marks_memory:
+            row["injected_tokens"] = None
+        if found.parts.spans and not found.is_memory:  # memory's own prompts only quote it
+            row["injected_spans"] = [[at, *span] for at, spans in found.parts.spans.items() for span in spans]
+        # Counting tokens and the like is free, even when a memory does it.
+        is_service = (
+            found.is_memory
+            and reading.api == "other"
+            and (found.library or not runs_no_model(call.method, call.path))
+        )
+        if reading.response.reply:
+            self._batch.keep_message(reading.response.reply)
+        if usage and (price := price_of(call, reading, self._prices)):
+            row["price_id"] = self._batch.keep_price(price)
+        return row | self._service_columns(call, found) if is_service else row
+
+    def _service_columns(self, call: Call, found: Recognised) -> Row:
+        """A service is priced by the call, under its library's name or its host's."""
+        host = call.host or urlsplit(call.upstream or "").netloc or None
+        name = found.library.name if found.library else host
+        price = self._prices.of_service(name, host)
+        return {
+            "is_service": True,
+            "model": name,
+            "request_model": host,
+            "billable": may_have_run(call),
+            "usage_source": "reported",
+            "input_tokens": 0,
+            "output_tokens": 0,
+            "price_id": price and self._batch.keep_price(price),
+        }
+
+    def library_rows(self) -> Iterator[Row]:
+        for library, version in self._recogniser.versions.items():
+            is_tested = version in library.tested
+            yield {"run": self._run, "name": library.name, "version": version, "is_tested": is_tested}
