@@ -123,6 +123,7 @@ class Analysis:
         margin: float | None = None,
         uses: int | None = None,
         per_task: bool = False,
+        errors_fail: bool = False,
     ) -> Report:
         """What `memtoll report --format json` prints, as frozen records. The arguments are its options."""
         files = [attributes] if isinstance(attributes, str | os.PathLike) else attributes
@@ -142,6 +143,7 @@ class Analysis:
             margin=margin,
             uses=uses,
             per_task=per_task,
+            errors_fail=errors_fail,
         )
         with connect(self._store, self._runs, self._prices) as db:  # damage is among its findings
             return build_report(db, options)

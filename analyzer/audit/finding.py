@@ -21,6 +21,8 @@ class Finding(Struct, frozen=True):
     evidence: tuple[str, ...] = ()
     """The figures behind it, a line each."""
     advice: str = ""
+    cells: tuple[CellKey, ...] = ()
+    """The cells whose verdicts it weakens. A baseline's cell stands for all that are compared with it."""
 
 
 def evidence(lines: Iterable[str]) -> tuple[str, ...]:
@@ -57,3 +59,9 @@ class Scope(Struct, frozen=True, kw_only=True):
     """For each attribute that the report splits by, every task's value."""
     clusters: dict[str, str] = {}
     """Each task's cluster, where tasks are not independent."""
+    groupings: dict[str, dict[str, str]] = {}
+    """The same as `tiers`, for every attribute that puts tasks in groups."""
+    found: tuple[Finding, ...] = ()
+    """What the report found in working out its verdicts."""
+    baseline_assumed: bool = False
+    """The baseline was chosen by its name, as the arm without memory."""

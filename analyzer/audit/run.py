@@ -12,15 +12,21 @@ from typing import get_args
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.audit.checks import (
+    answers_cut,
+    baseline_memory,
     baseline_strata,
     cached_trials,
     factor_inert,
     incomplete,
+    judge_differs,
     memory_errors,
     memory_inert,
     model_drift,
     params_differ,
+    prompts_cut,
     tape_damaged,
+    tasks_differ,
+    uneven_trials,
     usage_mismatch,
 )
 from memtoll.analyzer.audit.finding import Audit, Finding, NotRun, Scope, Severity
@@ -37,6 +43,12 @@ CHECKS: dict[str, Callable[[AuditData], Iterator[Finding | NotRun]]] = {
         usage_mismatch,
         model_drift,
         cached_trials,
+        answers_cut,
+        prompts_cut,
+        judge_differs,
+        baseline_memory,
+        tasks_differ,
+        uneven_trials,
         baseline_strata,
         incomplete,
     )
@@ -46,7 +58,7 @@ CHECKS: dict[str, Callable[[AuditData], Iterator[Finding | NotRun]]] = {
 def audit(db: DuckDBPyConnection, scope: Scope) -> Audit:
     with examine(db, scope) as subject:
         results = [result for check in CHECKS.values() for result in check(subject)]
-    findings = [result for result in results if isinstance(result, Finding)]
+    findings = [result for result in (*scope.found, *results) if isinstance(result, Finding)]
     reported = {result.code for result in results}
     return Audit(
         findings=tuple(sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))),

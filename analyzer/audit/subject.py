@@ -28,22 +28,29 @@ from memtoll.proxy.wire.values import canonical
 _BUDGET_NAME = re.compile(r"budget|context|ctx|window|(input|prompt|history)[-_ ]?(tokens|limit|len)", re.I)
 _LEAST_BUDGET = 100  # a smaller number counts turns or records, not tokens
 
+CUT_OFF = """(
+    lower(finish_reason) IN ('length', 'max_tokens', 'max_output_tokens') AND output_tokens > 1
+) IS true"""
+"""SQL for a call whose answer ended at its token limit. One that asks for a single token is meant to."""
+
 _TABLES = {
     "audit_cells": """
         SELECT unnest($cell::INTEGER[]) AS cell, unnest($arm::TEXT[]) AS arm,
                unnest($factors::TEXT[]) AS factors
     """,
-    "audit_calls": """
+    "audit_calls": f"""
         SELECT cell, root, task, trial, purpose, is_memory, counted, origin, started_at, status, outcome,
                api = 'embeddings' AS is_embedding, request_model, model, fingerprint, params::TEXT AS params,
                hash(response_id) AS response_key, response_id IS NOT NULL AS has_response_id, reply_id,
                coalesce(prompt_hash, request_hash) AS prompt,
                input_tokens, output_tokens, usage_source, usage_inconsistent, billable, cost_unknown,
-               injected_tokens, context_truncated, request_bytes,
+               injected_tokens, context_truncated, request_bytes, run, provider, sent_tokens, message_ids,
+               {CUT_OFF} AS cut_off,
                counted AND NOT is_embedding AND purpose = CASE
                    WHEN bool_or(counted AND purpose = 'task') OVER (PARTITION BY cell) THEN 'task'
                    ELSE 'untagged' END AS is_task
         FROM calls JOIN audit_cells USING (arm, factors)
+        JOIN (SELECT run, call_id, provider, sent_tokens FROM tape_calls) USING (run, call_id)
         WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')
     """,
     "audit_episodes": """
@@ -85,6 +92,9 @@ class AuditData:
 
     def label(self, cell: int) -> str:
         return self.scope.cells[cell].label
+
+    def keys(self, cells: Iterable[int]) -> tuple[CellKey, ...]:
+        return tuple(self.scope.cells[cell] for cell in sorted(set(cells)))
 
     def named(self, cells: Iterable[int]) -> str:
         """List cells for a sentence. If all of an arm's cells are given, only the arm is named."""

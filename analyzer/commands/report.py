@@ -91,7 +91,13 @@ def _as_factors(
     callback=_as_trials,
     help="Hold out these trials, and split by how hard the baseline found each task in them.",
 )
-@click.option("--cluster", metavar="ATTRIBUTE", help="Treat the tasks that share this attribute as one unit.")
+@click.option(
+    "--cluster",
+    metavar="ATTRIBUTE",
+    help="Treat the tasks that share this attribute as one unit.  [default: owner, if there are six or more; "
+    "else task]",
+)
+@click.option("--errors-fail", is_flag=True, help="Count an episode with an error and no score as a failure.")
 @click.option(
     "--interval",
     type=click.Choice(get_args(IntervalMethod)),

@@ -1,12 +1,13 @@
 """What is known about each task: from its outcomes, from side files, and from held-out trials."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.report.grid import ScoreGrid, find_name, json_pointer
-from memtoll.analyzer.report.options import TIER, ReportOptions, SideTable
+from memtoll.analyzer.report.options import OWNER, TIER, ReportOptions, SideTable
 from memtoll.analyzer.report.pairing import Selection, quoted_names
 from memtoll.analyzer.tables import column_key, read_table
 from memtoll.analyzer.tables.table import ID_COLUMNS
@@ -16,6 +17,26 @@ from memtoll.proxy.common.settings import did_you_mean
 
 Values = dict[str, str]
 """An attribute's value for each task that has one."""
+
+# A metric is taken for an attribute if two cells agree on it for every task, and it is not a second score.
+_CONSTANT_FOR_EACH_TASK = """
+    WITH given AS (
+        SELECT cell, task, unnest(map_entries(attributes::MAP(TEXT, TEXT)), recursive := true),
+            false AS is_metric
+        FROM report_episodes
+        UNION ALL
+        SELECT cell, task, unnest(map_entries(metrics::MAP(TEXT, TEXT)), recursive := true), true
+        FROM report_episodes
+    ),
+    tasks AS (
+        SELECT key, task, min(value) AS text, text = max(value) AS constant,
+            bool_and(is_metric) AS is_metric, count(DISTINCT cell) AS cells
+        FROM given WHERE value <> '' GROUP BY key, task
+    )
+    SELECT key, list(task ORDER BY task), list(text ORDER BY task) FROM tasks GROUP BY key
+    HAVING bool_and(constant)
+        AND NOT (bool_and(is_metric) AND (max(cells) < 2 OR max(TRY_CAST(text AS DOUBLE)) <= 1))
+"""
 
 
 def read_side_table(path: str | Path, key: str | None = None) -> SideTable:
@@ -43,6 +64,8 @@ class Attributes:
         own = self._own_names()
         if found := find_name(name, own):
             return self._own(found)
+        if name == OWNER and (owners := self.owners()):
+            return owners
         if self._options.partial:
             return {}
         known = [*own, *(column for table in self._options.side_tables for column in table.columns)]
@@ -51,6 +74,26 @@ class Attributes:
             f"No task has the attribute {name!r}.{did_you_mean(name, known)} {choices} a file that has it.",
             settings=("attributes",),
         )
+
+    def owners(self) -> Values:
+        """Of the scored tasks that have one."""
+        if self._options.methods < 2:
+            return {}
+        # Arms may name one owner differently. The baseline comes first, and its names matter least.
+        rows = self._db.sql("""SELECT task, arg_max(owner, (cell, owner)) FILTER (owner IS NOT NULL) AS named
+            FROM report_episodes GROUP BY task HAVING count(value) > 0 AND named <> ''""")
+        return dict(rows.fetchall())
+
+    def groupings(self) -> dict[str, Values]:
+        """Every attribute that puts the tasks in groups of two or more on average, named or not."""
+        found: dict[str, Values] = {}
+        for name, tasks, values in self._db.sql(_CONSTANT_FOR_EACH_TASK).fetchall():
+            found[name] = dict(zip(tasks, values, strict=True))
+        for table in self._options.side_tables:
+            for column in table.columns:
+                with suppress(InputError):  # nobody asked for this column
+                    found[column] = self.values(column)
+        return {name: it for name, it in sorted(found.items()) if 2 <= len(set(it.values())) <= len(it) / 2}
 
     def clusters(self, name: str) -> Values:
         values = self.values(name)

@@ -2,29 +2,33 @@
 
 from typing import Any, cast
 
-import numpy as np
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from memtoll.analyzer.audit.finding import Scope
 from memtoll.analyzer.audit.run import audit
+from memtoll.analyzer.report import caveats
 from memtoll.analyzer.report.attributes import Attributes
 from memtoll.analyzer.report.cells import describe_cells, pool_arms
-from memtoll.analyzer.report.comparisons import compare, stratify
+from memtoll.analyzer.report.comparisons import compare
 from memtoll.analyzer.report.contrasts import contrast_gains, rank_levels
 from memtoll.analyzer.report.costs import load_costs, load_task_costs
 from memtoll.analyzer.report.data import ReportData
+from memtoll.analyzer.report.differences import load_early_trials
 from memtoll.analyzer.report.grid import load_grid
+from memtoll.analyzer.report.history import carried_over, provisional
 from memtoll.analyzer.report.model import Report, ReportSettings, TaskResult
 from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
 from memtoll.analyzer.report.pairing import select
 from memtoll.analyzer.report.ratios import complete_ratios
 from memtoll.analyzer.report.sharing import load_sharing
 from memtoll.analyzer.report.spending import load_builds, load_prices, load_spending
+from memtoll.analyzer.report.strata import rates_by, stratify
 from memtoll.analyzer.report.toll.calls import gather_calls
 from memtoll.analyzer.report.toll.parts import load_libraries, with_tolls
 from memtoll.analyzer.report.toll.writing import load_writing
+from memtoll.analyzer.report.units import choose_units
 
 
 def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
@@ -36,13 +40,19 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     attributes = Attributes(db, grid, selection, options)
     held_out = [TIER] if options.tier_trials else []
     by = {name: attributes.values(name) for name in (*options.by, *held_out)}
-    clusters = attributes.clusters(options.cluster) if options.cluster else {}
-    numbered = np.unique([clusters.get(task, "") for task in grid.tasks], return_inverse=True)[1]
+    units = choose_units(grid, attributes, options)
 
     gather_calls(db)
     costs = load_costs(db, len(selection.cells), options)
     data = ReportData(
-        options, selection.cells, grid, costs, load_sharing(db, grid), numbered if options.cluster else None
+        options=options,
+        cells=selection.cells,
+        grid=grid,
+        costs=costs,
+        sharing=load_sharing(db, grid),
+        units=units,
+        early_trials=load_early_trials(db, grid, options),
+        carried_over=carried_over(db, selection.cells, units.name, options),
     )
     cells = with_tolls(db, describe_cells(data), costs)
     scored_pairs = [(base, arm) for base, arm in selection.pairs if cells[base].tasks and cells[arm].tasks]
@@ -50,8 +60,20 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     builds = load_builds(db, cells, comparisons, options.uses)
     comparisons = complete_ratios(data, scored_pairs, comparisons, builds)
 
-    tiers = {name: values for name, values in by.items() if name not in held_out}
-    checks = audit(db, Scope(cells=selection.cells, pairs=selection.pairs, tiers=tiers, clusters=clusters))
+    groupings = attributes.groupings()
+    doubts = caveats.about_units(data, scored_pairs, comparisons, groupings)
+    doubts += provisional(db, selection.cells, options)
+    scope = Scope(
+        cells=selection.cells,
+        pairs=selection.pairs,
+        tiers={name: values for name, values in by.items() if name not in held_out},
+        clusters=units.values,
+        groupings=groupings,
+        found=caveats.for_audit([*(caveat for c in comparisons for caveat in c.caveats), *doubts]),
+        baseline_assumed=selection.choice == "name",
+    )
+    checks = audit(db, scope)
+    comparisons = caveats.beside(comparisons, [*checks.findings, *doubts])
 
     report = Report(
         title=options.title,
@@ -59,6 +81,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         notes=options.notes,
         baseline=selection.baseline,
         baseline_choice=selection.choice,
+        head_to_head=selection.head_to_head,
         settings=ReportSettings(
             metric=options.metric or SCORE,
             score_range=options.score_range,
@@ -67,7 +90,9 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
             interval=options.interval,
             seed=options.seed,
             margin=options.margin,
-            cluster=options.cluster,
+            cluster=units.name,
+            large_clusters=units.large,
+            errors_fail=options.errors_fail,
             tier_trials=options.tier_trials,
         ),
         cells=cells,
@@ -76,6 +101,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         contrasts=contrast_gains(data, scored_pairs),
         levels=rank_levels(selection.cells, comparisons),
         strata=stratify(data, scored_pairs, by),
+        rates_by=rates_by(data, by),
         arms=pool_arms(data, scored_pairs),
         libraries=load_libraries(db),
         writing=load_writing(db, data, scored_pairs),

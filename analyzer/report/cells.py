@@ -11,7 +11,7 @@ from memtoll.analyzer.report.grid import ScoreGrid
 from memtoll.analyzer.report.model import ArmTotals, Cell, TaskResult
 from memtoll.analyzer.stats import Floats, Interval
 from memtoll.analyzer.stats.paired import by_unit
-from memtoll.analyzer.stats.rates import effective_units, pass_hat_k, wilson
+from memtoll.analyzer.stats.rates import clustered_rate, effective_units, pass_hat_k, wilson
 
 
 def describe_cells(data: ReportData) -> tuple[Cell, ...]:
@@ -72,9 +72,12 @@ def _cell(data: ReportData, index: int) -> Cell:
 
 def _rate_interval(data: ReportData, index: int, rate: float) -> Interval | None:
     scored = data.grid.scored(index)
-    _, sizes = by_unit(data.grid.score[index][scored], data.clusters_of(scored))
-    if data.clusters is not None and len(sizes) == 1:
+    scores = data.grid.score[index][scored]
+    sums, sizes = by_unit(scores, data.clusters_of(scored))
+    if data.units.numbers is not None and len(sizes) == 1:
         return None
+    if data.units.large:
+        return clustered_rate(scores, sums, sizes)
     units = effective_units(sizes)
     return wilson(rate * units, units)
 

@@ -1,81 +1,69 @@
-"""Each cell against its baseline: the gain and its verdict, the cost ratio, and the same within strata."""
+"""Each cell against its baseline: the gain and its verdict, and the cost ratio."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from memtoll.analyzer.report.attributes import Values
+from memtoll.analyzer.report import caveats
 from memtoll.analyzer.report.costs import share
 from memtoll.analyzer.report.data import Pair, ReportData, mean
-from memtoll.analyzer.report.grid import TaskSubset, natural_order
-from memtoll.analyzer.report.model import Comparison, Effect, GainVerdict, Outlook, Stratum
+from memtoll.analyzer.report.differences import Difference
+from memtoll.analyzer.report.effects import gain_of, measure
+from memtoll.analyzer.report.model import Comparison, Effect, Outlook
+from memtoll.analyzer.report.verdicts import adjusted_p, as_scored, extremes, shown_sign, verdict
 from memtoll.analyzer.stats import ALPHA, power
-from memtoll.analyzer.stats.intervals import adjusted_mean
-from memtoll.analyzer.stats.multiple import holm
+from memtoll.analyzer.stats.intervals import adjusted_mean, cluster_error
 from memtoll.analyzer.stats.paired import by_unit
-from memtoll.proxy.common.cell import value_order
-
-_DIFFICULTY = ("easy", "medium", "hard")
 
 
 def compare(data: ReportData, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
-    comparisons = [_comparison(data, pair) for pair in pairs]
+    """The comparisons of one family, for Holm's adjustment."""
+    gains = [gain_of(data, pair) for pair in pairs]
+    comparisons = [_comparison(data, pair, gain) for pair, gain in zip(pairs, gains, strict=True)]
     family = {i: c.p for i, c in enumerate(comparisons) if c.p is not None and not c.primary}
-    adjusted = dict(zip(family, holm(list(family.values())), strict=True))
     judged = []
-    for index, (comparison, pair) in enumerate(zip(comparisons, pairs, strict=True)):
-        p = adjusted.get(index, comparison.p)
-        verdict = _verdict(comparison, p, data.options.margin)
-        outlook = None
-        if verdict == "inconclusive":
-            outlook = _outlook(data, pair, comparison, ALPHA / len(family) if index in family else ALPHA)
-        judged.append(replace(comparison, p_adjusted=p, verdict=verdict, outlook=outlook))
+    for index, (comparison, pair, gain) in enumerate(zip(comparisons, pairs, gains, strict=True)):
+        rivals = [p for other, p in family.items() if other != index] if index in family else []
+        judged.append(_weakened(data, pair, _judged(data, comparison, gain, rivals), rivals))
     return tuple(judged)
 
 
-def _verdict(effect: Effect, p: float | None, margin: float | None) -> GainVerdict:
-    if p is not None and p < ALPHA and effect.gain:
-        return "helps" if effect.gain > 0 else "harms"
-    if margin is not None and effect.interval and max(map(abs, effect.interval)) <= margin:
-        return "equivalent"
-    return "inconclusive"
+def _judged(data: ReportData, c: Comparison, gain: Difference, rivals: Sequence[float]) -> Comparison:
+    """The comparison with the verdict of the scores that there are."""
+    reading, tasks, options = as_scored(c), gain.paired, data.options
+    if c.method == "bootstrap":  # too narrow to judge by
+        default = data.estimate(gain.scored(tasks), tasks, gain.is_binary(tasks), resample=False)
+        reading = replace(reading, interval=default.interval)
+    seen = verdict([reading], rivals, options.margin, test_alone=options.methods < 2)
+    outlook = _outlook(data, gain, c, ALPHA / (len(rivals) + 1)) if seen == "inconclusive" else None
+    return replace(c, p_adjusted=adjusted_p(c.p, rivals), verdict=seen, outlook=outlook)
 
 
-def _is_binary(data: ReportData, pair: Pair, tasks: TaskSubset) -> bool:
-    grid = data.grid
-    return not grid.graded and all((grid.trials[cell][tasks] == 1).all() for cell in pair)
+def _weakened(data: ReportData, pair: Pair, c: Comparison, rivals: Sequence[float]) -> Comparison:
+    """The comparison with its caveats, and `inconclusive` if its verdict does not survive what is unknown."""
+    found, survives = [], True
+    if c.if_missing:
+        could_be_decided = any(shown_sign(reading, rivals) for reading in extremes(c))
+        margin = data.options.margin if c.verdict == "equivalent" else None
+        survives = c.verdict in ("inconclusive", verdict(extremes(c), rivals, margin))
+        if not survives or (c.verdict == "inconclusive" and could_be_decided):
+            found.append(caveats.missing_scores(c, c.if_missing))
+    if carried := data.carried_over.intersection(pair):
+        survives = False
+        found.append(caveats.carry_over(c, [data.cells[cell].arm for cell in sorted(carried)]))
+    if c.verdict == "inconclusive" and c.p_adjusted is not None and c.p_adjusted < ALPHA:
+        found.append(caveats.WIDE_INTERVAL)
+    if survives:
+        return replace(c, caveats=tuple(found))
+    return replace(c, verdict="inconclusive", caveats=tuple(found), cost_per_extra_success_usd=None)
 
 
-def _effect(data: ReportData, pair: Pair, tasks: TaskSubset) -> Effect:
-    grid, (base, arm) = data.grid, pair
-    before, after = grid.score[base][tasks], grid.score[arm][tasks]
-    passed_before, passed_after = grid.passed(base, tasks), grid.passed(arm, tasks)
-    estimate = data.estimate(after - before, tasks, _is_binary(data, pair, tasks))
-    return Effect(
-        arm=data.cells[arm].arm,
-        factors=data.cells[arm].factors,
-        baseline=data.cells[base],
-        tasks=len(before),
-        units=estimate.units,
-        baseline_rate=mean(before),
-        arm_rate=mean(after),
-        baseline_passed=int(passed_before.sum()),
-        rescued=int((passed_after & ~passed_before).sum()),
-        harmed=int((passed_before & ~passed_after).sum()),
-        gain=estimate.mean,
-        interval=estimate.interval,
-        p=estimate.p,
-        method=estimate.method,
-    )
-
-
-def _comparison(data: ReportData, pair: Pair) -> Comparison:
-    grid, (base, arm) = data.grid, pair
-    paired = data.paired(pair)
-    effect = _effect(data, pair, paired)
+def _comparison(data: ReportData, pair: Pair, gain: Difference) -> Comparison:
+    grid, (base, arm), paired = data.grid, pair, gain.paired
+    effect = measure(data, pair, gain, np.ones_like(paired))
+    passed_before, passed_after = (gain.sides[cell].passed() for cell in pair)
     before, after = data.paired_amounts(pair, "cost_usd")
     extra = mean(after - before)
     extra = None if extra is None else round(extra, 14)
@@ -85,8 +73,8 @@ def _comparison(data: ReportData, pair: Pair) -> Comparison:
         p_adjusted=None,
         verdict="inconclusive",
         primary=data.cells[arm] == data.options.primary,
-        rescued_tasks=grid.names(paired & grid.passed(arm) & ~grid.passed(base)),
-        harmed_tasks=grid.names(paired & grid.passed(base) & ~grid.passed(arm)),
+        rescued_tasks=grid.names(paired & passed_after & ~passed_before),
+        harmed_tasks=grid.names(paired & passed_before & ~passed_after),
         only_in_baseline=grid.names(grid.scored(base) & ~paired),
         only_in_arm=grid.names(grid.scored(arm) & ~paired),
         cost_ratio=data.ratio([pair], "cost_usd"),
@@ -97,43 +85,22 @@ def _comparison(data: ReportData, pair: Pair) -> Comparison:
     )
 
 
-def _outlook(data: ReportData, pair: Pair, effect: Effect, alpha: float) -> Outlook | None:
+def _outlook(data: ReportData, gain: Difference, effect: Effect, alpha: float) -> Outlook | None:
     if effect.p is None or effect.gain is None:
         return None
-    paired, seen = data.paired(pair), abs(effect.gain)
-    if effect.units == effect.tasks and _is_binary(data, pair, paired):
+    seen = abs(effect.gain)
+    if effect.units == effect.tasks and gain.is_binary(gain.paired):
         against = min(effect.rescued, effect.harmed) / effect.tasks
         detectable = power.detectable_gain(effect.tasks, against, alpha)
         needed = power.tasks_needed(seen, against, alpha) if seen else None
     else:
-        differences = data.grid.score[pair[1]][paired] - data.grid.score[pair[0]][paired]
-        _, error = adjusted_mean(*by_unit(differences, data.clusters_of(paired)), bound=1.0)
-        detectable = power.detectable_mean(effect.units, error, alpha)
-        units = power.units_needed(seen, effect.units, error, alpha) if seen else None
+        differences = gain.scored(gain.paired)
+        sums, sizes = by_unit(differences, data.clusters_of(gain.paired))
+        if data.units.large:
+            error, freedom = cluster_error(differences, sums, sizes, bound=1.0)
+        else:
+            error, freedom = adjusted_mean(sums, sizes, bound=1.0)[1], math.inf
+        detectable = power.detectable_mean(effect.units, error, alpha, freedom)
+        units = power.units_needed(seen, effect.units, error, alpha, freedom) if seen else None
         needed = units and math.ceil(units * effect.tasks / effect.units)
     return Outlook(detectable_gain=detectable, tasks_needed=needed and max(needed, effect.tasks + 1))
-
-
-def stratify(data: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
-    strata = []
-    for attribute, values in by.items():
-        members = defaultdict(list)
-        for index, task in enumerate(data.grid.tasks):
-            members[values.get(task)].append(index)
-        groups = [(value, np.array(members[value])) for value in sorted(members, key=_stratum_order)]
-        for pair in pairs:
-            paired = data.paired(pair)
-            strata += [
-                Stratum(**asdict(_effect(data, pair, tasks)), attribute=attribute, value=value)
-                for value, group in groups
-                if len(tasks := group[paired[group]])
-            ]
-    return tuple(strata)
-
-
-def _stratum_order(value: str | None) -> tuple[object, ...]:
-    """From easy to hard, then numbers by size, then other text, then the tasks with no value."""
-    if value is None:
-        return (len(_DIFFICULTY) + 1,)
-    rank = _DIFFICULTY.index(value.casefold()) if value.casefold() in _DIFFICULTY else len(_DIFFICULTY)
-    return rank, value_order(value)[:2], natural_order(value)

@@ -7,6 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from memtoll.analyzer.report.data import Pair, ReportData
+from memtoll.analyzer.report.differences import Difference
+from memtoll.analyzer.report.effects import if_missing
 from memtoll.analyzer.report.model import Comparison, Contrast, Level
 from memtoll.analyzer.stats.paired import mean_difference
 from memtoll.proxy.common.cell import CellKey
@@ -29,11 +31,13 @@ def contrast_gains(data: ReportData, pairs: Sequence[Pair]) -> tuple[Contrast, .
 
 
 def _contrast(data: ReportData, factor: str, held: dict[str, str], start: Pair, end: Pair) -> Contrast | None:
-    grid, cells = data.grid, data.cells
-    tasks = np.logical_and.reduce([grid.scored(cell) for cell in (*start, *end)])
-    base_from, arm_from, base_to, arm_to = (grid.score[cell][tasks] for cell in (*start, *end))
+    cells = data.cells
     # A baseline that lacks the factor is the same cell at both ends, and cancels.
-    bound = 1.0 if start[0] == end[0] else 2.0
+    baselines = {start[0]: 0} if start[0] == end[0] else {start[0]: 1, end[0]: -1}
+    bound = float(len(baselines))
+    change = Difference(data.grid, data.early_trials, {end[1]: 1, start[1]: -1} | baselines)
+    tasks = change.paired
+    base_from, arm_from, base_to, arm_to = (change.sides[cell].score[tasks] for cell in (*start, *end))
     estimate = data.estimate((arm_to - base_to) - (arm_from - base_from), tasks, False, bound)
     if estimate.mean is None:
         return None
@@ -52,6 +56,7 @@ def _contrast(data: ReportData, factor: str, held: dict[str, str], start: Pair, 
         arm_change=mean_difference(arm_to - arm_from),
         interval=estimate.interval,
         p=estimate.p,
+        if_missing=if_missing(data, change, np.ones_like(tasks), bound),
     )
 
 

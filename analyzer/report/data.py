@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from memtoll.analyzer.report.costs import CellCosts
+from memtoll.analyzer.report.differences import EarlyTrials
 from memtoll.analyzer.report.grid import Mask, ScoreGrid, TaskSubset
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.analyzer.report.sharing import CellSharing, Measure
+from memtoll.analyzer.report.units import Units
 from memtoll.analyzer.stats import Floats, Integers, Ratio
 from memtoll.analyzer.stats.paired import Estimate, paired_gain
 from memtoll.analyzer.stats.ratio import ratio_of_totals
@@ -26,19 +28,32 @@ class ReportData:
     grid: ScoreGrid
     costs: Sequence[CellCosts]
     sharing: Sequence[CellSharing | None]
-    clusters: Integers | None
-    """A number for each task's cluster."""
+    units: Units
+    early_trials: EarlyTrials | None
+    carried_over: frozenset[int]
+    """The cells whose memory passed from one unit to the next."""
 
     def paired(self, pair: Pair) -> Mask:
         return self.grid.scored(pair[0]) & self.grid.scored(pair[1])
 
     def clusters_of(self, tasks: TaskSubset) -> Integers | None:
-        return None if self.clusters is None else self.clusters[tasks]
+        return None if self.units.numbers is None else self.units.numbers[tasks]
 
-    def estimate(self, differences: Floats, tasks: TaskSubset, binary: bool, bound: float = 1.0) -> Estimate:
-        seed = self.options.seed if self.options.interval == "bootstrap" else None
-        clusters = self.clusters_of(tasks)
-        return paired_gain(differences, clusters, binary=binary, bound=bound, bootstrap_seed=seed)
+    def estimate(
+        self,
+        differences: Floats,
+        tasks: TaskSubset,
+        binary: bool,
+        bound: float = 1.0,
+        *,
+        resample: bool = True,
+    ) -> Estimate:
+        """Every interval and p of a difference comes from here. Without `resample`, never a bootstrap's."""
+        seed = self.options.seed if resample and self.options.interval == "bootstrap" else None
+        clusters, large = self.clusters_of(tasks), self.units.large
+        return paired_gain(
+            differences, clusters, binary=binary, large=large, bound=bound, bootstrap_seed=seed
+        )
 
     def per_episode(self, cell: int, measure: Measure, tasks: Mask) -> Floats:
         """Each task's mean, with its part of what the cell shares out. NaN is unknown."""

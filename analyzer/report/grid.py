@@ -93,7 +93,7 @@ def gather_episodes(db: DuckDBPyConnection, options: ReportOptions) -> None:
     """Make the temporary table `report_episodes`."""
     db.execute(
         """CREATE OR REPLACE TEMP TABLE report_episodes AS
-        SELECT cell, task, trial, owner, error, metrics, attributes, cost_source, runner_latency_s,
+        SELECT cell, task, trial, root, owner, error, metrics, attributes, cost_source, runner_latency_s,
             has_outcome, score AS value, false AS is_unscored,
             list_contains($trials::BIGINT[], trial) IS true AS held_out
         FROM episodes JOIN report_cells USING (arm, factors)""",
@@ -101,6 +101,15 @@ def gather_episodes(db: DuckDBPyConnection, options: ReportOptions) -> None:
     )
     if options.metric:
         _use_metric(db, options.metric, options.partial)
+    if options.errors_fail:  # an answer that reached a judge is no error of the agent's
+        db.execute(
+            """UPDATE report_episodes SET value = $1
+            WHERE value IS NULL AND error <> '' AND (cell, task, coalesce(trial, 0)) NOT IN (
+                SELECT (cell, task, coalesce(trial, 0)) FROM calls JOIN report_cells USING (arm, factors)
+                WHERE purpose = 'judge' AND task IS NOT NULL AND NOT abandoned
+            )""",
+            [options.score_range[0]],
+        )
     if options.methods >= 2:
         db.execute(
             """WITH scored AS (

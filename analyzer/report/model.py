@@ -184,6 +184,30 @@ class Cell(_CellTotals, frozen=True, kw_only=True):
         return self.key.label
 
 
+class Harm(Struct, frozen=True):
+    """The mean over tasks of the score that the arm lost. With one pass or fail each, the share harmed."""
+
+    rate: float
+    interval: Interval
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    """A gain or a change of gain, under one assumption about the missing scores."""
+
+    estimate: float
+    interval: Interval | None
+    p: float | None
+    harm: Harm | None = None
+
+
+class IfMissing(Struct, frozen=True, kw_only=True):
+    """How far a figure could move, had the missing scores been the least or the greatest possible."""
+
+    scores: int
+    lowest: Reading
+    highest: Reading
+
+
 class Effect(CellKey, frozen=True, kw_only=True):
     """A cell against its baseline cell, on the tasks that both scored."""
 
@@ -202,6 +226,15 @@ class Effect(CellKey, frozen=True, kw_only=True):
     p: float | None
     """Two-sided and unadjusted."""
     method: Method
+    raised: int = 0
+    lowered: int = 0
+    """The tasks whose mean score is higher, and lower, than in the baseline."""
+    harm: Harm | None = None
+    baseline_flip_rate: float | None = None
+    """The chance that the baseline passes a task in one trial and fails it in another."""
+    worst_case_interval: Interval | None = None
+    """Beside a `cr2` interval: one that allows for a rare kind of cluster that was not seen."""
+    if_missing: IfMissing | None = None
 
 
 class Stratum(Effect, frozen=True, kw_only=True):
@@ -210,6 +243,21 @@ class Stratum(Effect, frozen=True, kw_only=True):
     attribute: str
     value: str | None
     """None: the tasks that lack the attribute."""
+
+
+class RateAt(Struct, frozen=True):
+    value: str | None
+    tasks: int
+    rate: float
+
+
+class RatesBy(CellKey, frozen=True, kw_only=True):
+    """A cell's own rate at each value of an attribute, over all the tasks that it scored."""
+
+    attribute: str
+    rates: tuple[RateAt, ...]
+    mean: float
+    """Over the values, each with the same weight."""
 
 
 class Outlook(Struct, frozen=True, kw_only=True):
@@ -230,6 +278,8 @@ class Comparison(Effect, frozen=True, kw_only=True):
     only_in_baseline: tuple[str, ...] = ()
     only_in_arm: tuple[str, ...] = ()
     outlook: Outlook | None = None
+    caveats: tuple[Finding, ...] = ()
+    """What weakens the verdict. The advice of each says what would settle it."""
     cost_ratio: Ratio | None = None
     input_ratio: Ratio | None = None
     output_ratio: Ratio | None = None
@@ -261,6 +311,7 @@ class Contrast(Struct, frozen=True, kw_only=True):
     arm_change: float
     interval: Interval | None
     p: float | None
+    if_missing: IfMissing | None = None
 
 
 class Level(Struct, frozen=True, kw_only=True):
@@ -347,7 +398,10 @@ class ReportSettings(Struct, frozen=True, kw_only=True):
     seed: int
     margin: float | None
     cluster: str | None
+    """What the tasks of one unit share, by choice or by default. None: each task is a unit."""
     tier_trials: tuple[int, ...]
+    large_clusters: bool = False
+    errors_fail: bool = False
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -358,6 +412,8 @@ class Report(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     baseline: str | None
     baseline_choice: BaselineChoice | None
+    head_to_head: bool = False
+    """The baseline is not known to lack memory, so `helps` and `harms` read as better and worse."""
     settings: ReportSettings
     cells: tuple[Cell, ...]
     """The baseline's first, then by arm and factor value."""
@@ -367,6 +423,7 @@ class Report(Struct, frozen=True, kw_only=True):
     contrasts: tuple[Contrast, ...] = ()
     levels: tuple[Level, ...] = ()
     strata: tuple[Stratum, ...] = ()
+    rates_by: tuple[RatesBy, ...] = ()
     arms: tuple[ArmTotals, ...] = ()
     libraries: tuple[Library, ...] = ()
     writing: tuple[Writing, ...] = ()

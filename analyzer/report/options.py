@@ -13,6 +13,12 @@ SCORE = "score"
 TIER = "tier"
 """The attribute that holds the tiers set by `tier_trials`."""
 
+TASK, OWNER = "task", "owner"
+"""As `cluster`: each task is a unit, or each owner is."""
+WHOLE_RUN = "*"
+"""How far a memory carries over, if it is never emptied. Otherwise that is the name of the attribute at each
+of whose values it starts empty."""
+
 METHODS = 2
 """The edition of the methods. A correction that changes a figure or a verdict of a released edition keeps the
 old way under `options.methods < N`, so that a bundle is verified by the methods that made it."""
@@ -51,7 +57,13 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     tier_trials: tuple[int, ...] = ()
     """Trials held out of every comparison; the baseline's outcomes in them make the attribute `tier`."""
     cluster: str | None = None
-    """The attribute shared by tasks that are not independent."""
+    """The attribute shared by tasks that are not independent. None: the owner, if there are enough."""
+    errors_fail: bool = False
+    """An episode with an error and no score gets the least score, and is not missing."""
+    carries_over: dict[str, str] | None = None
+    """For each arm whose memory passes between tasks, how far: see `WHOLE_RUN`."""
+    unfinished: tuple[CellKey, ...] | None = None
+    """The cells with episodes still to run. For these two, None: as the runs' labels say."""
     interval: IntervalMethod = "default"
     seed: int = 0
     """For the bootstrap."""

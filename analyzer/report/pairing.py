@@ -1,20 +1,23 @@
 """Which cells a report covers, which arm is the baseline, and what is compared with what."""
 
 import json
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
+from memtoll.analyzer.audit.names import (
+    BASELINE_NAMES,
+    bare,
+    says_full_context,
+    says_no_memory,
+    says_only_baseline,
+)
 from memtoll.analyzer.report.model import BaselineChoice
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.proxy.common.cell import CellKey, value_order
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
-
-_CONVENTIONAL = ("baseline", "none", "nomemory", "nomem", "withoutmemory", "control", "a0", "vanilla", "base")
-"""In order of preference, without case or punctuation."""
 
 
 class Selection(Struct, frozen=True):
@@ -26,6 +29,8 @@ class Selection(Struct, frozen=True):
     pairs: tuple[tuple[int, int], ...]
     """(the baseline's cell, the arm's cell)"""
     uncompared: tuple[CellKey, ...]
+    head_to_head: bool
+    """The baseline is not known to lack memory: it may be another memory, or the full context."""
 
 
 def factor_order(factors: Mapping[str, str]) -> list[tuple[str, tuple[int, float, str]]]:
@@ -76,7 +81,14 @@ def select(db: DuckDBPyConnection, options: ReportOptions) -> Selection:
     }
     pairs = tuple((base, arm) for arm, base in partners.items() if base is not None)
     uncompared = tuple(cells[arm] for arm, base in partners.items() if base is None)
-    return Selection(cells, baseline, choice, pairs, uncompared)
+    head_to_head = baseline is not None and not _lacks_memory(baseline, choice, baseline in with_memory)
+    return Selection(cells, baseline, choice, pairs, uncompared, head_to_head)
+
+
+def _lacks_memory(baseline: str, choice: BaselineChoice | None, shows_memory: bool) -> bool:
+    if choice == "no-memory":  # the full context shows none either
+        return not says_full_context(baseline)
+    return says_no_memory(baseline) or (says_only_baseline(baseline) and not shows_memory)
 
 
 def _nothing_to_report(db: DuckDBPyConnection) -> InputError:
@@ -94,8 +106,8 @@ def _baseline(
 ) -> tuple[str | None, BaselineChoice | None]:
     if options.baseline:
         return options.baseline, "given"
-    for name in _CONVENTIONAL:
-        if named := [arm for arm in arms if re.sub(r"[\W_]", "", arm.casefold()) == name]:
+    for name in BASELINE_NAMES:
+        if named := [arm for arm in arms if bare(arm) == name]:
             return min(named), "name"
     if with_memory and len(without_memory) == 1 and len(with_memory) == len(arms) - 1:
         return min(without_memory), "no-memory"

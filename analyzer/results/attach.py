@@ -36,6 +36,7 @@ class NewOutcomes:
                 # A column named `owner` is in the digest already, as it was before outcomes had owners.
                 owner=None if OWNER in outcome.attributes | outcome.metrics else outcome.owner,
                 score=_rounded(outcome.score),
+                detail={key: value for key, value in outcome.detail.items() if key != "asked"},  # derived
                 latency_s=_rounded(outcome.latency_s),
                 metrics={name: _rounded(value) for name, value in outcome.metrics.items()},
             )

@@ -12,7 +12,7 @@ from memtoll.analyzer.results.values import ColumnReader
 from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.values import MARKS, cell_text, is_missing, number, verdict
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import escape_surrogates
+from memtoll.proxy.common.text import composed, escape_surrogates
 from memtoll.proxy.store.records import Outcome, TokenColumns
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|overall:?|gesamt|summe|合計|平均", re.IGNORECASE)
@@ -21,6 +21,7 @@ _LABEL_NAME = re.compile(
     r"(.*_)?(id|category|group|tier|level|difficulty|cluster|type|split|seed|date)|column_\d+"
 )
 _BODY_NAME = re.compile(r"(.*_)?(prompt|question|input|output|response|completion|answer|prediction)")
+_QUESTION_NAMES = ("question", "query", "prompt", "input", "problem")
 _ATTRIBUTE_CHARACTERS = 200
 
 
@@ -73,6 +74,8 @@ def read_outcomes(
     )
     counts = {name: list(map(cells.counts, columns)) for name, columns in layout.tokens.items()}
     extras = _extras(cells, layout.kept)
+    texts_kept = extras.bodies | extras.attributes
+    questions = {name: texts for name, texts in texts_kept.items() if name in _QUESTION_NAMES}
     outcomes = []
     for row, task in enumerate(tasks):
         tokens = {
@@ -96,11 +99,18 @@ def read_outcomes(
                 attributes={name: texts[row] for name, texts in extras.attributes.items() if texts[row]},
                 tokens=TokenColumns(**tokens) if tokens and not lost else None,
                 latency_s=None if lost and not latencies[row] else latencies[row],
-                # Two trials may differ in nothing but their answers.
-                detail={"text_hash": xxhash.xxh3_64_hexdigest(repr(bodies).encode())} if bodies else {},
+                detail=_hashes(bodies, {name: texts[row] for name, texts in questions.items()}),
             )
         )
     return outcomes, extras.notes
+
+
+def _hashes(bodies: list[tuple[str, str]], questions: Mapping[str, str]) -> dict[str, Any]:
+    """Two trials may differ only in their answers, and two arms may give one id to unlike questions."""
+    words = {name: re.findall(r"\w+", composed(text).casefold()) for name, text in questions.items() if text}
+    asked = {name: xxhash.xxh3_64_hexdigest(ascii(found).encode()) for name, found in words.items()}
+    detail = {"text_hash": xxhash.xxh3_64_hexdigest(repr(bodies).encode())} if bodies else {}
+    return {**detail, "asked": asked} if asked else detail
 
 
 def _extras(cells: ColumnReader, kept: Mapping[str, str]) -> _Extras:

@@ -7,9 +7,12 @@ import math
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import stdtrit
 
 from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Z
 
+LARGE_CLUSTER = 20
+"""From this many tasks in the average cluster, `cluster_robust` is used."""
 RESAMPLES = 10_000
 _DRAWS_AT_ONCE = 2_000_000
 
@@ -49,6 +52,28 @@ def adjusted_wald(sums: Floats, sizes: Integers, bound: float) -> Interval:
     """Bonett and Price's (2012) interval for passes and failures, extended to any bounded differences."""
     mean, error = adjusted_mean(sums, sizes, bound)
     return max(mean - Z * error, -bound), min(mean + Z * error, bound)
+
+
+def cluster_error(values: Floats, sums: Floats, sizes: Integers, bound: float) -> tuple[float, float]:
+    """The mean's CR2 standard error, and Bell and McCaffrey's (2002) degrees of freedom.
+
+    It is never less than the adjusted error of the tasks' own `values`: a few clusters may agree by chance.
+    """
+    shares = sizes / len(values)
+    residuals = (sums - sizes * math.fsum(values.tolist()) / len(values)) / len(values)
+    error = math.sqrt(math.fsum((residuals**2 / (1 - shares)).tolist()))
+    _, least = adjusted_mean(values, np.ones(len(values), np.int64), bound)
+    # tr(A)² / ΣA², where A has the shares on its diagonal and -√(u_i u_j) off it.
+    u = shares**2 / (1 - shares)
+    return max(error, least), float(1 / (np.square(shares).sum() + u.sum() ** 2 - np.square(u).sum()))
+
+
+def cluster_robust(values: Floats, sums: Floats, sizes: Integers, bound: float) -> Interval:
+    """Student's interval on `cluster_error`, for two or more large clusters."""
+    mean = math.fsum(values.tolist()) / len(values)
+    error, freedom = cluster_error(values, sums, sizes, bound)
+    half = float(stdtrit(freedom, 1 - ALPHA / 2)) * error
+    return max(mean - half, -bound), min(mean + half, bound)
 
 
 def bootstrap(sums: Floats, sizes: Integers, seed: int) -> Interval:

@@ -38,13 +38,15 @@ def paired_gain(
     clusters: ArrayLike | None = None,
     *,
     binary: bool = False,
+    large: bool = False,
     bound: float = 1.0,
     bootstrap_seed: int | None = None,
 ) -> Estimate:
     """The mean of per-task differences, with its interval and sign-flip p.
 
     `clusters` gives each task's cluster. `binary` says that each side is one trial's pass or failure.
-    `bound` is the largest possible difference: 1 for a gain, 2 for a change of gain.
+    `large` says that the clusters are large. `bound` is the largest possible difference: 1 for a gain,
+    2 for a change of gain.
     """
     values = np.asarray(differences, np.float64)
     if not len(values):
@@ -59,6 +61,8 @@ def paired_gain(
     elif binary and len(sums) == len(values):
         method = "tango"
         interval = intervals.tango(int((values > 0).sum()), int((values < 0).sum()), len(values))
+    elif large and len(sums) < len(values):
+        method, interval = "cr2", intervals.cluster_robust(values, sums, sizes, bound)
     else:
         method, interval = "adjusted-wald", intervals.adjusted_wald(sums, sizes, bound)
     return Estimate(len(sums), mean, interval, sign_flip_test(sums), method)

@@ -6,9 +6,10 @@ against the gain, so a gain of 0.10 with a harm of 0.05 rescues 15% of the tasks
 
 import math
 from bisect import bisect_left
+from functools import lru_cache
 
 import numpy as np
-from scipy.special import bdtr, ndtri
+from scipy.special import bdtr, ndtri, stdtrit
 
 from memtoll.analyzer.stats import ALPHA, binomial
 
@@ -35,6 +36,7 @@ def power(tasks: int, gain: float, harm: float = 0.0, alpha: float = ALPHA) -> f
     return float(binomial.probabilities(differing, tasks, differ) @ rejects)
 
 
+@lru_cache(maxsize=4096)
 def tasks_needed(gain: float, harm: float = 0.0, alpha: float = ALPHA, target: float = POWER) -> int | None:
     """The fewest tasks that reach the target power. None if even `MOST_TASKS` do not."""
     if gain * MOST_TASKS < 1:
@@ -52,6 +54,7 @@ def tasks_needed(gain: float, harm: float = 0.0, alpha: float = ALPHA, target: f
     return bisect_left(range(enough), True, key=lambda tasks: power(tasks, gain, harm, alpha) >= target)
 
 
+@lru_cache(maxsize=4096)
 def detectable_gain(
     tasks: int, harm: float = 0.0, alpha: float = ALPHA, target: float = POWER
 ) -> float | None:
@@ -66,13 +69,27 @@ def fewest_units(alpha: float = ALPHA) -> int:
     return math.floor(1 - math.log2(alpha)) + 1
 
 
-def detectable_mean(units: int, error: float, alpha: float = ALPHA) -> float | None:
+def _errors_needed(alpha: float, freedom: float) -> float:
+    """How many standard errors from 0 a gain must be, to be found with `POWER`."""
+    return float(stdtrit(freedom, 1 - alpha / 2) + stdtrit(freedom, POWER))
+
+
+def detectable_mean(
+    units: int, error: float, alpha: float = ALPHA, freedom: float = math.inf
+) -> float | None:
     """`detectable_gain` for trials, graded scores or clusters, from the standard error that was seen."""
-    gain = float(ndtri(1 - alpha / 2) + ndtri(POWER)) * error
+    gain = _errors_needed(alpha, freedom) * error
     return gain if gain <= 1 and units >= fewest_units(alpha) else None
 
 
-def units_needed(gain: float, units: int, error: float, alpha: float = ALPHA) -> int | None:
-    """`tasks_needed` for trials, graded scores or clusters, scaled from the observed standard error."""
-    needed = units * (float(ndtri(1 - alpha / 2) + ndtri(POWER)) * error / gain) ** 2
-    return max(math.ceil(needed), fewest_units(alpha)) if needed <= MOST_TASKS else None
+def units_needed(
+    gain: float, units: int, error: float, alpha: float = ALPHA, freedom: float = math.inf
+) -> int | None:
+    """`tasks_needed` for trials, graded scores or clusters. The degrees of freedom grow with the units."""
+
+    def enough(more: int) -> bool:
+        errors = _errors_needed(alpha, freedom * (more - 1) / max(units - 1, 1))
+        return more >= units * (errors * error / gain) ** 2
+
+    needed = bisect_left(range(MOST_TASKS + 1), True, lo=fewest_units(alpha), key=enough)
+    return needed if needed <= MOST_TASKS else None

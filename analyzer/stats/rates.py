@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy.special import betaincinv
 
-from memtoll.analyzer.stats import ALPHA, Integers, Interval, Z
+from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Z
+from memtoll.analyzer.stats.intervals import cluster_robust
 
 
 def wilson(successes: float, n: float) -> Interval:
@@ -27,6 +28,19 @@ def clopper_pearson(events: int, n: int, alpha: float = ALPHA) -> Interval:
 def effective_units(sizes: Integers) -> float:
     """Kish's effective sample size, for clusters of these sizes whose tasks are perfectly correlated."""
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
+
+
+def clustered_rate(values: Floats, sums: Floats, sizes: Integers) -> Interval:
+    """The interval for a mean of values from 0 to 1, in large clusters."""
+    low, high = cluster_robust(values - 0.5, sums - sizes / 2, sizes, bound=0.5)
+    return low + 0.5, high + 0.5
+
+
+def flip_rate(successes: Integers, trials: Integers) -> float | None:
+    """The chance that a task passes one trial and fails the next, over the tasks that have two."""
+    successes, trials = successes[trials > 1], trials[trials > 1]
+    chances = successes * (trials - successes) / (trials * (trials - 1))
+    return math.fsum(chances) / len(chances) if len(chances) else None
 
 
 def pass_hat_k(successes: Integers, trials: Integers) -> dict[int, float]:

@@ -15,6 +15,8 @@ class TextFreeDetail(TypedDict, total=False):
 
     fields: dict[str, FieldDetail]
     text_hash: str
+    asked: dict[str, str]
+    """A hash of each imported column that says what the task asked, by the column's name."""
 
 
 class Detail(TextFreeDetail, total=False):

@@ -82,3 +82,9 @@ def checker(code, fill):
 
 def failure(status=500):
     return {"status": status, "response": json.dumps({"error": {"message": "no"}}).encode()}
+
+
+def cut_off():
+    """An answer that ended at its token limit."""
+    choice = {"index": 0, "message": {"role": "assistant", "content": "It is"}, "finish_reason": "length"}
+    return {"answer": {"choices": [choice]}}

@@ -1,11 +1,13 @@
 """`baseline-strata`: tiers that were derived from the same outcomes that they split.
 
 Where the baseline passed everything, an arm can only lose, and the reverse. The sign of such tiers is that
-the baseline's scores, of tasks or of whole clusters, do not overlap from one tier to the next.
+the baseline's scores, of tasks or of whole clusters, do not overlap from one tier to the next: over all
+the tasks, or within each value of another attribute.
 """
 
 import math
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from statistics import fmean
@@ -17,6 +19,8 @@ from memtoll.analyzer.document.numbers import series
 CODE = "baseline-strata"
 
 _BY_CHANCE = 0.05
+_BY_CHANCE_WITHIN = 0.001  # many ways of grouping are tried
+_DIFFICULTY = re.compile(r"tier|difficult|level|hard|easy", re.IGNORECASE)
 
 # Tiers may have been set from the mean of the trials (trial is NULL), or from any one of them.
 _SCORES = """
@@ -52,6 +56,10 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
                         for tier, found in by_tier.items()
                     )
                     lines[cell] = f"{source}: scores {series(spans)}"
+            if cell not in lines and (
+                how := _ranked_within(subject, attribute, dict(zip(tasks, scores, strict=True)))
+            ):
+                lines[cell] = subject.label(cell) + (f", trial {trial}" if trial else "") + f": {how}"
         if lines:
             yield Finding(
                 CODE,
@@ -62,6 +70,43 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
                 "Set tiers from held-out trials: run the baseline at least twice and use "
                 "`memtoll report --tier-trials 1 --by tier`. Another model's outcomes also serve.",
             )
+
+
+def _ranked_within(subject: AuditData, attribute: str, scores: Mapping[str, float]) -> str | None:
+    """How the tiers rank the scores within each value of some attribute, if they do."""
+    scope = subject.scope
+    if not scope.groupings:
+        return None
+    tiers = scope.tiers[attribute]
+    others = {name: values for name, values in scope.groupings.items() if values != tiers}
+    # Cutting tied scores into tiers leaves ties at their edges, but so do groups that differ by design.
+    may_tie = bool(_DIFFICULTY.search(" ".join([attribute, *set(tiers.values())])))
+    nested = {
+        f"each {name}": values
+        for name, values in others.items()
+        if len({(value, tiers.get(task)) for task, value in values.items()}) == len(set(values.values()))
+    }
+    for within, groups in {"": {}, **others}.items():
+        members: dict[str | None, dict[str, float]] = defaultdict(dict)
+        for task, score in scores.items():
+            members[groups.get(task)][task] = score
+        for unit, clusters in {"each task": {}, **nested}.items():
+            ranked = (list(_scores_by_tier(own, tiers, clusters).values()) for own in members.values())
+            if sum(_log_chance(found, may_tie) for found in ranked) < math.log(_BY_CHANCE_WITHIN):
+                where = f" within each {within}" if within else ""
+                return f"the tiers rank the baseline's score on {unit}{where}"
+    return None
+
+
+def _log_chance(tiers: list[list[float]], may_tie: bool) -> float:
+    """Of random tiers sorting these scores as well. Infinite if they are not sorted."""
+    tiers = sorted(tiers, key=lambda tier: (tier[0], tier[-1]))
+    if any(low[-1] > high[0] or (low[-1] == high[0] and not may_tie) for low, high in pairwise(tiers)):
+        return math.inf
+    ties = Counter(score for tier in tiers for score in tier).values()
+    shared = [count for tier in tiers for count in Counter(tier).values()]
+    ways = sum(math.lgamma(count + 1) for count in (len(tiers), *map(len, tiers), *ties))
+    return min(ways - sum(math.lgamma(count + 1) for count in (sum(ties), *shared)), 0.0)
 
 
 def _scores_by_tier(
@@ -80,9 +125,9 @@ def _scores_by_tier(
 
 def _tiers_separate_scores(tiers: list[list[float]]) -> bool:
     """Whether no two tiers overlap, where random tiers of these sizes would nearly always overlap."""
+    sizes = [len(tier) for tier in tiers]
     if len(tiers) < 2 or any(low[-1] >= high[0] for low, high in pairwise(tiers)):
         return False
-    sizes = [len(tier) for tier in tiers]
     log_sorted_orders = math.lgamma(len(sizes) + 1) + sum(math.lgamma(size + 1) for size in sizes)
     return log_sorted_orders - math.lgamma(sum(sizes) + 1) < math.log(_BY_CHANCE)
 

@@ -11,6 +11,7 @@ from memtoll.analyzer.document.numbers import counted, series
 CODE = "incomplete"
 
 _SERIOUS_SHARE = 0.5  # of a cell's episodes, errored
+_WEAKENING_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,15 @@ _ERRORED = _Gap(
     "task",
 )
 _UNSCORED = _Gap(
-    "score IS NULL AND error IS NULL",
+    "score IS NULL AND error IS NULL AND is_scored_elsewhere",
     "{} had no score, and the success rates leave them out.",
     "Finish the run, or add its results with `memtoll import`.",
     "task",
 )
 
+_EPISODES = """(
+    SELECT *, count(score) OVER (PARTITION BY task) > 0 AS is_scored_elsewhere FROM audit_episodes
+)"""
 _UNPAIRED = """
     WITH scored AS (SELECT DISTINCT cell, task FROM audit_episodes WHERE score IS NOT NULL),
     pairs AS (SELECT unnest($baseline::INTEGER[]) AS baseline, unnest($arm::INTEGER[]) AS arm),
@@ -88,7 +92,7 @@ _RUNS = """
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     yield from _runs(subject)
     for gap in (_ERRORED, _UNSCORED):
-        yield from _gap(subject, gap, "audit_episodes", "episode")
+        yield from _gap(subject, gap, _EPISODES, "episode")
     yield from _unpaired(subject)
     for gap in _CALL_GAPS:
         yield from _gap(subject, gap, "audit_calls WHERE counted", "call")
@@ -102,7 +106,8 @@ def _gap(subject: AuditData, gap: _Gap, source: str, noun: str) -> Iterator[Find
         FROM {source} GROUP BY cell HAVING affected > 0 ORDER BY cell
     """)
     if rows:
-        mostly = gap is _ERRORED and any(affected >= _SERIOUS_SHARE * total for _, total, affected, _ in rows)
+        errored = {cell: affected / total for cell, total, affected, _ in rows if gap is _ERRORED}
+        mostly = [cell for cell, share in errored.items() if share >= _SERIOUS_SHARE]
         yield Finding(
             CODE,
             "serious" if mostly else "warning",
@@ -113,6 +118,7 @@ def _gap(subject: AuditData, gap: _Gap, source: str, noun: str) -> Iterator[Find
                 for cell, total, affected, names in rows
             ),
             gap.advice,
+            subject.keys(mostly or (cell for cell, share in errored.items() if share >= _WEAKENING_SHARE)),
         )
 
 

@@ -1,9 +1,9 @@
-"""`memory-errors`: memory calls failed at every attempt, while their tasks were scored as normal."""
+"""`memory-errors`: memory calls failed or were cut off, while their tasks were scored as normal."""
 
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import AuditData
+from memtoll.analyzer.audit.subject import CUT_OFF, AuditData
 from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "memory-errors"
@@ -14,8 +14,9 @@ _SERIOUS_SHARE = 0.05
 _FAILURES = """
     WITH requests AS (
         SELECT cell, root, task, trial, purpose, is_memory,
-               arg_max(outcome <> 'ok', (started_at, outcome = 'ok')) AS failed,
-               arg_max(CASE WHEN status >= 400 THEN 'HTTP ' || status ELSE 'a broken response' END,
+               arg_max(outcome <> 'ok' OR cut_off AND is_memory, (started_at, outcome = 'ok')) AS failed,
+               arg_max(CASE WHEN status >= 400 THEN 'HTTP ' || status
+                            WHEN cut_off THEN 'cut off at the token limit' ELSE 'a broken response' END,
                        (started_at, status)) AS cause
         FROM audit_calls WHERE is_memory OR purpose = 'untagged'
         GROUP BY cell, root, task, trial, purpose, is_memory, prompt
@@ -30,9 +31,9 @@ _FAILURES = """
            list_sort(list(DISTINCT purpose) FILTER (hidden)), list_sort(list(DISTINCT cause) FILTER (hidden))
     FROM judged GROUP BY ALL HAVING bool_or(hidden) ORDER BY cell
 """
-_BUILD_FAILURES = """
+_BUILD_FAILURES = f"""
     WITH requests AS (
-        SELECT root, arg_max(outcome <> 'ok', (started_at, outcome = 'ok')) AS failed
+        SELECT root, arg_max(outcome <> 'ok' OR {CUT_OFF}, (started_at, outcome = 'ok')) AS failed
         FROM calls WHERE builds AND is_model_call AND origin NOT IN ('replay', 'miss')
         GROUP BY root, prompt_hash
     ),
@@ -51,7 +52,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
         yield subject.not_run(CODE, "no outcomes were recorded")
         return
     baselines = {baseline for baseline, _ in subject.scope.pairs}
-    memory, untagged, worst = [], [], 0.0
+    memory, untagged, serious = [], [], []
     for is_memory, cell, requests, failed, tasks, purposes, causes in subject.rows(_FAILURES):
         line = (
             f"{subject.label(cell)}: {failed:,} of {counted(requests, 'request')} failed "
@@ -60,23 +61,26 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
         )
         if is_memory:
             memory.append((cell, line))
-            worst = max(worst, failed / requests)
+            if failed >= _SERIOUS_SHARE * requests:
+                serious.append(cell)
         elif cell not in baselines:
             untagged.append((cell, line))
     was_built = subject.rows("SELECT 1 FROM audit_runs WHERE kind = 'build'")
     for cell, requests, failed in subject.rows(_BUILD_FAILURES) if was_built else ():
         line = f"{failed:,} of {counted(requests, 'request')} failed while its memory was built"
         memory.append((cell, f"{subject.label(cell)}: {line}"))
-        worst = max(worst, failed / requests)
+        if failed >= _SERIOUS_SHARE * requests:
+            serious.append(cell)
     if memory:
         yield Finding(
             CODE,
-            "serious" if worst >= _SERIOUS_SHARE else "warning",
+            "serious" if serious else "warning",
             f"Memory calls failed in {subject.named(cell for cell, _ in memory)}, "
             "and the tasks were scored as if memory had worked.",
             evidence(line for _, line in memory),
             'Read the errors with `memtoll sql "SELECT DISTINCT error FROM calls WHERE is_memory"`, '
-            "mend the cause and run these cells again.",
+            "mend the cause or raise memory's limit on output tokens, and run these cells again.",
+            subject.keys(serious),
         )
     if untagged:
         yield Finding(

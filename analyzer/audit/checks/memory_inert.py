@@ -107,8 +107,14 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             found[problem][arm] = f"{subject.label(arm)}: {_describe(cells[arm], overlap)}"
     for problem, (severity, message, advice) in _PROBLEMS.items():
         if lines := found.get(problem):
+            weakened = subject.keys(lines if severity == "serious" else ())
             yield Finding(
-                CODE, severity, message.format(subject.named(lines)), evidence(lines.values()), advice
+                CODE,
+                severity,
+                message.format(subject.named(lines)),
+                evidence(lines.values()),
+                advice,
+                weakened,
             )
     if unknown := found.get("unknown"):
         yield NotRun(CODE, f"no [[injected]] rule says how to find memory in {subject.named(unknown)}")

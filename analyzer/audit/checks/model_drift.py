@@ -1,11 +1,11 @@
-"""`model-drift`: for one requested model, the gateway reported different models or fingerprints."""
+"""`model-drift`: for one requested model, the gateway reported different models, hosts or fingerprints."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
 from memtoll.analyzer.audit.subject import AuditData
-from memtoll.analyzer.document.numbers import counted
+from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "model-drift"
 
@@ -13,6 +13,11 @@ _ANSWERS = """
     SELECT cell, coalesce(request_model, 'an unnamed model'), model, fingerprint, count(*)
     FROM audit_calls WHERE is_task AND outcome = 'ok' AND model IS NOT NULL GROUP BY ALL
 """
+_HOSTS = """
+    SELECT cell, provider, count(*) FROM audit_calls
+    WHERE is_task AND outcome = 'ok' AND provider IS NOT NULL GROUP BY ALL ORDER BY ALL
+"""
+_ALIKE = 0.8  # the share of two cells' calls that must have met the same hosts
 
 CallsByAnswer = dict[tuple[str, str], Counter[int]]
 """Each cell's calls, by (requested model, reported model) or by (model, fingerprint)."""
@@ -51,7 +56,45 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
                     if key[0] in drifted
                 ),
                 "Ask for a dated snapshot of the model, and run the arms at the same time.",
+                subject.keys(
+                    arm
+                    for baseline, arm in subject.scope.pairs
+                    if severity == "serious" and _drifted(seen, [{baseline, arm}])
+                ),
             )
+    yield from _hosts(subject)
+
+
+def _hosts(subject: AuditData) -> Iterator[Finding]:
+    """Hosts of one model differ in precision, context length and templates."""
+    hosts: dict[int, Counter[str]] = defaultdict(Counter)
+    for cell, host, calls in subject.rows(_HOSTS):
+        hosts[cell][host] = calls
+    pairs = [(b, a) for b, a in subject.scope.pairs if hosts[b] and hosts[a] and len(hosts[b] | hosts[a]) > 1]
+    uneven = [
+        arm
+        for base, arm in pairs
+        if sum(
+            min(n / hosts[base].total(), hosts[arm][host] / hosts[arm].total())
+            for host, n in hosts[base].items()
+        )
+        < _ALIKE
+    ]
+    if pairs:
+        yield Finding(
+            CODE,
+            "serious" if uneven else "warning",
+            "The router served a comparison from several hosts"
+            + (", and not alike for its arms, so a gain may come from the host." if uneven else "."),
+            evidence(
+                f"{subject.label(cell)}: {series(f'{host} in {n:,}' for host, n in hosts[cell].items())} of "
+                f"{counted(hosts[cell].total(), 'call')}"
+                for pair in pairs
+                for cell in pair
+            ),
+            "Pin one host and turn fallbacks off (for OpenRouter, in `provider`), and run again.",
+            subject.keys(uneven),
+        )
 
 
 def _drifted(seen: CallsByAnswer, compared: list[set[int]]) -> set[str]:

@@ -14,6 +14,7 @@ CODE = "params-differ"
 _UNSET = "not set"
 _MOST_FIXED_VALUES = 3  # with more on both sides, the runner sets it call by call
 _LONGEST_VALUE = 80
+_SYNONYMS = {"max_completion_tokens": "max_tokens", "max_output_tokens": "max_tokens"}
 
 _SETTINGS = """
     SELECT cell, purpose = 'task', request_model, params, count(*)
@@ -39,7 +40,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             untagged.add(cell)
 
     lines: dict[tuple[str, str, str], list[tuple[int, int]]] = defaultdict(list)
-    serious = False
+    weakened = []
     for baseline, arm in pairs:
         ours, theirs = sent[baseline], sent[arm]
         if untagged & {baseline, arm}:
@@ -49,13 +50,14 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             before, after = _shares(ours, name), _shares(theirs, name)
             if _differ(name, before, after):
                 lines[name, _describe(before), _describe(after)].append((baseline, arm))
-                serious |= sum(min(share, after.get(value, 0)) for value, share in before.items()) <= 0.5
+                if sum(min(share, after.get(value, 0)) for value, share in before.items()) <= 0.5:
+                    weakened.append(arm)
     if lines:
         arms = subject.named(arm for found in lines.values() for _, arm in found)
         names = series(sorted({name for name, _, _ in lines}))
         yield Finding(
             CODE,
-            "serious" if serious else "warning",
+            "serious" if weakened else "warning",
             f"The task calls of {arms} differ from the baseline's in {names}, "
             "so a gain may come from that and not from memory.",
             evidence(
@@ -65,6 +67,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             ),
             "Give every arm the same model and settings (a route's pin does so without editing the "
             "runner), or declare the setting as a factor.",
+            subject.keys(weakened),
         )
 
 
@@ -76,7 +79,9 @@ def _flatten(params: dict[str, Any], prefix: str = "") -> dict[str, str]:
             flat |= _flatten(value, f"{prefix}{name}.")
         elif value is not None:
             plain = int(value) if isinstance(value, float) and value.is_integer() else value
-            flat[prefix + name] = json.dumps(plain, ensure_ascii=False, sort_keys=True)
+            flat[_SYNONYMS.get(prefix + name, prefix + name)] = json.dumps(
+                plain, ensure_ascii=False, sort_keys=True
+            )
     return flat
 
 

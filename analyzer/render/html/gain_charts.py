@@ -8,6 +8,7 @@ from itertools import islice
 from memtoll.analyzer.document import numbers
 from memtoll.analyzer.render.html import svg
 from memtoll.analyzer.render.html.svg import Chart, Spec, given, haloed, keyed, label, layer, number
+from memtoll.analyzer.render.sections.outcomes import verdict_label
 from memtoll.analyzer.report.model import Comparison, Report
 from memtoll.proxy.common.cell import cell_label, value_order
 
@@ -33,9 +34,9 @@ def gain_charts(report: Report) -> Iterator[Chart]:
             "gains",
             "answer",
             "Gain over the baseline",
-            "Each mark is a paired gain, with its 95% interval. Verdicts come from the adjusted test, "
+            "Each mark is a paired gain, with its 95% interval. A verdict needs more than that, "
             f"so an interval can miss zero and still be inconclusive.{cut}",
-            functools.partial(_forest, shown),
+            functools.partial(_forest, report, shown),
         )
     for place, (factor, lines, span) in enumerate(islice(_panels(report, measured), _MOST_PANELS), 1):
         yield Chart(
@@ -74,16 +75,17 @@ def _points(comparison: Comparison) -> dict[str, float]:
     return {"gain": 100 * gain, "low": 100 * low, "high": 100 * high}
 
 
-def _forest(comparisons: Sequence[Comparison], width: int) -> Spec:
+def _forest(report: Report, comparisons: Sequence[Comparison], width: int) -> Spec:
     """A forest plot. Labels go above each interval on a phone, and beside it otherwise."""
     narrow = width == svg.NARROW
     rows = [
         _points(comparison)
         | {"row": row, "name": label(comparison.label), "colour": colour, "shape": shape}
-        | {"figure": f"{numbers.points(comparison.gain).replace('-', '−')} {comparison.verdict}"}
+        | {"figure": f"{numbers.points(comparison.gain).replace('-', '−')} {verdict}"}
         | {"fill": svg.PAPER if comparison.verdict == "inconclusive" else colour}
         for row, comparison in enumerate(comparisons)
         for colour, shape in [_VERDICTS[comparison.verdict]]
+        for verdict in [verdict_label(report, comparison.verdict)]
     ]
     y = number("row", axis=None, scale={"domain": [len(rows) - 0.5, -0.8 if narrow else -0.5], "nice": False})
     x = number("gain", axis=_AXIS, scale={"padding": 12})

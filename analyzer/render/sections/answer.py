@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.document.blocks import Item, Section
 from memtoll.analyzer.document.numbers import (
     count,
@@ -16,23 +17,35 @@ from memtoll.analyzer.document.numbers import (
     usd,
 )
 from memtoll.analyzer.render.sections import Entry, bullets, paragraph, section
-from memtoll.analyzer.render.sections.outcomes import interval_overstates
+from memtoll.analyzer.render.sections.outcomes import interval_overstates, verdict_label
 from memtoll.analyzer.render.sections.toll import headline
 from memtoll.analyzer.render.sections.variation import largest_change
 from memtoll.analyzer.report.model import Cell, Comparison, GainVerdict, Report
+from memtoll.proxy.common.cell import CellKey
 
 _MOST_LINES = 4
+_MOST_CAVEATS = 3
 _VERBS: dict[GainVerdict, str] = {
-    "harms": "harms",
     "helps": "helps",
+    "harms": "harms",
     "equivalent": "makes no difference beyond the margin",
+}
+
+
+_HEAD_TO_HEAD_VERBS: dict[GainVerdict, str] = {
+    "harms": "is worse",
+    "helps": "is better",
+    "equivalent": "is the same within the margin",
 }
 
 
 def answer(report: Report) -> Section:
     if report.comparisons:
         opening, shown = _verdicts(report), _headline_comparisons(report.comparisons)
-        lines = [Item(_comparison_line(report, c), label=c.verdict) for c in shown]
+        said = _caveats(shown)
+        lines = [
+            Item(_comparison_line(report, c), said[c.key], verdict_label(report, c.verdict)) for c in shown
+        ]
     else:
         opening = _why_no_comparison(report)
         lines = [Item(_cell_line(report, cell)) for cell in report.cells[:_MOST_LINES]]
@@ -49,28 +62,26 @@ def answer(report: Report) -> Section:
 
 def _verdicts(report: Report) -> str:
     tally, total = Counter(c.verdict for c in report.comparisons), len(report.comparisons)
-    found = [(verb, tally[verdict]) for verdict, verb in _VERBS.items() if tally[verdict]]
-    # In a head-to-head the baseline has a memory too, so the verdict is about the arms and not about memory.
+    verbs = _HEAD_TO_HEAD_VERBS if report.head_to_head else _VERBS
+    found = [verdict for verdict in _VERBS if tally[verdict]]
     arms = list(dict.fromkeys(comparison.arm for comparison in report.comparisons))
-    subject = arms[0] if len(arms) == 1 else "another arm" if _baseline_has_memory(report) else "memory"
+    subject = arms[0] if len(arms) == 1 else "another arm" if report.head_to_head else "memory"
     against = f"Against the baseline, {report.baseline},"
+    in_all = f" in all {total:,} comparisons" if total > 1 else ""
     if not found:
-        return f"{against} the data cannot tell whether {subject} helps or harms."
-    if found[0][1] == total:
-        in_all = f" in all {total:,} comparisons" if total > 1 else ""
-        return f"{against} {subject} {found[0][0]}{in_all}."
-    found.sort(key=lambda entry: entry[0] != "helps")
-    counts = series(f"{verb} in {number:,}" for verb, number in found)
+        either = "is better or worse" if report.head_to_head else "helps or harms"
+        return f"{against} the data cannot tell whether {subject} {either}."
+    if tally[found[0]] == total:
+        if report.head_to_head and found != ["equivalent"]:
+            who = subject if len(arms) == 1 else "Every other arm"
+            return f"{who} {verbs[found[0]]} than the baseline, {report.baseline}{in_all and ','}{in_all}."
+        return f"{against} {subject} {verbs[found[0]]}{in_all}."
+    than = {"helps": " than it", "harms": " than it"} if report.head_to_head else {}
+    counts = series(f"{verbs[verdict]}{than.get(verdict, '')} in {tally[verdict]:,}" for verdict in found)
     rest = tally["inconclusive"]
     which = f"other {rest:,}" if rest > 1 else "other"
     others = f" For the {which}, the data cannot tell." if rest else ""
     return f"{against} {subject} {counts} of {total:,} comparisons.{others}"
-
-
-def _baseline_has_memory(report: Report) -> bool:
-    return any(
-        arm.memory_input_tokens or arm.injected_tokens for arm in report.arms if arm.arm == report.baseline
-    )
 
 
 def _headline_comparisons(comparisons: Sequence[Comparison]) -> list[Comparison]:
@@ -98,8 +109,34 @@ def _comparison_line(report: Report, c: Comparison) -> str:
     return (
         f"{c.label}{' (primary)' if c.primary else ''}: {measure}{percent(c.arm_rate)} against "
         f"{percent(c.baseline_rate)}, {points(c.gain)} points ({spread}). "
-        f"It rescues {c.rescued:,} of {counted(c.tasks, 'task')} and harms {c.harmed or 'none'}{cost}."
+        f"{_tasks_moved(report, c)}{cost}."
     )
+
+
+def _tasks_moved(report: Report, c: Comparison) -> str:
+    tasks = counted(c.tasks, "task")
+    if report.head_to_head or (c.raised, c.lowered) != (c.rescued, c.harmed):
+        moved = f"It scores higher on {c.raised:,} of {tasks} and lower on {c.lowered or 'none'}"
+    else:
+        moved = f"It rescues {c.rescued:,} of {tasks} and harms {c.harmed or 'none'}"
+    if c.lowered and c.baseline_flip_rate:
+        moved += f" (between its own trials, the baseline loses {percent(c.baseline_flip_rate)} of tasks)"
+    return moved
+
+
+def _caveats(shown: Sequence[Comparison]) -> dict[CellKey, tuple[str, ...]]:
+    """What weakens each verdict, and what would settle it. Each is spelled out the first time only."""
+    said: set[Finding] = set()
+    lines = {}
+    for c in shown:
+        spelled = [it for it in c.caveats if it not in said][:_MOST_CAVEATS]
+        advised = {it.code for it in said}
+        own = [it.message if it.code in advised else f"{it.message} {it.advice}" for it in spelled]
+        if others := dict.fromkeys(it.code for it in c.caveats if it not in spelled):
+            own.append(f"Also weakened by: {series(others)}.")
+        said.update(spelled)
+        lines[c.key] = tuple(own)
+    return lines
 
 
 def _why_no_comparison(report: Report) -> str:

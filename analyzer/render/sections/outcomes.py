@@ -15,9 +15,11 @@ from memtoll.analyzer.document.numbers import (
     series,
 )
 from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, table
-from memtoll.analyzer.report.model import Cell, Comparison, Effect, Report
+from memtoll.analyzer.report.model import Cell, Comparison, Effect, GainVerdict, Report
+from memtoll.analyzer.stats import ALPHA
 
 _FEW_NAMES = 3
+_HEAD_TO_HEAD: dict[GainVerdict, str] = {"helps": "better", "harms": "worse"}
 
 
 def success(report: Report) -> Section:
@@ -57,8 +59,12 @@ def success(report: Report) -> Section:
             + (", among the tasks that have so many" if any(c.min_trials < c.trials for c in cells) else "")
             + ".",
             any(cell.errored_episodes or cell.missing_episodes for cell in cells)
-            and "An errored episode keeps its score, if it has one. One with no score is missing, and is "
-            "neither a pass nor a failure.",
+            and "An errored episode keeps its score, if it has one. One with no score "
+            + (
+                "counts as a failure, as was declared."
+                if settings.errors_fail
+                else "is missing, and is neither a pass nor a failure."
+            ),
         ),
     )
 
@@ -74,12 +80,18 @@ def _troubled_tasks(cell: Cell) -> Iterator[str]:
         yield f"no score: {series(missing)}"
 
 
-def effect_columns(effect: Effect) -> dict[str, Entry]:
+def verdict_label(report: Report, verdict: GainVerdict) -> str:
+    return _HEAD_TO_HEAD.get(verdict, verdict) if report.head_to_head else verdict
+
+
+def effect_columns(effect: Effect, in_part: bool) -> dict[str, Entry]:
+    """`in_part`: a task of this table may lose some of its score and not count as harmed."""
     return {
         "Tasks": count(effect.tasks),
         "Clusters": effect.units != effect.tasks and count(effect.units),
         "Rescued": count(effect.rescued),
         "Harmed": count(effect.harmed),
+        "Scored lower": in_part and count(effect.lowered),
         "Gain": points(effect.gain),
         "95% interval": effect.interval and points_range(effect.interval),
     }
@@ -90,14 +102,15 @@ def gains(report: Report, brief: bool) -> Section:
     if not comparisons:
         return section("comparisons", title)
     adjusted = sum(c.p is not None and not c.primary for c in comparisons)
+    in_part = any(c.lowered != c.harmed for c in comparisons)
     rows = [
         {
             "Cell": c.label,
             "Against": not c.baseline.factors.items() <= c.factors.items() and c.baseline.label,
-            **effect_columns(c),
+            **effect_columns(c, in_part),
             "p": c.p is not None and p_value(c.p),
             "Holm p": adjusted > 1 and ("primary" if c.primary else p_value(c.p_adjusted)),
-            "Verdict": c.verdict,
+            "Verdict": verdict_label(report, c.verdict),
         }
         for c in comparisons
     ]
@@ -111,6 +124,7 @@ def gains(report: Report, brief: bool) -> Section:
         aside(
             "Gains are in percentage points. A rescued task fails in the baseline and passes in the arm; a "
             "harmed task does the reverse.",
+            _baseline_flips(comparisons),
             any(map(interval_overstates, comparisons))
             and "An interval can exclude 0 while its verdict is inconclusive, because the stricter "
             f"{'Holm p' if adjusted > 1 else 'p'} decides.",
@@ -127,7 +141,16 @@ def gains(report: Report, brief: bool) -> Section:
 
 
 def interval_overstates(c: Comparison) -> bool:
-    return c.verdict == "inconclusive" and c.interval is not None and c.interval[0] * c.interval[1] > 0
+    undecided = c.verdict == "inconclusive" and (c.p_adjusted or 0) >= ALPHA
+    return undecided and c.interval is not None and c.interval[0] * c.interval[1] > 0
+
+
+def _baseline_flips(comparisons: Sequence[Comparison]) -> Entry:
+    rates = {c.baseline.label: c.baseline_flip_rate for c in comparisons if c.baseline_flip_rate is not None}
+    each = series(f"{percent(rate)} of tasks in {label}" for label, rate in rates.items())
+    return (
+        bool(rates) and f"Chance harms too: from one trial to another, a pass turns to a failure on {each}."
+    )
 
 
 def _outlook(comparisons: Sequence[Comparison], adjusted: int) -> TableBlock | None:

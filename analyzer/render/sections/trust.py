@@ -3,8 +3,10 @@
 from collections import defaultdict
 
 from memtoll.analyzer.document.blocks import Item, Section
+from memtoll.analyzer.document.numbers import points_range, series
 from memtoll.analyzer.render.sections import Entry, aside, bullets, section
 from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.options import OWNER
 from memtoll.analyzer.stats.intervals import RESAMPLES
 
 TAPE_DAMAGED = "tape-damaged"
@@ -31,8 +33,11 @@ def method(report: Report) -> Section:
         return section("method", "Method")
     cluster = report.settings.cluster
     unit = f"the cluster of tasks that share a {cluster}" if cluster else "the task"
+    if cluster == OWNER:
+        unit = "the owner"
+    rates = "cluster-robust" if report.settings.large_clusters else "Wilson"
     methods = _comparison_methods(report) if report.comparisons else []
-    return section("method", "Method", aside(f"The unit is {unit}. Rates have Wilson intervals.", *methods))
+    return section("method", "Method", aside(f"The unit is {unit}. Rates have {rates} intervals.", *methods))
 
 
 def _comparison_methods(report: Report) -> list[Entry]:
@@ -40,21 +45,28 @@ def _comparison_methods(report: Report) -> list[Entry]:
     names = {
         "tango": "Tango's score interval",
         "adjusted-wald": "an adjusted Wald interval",
+        "cr2": "a cluster-robust (CR2) interval",
         "bootstrap": f"a percentile bootstrap interval ({RESAMPLES:,} resamples, seed {settings.seed}), "
         "which is too narrow when few tasks differ",
     }
     used = [names[method] for method in names if any(c.method == method for c in report.comparisons)]
     several = sum(c.p is not None and not c.primary for c in report.comparisons) > 1
     signs_alone = not report.contrasts and all(c.method in ("tango", "none") for c in report.comparisons)
+    wide = (c for c in report.comparisons if c.worst_case_interval)
+    worst = series(f"{points_range(c.worst_case_interval)} for {c.label}" for c in wide)
     return [
         bool(used) and f"A gain has {' or '.join(used)}.",
+        bool(worst) and f"That assumes no rare, unseen kind of cluster. The worst case is {worst}.",
         bool(report.contrasts)
         and settings.interval == "default"
-        and "A change of gain has an adjusted Wald interval.",
+        and f"A change of gain has {names['cr2' if settings.large_clusters else 'adjusted-wald']}.",
         bool(used) and f"Each p is from a two-sided {'exact sign' if signs_alone else 'sign-flip'} test.",
-        "An arm helps or harms when p is under 0.05"
+        f"An arm {'is better or worse' if report.head_to_head else 'helps or harms'} when its interval "
+        "excludes 0 and p is under 0.05"
         + (" after Holm's adjustment; intervals are not adjusted" if several else "")
         + ".",
+        any(c.if_missing for c in report.comparisons)
+        and "A verdict must also hold with every missing score set against it.",
         any(c.primary for c in report.comparisons) and "The primary comparison stands unadjusted.",
         settings.margin is not None
         and f"It is equivalent when its whole interval is within {100 * settings.margin:g} points of 0.",

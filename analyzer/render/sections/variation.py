@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from memtoll.analyzer.document.blocks import Section, TableBlock
+from memtoll.analyzer.document.blocks import Column, Section, TableBlock
 from memtoll.analyzer.document.numbers import (
+    ABSENT,
     count,
     counted,
     p_clause,
@@ -16,7 +17,8 @@ from memtoll.analyzer.document.numbers import (
 )
 from memtoll.analyzer.render.sections import Entry, aside, section, table
 from memtoll.analyzer.render.sections.outcomes import effect_columns
-from memtoll.analyzer.report.model import Contrast, Level, Report, Stratum
+from memtoll.analyzer.report.model import Contrast, Level, RatesBy, Report, Stratum
+from memtoll.analyzer.report.verdicts import as_scored, extremes, shown_sign
 from memtoll.analyzer.stats import ALPHA
 from memtoll.proxy.common.cell import CellKey, cell_label
 
@@ -46,6 +48,16 @@ def _steps_and_span(group: list[Contrast]) -> list[Contrast]:
     return [*steps.values(), *([_span(group)] if len(group) > 1 else [])]
 
 
+def _doubt(report: Report, c: Contrast, rivals: Sequence[float]) -> str:
+    if not (sign := shown_sign(as_scored(c), rivals)):
+        return f", {'but' if (c.p or 0) < ALPHA else 'so'} it could be chance"
+    if any(shown_sign(reading, rivals) != sign for reading in extremes(c)):
+        return ", but missing scores could undo it"
+    own = (it for comparison in report.comparisons if comparison.arm == c.arm for it in comparison.caveats)
+    codes = dict.fromkeys(finding.code for finding in own if finding.severity == "serious")
+    return f", but see {series(codes)} in the audit" if codes else ""
+
+
 def largest_change(report: Report) -> str | None:
     """A sentence on the gain that moves most from one end of a factor to the other."""
     spans = [_span(group) for group in _by_series(report)]
@@ -56,7 +68,7 @@ def largest_change(report: Report) -> str | None:
     if c.p is None:
         sureness.append("one cluster, so descriptive only")
     else:
-        sureness.append(p_clause(c.p) + (", so it could be chance" if c.p * len(spans) >= ALPHA else ""))
+        sureness.append(p_clause(c.p) + _doubt(report, c, rivals=[1.0] * (len(spans) - 1)))
     in_tasks = not report.settings.graded and all(cell.trials <= 1 for cell in report.cells)
 
     def move(change: float) -> str:
@@ -127,14 +139,35 @@ def _levels(report: Report) -> TableBlock | None:
     return table(rows, words=["Best arm", "Estimate below the baseline"])
 
 
+def _value(value: str | None) -> str:
+    return "(not given)" if value is None else value
+
+
+def _rates_table(attribute: str, found: Sequence[RatesBy]) -> TableBlock | None:
+    """A row for each cell and a column for each value, as papers have it; or the reverse for many values."""
+    values = list(dict.fromkeys(at.value for cell in found for at in cell.rates))
+    titles = (*map(_value, values), f"Mean over {attribute}")
+    lines = {}
+    for cell in found:
+        rates = {at.value: percent(at.rate) for at in cell.rates}
+        lines[cell.label] = (*(rates.get(value, ABSENT) for value in values), percent(cell.mean))
+    grid = [("Cell", *titles), *((label, *entries) for label, entries in lines.items())]
+    if len(values) > _MOST_VALUES_ACROSS:
+        grid = list(zip((attribute, *titles), *grid[1:], strict=True))
+    columns = tuple(Column(title, numeric=place > 0) for place, title in enumerate(grid[0]))
+    return TableBlock(columns, tuple(grid[1:]), f"By {attribute}: each cell's own rate")
+
+
 def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> TableBlock | None:
     """A row for each stratum; or, to be brief, a row for each cell and a column for each value."""
-    named = [("(not given)" if stratum.value is None else stratum.value, stratum) for stratum in found]
+    named = [(_value(stratum.value), stratum) for stratum in found]
     values = dict.fromkeys(value for value, _ in named)
     if not brief or len(values) > _MOST_VALUES_ACROSS or "Cell" in values:
+        in_part = any(s.lowered != s.harmed for s in found)
         rows = [
-            {"Cell": s.label, f"By {attribute}": value, "Baseline": percent(s.baseline_rate)}
-            | effect_columns(s)
+            {"Cell": s.label, f"By {attribute}": value}
+            | {"Baseline": percent(s.baseline_rate), "Arm": percent(s.arm_rate)}
+            | effect_columns(s, in_part)
             for value, s in named
         ]
         return table(rows, words=[f"By {attribute}"])
@@ -147,18 +180,20 @@ def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> Tabl
 
 
 def strata(report: Report, brief: bool) -> Section:
-    attributes = list(dict.fromkeys(stratum.attribute for stratum in report.strata))
-    tables = [
-        _strata_table(attribute, [s for s in report.strata if s.attribute == attribute], brief)
-        for attribute in attributes
-    ]
+    attributes = list(dict.fromkeys(rates.attribute for rates in report.rates_by))
+    tables = []
+    for attribute in attributes:
+        tables.append(_rates_table(attribute, [it for it in report.rates_by if it.attribute == attribute]))
+        tables.append(_strata_table(attribute, [s for s in report.strata if s.attribute == attribute], brief))
     held_out = report.settings.tier_trials
     return section(
         "strata",
-        f"Gain by {series(attributes)}",
+        f"{'Gain' if report.strata else 'Success'} by {series(attributes)}",
         *tables,
         aside(
-            bool(tables) and "These splits describe the data. They are not adjusted, and carry no verdict.",
+            bool(tables)
+            and "These splits describe the data. They are not adjusted, and carry no verdict. "
+            "A mean over values gives each the same weight, however many tasks it has.",
             bool(tables and held_out)
             and f"Tiers come from the baseline's trial{'s' if len(held_out) > 1 else ''} "
             f"{series(map(str, held_out))}, which no other figure of success uses: easy is a mean of two "

@@ -10,7 +10,7 @@ from memtoll.harness.study.plan.snapshot import shown
 # What another release may word, find or list differently. It is compared only under the same code.
 _WORDS = frozenset(
     {"notes", "sections", "findings", "checks_not_run", "checks_passed"}
-    | {"statement", "remark", "scope", "price"}
+    | {"caveats", "statement", "remark", "scope", "price"}
 )
 # Format 1 has these wherever this release does. Other keys may have been added since.
 _FIXED = frozenset(

@@ -149,6 +149,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
             presets=several(runner.preset),
             captures=parse_captures(runner.capture or ()),
             carries_over=bool(runner.carries_over),
+            carries_within=runner.carries_over if isinstance(runner.carries_over, str) else None,
             selects_tasks=bool(self._invocation(CellKey(arm, self.plan.levels()[0])).used & SELECTORS),
         )
 

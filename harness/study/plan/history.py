@@ -41,6 +41,10 @@ class Labels(Struct, frozen=True, kw_only=True):
     """Those that the run was given."""
     hashing: str = "1"
     """The version of the method that hashed its plan: see `aliases`."""
+    carries_over: str = ""
+    """`PlannedCell.carries`."""
+    episodes: str = ""
+    """How many its cell is to have. With these two, a plain report weighs a verdict as the study does."""
 
     def on_tape(self) -> dict[str, str]:
         fields = msgspec.structs.asdict(self)

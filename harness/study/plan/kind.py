@@ -92,6 +92,8 @@ class ArmSetup:
     captures: Mapping[str, str | None] = field(default_factory=dict)
     carries_over: bool = False
     """One task's memory reaches the next, so the tasks run together and in order."""
+    carries_within: str | None = None
+    """The task attribute at each of whose values that memory starts empty."""
     selects_tasks: bool = True
     """The arm can be told to run only some tasks."""
 

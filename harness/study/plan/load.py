@@ -168,6 +168,7 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any], aliases: Ali
             factors=cell.factors,
             identities={split: identity(cell, split) for split in tasks},
             carries_over=setups[cell.arm].carries_over,
+            carries_within=setups[cell.arm].carries_within,
         )
         for cell in names
     )

@@ -100,6 +100,7 @@ class AnalysisSettings(PlanTable, frozen=True, kw_only=True):
     margin: Fraction | None = None
     primary: Primary | None = None
     uses: Count | None = None
+    errors_fail: bool = False
 
 
 class Plan(PlanTable, frozen=True, kw_only=True):

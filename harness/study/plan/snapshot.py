@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from memtoll.analyzer.report.options import WHOLE_RUN
 from memtoll.harness.study.plan.fingerprints import Checkout
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.proxy.common.cell import CellKey
@@ -19,6 +20,12 @@ class PlannedCell(CellKey, frozen=True, kw_only=True):
     identities: dict[Split, str]
     """Episodes count for this cell only if they were run under the same identity."""
     carries_over: bool = False
+    carries_within: str | None = None
+
+    @property
+    def carries(self) -> str:
+        """How far its memory passes between tasks, as a report takes it. Empty if it does not."""
+        return self.carries_within or (WHOLE_RUN if self.carries_over else "")
 
 
 class Alias(Struct, frozen=True):

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 
+from memtoll.analyzer.report.options import OWNER, TASK
 from memtoll.harness.study.plan.schema import (
     Claim,
     GainShrinks,
@@ -68,7 +69,7 @@ def check_references(
             raise InputError("analysis.primary must be one cell. Give a value for every factor in `at`.")
     attributes = {name for values in tasks.values() for name in values}
     if complete:
-        for attribute in sorted(attributes_named(plan)):
+        for attribute in sorted(attributes_named(plan) - {TASK, OWNER}):
             _require("the analysis or a claim", "task attribute", attribute, sorted(attributes))
     for number, claim in enumerate(plan.claims, 1):
         place = f"claims #{number}"

@@ -209,6 +209,8 @@ class Executor:
             trial=unit.trial,
             tasks=unit.tasks,
             memory=memory.run if memory else "",
+            carries_over=unit.cell.carries,
+            episodes=str(len(self.study.snapshot.tasks[self.labels.split]) * plan.trials),
         )
         settings = {"run": name, "factors": cell.factors, "trial": unit.trial, "labels": labels.on_tape()}
         uses = (memory.run,) if memory else ()

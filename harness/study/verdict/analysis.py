@@ -84,7 +84,12 @@ def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
 
 
 def report_on(
-    db: DuckDBPyConnection, snapshot: Snapshot, split: Split, runs: Collection[str], methods: int = METHODS
+    db: DuckDBPyConnection,
+    snapshot: Snapshot,
+    split: Split,
+    runs: Collection[str],
+    methods: int = METHODS,
+    unfinished: tuple[CellKey, ...] | None = None,
 ) -> Report:
     """The report of some runs, with the plan's options. `db` must show the whole store, and is narrowed."""
     plan, tasks = snapshot.plan(), snapshot.tasks[split]
@@ -101,6 +106,9 @@ def report_on(
         by=strata_named(plan),
         side_tables=(SideTable("the plan", ("task", *attributes), rows, key="task"),) if attributes else (),
         cluster=plan.analysis.cluster,
+        errors_fail=plan.analysis.errors_fail,
+        carries_over={cell.arm: cell.carries for cell in snapshot.cells},
+        unfinished=unfinished,
         seed=plan.seed,
         margin=plan.analysis.margin,
         primary=CellKey(primary.arm, levels_at(plan, primary.at)[0]) if primary else None,
@@ -125,9 +133,10 @@ def analyse(
     if not any(run.episodes for run in current):
         raise NoResults(plan.name, split)
     runs = tuple(run.name for run in current)
-    report = report_on(db, snapshot, split, runs, methods)
     unfinished = _unfinished(snapshot, plan, split, current)
-    results = claims.StudyResults(plan, snapshot.cells, report, {waiting.cell for waiting in unfinished})
+    waiting = tuple(it.cell for it in unfinished)
+    report = report_on(db, snapshot, split, runs, methods, waiting)
+    results = claims.StudyResults(plan, snapshot.cells, report, waiting, methods)
     judged = tuple(claims.judge(claim, results) for claim in plan.claims)
     models = db.sql(
         "SELECT DISTINCT model FROM calls WHERE counted AND purpose = 'task' ORDER BY 1"

@@ -2,21 +2,21 @@
 
 A claim is SUPPORTED when its two-sided test at 5%, or its 95% bound, clears the threshold, and
 DIRECTION_ONLY when only the estimate does. One that spans several cells or figures needs them all, which
-calls for no correction; one that needs only some arm is Holm-corrected.
+calls for no correction; one that needs only some arm is Holm-corrected. As with a report's
+verdict, the test must survive the missing scores. A serious caveat on a comparison holds its claims back.
 """
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.render.sections.costs import RATIO_GAPS
-from memtoll.analyzer.report.model import Effect, Report
-from memtoll.analyzer.stats import ALPHA
-from memtoll.analyzer.stats.multiple import holm
-from memtoll.analyzer.stats.rates import clopper_pearson
+from memtoll.analyzer.report.caveats import CARRY_OVER, MISSING_SCORES, SCORE_THE_MISSING
+from memtoll.analyzer.report.model import Contrast, Effect, Report
+from memtoll.analyzer.report.options import METHODS
 from memtoll.harness.study.plan.schema import (
     Claim,
     CostWithin,
@@ -32,6 +32,7 @@ from memtoll.harness.study.plan.snapshot import PlannedCell
 from memtoll.harness.study.plan.validate import ends_of, levels_at
 from memtoll.harness.study.verdict.model import ClaimResult, Evidence, Status
 from memtoll.harness.study.verdict.statements import statement
+from memtoll.harness.study.verdict.thresholds import ROUNDING, Figure, Thresholds, status_of
 from memtoll.proxy.common.cell import CellKey
 
 E = TypeVar("E", bound=Effect)
@@ -42,8 +43,20 @@ NEEDS_TASK_COSTS = (
 )
 
 _WEAKEST_FIRST: tuple[Status, ...] = ("NOT_SUPPORTED", "DIRECTION_ONLY", "SUPPORTED")
-# 9 tasks of 50 must count as a gain of 0.18, however the two were rounded.
-_ROUNDING = 1e-9
+_DEPENDS_ON_MISSING = Finding(
+    MISSING_SCORES,
+    "serious",
+    "It does not hold if the missing scores go against it.",
+    advice=SCORE_THE_MISSING,
+)
+_TIERS_FOLLOW_BASELINE = Finding(
+    "baseline-strata",
+    "serious",
+    "The tiers follow from the baseline's own outcomes, which alone can make this pattern.",
+)
+_CARRIED_OVER = Finding(
+    CARRY_OVER, "serious", "Memory carried over between tasks, so they are not independent."
+)
 
 
 class _CannotJudge(Exception):
@@ -57,6 +70,7 @@ class StudyResults:
     report: Report
     unfinished: Collection[CellKey]
     """The cells with episodes still to run."""
+    methods: int = METHODS
 
 
 def judge(claim: Claim, results: StudyResults) -> ClaimResult:
@@ -74,19 +88,20 @@ def judge(claim: Claim, results: StudyResults) -> ClaimResult:
     needed = [cell for cell in needed if cell.factors in levels]
     if waiting := [cell.label for cell in needed if cell.key in results.unfinished]:
         return replace(result, remark=f"It needs cells that are unfinished ({', '.join(waiting)}).")
+    cells = [CellKey(arm, level) for arm in arms for level in levels]
     try:
-        evidence = tuple(_evidence(claim, [CellKey(arm, level) for arm in arms for level in levels], results))
+        figures = list(_figures(claim, cells, results))
     except _CannotJudge as reason:
         return replace(result, remark=str(reason))
-    if isinstance(claim, SomeArmBelow):
-        evidence = _holm_corrected(evidence)
+    evidence = tuple(figure.evidence for figure in figures)
     pick = max if isinstance(claim, SomeArmBelow) else min
-    status = pick((figure.status for figure in evidence), key=_WEAKEST_FIRST.index)
-    if status == "SUPPORTED" and (doubt := _why_not_proof(claim, evidence, results)):
-        return replace(result, status="DIRECTION_ONLY", evidence=evidence, remark=doubt)
+    status = pick((it.status for it in evidence), key=_WEAKEST_FIRST.index)
+    result = replace(result, status=status, evidence=evidence)
+    if status == "SUPPORTED":
+        return _with_caveats(result, claim, cells, figures, results)
     if status == "DIRECTION_ONLY" and any(it.measure == "cost-ratio" and not it.interval for it in evidence):
-        return replace(result, status=status, evidence=evidence, remark=NEEDS_TASK_COSTS)
-    return replace(result, status=status, evidence=evidence)
+        return replace(result, remark=NEEDS_TASK_COSTS)
+    return result
 
 
 def _arms(claim: Claim, results: StudyResults) -> list[str]:
@@ -96,47 +111,73 @@ def _arms(claim: Claim, results: StudyResults) -> list[str]:
     return list(dict.fromkeys(claim.arms or every))
 
 
-def _why_not_proof(claim: Claim, evidence: Sequence[Evidence], results: StudyResults) -> str | None:
-    """Why a claim whose test passed is still not SUPPORTED, if there is a reason."""
-    sequences = {cell.arm for cell in results.cells if cell.carries_over}
-    resting_on = [figure.cell.arm for figure in evidence if figure.status == "SUPPORTED"]
-    in_sequence = results.plan.baseline in sequences or sequences.issuperset(resting_on)
-    if in_sequence and not results.plan.analysis.cluster:
-        return "Memory carried over between tasks, so they are not independent and the test is descriptive."
-    tiers_follow_baseline = any(finding.code == "baseline-strata" for finding in results.report.findings)
-    if isinstance(claim, HurtsAndHelps) and tiers_follow_baseline:
-        return "The tiers follow from the baseline's own outcomes, which alone can make this pattern."
-    return None
+def _with_caveats(
+    result: ClaimResult,
+    claim: Claim,
+    cells: Sequence[CellKey],
+    figures: Sequence[Figure],
+    results: StudyResults,
+) -> ClaimResult:
+    """A claim whose test passed, with what weakens it. Anything serious holds it back from SUPPORTED."""
+    figures = [figure for figure in figures if figure.evidence.status == "SUPPORTED"]
+    if isinstance(claim, SomeArmBelow):  # one sound comparison is enough
+        options = [_caveats(claim, [figure.evidence.cell], [figure], results) for figure in figures]
+        found = min(options, key=_any_serious)
+    else:
+        found = _caveats(claim, cells, figures, results)
+    remark = " ".join(dict.fromkeys(text for it in found for text in (it.message, it.advice) if text))
+    return replace(result, status="DIRECTION_ONLY" if _any_serious(found) else "SUPPORTED", remark=remark)
 
 
-def _evidence(claim: Claim, cells: Sequence[CellKey], results: StudyResults) -> Iterator[Evidence]:
-    report = results.report
+def _any_serious(findings: Sequence[Finding]) -> bool:
+    return any(finding.severity == "serious" for finding in findings)
+
+
+def _caveats(
+    claim: Claim, cells: Sequence[CellKey], figures: Sequence[Figure], results: StudyResults
+) -> list[Finding]:
+    found, report = [], results.report
+    if not all(figure.survives for figure in figures):
+        found.append(_DEPENDS_ON_MISSING)
+    if isinstance(claim, HurtsAndHelps) and any(it.code == "baseline-strata" for it in report.findings):
+        found.append(_TIERS_FOLLOW_BASELINE)
+    if results.methods < 2:
+        arms = {results.plan.baseline, *(cell.arm for cell in cells)}
+        carried = any(cell.carries_over and cell.arm in arms for cell in results.cells)
+        return [*found, _CARRIED_OVER] if carried and not results.plan.analysis.cluster else found
+    for caveat in (it for c in report.comparisons if c.key in cells for it in c.caveats):
+        # These two are weighed against the report's verdict, and a claim has its own threshold.
+        if caveat.code == CARRY_OVER:
+            found.append(replace(caveat, severity="serious"))
+        elif caveat.code != MISSING_SCORES:
+            found.append(caveat)
+    return found
+
+
+def _figures(claim: Claim, cells: Sequence[CellKey], results: StudyResults) -> Iterator[Figure]:
+    report, tests = results.report, Thresholds(results.methods)
     for cell in cells:
         match claim:
             case Gain():
-                yield _gain_of_at_least(_effect(report.comparisons, cell), claim.at_least)
+                yield tests.gain_of_at_least(_effect(report.comparisons, cell), claim.at_least)
             case SomeArmBelow():
-                yield _signed(_effect(report.comparisons, cell), -1)
+                others = (_effect(report.comparisons, other).p for other in cells if other != cell)
+                rivals = [1.0 if p is None else p for p in others]
+                yield tests.signed(_effect(report.comparisons, cell), -1, rivals)
             case GainShrinks():
                 start, end = ends_of(claim, results.plan)
                 if cell.factors[claim.factor] == start:
-                    yield _shrinking(report, cell, claim.factor, end)
+                    yield tests.shrinking(*_contrast(report, cell, claim.factor, end))
             case HurtsAndHelps():
                 for group, sign in ((as_text(claim.hurts), -1), (as_text(claim.helps), 1)):
-                    yield replace(_signed(_in_group(report, cell, claim.by, group), sign), group=group)
-            case HarmUnder():
-                yield _harm(report, cell, claim)
+                    yield tests.signed(_in_group(report, cell, claim.by, group), sign)
+            case HarmUnder(group=None):
+                yield tests.harm_under(_effect(report.comparisons, cell), claim.rate)
+            case HarmUnder(group=value) if value is not None:
+                yield tests.harm_under(_in_group(report, cell, claim.by, as_text(value)), claim.rate)
             case CostWithin():
-                yield _cost(report, cell, claim.ratio)
-                yield _gain_of_at_least(_effect(report.comparisons, cell), -claim.margin, may_tie=True)
-
-
-def _status(proved: bool, in_direction: bool) -> Status:
-    return "NOT_SUPPORTED" if not in_direction else "SUPPORTED" if proved else "DIRECTION_ONLY"
-
-
-def _rejects(p: float | None) -> bool:
-    return p is not None and p < ALPHA
+                yield Figure(_cost(report, cell, claim.ratio))
+                yield tests.gain_of_at_least(_effect(report.comparisons, cell), -claim.margin, may_tie=True)
 
 
 def _effect(effects: Sequence[E], cell: CellKey, among: str = "") -> E:
@@ -153,77 +194,15 @@ def _in_group(report: Report, cell: CellKey, attribute: str, value: str) -> Effe
     return _effect(strata, cell, f" whose {attribute} is {value}")
 
 
-def _gain(effect: Effect, status: Status) -> Evidence:
-    return Evidence(
-        measure="gain",
-        cell=CellKey(effect.arm, effect.factors),
-        tasks=effect.tasks,
-        estimate=effect.gain or 0.0,
-        interval=effect.interval,
-        p=effect.p,
-        status=status,
-    )
-
-
-def _signed(effect: Effect, sign: int) -> Evidence:
-    return _gain(effect, _status(_rejects(effect.p), sign * (effect.gain or 0.0) > _ROUNDING))
-
-
-def _gain_of_at_least(effect: Effect, least: float, *, may_tie: bool = False) -> Evidence:
-    if least == 0 and not may_tie:
-        return _signed(effect, 1)
-    bounded = effect.interval is not None and effect.interval[0] >= least
-    # The interval can exclude 0 where the exact test does not reject, and the test decides.
-    proved = bounded and (least < 0 or _rejects(effect.p))
-    return _gain(effect, _status(proved, (effect.gain or 0.0) >= least - _ROUNDING))
-
-
-def _holm_corrected(evidence: Sequence[Evidence]) -> tuple[Evidence, ...]:
-    adjusted = holm([1.0 if figure.p is None else figure.p for figure in evidence])
-    return tuple(
-        figure
-        if figure.p is None
-        else replace(figure, p=p, status=_status(_rejects(p), figure.status != "NOT_SUPPORTED"))
-        for figure, p in zip(evidence, adjusted, strict=True)
-    )
-
-
-def _shrinking(report: Report, cell: CellKey, factor: str, end: str) -> Evidence:
+def _contrast(report: Report, cell: CellKey, factor: str, end: str) -> tuple[Contrast, int]:
+    """The contrast from the cell's value of the factor to `end`; and -1 if it runs the other way, else 1."""
     fixed = {name: value for name, value in cell.factors.items() if name != factor}
     for contrast in report.contrasts:
-        if (contrast.arm, contrast.factor, contrast.factors) != (cell.arm, factor, fixed):
-            continue
-        ends = (contrast.from_value, contrast.to_value)
-        sign = {ends: 1, ends[::-1]: -1}.get((cell.factors[factor], end))
-        if sign:
-            bounds = [sign * bound for bound in contrast.interval or ()]
-            return Evidence(
-                measure="change",
-                cell=CellKey(cell.arm, fixed),
-                tasks=contrast.tasks,
-                estimate=sign * contrast.change,
-                interval=(min(bounds), max(bounds)) if bounds else None,
-                p=contrast.p,
-                status=_status(_rejects(contrast.p), sign * contrast.change < -_ROUNDING),
-            )
+        if (contrast.arm, contrast.factor, contrast.factors) == (cell.arm, factor, fixed):
+            ends = (contrast.from_value, contrast.to_value)
+            if sign := {ends: 1, ends[::-1]: -1}.get((cell.factors[factor], end)):
+                return contrast, sign
     raise _CannotJudge(f"No task has a score for {cell.arm} and the baseline at both values of {factor}.")
-
-
-def _harm(report: Report, cell: CellKey, claim: HarmUnder) -> Evidence:
-    group = None if claim.group is None else as_text(claim.group)
-    effect = _effect(report.comparisons, cell) if group is None else _in_group(report, cell, claim.by, group)
-    rate = effect.harmed / effect.tasks
-    # Tasks of one cluster may be harmed together, so the bound counts clusters.
-    interval = clopper_pearson(math.ceil(effect.harmed * effect.units / effect.tasks), effect.units)
-    return Evidence(
-        measure="harm",
-        cell=cell,
-        group=group,
-        tasks=effect.tasks,
-        estimate=rate,
-        interval=interval,
-        status=_status(interval[1] < claim.rate, rate < claim.rate - _ROUNDING),
-    )
 
 
 def _cost(report: Report, cell: CellKey, most: float) -> Evidence:
@@ -240,7 +219,7 @@ def _cost(report: Report, cell: CellKey, most: float) -> Evidence:
         tasks=comparison.tasks,
         estimate=cost.ratio,
         interval=cost.interval,
-        status=_status(
-            cost.interval is not None and cost.interval[1] <= most, cost.ratio <= most + _ROUNDING
+        status=status_of(
+            cost.interval is not None and cost.interval[1] <= most, cost.ratio <= most + ROUNDING
         ),
     )

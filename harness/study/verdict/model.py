@@ -24,6 +24,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
     interval: tuple[float, float] | None
     p: float | None = None
     """Holm-corrected where the claim is about some arm."""
+    in_part: bool = False
+    """Some tasks lost only part of their score, and count in a harm by that part."""
     status: Status
 
 

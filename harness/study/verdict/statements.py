@@ -55,6 +55,8 @@ def _assertion(claim: Claim, plan: Plan) -> str:
 def evidence_line(figure: Evidence) -> str:
     if figure.measure == "harm":
         value = f"harmed {round(figure.estimate * figure.tasks)}, or {numbers.percent(figure.estimate)}"
+        if figure.in_part:
+            value = f"harm {numbers.percent(figure.estimate)}, counting each task by the score that it lost"
         bounds = numbers.percent_range(figure.interval)
     elif figure.measure == "cost-ratio":
         value = f"{figure.estimate:.2f} times the cost"

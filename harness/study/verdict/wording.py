@@ -19,7 +19,7 @@ _MEANINGS = {
 }
 _LEGEND = (
     "SUPPORTED: the test or the 95% bound clears the claim's threshold, with Holm's correction for a claim "
-    "about some arm. DIRECTION_ONLY: only the estimate does."
+    "about some arm. DIRECTION_ONLY: only the estimate does, or the test may not mean what it seems to."
 )
 
 
@@ -64,12 +64,6 @@ def notes(verdict: Verdict, snapshot: Snapshot) -> Iterator[str]:
         )
     if left := sum(waiting.episodes for waiting in verdict.unfinished):
         yield f"The study is unfinished: {left:,} of {verdict.planned_episodes:,} episodes are still to run."
-    growing = dict.fromkeys(cell.arm for cell in snapshot.cells if cell.carries_over)
-    if growing and not snapshot.plan().analysis.cluster:
-        yield (
-            f"Memory carried over between tasks in {', '.join(growing)}, so the tasks are not independent. "
-            "The intervals and tests there are descriptive, and may be too narrow."
-        )
     yield from snapshot.cautions
 
 

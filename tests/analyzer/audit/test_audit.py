@@ -42,7 +42,7 @@ def test_findings_do_not_depend_on_run_names_their_order_or_the_prompts_text(sto
     ]
     assert all(finding.advice and finding.evidence for finding in whole.findings)
     assert {entry.code for entry in (*whole.findings, *whole.not_run)} | set(whole.passed) == set(CHECKS)
-    assert whole.passed == ("tape-damaged",)
+    assert "tape-damaged" in whole.passed
 
 
 def test_damaged_interrupted_and_open_segments_are_reported(store, tmp_path):

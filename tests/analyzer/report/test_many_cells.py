@@ -45,5 +45,7 @@ def test_the_terminal_shortens_listings_and_says_so(report):
 
 def test_markdown_keeps_every_row(report):
     text = render(report, "markdown")
-    assert "| level budget=3 | A | 20.0% | 5 | 4 | 0 | +80.0 |" in text and "t1, t2, t3 and t4" in text
+    assert (
+        "| level budget=3 | A | 20.0% | 100.0% | 5 | 4 | 0 | +80.0 |" in text and "t1, t2, t3 and t4" in text
+    )
     assert "each budget" not in text and "shortened" not in text

@@ -129,7 +129,7 @@ def test_tiers_come_from_trials_that_the_comparison_leaves_out(report):
     result = report("twice", "thrice", tier_trials=(1,))
     assert [cell.episodes for cell in result.cells] == [4, 6]
     assert [(s.value, s.baseline_rate, s.arm_rate) for s in result.strata] == [
-        ("easy", 0.5, 0.75),
+        ("easy", 0.5, 0.5),  # the arm's third trial has no partner
         ("hard", 0.5, 0.5),
     ]
 

@@ -1,3 +1,5 @@
+import numpy as np
+
 from memtoll.proxy.store.records import Outcome
 from tests.support.audits import add, checker
 
@@ -12,8 +14,14 @@ def tiers(tier_of):
 
 BY_FIRST = tiers(lambda n, task: "easy" if FIRST[task] else "hard")
 
+WIDE = [f"w{n:03}" for n in range(120)]
+CATEGORIES = {task: f"k{n % 4}" for n, task in enumerate(WIDE)}
+_LUCK = np.random.default_rng(0).random(len(WIDE))
+UNEQUAL = {task: int(_LUCK[n] < 0.2 + 0.2 * (n % 4)) for n, task in enumerate(WIDE)}
+
 
 def fill(store):
+    add(store, "categories", (), UNEQUAL)
     add(store, "arm", (), FIRST)
     add(store, "once", (), FIRST)
     add(store, "held-out", (), SECOND)
@@ -59,3 +67,13 @@ def test_a_match_on_a_handful_of_tasks_may_be_chance(check):
 
 def test_it_cannot_run_without_tiers(check):
     assert check("once", "arm").not_run == ["the tasks are not split by an attribute"]
+
+
+def test_tiers_cut_from_the_baselines_scores_within_each_category_are_found(check):
+    def thirds(order):
+        ranked = sorted(WIDE, key=lambda task: (CATEGORIES[task], order(task)))
+        cut = {task: ("hard", "medium", "easy")[n % 30 // 10] for n, task in enumerate(ranked)}
+        return check("categories", "arm", tiers={"tier": cut}, groupings={"category": CATEGORIES})
+
+    assert "within each category" in thirds(UNEQUAL.get).text
+    assert thirds(str).passed

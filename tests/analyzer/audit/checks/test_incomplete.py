@@ -24,7 +24,8 @@ def fill(store):
     add(store, "uncaptured", task_calls(), **PRICED)
     add_to_run(store, RunEnd(run="uncaptured", uncaptured={"models.example/v1/embeddings": 7}))
     add(store, "unpaired", (), {"t1": 1, "t2": 1, "t3": 1, "t9": 1})
-    add(store, "unscored", task_calls(tasks=[*TASKS, "t5"]), **PRICED)
+    add(store, "teaching", task_calls(tasks=[*TASKS, "t5"]), **PRICED)
+    add(store, "unscored", task_calls(), {}, **PRICED)
     add(store, "one-error", (), errored(1))
     add(store, "all-errors", (), errored(4))
     rules = ('[[purpose]]\nname = "task"\nsite = "renamed"\n',)
@@ -46,7 +47,6 @@ check = checker("incomplete", fill)
         ("inconsistent", "warning", ["parts do not add up"]),
         ("uncaptured", "serious", ["7 calls to models.example/v1/embeddings"]),
         ("unpaired", "warning", ["in whole but not unpaired: t4", "in unpaired but not whole: t9"]),
-        ("unscored", "warning", ["1 episode had no score", "(t5)"]),
         ("one-error", "warning", ["1 of 4 episodes (t1)"]),
         ("all-errors", "serious", ["4 episodes ended in an error"]),
         ("missed", "note", ["A replay of missed had misses"]),
@@ -60,6 +60,11 @@ def test_each_gap_is_one_finding(check, arm, severity, words):
 
 def test_rules_that_match_nothing_are_reported(check):
     assert "The purpose rules matched no call of unmatched" in check("unmatched").text
+
+
+def test_a_score_is_asked_for_only_where_another_arm_has_one(check):
+    assert "4 episodes had no score" in check("whole", "unscored").text
+    assert check("whole", "teaching").passed
 
 
 def test_refused_attempts_and_probes_are_no_gap(check):

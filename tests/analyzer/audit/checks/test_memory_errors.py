@@ -1,7 +1,7 @@
 import pytest
 
 from memtoll.proxy.store.records import Outcome
-from tests.support.audits import TASKS, add, checker, failure, task_calls
+from tests.support.audits import TASKS, add, checker, cut_off, failure, task_calls
 from tests.support.tapes import record
 
 
@@ -21,6 +21,8 @@ def fill(store):
     errors = [Outcome(task=task, score=0, error="memory is down") for task in TASKS]
     add(store, "owned-up", task_calls() + reflections(**failure()), errors)
     add(store, "task-failed", task_calls(**failure()) + reflections())
+    add(store, "cut", task_calls() + reflections(**cut_off()))
+    add(store, "task-cut", task_calls(**cut_off()) + reflections())
     add(store, "memory-only", reflections(**failure()))
     add(store, "unscored", task_calls() + reflections(**failure()), {})
     record(
@@ -66,3 +68,9 @@ def test_it_needs_no_task_calls(check):
 
 def test_it_cannot_run_before_tasks_are_scored(check):
     assert check("unscored").not_run == ["no outcomes were recorded"]
+
+
+def test_memorys_own_output_that_was_cut_off_is_a_failure(check):
+    verdict = check("none", "cut")
+    assert verdict.severities == ["serious"] and "cut off at the token limit" in verdict.text
+    assert check("none", "task-cut").passed

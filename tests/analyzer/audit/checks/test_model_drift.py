@@ -17,6 +17,8 @@ def fill(store):
         add(store, f"a {factor}=1000", answered())
         add(store, f"a {factor}=2000", answered("m-02"))
     add(store, "imported")
+    for arm, host in (("here", "North"), ("here-too", "North"), ("there", "South")):
+        add(store, arm, task_calls(answer={"provider": host}))
 
 
 check = checker("model-drift", fill)
@@ -49,3 +51,9 @@ def test_errors_missing_fingerprints_memorys_model_and_a_chosen_model_are_no_dri
 
 def test_it_cannot_run_without_calls(check):
     assert check("imported").not_run == ["no calls were recorded"]
+
+
+def test_a_router_that_serves_the_arms_from_different_hosts_is_serious(check):
+    verdict = check("here", "there")
+    assert verdict.severities == ["serious"] and "there: South in 4 of 4 calls" in verdict.text
+    assert check("here", "here-too").passed

@@ -17,6 +17,9 @@ def fill(store):
     add(store, "untagged", task_calls(body=WARM, purpose=None) + [MEMORY] * 9)
     add(store, "untagged-unset", task_calls(purpose=None) + [MEMORY] * 9)
     add(store, "imported")
+    add(store, "old-name", task_calls(body={"max_tokens": 256}))
+    add(store, "new-name", task_calls(body={"max_completion_tokens": 256}))
+    add(store, "longer", task_calls(body={"max_completion_tokens": 512}))
     for arm, first in (("varied", 100), ("varied-too", 200)):
         calls = [
             c | {"body": {"seed": first + n, "max_tokens": first + n}} for n, c in enumerate(task_calls())
@@ -68,3 +71,8 @@ def test_it_cannot_run_without_calls_on_both_sides(check):
     assert verdict.not_run == ["no comparison has task calls recorded on both sides"]
     assert not verdict.findings and not verdict.passed
     assert "recorded for imported" in check("none", "nulls", "imported").not_run[0]
+
+
+def test_one_limit_under_two_names_differs_only_if_its_value_does(check):
+    assert check("old-name", "new-name").passed
+    assert check("old-name", "longer").severities == ["serious"]

@@ -1,3 +1,4 @@
+import functools
 import hashlib
 import json
 import shutil
@@ -7,9 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from memtoll.harness.study.bundle import differences
+from memtoll.harness.study.bundle import differences, write
 from memtoll.harness.study.bundle.verify import verify_bundle
+from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.plan.lock_file import read_lock
+from memtoll.harness.study.verdict.import_results import import_results
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
 from tests.support.studies import COMMAND, Folder, answer, study_cli
@@ -224,3 +227,28 @@ def test_a_study_locked_by_format_1_still_matches_its_lock(tmp_path):
         None,
         "a higher cap",
     ]
+
+
+def test_a_bundle_is_verified_by_the_methods_that_made_it_and_todays_answer_is_given_too(
+    tmp_path, monkeypatch
+):
+    (tmp_path / "none.csv").write_text("task,success\n" + "".join(f"t{n},{int(n > 7)}\n" for n in range(16)))
+    (tmp_path / "mem.csv").write_text("task,success\n" + "".join(f"t{n},1\n" for n in range(8)))
+    (tmp_path / "study.toml").write_text("""
+        name = "s"
+        kind = "results"
+        baseline = "none"
+        results = "{arm}.csv"
+        arms = { none = {}, mem = {} }
+        claims = [{ kind = "gain", arm = "mem" }]
+    """)
+    bundle = tmp_path / "bundle"
+    monkeypatch.setattr(write, "METHODS", 1)
+    monkeypatch.setattr(write, "analyse", functools.partial(write.analyse, methods=1))
+    import_results(study := load_study(tmp_path), store := Store(tmp_path / "store"), print)
+    write.write_bundle(study, store, bundle, print, bodies=False)
+
+    printed = study_cli("verify", bundle).stdout
+    assert "today DIRECTION_ONLY: mem gains over none" in printed and printed.endswith("Verdict: SUPPORTED\n")
+    edit(bundle / "bundle.json", '"methods": 1', '"methods": 99')
+    assert "upgrade" in study_cli("verify", bundle, status=2).stderr

@@ -1,5 +1,6 @@
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.db.connect import connect
@@ -12,8 +13,10 @@ from memtoll.harness.study.verdict.model import overall
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome, TokenColumns
-from tests.support.studies import study_cli
+from tests.support.reports import report_json
+from tests.support.studies import Folder, answer, study_cli
 from tests.support.tapes import score
+from tests.support.upstream import Upstream
 
 # Of 50 tasks, the baseline passes 0 to 19. Each cell's rescued and harmed tasks, and its tokens for a task:
 CELLS = {
@@ -53,14 +56,14 @@ def report(tmp_path_factory):
         return build_report(db, ReportOptions(baseline="none", by=("tier", "group")))
 
 
-def judged(report, claim, unfinished=(), carrying=(), findings=()):
+def judged(report, claim, unfinished=(), carrying=(), findings=(), **edition):
     cells = [
         PlannedCell(arm=arm, factors={"budget": budget}, identities={}, carries_over=arm in carrying)
         for arm, budget in CELLS
     ]
-    report = msgspec.structs.replace(report, findings=findings)
+    report = replace(report, findings=findings)
     waiting = [cell.key for cell in cells if cell.label in unfinished]
-    return judge(msgspec.convert(claim, Claim), StudyResults(PLAN, cells, report, waiting))
+    return judge(msgspec.convert(claim, Claim), StudyResults(PLAN, cells, report, waiting, **edition))
 
 
 def gain(arm, at_least=0.0, at=SMALL):
@@ -131,9 +134,33 @@ def test_a_claim_is_not_run_only_while_a_cell_that_it_needs_is_unfinished(report
         assert (result.status, result.remark) == ("NOT_RUN", f"It needs cells that are unfinished ({cell}).")
 
 
-def test_one_sequence_of_growing_memory_is_no_proof(report):
-    assert judged(report, gain("good"), carrying=["good"]).status == "DIRECTION_ONLY"
-    assert judged(report, gain("good"), carrying=["bad"]).status == "SUPPORTED"
+def test_a_serious_caveat_holds_back_only_the_claims_on_its_comparison(report):
+    def weakened(label, severity):
+        caveats = (Finding("model-drift", severity, "Another model answered."),)
+        marked = [replace(c, caveats=caveats) if c.label == label else c for c in report.comparisons]
+        return replace(report, comparisons=marked)
+
+    for severity, status in (("serious", "DIRECTION_ONLY"), ("warning", "SUPPORTED")):
+        result = judged(weakened("good budget=16k", severity), gain("good"))
+        assert (result.status, result.remark) == (status, "Another model answered.")
+    assert judged(weakened("bad budget=16k", "serious"), gain("good")).status == "SUPPORTED"
+    assert judged(weakened("bad budget=16k", "serious"), below({}, "bad")).status == "SUPPORTED"
+
+
+def test_the_first_edition_of_the_methods_held_back_a_memory_that_carries_over(report):
+    assert judged(report, gain("good"), carrying=["good"], methods=1).status == "DIRECTION_ONLY"
+    assert judged(report, gain("good"), carrying=["bad"], methods=1).status == "SUPPORTED"
+
+
+def test_a_plain_report_on_a_studys_store_knows_of_carry_over_too(tmp_path):
+    with Upstream(answer) as upstream:
+        folder = Folder(tmp_path, upstream, tasks=8, arms={"none": {}, "notes": {"carries_over": True}})
+        folder.run()
+    study, plain = folder.figures(), report_json(folder.store)
+    assert study["study"]["claims"][0]["status"] == "DIRECTION_ONLY"
+    for [comparison] in (study["comparisons"], plain["comparisons"]):
+        assert comparison["p"] < 0.05 and comparison["verdict"] == "inconclusive"
+        assert [caveat["code"] for caveat in comparison["caveats"]] == ["carry-over"]
 
 
 def test_tiers_that_follow_the_baseline_are_no_proof(report):

@@ -1,0 +1,56 @@
+"""What the runs say of themselves: that a memory carried over between tasks, or that they are unfinished."""
+
+from collections.abc import Sequence
+
+from duckdb import DuckDBPyConnection
+
+from memtoll.analyzer.audit.finding import Finding
+from memtoll.analyzer.document.numbers import series
+from memtoll.analyzer.report.options import OWNER, ReportOptions
+from memtoll.proxy.common.cell import CellKey
+
+_RUNS = """
+    SELECT cell, run, root, started_at, labels::JSON AS labels FROM tape_runs
+    JOIN (SELECT run, root FROM step_runs) USING (run)
+    JOIN (SELECT DISTINCT cell, root FROM report_episodes) USING (root)
+"""
+# A study labels its runs with the episodes that each cell is to have.
+_UNFINISHED = f"""
+    WITH own AS ({_RUNS}),
+    done AS (SELECT cell, count(*) FILTER (has_outcome) AS episodes FROM report_episodes GROUP BY cell),
+    states AS (
+        SELECT cell, root, max(TRY_CAST(labels ->> 'episodes' AS BIGINT)) AS planned,
+            bool_or(state = 'recording') AS recording,
+            arg_max(state, (started_at, segment)) = 'interrupted' AS interrupted
+        FROM own JOIN segments USING (run) GROUP BY cell, root
+    )
+    SELECT cell FROM states JOIN done USING (cell) GROUP BY cell, episodes
+    HAVING coalesce(episodes < max(planned), bool_or(recording OR interrupted)) ORDER BY cell
+"""
+
+
+def carried_over(
+    db: DuckDBPyConnection, cells: Sequence[CellKey], unit: str | None, options: ReportOptions
+) -> frozenset[int]:
+    """The cells whose memory passed from one unit to the next. Owners share no memory."""
+    if unit == OWNER or options.methods < 2:
+        return frozenset()
+    if options.carries_over is None:
+        scopes = db.sql(f"SELECT DISTINCT cell, labels ->> 'carries_over' FROM ({_RUNS})").fetchall()
+    else:
+        scopes = [(index, options.carries_over.get(cell.arm)) for index, cell in enumerate(cells)]
+    return frozenset(cell for cell, scope in scopes if scope and scope != unit)
+
+
+def provisional(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> list[Finding]:
+    waiting = options.unfinished
+    if waiting is None:
+        waiting = tuple(cells[cell] for (cell,) in db.sql(_UNFINISHED).fetchall())
+    finding = Finding(
+        "provisional",
+        "note",
+        f"This is provisional, as the run of {series(cell.label for cell in waiting)} is unfinished.",
+        advice="Let the run end as planned. Stopping when a verdict appears makes a false one likelier.",
+        cells=waiting,
+    )
+    return [finding] if waiting else []

@@ -1,0 +1,58 @@
+"""Each cell's rate, and each comparison, within the values of a task attribute."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+from msgspec.structs import asdict
+
+from memtoll.analyzer.report.attributes import Values
+from memtoll.analyzer.report.data import Pair, ReportData
+from memtoll.analyzer.report.effects import gain_of, measure
+from memtoll.analyzer.report.grid import Mask, natural_order
+from memtoll.analyzer.report.model import RateAt, RatesBy, Stratum
+from memtoll.proxy.common.cell import value_order
+
+_DIFFICULTY = ("easy", "medium", "hard")
+
+
+def stratify(data: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
+    gains = {pair: gain_of(data, pair) for pair in pairs if by}
+    return tuple(
+        Stratum(**asdict(measure(data, pair, gain, tasks)), attribute=attribute, value=value)
+        for attribute, values in by.items()
+        for pair, gain in gains.items()
+        for value, tasks in _groups(data, values)
+        if (tasks & gain.paired).any()
+    )
+
+
+def rates_by(data: ReportData, by: Mapping[str, Values]) -> tuple[RatesBy, ...]:
+    found = []
+    for attribute, values in by.items():
+        for index, cell in enumerate(data.cells):
+            rates = tuple(
+                RateAt(value, len(scores), fmean(scores))
+                for value, tasks in _groups(data, values)
+                if len(scores := data.grid.score[index][tasks & data.grid.scored(index)])
+            )
+            if named := [it.rate for it in rates if it.value is not None]:
+                found.append(
+                    RatesBy(cell.arm, cell.factors, attribute=attribute, rates=rates, mean=fmean(named))
+                )
+    return tuple(found)
+
+
+def _groups(data: ReportData, values: Values) -> Iterator[tuple[str | None, Mask]]:
+    held = [values.get(task) for task in data.grid.tasks]
+    numbers = {value: number for number, value in enumerate(sorted(set(held), key=_stratum_order))}
+    numbered = np.array([numbers[value] for value in held])
+    return ((value, numbered == number) for value, number in numbers.items())
+
+
+def _stratum_order(value: str | None) -> tuple[object, ...]:
+    """From easy to hard, then numbers by size, then other text, then the tasks with no value."""
+    if value is None:
+        return (len(_DIFFICULTY) + 1,)
+    rank = _DIFFICULTY.index(value.casefold()) if value.casefold() in _DIFFICULTY else len(_DIFFICULTY)
+    return rank, value_order(value)[:2], natural_order(value)
