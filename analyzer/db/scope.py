@@ -89,11 +89,10 @@ def _reprice(db: DuckDBPyConnection, prices: Prices) -> None:
     from memtoll.analyzer.db.sync.rows import price_id, price_rows
 
     named = db.sql("SELECT model, request_model, is_service FROM tape_calls UNION SELECT NULL, NULL, false")
-    by_name = Prices(prices.models)  # a flat price for tokens would make a memory service free
     found = {
         (model, requested): price
         for model, requested, is_service in named.fetchall()
-        if (price := (by_name if is_service else prices).own(model, requested))
+        if (price := (prices.of_service if is_service else prices.own)(model, requested))
     }
     if not found:
         return

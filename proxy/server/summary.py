@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from memtoll.proxy.accounting.call import price_of, read_call
+from memtoll.proxy.accounting.call import may_have_run, price_of, read_call
 from memtoll.proxy.accounting.recognise import Recogniser
+from memtoll.proxy.accounting.service import service_of
 from memtoll.proxy.common.text import counted, one_line, usd
 from memtoll.proxy.rules.purposes import TASK, UNTAGGED
 from memtoll.proxy.server.config import ProxyConfig
@@ -17,7 +18,7 @@ _MAX_PURPOSE_WIDTH = 24  # so that the figures fit beside it in 80 columns
 
 @dataclass
 class PurposeTotals:
-    """Of the model calls with one purpose."""
+    """Of the calls to models and memory services that have one purpose."""
 
     calls: int = 0
     failed: int = 0
@@ -29,6 +30,8 @@ class PurposeTotals:
     spent_usd: float = 0.0
     """Of the calls that went upstream and whose cost is known."""
     unknown_cost: int = 0
+    unpriced_service: int = 0
+    """Those of `unknown_cost` that went to a memory service."""
 
 
 def add_call(
@@ -36,10 +39,11 @@ def add_call(
 ) -> None:
     """Add a call to its purpose's totals. This parses it, so keep it off the request path."""
     reading = read_call(call)
-    purpose = recogniser.request(call, reading.request).purpose
-    if reading.api == "other":
+    found = recogniser.request(call, reading.request)
+    service = service_of(call, reading, found)
+    if reading.api == "other" and not service:
         return
-    totals = purposes.setdefault(purpose.name, PurposeTotals())
+    totals = purposes.setdefault(found.purpose.name, PurposeTotals())
     if recogniser.versions and UNTAGGED in purposes:  # the calls before a library showed itself
         earlier, task = purposes.pop(UNTAGGED), purposes.setdefault(TASK, PurposeTotals())
         for name, amount in vars(earlier).items():
@@ -51,7 +55,12 @@ def add_call(
     if reading.usage:
         totals.input_tokens += reading.usage.input_tokens
         totals.output_tokens += reading.usage.output_tokens
-    if reading.billable and call.origin == "upstream":
+    if service and call.origin == "upstream" and may_have_run(call):
+        fee = config.prices.of_service(*service)
+        totals.spent_usd += fee.tiers[0].per_call if fee else 0
+        totals.unknown_cost += fee is None
+        totals.unpriced_service += fee is None
+    elif reading.billable and call.origin == "upstream":
         price = price_of(call, reading, config.prices)
         if price and reading.usage:
             totals.spent_usd += price.cost(reading.usage)
@@ -109,7 +118,7 @@ def totals_table(purposes: dict[str, PurposeTotals]) -> list[str]:
         lines.append(f"Tokens are estimated for {counted(total.estimated, 'call')}.")
     if total.unknown_usage:
         lines.append(f"Tokens are unknown for {counted(total.unknown_usage, 'call')}.")
-    if total.unknown_cost > total.unknown_usage:
+    if total.unknown_cost > total.unknown_usage + total.unpriced_service:
         lines.append("Some models have no price. `memtoll report --price IN,OUT` gives them one.")
     return lines
 

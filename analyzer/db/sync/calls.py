@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -10,11 +9,11 @@ from memtoll.analyzer.db.sync.batch import Batch
 from memtoll.analyzer.db.sync.prompts import PromptSplitter
 from memtoll.analyzer.db.sync.rows import Row, call_row
 from memtoll.proxy.accounting.call import may_have_run, price_of, read_call
-from memtoll.proxy.accounting.recognise import Recognised, Recogniser
+from memtoll.proxy.accounting.recognise import Recogniser
+from memtoll.proxy.accounting.service import Service, service_of
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.store.records import Call, Retag, RunStart
-from memtoll.proxy.wire.apis import runs_no_model
 
 # A study's many segments share these.
 _rules = functools.lru_cache(maxsize=16)(parse_rules)
@@ -59,27 +58,19 @@ class CallReader:
             row["injected_tokens"] = None
         if found.parts.spans and not found.is_memory:  # memory's own prompts only quote it
             row["injected_spans"] = [[at, *span] for at, spans in found.parts.spans.items() for span in spans]
-        # Counting tokens and the like is free, even when a memory does it.
-        is_service = (
-            found.is_memory
-            and reading.api == "other"
-            and (found.library or not runs_no_model(call.method, call.path))
-        )
         if reading.response.reply:
             self._batch.keep_message(reading.response.reply)
         if usage and (price := price_of(call, reading, self._prices)):
             row["price_id"] = self._batch.keep_price(price)
-        return row | self._service_columns(call, found) if is_service else row
+        service = service_of(call, reading, found)
+        return row | self._service_columns(call, service) if service else row
 
-    def _service_columns(self, call: Call, found: Recognised) -> Row:
-        """A service is priced by the call, under its library's name or its host's."""
-        host = call.host or urlsplit(call.upstream or "").netloc or None
-        name = found.library.name if found.library else host
-        price = self._prices.of_service(name, host)
+    def _service_columns(self, call: Call, service: Service) -> Row:
+        price = self._prices.of_service(*service)
         return {
             "is_service": True,
-            "model": name,
-            "request_model": host,
+            "model": service.name,
+            "request_model": service.host,
             "billable": may_have_run(call),
             "usage_source": "reported",
             "input_tokens": 0,

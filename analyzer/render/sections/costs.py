@@ -14,7 +14,7 @@ RATIO_GAPS: dict[RatioGap, str] = {
     "no-usage": "the usage of some calls is unknown",
     "no-price": "some calls have no price",
     "free-baseline": "the baseline cost nothing",
-    "no-task-ids": "some calls name neither a task nor an owner, so nothing shows how their cost varies",
+    "no-task-ids": "some calls name neither a task nor a task's owner, so their cost shows no spread",
     "too-few-units": "too few tasks or owners have a cost of their own",
 }
 

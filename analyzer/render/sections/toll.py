@@ -79,12 +79,16 @@ def closing_lines(recording: RecordingToll) -> list[str]:
         for cell, (toll, whole_usd) in recording.cells.items()
         if toll.usd
     ]
-    untested = series(library.label for library, is_tested in recording.libraries.items() if not is_tested)
+    untested = series(
+        library.label if library.version else f"an unknown version of {library.name}"
+        for library, is_tested in recording.libraries.items()
+        if not is_tested
+    )
     lines = [
         " ".join([_found(recording.libraries), *tolls[:1]]).strip(),
         *tolls[1:],
         *map(_how_to_price, recording.unpriced_services),
-        untested and f"memtoll is untested with {untested}, so it may have missed some of memory's cost.",
+        untested and f"This run used {untested}, which is untested, so some of memory's cost may be missed.",
     ]
     return list(filter(None, lines))
 

@@ -92,10 +92,12 @@ def load_writing(db: DuckDBPyConnection, data: ReportData, pairs: Sequence[Pair]
     by_cell = defaultdict(list)
     for row in fetch(db, _BY_OWNER):
         by_cell[row["cell"]].append(row)
-    upfront = [
-        _Upfront(_sum(by_cell[cell], "upfront_usd"), *data.grid.owners_and_uses(cell))
-        for cell in range(len(data.cells))
-    ]
+    upfront = []
+    for cell in range(len(data.cells)):
+        owners_of_tasks, episodes = data.grid.owners_and_uses(cell)
+        # A library may name the owner in memory's calls alone.
+        memories = max(owners_of_tasks, sum(row["owner"] is not None for row in by_cell[cell]))
+        upfront.append(_Upfront(_sum(by_cell[cell], "upfront_usd"), memories, episodes))
     baselines = {arm: base for base, arm in pairs}
     return tuple(
         _writing(data, cell, baselines.get(cell), rows, upfront)
