@@ -17,6 +17,7 @@ def import_results(study: Study, store: Store, notify: Notify) -> int:
     if not isinstance(kind := study.kind, ImportingKind):
         return 0
     labels, imported = run_labels(study, "test", "run"), 0
+    tasks = kind.tasks("test")
     store.create()
     with store.lock("import"):
         history = read_study_history(store, study.plan.name)
@@ -24,6 +25,8 @@ def import_results(study: Study, store: Store, notify: Notify) -> int:
             identity, outcomes = cell.identities["test"], kind.outcomes(cell.key)
             if not outcomes or history.scored(identity):
                 continue
+            # The audit looks at every attribute, also those that the plan's analysis does not name.
+            outcomes = tuple(replace(it, attributes={**tasks[it.task], **it.attributes}) for it in outcomes)
             run, own = new_run_name(cell.arm, cell.factors), replace(labels, identity=identity).on_tape()
             with Tape(store, RunStart(run=run, arm=cell.arm, factors=cell.factors, labels=own)) as tape:
                 tape.append(

@@ -16,12 +16,18 @@ BY_FIRST = tiers(lambda n, task: "easy" if FIRST[task] else "hard")
 
 WIDE = [f"w{n:03}" for n in range(120)]
 CATEGORIES = {task: f"k{n % 4}" for n, task in enumerate(WIDE)}
-_LUCK = np.random.default_rng(0).random(len(WIDE))
-UNEQUAL = {task: int(_LUCK[n] < 0.2 + 0.2 * (n % 4)) for n, task in enumerate(WIDE)}
+SEEDS = range(12)
+
+
+def baseline(seed):
+    """The categories differ in difficulty."""
+    luck = np.random.default_rng(seed).random(len(WIDE))
+    return {task: int(luck[n] < 0.2 + 0.2 * (n % 4)) for n, task in enumerate(WIDE)}
 
 
 def fill(store):
-    add(store, "categories", (), UNEQUAL)
+    for seed in SEEDS:
+        add(store, f"seed-{seed}", (), baseline(seed))
     add(store, "arm", (), FIRST)
     add(store, "once", (), FIRST)
     add(store, "held-out", (), SECOND)
@@ -70,10 +76,11 @@ def test_it_cannot_run_without_tiers(check):
 
 
 def test_tiers_cut_from_the_baselines_scores_within_each_category_are_found(check):
-    def thirds(order):
+    def thirds(seed, order):
         ranked = sorted(WIDE, key=lambda task: (CATEGORIES[task], order(task)))
         cut = {task: ("hard", "medium", "easy")[n % 30 // 10] for n, task in enumerate(ranked)}
-        return check("categories", "arm", tiers={"tier": cut}, groupings={"category": CATEGORIES})
+        return check(f"seed-{seed}", "arm", tiers={"tier": cut}, groupings={"category": CATEGORIES})
 
-    assert "within each category" in thirds(UNEQUAL.get).text
-    assert thirds(str).passed
+    for seed in SEEDS:
+        assert "within each category" in thirds(seed, baseline(seed).get).text
+    assert thirds(0, baseline(1).get).passed  # tiers from another run

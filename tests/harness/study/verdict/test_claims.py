@@ -1,4 +1,5 @@
 import msgspec
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -6,9 +7,12 @@ from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions
+from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.plan.schema import Claim, Plan
 from memtoll.harness.study.plan.snapshot import PlannedCell
+from memtoll.harness.study.verdict.analysis import analyse
 from memtoll.harness.study.verdict.claims import StudyResults, judge
+from memtoll.harness.study.verdict.import_results import import_results
 from memtoll.harness.study.verdict.model import overall
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.store import Store
@@ -161,6 +165,30 @@ def test_a_plain_report_on_a_studys_store_knows_of_carry_over_too(tmp_path):
     for [comparison] in (study["comparisons"], plain["comparisons"]):
         assert comparison["p"] < 0.05 and comparison["verdict"] == "inconclusive"
         assert [caveat["code"] for caveat in comparison["caveats"]] == ["carry-over"]
+
+
+def test_a_placebo_is_not_certified_by_tiers_cut_within_categories_that_the_plan_does_not_name(tmp_path):
+    tasks, category = range(240), np.arange(240) // 60
+    scores = (np.random.default_rng(0).random((2, 240)) < 0.3 + 0.13 * category).astype(int)
+    for arm, own in zip(("none", "mem"), scores, strict=True):
+        (tmp_path / f"{arm}.csv").write_text("task,success\n" + "".join(f"t{n},{own[n]}\n" for n in tasks))
+    ranked = enumerate(sorted(tasks, key=lambda n: (category[n], scores[0][n])))
+    rows = (f"t{n},k{category[n]},{('hard', 'medium', 'easy')[rank % 60 // 20]}\n" for rank, n in ranked)
+    (tmp_path / "tasks.csv").write_text("task,category,tier\n" + "".join(rows))
+    (tmp_path / "study.toml").write_text("""
+        name = "s"
+        kind = "results"
+        baseline = "none"
+        results = "{arm}.csv"
+        attributes = "tasks.csv"
+        arms = { none = {}, mem = {} }
+        claims = [{ kind = "hurts-and-helps", arm = "mem", by = "tier", hurts = "easy", helps = "hard" }]
+    """)
+    import_results(study := load_study(tmp_path), store := Store(tmp_path / "store"), print)
+    with connect(store) as db:
+        [claim] = analyse(db, study.snapshot, None, "test").verdict.claims
+    assert [figure.status for figure in claim.evidence] == ["SUPPORTED", "SUPPORTED"]
+    assert claim.status == "DIRECTION_ONLY"
 
 
 def test_tiers_that_follow_the_baseline_are_no_proof(report):
