@@ -110,7 +110,7 @@ def _as_factors(
 )
 @click.option("--price", metavar="IN,OUT", help="USD per million tokens, for every model.")
 @click.option("--prices", type=_FILE, help="A table of prices by model.")
-@click.option("--uses", type=int, metavar="N", help="Spread the cost of building memory over N tasks.")
+@click.option("--uses", type=int, metavar="N", help="Spread the cost of making a memory over N tasks.")
 @click.option("--per-task", is_flag=True, help="Also give each task's cost by purpose.")
 @click.option(
     "--format",
@@ -157,6 +157,7 @@ def command(
 
     with connect(store, runs or None, own_prices) as db:
         report = build_report(db, options)
+        _note_unused(report, options, own_prices)
         _write(render(report, form, db), form, output)
     if charts:
         from memtoll.analyzer.render.html import save_charts  # slow to load
@@ -164,6 +165,15 @@ def command(
         for path in save_charts(report, charts):
             note(f"Wrote {path}")
     _enforce(report, strict, fail_on)
+
+
+def _note_unused(report: Report, options: ReportOptions, prices: Prices | None) -> None:
+    if options.uses and not (report.builds or any(each.upfront_usd for each in report.writing)):
+        note("--uses has no effect, as no memory was built, or written at a known cost, before its tasks.")
+    if options.seed and options.interval != "bootstrap":
+        note("--seed has no effect without --interval bootstrap.")
+    if prices and all(price.source not in ("flag", "file") for price in report.prices):
+        note("The prices that you gave have no effect, as they fit no model or service in this report.")
 
 
 def _write(text: str, form: ReportFormat, output: Path | None) -> None:

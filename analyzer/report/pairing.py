@@ -48,6 +48,7 @@ def select(db: DuckDBPyConnection, options: ReportOptions) -> Selection:
         SELECT arm, factors, input_tokens IS NOT NULL,
             coalesce(memory_input_tokens, 0) + coalesce(injected_tokens, 0) > 0
             OR (arm, factors) IN (SELECT (arm, factors) FROM build_costs)
+            OR (arm, factors) IN (SELECT (arm, factors) FROM step_call_groups WHERE has_tools_or_services)
         FROM cells
     """).fetchall()
     if not rows and not options.partial:

@@ -66,7 +66,19 @@ _UNSCORED = _Gap(
     "Finish the run, or add its results with `memtoll import`.",
     "task",
 )
+_UNPRICED_SERVICE = _Gap(
+    "cost_unknown",
+    "{} to a memory service had no price, so the dollars are a lower bound.",
+    "Give the service a `per_call` price in a file, and use `memtoll report --prices FILE`.",
+    "model",
+)
+_SERVICE_CALLS = "step_placed_calls JOIN audit_cells USING (arm, factors) WHERE counted AND is_service"
 
+_UNTESTED = """
+    SELECT coalesce(name || ' ' || version, 'an unknown version of ' || name) AS library, list(DISTINCT cell)
+    FROM step_libraries JOIN audit_cells USING (arm, factors)
+    WHERE NOT is_tested GROUP BY library ORDER BY library
+"""
 _EPISODES = """(
     SELECT *, count(score) OVER (PARTITION BY task) > 0 AS is_scored_elsewhere FROM audit_episodes
 )"""
@@ -96,6 +108,8 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     yield from _unpaired(subject)
     for gap in _CALL_GAPS:
         yield from _gap(subject, gap, "audit_calls WHERE counted", "call")
+    yield from _gap(subject, _UNPRICED_SERVICE, _SERVICE_CALLS, "call")
+    yield from _untested_libraries(subject)
     yield from _open_segments(subject)
 
 
@@ -175,6 +189,18 @@ def _runs(subject: AuditData) -> Iterator[Finding]:
             f"A replay of {subject.named(missed)} had misses, so its scores were not used.",
             advice="Add [[volatile]] rules for what changes between runs, or replay with "
             "`memtoll run --replay RUN --on-miss record`.",
+        )
+
+
+def _untested_libraries(subject: AuditData) -> Iterator[Finding]:
+    if rows := subject.rows(_UNTESTED):
+        yield Finding(
+            CODE,
+            "note",
+            f"memtoll is untested with {series(library for library, _ in rows)}, "
+            "so it may have missed some of memory's cost.",
+            evidence(f"{library}: {subject.named(cells)}" for library, cells in rows),
+            "Check each call's purpose with `memtoll tags`. Your own rules correct what is wrong.",
         )
 
 
