@@ -44,7 +44,8 @@ _TABLES = {
                hash(response_id) AS response_key, response_id IS NOT NULL AS has_response_id, reply_id,
                coalesce(prompt_hash, request_hash) AS prompt,
                input_tokens, output_tokens, usage_source, usage_inconsistent, billable, cost_unknown,
-               injected_tokens, context_truncated, request_bytes, run, provider, sent_tokens, message_ids,
+               injected_tokens, context_truncated, request_bytes, run, provider, sent_tokens,
+               message_ids[1] AS first_message, message_ids[-1] AS last_message,
                {CUT_OFF} AS cut_off,
                counted AND NOT is_embedding AND purpose = CASE
                    WHEN bool_or(counted AND purpose = 'task') OVER (PARTITION BY cell) THEN 'task'

@@ -19,7 +19,7 @@ _GRADING = """
 _JUDGES = f"""
     SELECT cell, list_sort(list(DISTINCT coalesce(model, 'an unnamed model'))),
         list_sort(list(DISTINCT coalesce(params ->> 'temperature', 'not set'))),
-        if(count(DISTINCT prompt) >= {_FEWEST_CALLS}, list_sort(list(DISTINCT message_ids[1])), [])
+        if(count(DISTINCT prompt) >= {_FEWEST_CALLS}, list_sort(list(DISTINCT first_message)), [])
     FROM ({_GRADING}) GROUP BY cell
 """
 # Where both sides gave the very same answers, one judge is sent the very same prompt.

@@ -17,8 +17,8 @@ _ASKED = """
         FROM episodes JOIN audit_cells USING (arm, factors)
     )
     UNION
-    SELECT cell, 'the first call', task, arg_min(message_ids[-1], started_at) FROM audit_calls
-    WHERE is_task AND task IS NOT NULL AND len(message_ids) > 0 GROUP BY cell, task, trial
+    SELECT cell, 'the first call', task, arg_min(last_message, started_at) FROM audit_calls
+    WHERE is_task AND task IS NOT NULL AND last_message IS NOT NULL GROUP BY cell, task, trial
 """
 _WITHOUT_MEMORY = ("question", "query")
 """The other sources may hold memory too. They show a fault only where a task asks what another one did."""
