@@ -38,7 +38,7 @@ WIDE_INTERVAL = Finding(
     "wide-interval",
     "note",
     "The test alone would give a verdict, but a few unseen tasks that go the other way could cancel it.",
-    advice="Run more tasks.",
+    advice="Run more tasks, or more owners or clusters where those are the unit.",
 )
 
 
@@ -63,9 +63,10 @@ def missing_scores(c: Comparison, missing: IfMissing) -> Finding:
 
 def carry_over(c: Comparison, arms: Sequence[str]) -> Finding:
     """`c` has the verdict that independent tasks would get."""
+    looks_decided = c.verdict != "inconclusive" or (c.p_adjusted is not None and c.p_adjusted < ALPHA)
     return Finding(
         CARRY_OVER,
-        "warning" if c.verdict == "inconclusive" else "serious",
+        "serious" if looks_decided else "warning",
         f"Memory carried over between tasks in {series(arms)}, so they are not independent, and the interval "
         "and test describe this one order only.",
         advice=f"Run {fewest_units()} or more sequences, each from an empty memory. Give each its own owner, "

@@ -53,7 +53,7 @@ def _weakened(data: ReportData, pair: Pair, c: Comparison, rivals: Sequence[floa
     if carried := data.carried_over.intersection(pair):
         survives = False
         found.append(caveats.carry_over(c, [data.cells[cell].arm for cell in sorted(carried)]))
-    if c.verdict == "inconclusive" and c.p_adjusted is not None and c.p_adjusted < ALPHA:
+    elif c.verdict == "inconclusive" and c.p_adjusted is not None and c.p_adjusted < ALPHA:
         found.append(caveats.WIDE_INTERVAL)
     if survives:
         return replace(c, caveats=tuple(found))
