@@ -26,7 +26,7 @@ ANALYSIS_COMMANDS: CommandTable = {
     "runs": (f"{_HERE}.runs", "List what the store holds."),
     "show": (f"{_HERE}.show", "Print a task's calls."),
     "sql": (f"{_HERE}.sql", "Query the store with DuckDB SQL."),
-    "tags": (f"{_HERE}.tags", "Suggest purpose rules, or apply them to recorded runs."),
+    "tags": (f"{_HERE}.tags", "Suggest rules, or apply them to recorded runs."),
     "power": (f"{_HERE}.power", "Say how many tasks it takes to detect a gain."),
     "check": (f"{_HERE}.check", "Verify the store, or remake its database."),
     "export": (f"{_HERE}.export", "Write the store's tables as Parquet or CSV."),

@@ -6,7 +6,9 @@ import click
 
 from memtoll.analyzer.cli import group_store_option, note, runs_option, store_option
 from memtoll.analyzer.db.connect import connect, require_tape
-from memtoll.analyzer.db.suggest import starter_file, suggest, tagged_frames, untagged_groups
+from memtoll.analyzer.db.suggest.memory import likely_markers, likely_tools
+from memtoll.analyzer.db.suggest.purposes import suggest, tagged_frames, untagged_groups
+from memtoll.analyzer.db.suggest.starter import starter_file
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.rules.load import load_rules
@@ -19,7 +21,7 @@ from memtoll.proxy.store.writer import add_to_run
 @click.group("tags")
 @group_store_option
 def command() -> None:
-    """Suggest purpose rules, or apply them to recorded runs."""
+    """Suggest rules, or apply them to recorded runs."""
 
 
 @command.command("suggest")
@@ -27,23 +29,24 @@ def command() -> None:
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="A new file to write.")
 @store_option
 def suggest_command(runs: tuple[str, ...], output: Path | None, store: Store) -> None:
-    """Write starter rules for the calls that have no purpose.
+    """Write starter rules for calls with no purpose, for injected memory and for memory tools.
 
     Calls are grouped by call site and prompt template, and each group gets a rule with a guessed name.
     """
     if output and output.exists():
         raise InputError(f"{output} exists, and may hold rules of yours. Name a new file.")
     with connect(store, runs or None) as db:
-        groups, taken = untagged_groups(db), tagged_frames(db)
-    if not groups:
-        note("No recorded model call lacks a purpose, so there is nothing to suggest.")
+        purposes = suggest(untagged_groups(db), tagged_frames(db))
+        markers, tools = likely_markers(db), likely_tools(db)
+    if not (purposes or markers or tools):
+        note("Every model call has a purpose and no unmarked memory shows, so there is nothing to suggest.")
         return
-    text = starter_file(suggest(groups, taken))
+    text = starter_file(purposes, markers, tools)
     if output is None:
         click.echo(text, nl=False)
         return
     output.write_text(text, encoding="utf-8")
-    note(f"Wrote {output}. Check its names, then run: memtoll tags apply --rules {output}")
+    note(f"Wrote {output}. Check its rules, then run: memtoll tags apply --rules {output}")
 
 
 @command.command("apply")
@@ -56,7 +59,8 @@ def apply_command(
 ) -> None:
     """Tag recorded runs again, with rules that come before those they were recorded with.
 
-    The rules replace any that an earlier `apply` gave. A purpose that a call set for itself stays.
+    The rules replace any that an earlier `apply` gave. A marker replaces a recorded one that it overlaps.
+    A purpose that a call set for itself stays.
     """
     if not files and not presets:
         raise InputError(
@@ -81,5 +85,8 @@ def apply_command(
     click.echo(f"Applied the rules to {counted(len(chosen), 'run')}. Calls by purpose:")
     for purpose, calls in counts:
         click.echo(f"  {one_line(purpose):<12} {calls:>8,}")
-    if files and load_rules(files).task:
-        note("Note: a task's id is read while its call is made, so [[task]] rules only serve later runs.")
+    own = load_rules(files)
+    if any(not rule.field for rule in (*own.task, *own.owner)):
+        note(
+            "Note: an id in a local or a header is read while its call is made, so it only serves later runs."
+        )

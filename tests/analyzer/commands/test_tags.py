@@ -5,7 +5,8 @@ from click.testing import CliRunner
 
 from memtoll.analyzer.cli import main
 from memtoll.analyzer.db.connect import connect
-from memtoll.analyzer.db.suggest import CallGroup, starter_file, suggest
+from memtoll.analyzer.db.suggest.purposes import CallGroup, suggest
+from memtoll.analyzer.db.suggest.starter import starter_file
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.wire.types import Message, Request
 from tests.support.tapes import record
@@ -60,6 +61,68 @@ def test_a_new_rule_keeps_clear_of_frames_that_tagged_calls_share():
     group = CallGroup(("llm:ask", "memory:tidy", "app:run"), embeds=False, tools=False, template="", calls=1)
     ((_, rule),) = suggest([group], {"llm:ask", "app:run"})
     assert rule.site == "memory:tidy"
+
+
+POLICY = "Answer for the shop. " + "Be brief. " * 200
+
+
+def chat(system, *turns):
+    roles = ["system", *("assistant" if place % 2 else "user" for place in range(len(turns)))]
+    return [{"role": role, "content": text} for role, text in zip(roles, [system, *turns], strict=True)]
+
+
+def tool(name):
+    return {"tools": [{"type": "function", "function": {"name": name}}]}
+
+
+def suggested(store, calls):
+    record(store, "run", calls, arm="a")
+    result = tags(store, "suggest")
+    assert result.exit_code == 0, result.output
+    return parse_rules([result.stdout])
+
+
+def test_suggestions_name_markers_and_tools_and_hold_none_of_the_users_words(store):
+    def calls(word):
+        system = f"Known facts:\n- likes {word}\n\n{POLICY}"
+        yield {"messages": chat(system, f"Hello, I like {word}"), "body": tool("recall_notes")}
+        yield {"messages": chat(system, "Hello, it is me", "Hi", word), "body": tool("recall_notes")}
+        yield {"prompt": f"Hello, I like {word}"}
+
+    rules = suggested(store, [call for word in WORDS for call in calls(word)])
+
+    assert not any("Hello" in (rule.prompt_regex or "") for rule in rules.purpose)
+    assert [(rule.start, rule.end) for rule in rules.injected] == [("Known facts:", "\n\n")]
+    assert [rule.name for rule in rules.memory_tool] == ["recall_notes"]
+
+
+@pytest.mark.parametrize(
+    ("system", "purpose"), [("You are the memory manager.", "extraction"), ("Fill in the form.", "other")]
+)
+def test_the_commonest_call_is_not_taken_for_the_task_even_if_it_offers_tools(store, system, purpose):
+    unclear = {"messages": chat(system, "Hi"), "body": tool("Row"), "site": ("llm:ask", "m:step", "a:answer")}
+    answering = {"messages": chat(POLICY, "Hi", "Hello", "Bye"), "site": ("llm:ask", "a:answer")}
+    assert [rule.name for rule in suggested(store, [unclear] * 5 + [answering]).purpose] == [purpose, "task"]
+
+
+def test_a_judge_beside_a_recognised_library_gets_a_rule_and_the_task_needs_none(store):
+    sites = [("mem0.memory.main:Memory.add", "a:main"), ("a:talk", "a:main"), ("a:grade", "a:main")]
+    rules = suggested(store, [{"site": site} for site in sites])
+    assert [(rule.name, rule.site) for rule in rules.purpose] == [("judge", "a:grade")]
+
+
+@pytest.mark.parametrize("start", ["On file:\\n", "On file:"])
+def test_an_applied_marker_corrects_the_recorded_one(store, tmp_path, start):
+    blocks = ["On file:\n- likes apples\n\n", "On file:\n\n\n"]
+    calls = [{"messages": chat(block + POLICY, "Hi"), "usage": None} for block in blocks]
+    record(store, "run", calls, rules=('[[injected]]\nstart = "On file:\\n"',))
+    (tmp_path / "better.toml").write_text(f'[[injected]]\nstart = "{start}"\nend = "\\n\\n"')
+
+    assert tags(store, "apply", "--rules", tmp_path / "better.toml").exit_code == 0
+
+    with connect(store) as db:
+        injected = db.sql("SELECT injected_tokens FROM calls ORDER BY 1 DESC").fetchall()
+    assert injected == [(7,), (0,)]
 
 
 def test_bad_input_changes_nothing(store, tmp_path):

@@ -1,0 +1,1 @@
+"""Starter rules for a runner, guessed from its recorded calls."""
