@@ -5,13 +5,18 @@ READY := .venv/.ready
 # Tests start many interpreters, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-libraries lint bench
 
 demo: $(READY)
 	$(BIN)/memtoll demo
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+# Agents on real memory libraries, each in an environment of its own. Any other that exists is run too.
+LIBRARIES ?= mem0 langmem
+test-libraries: $(READY) $(LIBRARIES:%=.venv-libraries/%/.ready)
+	MEMTOLL_LIBRARY_ENVIRONMENTS=.venv-libraries $(BIN)/pytest -q -n auto --maxprocesses 4 tests/libraries
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -26,6 +31,11 @@ bench: $(READY) .venv-mitmproxy/.ready .venv-litellm/.ready
 .venv-mitmproxy/.ready:
 	"$$(.ci/find-python)" -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet mitmproxy==12.3.2
+	@touch $@
+
+.venv-libraries/%/.ready: tests/libraries/requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet -r $<
 	@touch $@
 
 .venv-litellm/.ready:

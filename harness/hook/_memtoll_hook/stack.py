@@ -33,7 +33,9 @@ _PLUMBING = tuple(
 )
 _ID_KINDS = ("task", "owner", "thread", "user")
 # Whoever hands work over through one of these waits for it.
-_WAITING = frozenset(("to_thread", "gather", "wait_for", "run_until_complete", "map", "starmap", "apply"))
+_WAITING = frozenset(
+    ("to_thread", "gather", "wait_for", "run", "run_until_complete", "map", "starmap", "apply")
+)
 _UNNAMED_WORKER = "?"
 _MAX_HANDOVERS = 30
 

@@ -54,6 +54,12 @@ def run(store, tmp_path, monkeypatch):
     return invoke
 
 
+def test_a_runner_that_crashes_before_any_call_is_not_told_to_capture_a_host(run, upstream):
+    said = run("--upstream", upstream.base_url, "--", sys.executable, "-c", "raise SystemExit(3)", status=3)
+    assert "ended with status 3 before any call" in said
+    assert "capture" not in said
+
+
 def scorings(store):
     runs = {start.run for start in run_starts(store)}
     return [record for run in runs for record in store.records(run) if isinstance(record, Scoring)]

@@ -217,3 +217,72 @@ def test_a_site_means_the_same_for_a_task_as_for_a_purpose(pattern, monkeypatch)
         == for_purpose
         == (pattern not in ("B.run", "other:run", "A"))
     )
+
+
+def test_a_worker_works_for_whoever_queued_each_item_and_gives_nothing_back_but_results(hooked):
+    hooked.script("""
+        import asyncio, queue, threading
+        def solve(entry, action, *arguments):
+            action(*arguments)
+        def serve(jobs, results):
+            for _ in range(3):
+                post("https://model.invalid/" + jobs.get()[1])
+                results.put(None)
+        def session(kind, starter):
+            jobs, results = kind(), queue.Queue()
+            solve({"id": "b"}, jobs.put, (3, "b"))
+            solve({"id": "c"}, jobs.put, (2, "c"))
+            jobs.put((1, "none"))
+            worker = threading.Thread(target=serve, args=(jobs, results))
+            solve({"id": starter}, worker.start)
+            worker.join()
+            for _ in range(3):
+                results.get()
+                post("https://model.invalid/none")
+        for kind in (queue.Queue, queue.PriorityQueue, queue.LifoQueue, queue.SimpleQueue):
+            for starter in ("first", None):
+                thread = threading.Thread(target=session, args=(kind, starter))
+                thread.start()
+                thread.join()
+
+        async def serve_async(jobs):
+            post("https://model.invalid/" + await jobs.get())
+        async def main():
+            jobs = asyncio.PriorityQueue()
+            worker = asyncio.create_task(serve_async(jobs))
+            solve({"id": "d"}, jobs.put_nowait, "d")
+            await worker
+        asyncio.run(main())
+    """)
+    assert len(hooked.proxy.requests) == 8 * 6 + 1
+    for request in hooked.proxy.requests:
+        assert request.path == f"/{request.headers['X-Memtoll-Task'] or 'none'}"
+    assert hooked.journal.faults == ()
+
+
+def test_work_that_nobody_waits_for_names_its_worker(hooked):
+    hooked.script("""
+        import asyncio
+        async def remember():
+            post()
+        async def main():
+            await asyncio.to_thread(post)
+            await asyncio.gather(remember())
+            asyncio.create_task(remember())
+            await asyncio.sleep(0)
+        asyncio.run(main())
+    """)
+    observed = [request.headers["X-Memtoll-Observed"] for request in hooked.proxy.requests]
+    assert observed == [None, None, '{"worker": "__main__:remember"}']
+
+
+def test_an_owner_is_read_like_a_task_from_any_of_several_sites(hooked):
+    hooked.script(
+        """
+        def tell(user): post()
+        def ask(user): post()
+        tell("ines"), ask("kofi"), post()
+        """,
+        rules='[[owner]]\nsite = ["tell", "ask"]\nlocal = "user"',
+    )
+    assert [request.headers["X-Memtoll-Owner"] for request in hooked.proxy.requests] == ["ines", "kofi", None]

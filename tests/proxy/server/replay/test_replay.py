@@ -239,3 +239,14 @@ def test_a_wrong_run_is_named_and_nothing_is_written(start, store, settings, sai
     with pytest.raises(InputError, match=said), start(**settings):
         pass
     assert len(store.segments()) == 3
+
+
+def test_a_queued_call_finds_the_recording_that_release_1_gave_to_its_workers_first_task(start):
+    queued = '{"is_queued": true}'
+    with start(run="r") as proxy:
+        old = send(proxy, task="first").text
+        send(proxy, STREAM, task="first", observed=queued)
+    with start(replay="r") as replay:
+        assert send(replay, task="second").code == "replay_miss"
+        assert send(replay, task="second", observed=queued).text == old
+        assert send(replay, STREAM, task="second", observed=queued).code == "replay_miss"
