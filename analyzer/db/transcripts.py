@@ -30,7 +30,10 @@ _CALLS = """
     SELECT place, run, purpose, is_memory, model, status, outcome, error, input_tokens, output_tokens,
            if(is_memory, NULL, injected_tokens) AS injected_tokens,
            context_truncated, cost_usd, latency_s, origin, message_ids, reply_id, injected_spans
-    FROM calls c JOIN (SELECT DISTINCT call_id, injected_spans FROM tape_calls) USING (call_id) JOIN wanted w
+    FROM calls c
+    LEFT JOIN (SELECT DISTINCT call_id, injected_spans FROM tape_calls WHERE injected_spans IS NOT NULL)
+        USING (call_id)
+    JOIN wanted w
         ON c.arm = w.arm AND c.factors = w.factors AND c.task = w.task
         AND c.trial IS NOT DISTINCT FROM w.trial
     WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')

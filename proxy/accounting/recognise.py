@@ -53,6 +53,8 @@ class Recognised(Struct, frozen=True, kw_only=True):
     is_background: bool
     """It comes from a library's own worker."""
     parts: MemoryParts
+    are_parts_known: bool
+    """Otherwise, that no memory was found does not mean that the prompt holds none."""
 
 
 class MemoryTurn(Struct, frozen=True):
@@ -76,11 +78,6 @@ class Recogniser:
         self._memories: dict[str, None] = {}
         self._memory_calls: dict[str, None] = {}
         self._sessions: Cache[tuple[str, str], frozenset[int]] = Cache(_REMEMBERED)
-
-    @property
-    def marks_memory(self) -> bool:
-        """Whether a prompt in which no memory was found is known to hold none."""
-        return self._finder.can_find
 
     def request(self, call: Call, request: Request) -> Recognised:
         observed = call.observed or _NOTHING_OBSERVED
@@ -109,6 +106,7 @@ class Recogniser:
             owner=owner or (None if self._rules.owner else as_id(observed.user)),
             is_background=any(is_on_stack(each.background, call.site) for each in self.versions),
             parts=parts,
+            are_parts_known=bool(self._finder.has_marks or observed.libraries or parts.spans),
         )
 
     def response(self, call: Call, reading: ParsedCall, recognised: Recognised) -> MemoryTurn | None:

@@ -38,7 +38,10 @@ class MemoryFinder:
         self._tool_names += [name for library in libraries for name in library.tool_names]
         self._marked: Cache[int, tuple[list[Span], list[Span]]] = Cache(_REMEMBERED_MESSAGES)
         self._offered = functools.lru_cache(maxsize=64)(self._offered_tools)
-        self.can_find = bool(self._markers or self._tool_names or libraries)
+        self.has_marks = bool(self._markers or self._tool_names) or any(
+            library.injected or library.injected_regex or library.tool_definitions for library in libraries
+        )
+        """Whether it can find memory from a request alone."""
 
     def find(
         self,
@@ -52,7 +55,7 @@ class MemoryFinder:
         `recalled` are texts that a library returned. `memory_calls` are the ids of earlier calls to memory
         tools. `carried_over` are the places of messages that a session kept from earlier tasks.
         """
-        if not self.can_find:
+        if not (self.has_marks or self._libraries):
             return MemoryParts()
         tools = frozenset(
             name for each in messages[:2] if each.role == "tools" for name in self._offered(each)

@@ -54,7 +54,7 @@ class CallReader:
             "memory_use": use,
         }
         row |= self._splitter.split(request, found.parts, usage.input_tokens if usage else None)
-        if not self._recogniser.marks_memory:
+        if not found.are_parts_known:
             row["injected_tokens"] = None
         if found.parts.spans and not found.is_memory:  # memory's own prompts only quote it
             row["injected_spans"] = [[at, *span] for at, spans in found.parts.spans.items() for span in spans]

@@ -50,33 +50,45 @@ def patch_process_queues(module: Any) -> None:
 
 def _follow(queue_class: Any, put_name: str, get_name: str) -> None:
     put, get = getattr(queue_class, put_name), getattr(queue_class, get_name)
+    is_finalizing = sys.is_finalizing  # a destructor may use a queue after this module's names have gone
 
     @wraps(put)
     def carrying_put(self: Any, item: Any, *args: Any, **kwargs: Any) -> None:
-        with Guard("following a queue"):
-            senders = vars(self).setdefault("_memtoll_senders", {})
-            if len(senders) < _MOST_WAITING and _is_the_runners():
-                # The entry holds the item, so that its id stays its own.
-                senders.setdefault(id(item), []).append((handed_over(), item))
+        if not is_finalizing():
+            _note_sender(self, item)
         put(self, item, *args, **kwargs)
 
     @wraps(get)
     def carrying_get(self: Any, *args: Any, **kwargs: Any) -> Any:
         item = get(self, *args, **kwargs)
-        with Guard("following a queue"):
-            senders = vars(self).get("_memtoll_senders", {})
-            if waiting := senders.get(id(item)):
-                sender, _ = waiting.pop(0)
-                if not waiting:
-                    senders.pop(id(item), None)
-                _work_for(sender)
+        if not is_finalizing():
+            _take_from_sender(self, item)
         return item
 
     setattr(queue_class, put_name, carrying_put)
     setattr(queue_class, get_name, carrying_get)
 
 
+def _note_sender(queue: Any, item: Any) -> None:
+    with Guard("following a queue"):
+        senders = vars(queue).setdefault("_memtoll_senders", {})
+        if len(senders) < _MOST_WAITING and _is_the_runners():
+            # The entry holds the item, so that its id stays its own.
+            senders.setdefault(id(item), []).append((handed_over(), item))
+
+
+def _take_from_sender(queue: Any, item: Any) -> None:
+    with Guard("following a queue"):
+        senders = vars(queue).get("_memtoll_senders", {})
+        if waiting := senders.get(id(item)):
+            sender, _ = waiting.pop(0)
+            if not waiting:
+                senders.pop(id(item), None)
+            _work_for(sender)
+
+
 def _is_the_runners() -> bool:
+    """Whether the code that uses the queue is anything but the plumbing in `_OWN_QUEUES`."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__") in _QUEUE_MODULES:
         frame = frame.f_back

@@ -286,3 +286,15 @@ def test_an_owner_is_read_like_a_task_from_any_of_several_sites(hooked):
         rules='[[owner]]\nsite = ["tell", "ask"]\nlocal = "user"',
     )
     assert [request.headers["X-Memtoll-Owner"] for request in hooked.proxy.requests] == ["ines", "kofi", None]
+
+
+def test_a_destructor_may_use_a_queue_while_the_interpreter_ends(hooked):
+    printed = hooked.script("""
+        import os, queue
+        class Connection:
+            def __del__(self, jobs=queue.SimpleQueue(), write=os.write):
+                jobs.put_nowait(b"closed")
+                write(1, jobs.get())
+        queue.kept = Connection()
+    """)
+    assert (printed, hooked.journal.faults) == ("closed", ())

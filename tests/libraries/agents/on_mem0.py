@@ -1,4 +1,4 @@
-"""mem0 under a heading of our own. Modes: `pool` (it adds in a worker), `later` (a week on), or a host's URL."""
+"""mem0 under a heading of our own. Modes: `pool` (adds in a worker), `later` (a week on), or a URL."""
 
 import datetime
 import tempfile

@@ -226,6 +226,7 @@ def test_tools_alone_show_their_library_and_a_turn_with_other_work_is_the_tasks(
 @pytest.mark.parametrize("name", OTHER_LIBRARIES)
 def test_a_library_that_was_written_from_its_source_is_known_by_its_frames(calls, name):
     assert calls(name, "library, purpose") == [(name, "extraction")]
+    assert calls(name, "injected_tokens") == [(None,)]  # without the hook, its text has no mark
 
 
 def test_a_service_costs_its_fee_and_a_price_for_tokens_does_not_make_it_free(calls):
