@@ -292,7 +292,11 @@ def test_three_shards_in_one_store_or_in_merged_stores_give_the_report_of_one_ru
 
 def without_latency(data):
     if isinstance(data, dict):
-        return {key: without_latency(value) for key, value in data.items() if key != "latency_s"}
+        return {
+            key: without_latency(value)
+            for key, value in data.items()
+            if key not in ("latency_s", "memory_time")
+        }
     return list(map(without_latency, data)) if isinstance(data, tuple | list) else data
 
 
