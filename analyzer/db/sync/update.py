@@ -16,6 +16,7 @@ from memtoll.analyzer.db.sync import rows
 from memtoll.analyzer.db.sync.batch import Batch
 from memtoll.analyzer.db.sync.calls import CallReader
 from memtoll.analyzer.db.sync.plan import Retags, SegmentToRead, fingerprint, plan
+from memtoll.analyzer.db.sync.settle import settle_calls
 from memtoll.proxy.accounting.tokens import counter_name
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
@@ -32,20 +33,6 @@ _SEGMENT_TABLES = (
 _BATCH_ROWS = 30_000
 _PROGRESS_FROM_BYTES = 1 << 20  # of tape, which is some thousands of calls
 
-# What a call's row needs from the rest of its run, whose calls may come later or in another segment.
-_SETTLE_CALLS = """
-    UPDATE tape_calls SET purpose = 'task', purpose_source = 'library'
-    WHERE purpose_source IS NULL AND api <> 'other' AND run IN (SELECT run FROM tape_libraries);
-
-    -- A worker that also makes task calls runs whole tasks, and its user waits for what it does.
-    UPDATE tape_calls AS c SET is_background = (run, worker) NOT IN (
-        SELECT DISTINCT (run, unnest(string_split(site, chr(10)))) FROM tape_calls
-        WHERE NOT is_memory AND api <> 'other'
-            AND run IN (SELECT run FROM tape_calls WHERE worker IS NOT NULL)
-    )
-    WHERE worker IS NOT NULL
-"""
-
 
 def create_schema(db: DuckDBPyConnection) -> None:
     db.begin()
@@ -61,7 +48,7 @@ def update(db: DuckDBPyConnection, store: Store, work: list[SegmentToRead]) -> N
     while _load_segments(db, work):  # it met later rules, so their runs must be read again
         work = plan(db, store) or []
     db.begin()
-    db.execute(_SETTLE_CALLS)
+    settle_calls(db)
     for step in sql.steps():
         db.execute(step)
     db.execute("UPDATE derivation SET steps_are_current = true")

@@ -160,6 +160,7 @@ def calls(tmp_path_factory):
     record(store, "unpriced", [hosted], prices=Prices.from_options("1,4", None).dumps())
     handed = [(ADD, "app:chat"), (("app:chat",), "app:chat"), (ADD, ADD[0]), (SEARCH, SEARCH[0])]
     record(store, "workers", [{"site": site, "observed": Observed(worker=worker)} for site, worker in handed])
+    record(store, "baseline", [{"site": ("app:chat",)}, {"site": ("app:tidy", "app:chat")}])
     for name, site in OTHER_LIBRARIES.items():
         record(store, name, [{"site": (site,)}])
     with connect(store) as db:
@@ -203,6 +204,10 @@ def test_a_run_without_the_hook_shows_its_library_by_its_prompts(calls):
         pytest.approx(count_tokens("On file:\n- Keeps a tortoise called Ada"), abs=2),
     )
     assert calls("old", "name, version, is_tested", "tape_libraries") == [("mem0", None, False)]
+
+
+def test_a_baseline_makes_task_calls_from_the_stack_that_makes_them_beside_a_library(calls):
+    assert calls("baseline", "purpose") == [("task",), ("untagged",)]
 
 
 def test_a_librarys_markers_mean_nothing_in_a_run_without_it(calls):
