@@ -25,7 +25,7 @@ def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, ho
         yield Notice(f"The hook failed while {fault}. Some calls may be untagged or unrecorded.")
     if not summary.calls and wrapped.exit_status and not wrapped.journal.uncaptured:
         yield Notice(
-            f"The command ended with status {wrapped.exit_status} before any call reached memtoll. "
+            f"No call reached memtoll before the command ended with status {wrapped.exit_status}. "
             "Its own output says why."
         )
     elif not summary.calls and not wrapped.journal.uncaptured:

@@ -2,6 +2,8 @@
 CREATE VIEW step_libraries AS
 WITH recognised AS (
     SELECT r.root, l.name, l.version, l.is_tested FROM tape_libraries AS l JOIN step_runs AS r USING (run)
+    -- A replay may show the version that its recording did not.
+    QUALIFY l.version IS NOT NULL OR count(l.version) OVER (PARTITION BY r.root, l.name) = 0
 ),
 
 sources AS (

@@ -56,7 +56,7 @@ def run(store, tmp_path, monkeypatch):
 
 def test_a_runner_that_crashes_before_any_call_is_not_told_to_capture_a_host(run, upstream):
     said = run("--upstream", upstream.base_url, "--", sys.executable, "-c", "raise SystemExit(3)", status=3)
-    assert "ended with status 3 before any call" in said
+    assert "before the command ended with status 3" in said
     assert "capture" not in said
 
 
