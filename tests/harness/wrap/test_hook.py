@@ -298,3 +298,21 @@ def test_a_destructor_may_use_a_queue_while_the_interpreter_ends(hooked):
         queue.kept = Connection()
     """)
     assert (printed, hooked.journal.faults) == ("closed", ())
+
+
+def test_a_process_that_reads_a_queue_does_not_keep_the_task_that_started_it(hooked):
+    hooked.script("""
+        import multiprocessing
+        fork = multiprocessing.get_context("fork")
+        def serve(jobs):
+            post()
+            post(jobs.get())
+        def solve(entry):
+            worker.start()
+        jobs = fork.Queue()
+        worker = fork.Process(target=serve, args=[jobs])
+        solve({"id": "first"})
+        jobs.put("https://model.invalid/later")
+        worker.join()
+    """)
+    assert [request.headers["X-Memtoll-Task"] for request in hooked.proxy.requests] == ["first", None]

@@ -161,6 +161,12 @@ def calls(tmp_path_factory):
     handed = [(ADD, "app:chat"), (("app:chat",), "app:chat"), (ADD, ADD[0]), (SEARCH, SEARCH[0])]
     record(store, "workers", [{"site": site, "observed": Observed(worker=worker)} for site, worker in handed])
     record(store, "baseline", [{"site": ("app:chat",)}, {"site": ("app:tidy", "app:chat")}])
+    session = Observed(libraries={"openai-agents": None}, thread="ines")
+    turns = [said(f"turn {place}", "assistant" if place % 2 else "user") for place in range(7)]
+    asks = [("tell", 1), ("tell", 3), ("ask", 5), ("ask", 7)]
+    record(
+        store, "session", [{"task": task, "messages": turns[:end], "observed": session} for task, end in asks]
+    )
     for name, site in OTHER_LIBRARIES.items():
         record(store, name, [{"site": (site,)}])
     with connect(store) as db:
@@ -208,6 +214,10 @@ def test_a_run_without_the_hook_shows_its_library_by_its_prompts(calls):
 
 def test_a_baseline_makes_task_calls_from_the_stack_that_makes_them_beside_a_library(calls):
     assert calls("baseline", "purpose") == [("task",), ("untagged",)]
+
+
+def test_a_session_is_memory_only_for_what_it_kept_from_earlier_tasks(calls):
+    assert calls("session", "[span[1] FOR span IN injected_spans]") == [(None,)] * 2 + [([0, 1, 2, 3],)] * 2
 
 
 def test_a_librarys_markers_mean_nothing_in_a_run_without_it(calls):
