@@ -38,7 +38,10 @@ ANALYSIS_COMMANDS: CommandTable = {
 
 def note(message: str | Notice, label: str = "") -> None:
     """Tell the user something that is not a result. A `label` is such as `Warning`."""
+    from memtoll.proxy.common.secrets import known_secrets
+
     text = message if isinstance(message, str) else message.worded(as_flag)
+    text = known_secrets().scrub_text(text)
     click.echo(printable(f"{label}: {text}" if label else text), err=True)
 
 

@@ -1,5 +1,6 @@
 """The store's tables as files that other tools read as they are."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.document.listing import print_rows
 from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.secrets import MASK, known_secrets
 
 _CELL = (
     "concat_ws(' ', arm, list_aggregate(factors::JSON ->> '$.*', 'string_agg', ' '))",
@@ -28,6 +30,7 @@ TABLES = {
 _MARKER = ".memtoll-export"  # lets a later export know that the folder is its to replace
 # Spark has no unsigned or JSON type. The unsigned columns are hashes, which are only ever compared.
 _PORTABLE = {"UBIGINT": "VARCHAR", "UBIGINT[]": "VARCHAR[]", "JSON": "VARCHAR", "HUGEINT": "BIGINT"}
+_FREE_TEXT = ("error", "text", "tool_calls", "params", "changes", "attributes", "detail")
 
 
 def portable_query(db: DuckDBPyConnection, view: str, *, narrowed: bool) -> str:
@@ -41,6 +44,21 @@ def portable_query(db: DuckDBPyConnection, view: str, *, narrowed: bool) -> str:
         used = "SELECT unnest(list_append(message_ids, reply_id)) FROM calls"
         return f"SELECT {columns} FROM messages WHERE messages.message_id IN ({used})"
     return f"SELECT {columns} FROM {view}"
+
+
+def _without_keys(db: DuckDBPyConnection, query: str) -> str:
+    """The tape may hold a key that was not known when it was written."""
+    keys = [re.escape(key.decode("utf-8", "replace")) for key in known_secrets().in_content]
+    relation = db.sql(query)
+    masked = [
+        f"regexp_replace(\"{name}\", getvariable('keys'), '{MASK.decode()}', 'g') AS \"{name}\""
+        for name, kind in zip(relation.columns, relation.types, strict=True)
+        if name in _FREE_TEXT and str(kind) == "VARCHAR"
+    ]
+    if not keys or not masked:
+        return query
+    db.execute("SET VARIABLE keys = ?", ["|".join(keys)])
+    return f"SELECT * REPLACE ({', '.join(masked)}) FROM ({query})"
 
 
 def export(
@@ -59,7 +77,7 @@ def export(
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
         rows = {}
         for table in dict.fromkeys(tables):
-            query = portable_query(db, table, narrowed=narrowed)
+            query = _without_keys(db, portable_query(db, table, narrowed=narrowed))
             [(count,)] = db.sql(f"SELECT count(*) FROM ({query})").fetchall()
             rows[write(db, table, query, Path(draft))] = count
         (folder / _MARKER).touch()

@@ -13,6 +13,7 @@ from typing import Any
 
 from memtoll.harness.wrap.hook_env import HOOK_OFF, Journal, hook_environment, read_journal
 from memtoll.harness.wrap.intercept import intercepting
+from memtoll.harness.wrap.log import masked_log
 from memtoll.harness.wrap.process import KeptProcess, require_program
 from memtoll.harness.wrap.variables import base_url_variables
 from memtoll.proxy.common.errors import TapeError
@@ -35,12 +36,10 @@ class Wrapped:
     journal: Journal
 
 
-def _streams(files: ExitStack, stdin: Path | None, stdout: Path | None, log: Path | None) -> dict[str, Any]:
+def _streams(files: ExitStack, stdin: Path | None, stdout: Path | None, log: int | None) -> dict[str, Any]:
     streams: dict[str, Any] = {}
-    if log:
-        log.parent.mkdir(parents=True, exist_ok=True)
-        both = files.enter_context(log.open("ab"))
-        streams = {"stdin": subprocess.DEVNULL, "stdout": both, "stderr": both}
+    if log is not None:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
     if stdin:
         streams["stdin"] = files.enter_context(stdin.open("rb"))
     if stdout:
@@ -66,7 +65,8 @@ def run_wrapped(
     """Run `command` to its end, leave none of its processes behind, and append a `RunEnd`.
 
     `env` adds to our environment, and `tags` go on every call. With no `log`, the command shares our terminal
-    and gets our signals. With one, its output is appended there, and only `stop` interrupts it.
+    and gets our signals. With one, its output is appended there less any key, and only
+    `stop` interrupts it.
     """
     environment = {**os.environ, **(env or {})}
     require_program(command, cwd, environment)
@@ -79,7 +79,9 @@ def run_wrapped(
             environment |= held.enter_context(intercepting(proxy, prefix, environment, scratch))
         environment |= hook_environment(environment, proxy, prefix, journal) if hook else HOOK_OFF
 
-        streams = _streams(held, stdin, stdout, log)
+        streams = _streams(
+            held, stdin, stdout, held.enter_context(masked_log(log, environment)) if log else None
+        )
         deadline = None if timeout is None else time.monotonic() + timeout
         timed_out = stopped = False
         process = KeptProcess(command, scratch, foreground=not log, cwd=cwd, env=environment, **streams)

@@ -14,7 +14,8 @@ import uvloop
 
 from memtoll.proxy.common.cell import new_run_name
 from memtoll.proxy.common.errors import InputError, Notice
-from memtoll.proxy.common.secrets import public_url, secrets_of, url_credentials
+from memtoll.proxy.common.secret_fields import mask_fields
+from memtoll.proxy.common.secrets import Credential, public_url, secrets_of, url_credentials
 from memtoll.proxy.common.urls import parse_base_url
 from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.config import ProxyConfig
@@ -217,7 +218,9 @@ def _run_start(config: ProxyConfig, run: str, lineage: Lineage | None, router: R
         for route in config.rules.route:
             if route.to and url_credentials(parse_base_url(route.to, "A route's `to`")):
                 rules = rules.replace(route.to, public(route.to) or "")
-        return secrets_of(router.credentials).scrub_text(rules)
+        pinned: list[Credential] = []
+        mask_fields([route.pin for route in config.rules.route], pinned)
+        return secrets_of((*router.credentials, *pinned)).scrub_text(rules)
 
     return RunStart(
         run=run,

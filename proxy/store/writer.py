@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from memtoll.proxy.common.errors import TapeError
 from memtoll.proxy.store.folder import CLOSED_SUFFIX, OPEN_SUFFIX, Store, run_key
+from memtoll.proxy.store.masking import without_known_keys
 from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart, SegmentEnd, SegmentStart
 from memtoll.proxy.store.segment import SegmentEncoder
 
@@ -80,7 +81,7 @@ class Tape:
         self._write(self.start.run, None)
 
     def append(self, record: RunRecord) -> None:
-        self._write(record.run, record)
+        self._write(record.run, without_known_keys(record))
 
     def _write(self, run: str, record: RunRecord | None) -> None:
         with self._lock:

@@ -71,9 +71,7 @@ class Program:
                 stop=job.stop,
             )
             output, stderr = (path.read_text("utf-8", errors="replace").strip() for path in (answer, log))
-        # Both end up on the tape, and a program that fails may well print its settings.
-        secrets = environment_secrets(api_key)
-        output, stderr = secrets.scrub_text(output), secrets.scrub_text(stderr, error=True)
+        output = environment_secrets(api_key).scrub_text(output)  # it may go on to a judge, or into a memory
         if ended.timed_out:
             message = (
                 f"The agent gave no answer in {self.settings.timeout:g} seconds. Raise [agent] `timeout`."

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.privacy import WITHHELD, Redactor
-from memtoll.proxy.common.secrets import is_credential
+from memtoll.proxy.common.secret_fields import mask_body
+from memtoll.proxy.common.secrets import is_credential, known_secrets, secrets_of
+from memtoll.proxy.server.http.masking import stored_response_headers
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
 from memtoll.proxy.store.records import (
@@ -47,11 +49,14 @@ class RecordRedactor:
     def __init__(self, redactor: Redactor, attributes: Collection[str], *, bodies: bool) -> None:
         self._redactor, self._attributes, self._bodies = redactor, attributes, bodies
         self._text = functools.lru_cache(maxsize=4096)(redactor.text)
+        self._secrets = known_secrets()
         self._rules = functools.cache(self._rules_file)
 
     def record(self, record: RunRecord) -> RunRecord:
         redactor = self._redactor
         if isinstance(record, Call):
+            request, in_fields = mask_body(record.request)  # an earlier release kept these
+            echoes = secrets_of(in_fields)
             return replace(
                 record,
                 site=tuple(map(self._text, record.site)),
@@ -59,10 +64,10 @@ class RecordRedactor:
                 upstream=record.upstream and self._text(record.upstream),
                 path=redactor.without_keys(record.path),
                 request_headers=self._headers(record.request_headers),
-                response_headers=self._headers(record.response_headers),
+                response_headers=self._headers(stored_response_headers(record.response_headers)),
                 changes=redactor.data(record.changes),
-                request=redactor.body(record.request),
-                response=redactor.body(record.response),
+                request=redactor.body(echoes.scrub(request)),
+                response=redactor.body(record.response if record.withheld else echoes.scrub(record.response)),
             )
         if isinstance(record, RunStart):
             return replace(
@@ -103,6 +108,7 @@ class RecordRedactor:
             if self._bodies or name in self._attributes or name == "group"
         }
         error = outcome.error and (self._redactor.text(outcome.error) if self._bodies else WITHHELD)
+        error = error and self._secrets.scrub_text(error, error=True)
         return replace(
             outcome, error=error, attributes=attributes, detail=self._redactor.data(outcome.detail)
         )

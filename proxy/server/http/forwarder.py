@@ -14,7 +14,7 @@ from memtoll.proxy.common.secrets import Secrets
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.http.exchange import Exchange, has_left
 from memtoll.proxy.server.http.intake import Headers
-from memtoll.proxy.server.http.masking import stored_headers, without_keys
+from memtoll.proxy.server.http.masking import without_keys
 from memtoll.proxy.server.http.outgoing import UsageAsker, outgoing_headers, rewrite, wants_stream
 from memtoll.proxy.server.http.responses import fault_refusal, refusal_body
 from memtoll.proxy.server.http.router import Destination
@@ -123,7 +123,7 @@ class Forwarder:
             incoming.call,
             changes=changes,
             status=exchange.status,
-            response_headers=stored_headers(exchange.headers.items(), incoming.secrets),
+            response_headers=tuple(exchange.headers.items()),
             response=body,
             withheld=exchange.withheld,
             fault=exchange.fault,

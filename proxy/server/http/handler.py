@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from yarl import URL
 
 from memtoll.proxy.common.errors import InputError, Notice
-from memtoll.proxy.common.secrets import secrets_of, split_credentials
+from memtoll.proxy.common.secrets import environment_keys, relayed_secrets, split_credentials
 from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.coupling import Coupler
@@ -65,6 +65,7 @@ class Handler:
         self._own_credentials = self.router.credentials + (
             (("token", token),) if (token := self.config.token) else ()
         )
+        self._environment_keys = environment_keys()
         self.forwarder = Forwarder(self.config, self.notify)
         self.stopping = False
         self._ended: list[tuple[Call, asyncio.Future[Refusal | None]]] = []
@@ -85,7 +86,9 @@ class Handler:
         except Refusal as refusal:  # not recorded: a stranger must not be able to fill the disk
             self.notify(f"Refused a call: {refusal.notice.text}")
             return refusal_response(api, refusal)
-        secrets = secrets_of((*headers.credentials, *in_query, *self._own_credentials))
+        secrets = relayed_secrets(
+            (*headers.credentials, *in_query, *self._own_credentials), self._environment_keys
+        )
         call = Call(
             run=self.run,
             arm=self.config.arm,
@@ -137,7 +140,9 @@ class Handler:
         incoming.size = len(decoded)
         if self.config.goes_upstream and (incoming.api != "other" or self.config.rules.route):
             incoming.fields = intake.top_level(decoded)
-        incoming.call = with_request(incoming.call, incoming.body, decoded, incoming.secrets)
+        incoming.call, incoming.secrets = with_request(
+            incoming.call, incoming.body, decoded, incoming.secrets
+        )
 
     def _require_open(self) -> None:
         self.recorder.require_working()

@@ -1,11 +1,13 @@
 """Masking keys in a call before it is recorded. Bytes that hold none are stored exactly."""
 
 import functools
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from memtoll.proxy.common.secrets import Secrets, is_credential
+from memtoll.proxy.common.secret_fields import mask_body, mask_fields
+from memtoll.proxy.common.secrets import Secrets, is_credential, relayed_secrets, split_credentials
 from memtoll.proxy.server.http.intake import Header
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire.apis import classify
@@ -13,10 +15,27 @@ from memtoll.proxy.wire.encodings import decode_body
 from memtoll.proxy.wire.replies import parse_response
 
 _ENCODING = "content-encoding"
+# What a client acts on in a replay, what accounting reads, and what a provider's support asks for.
+# Any other header may name an account, as `openai-organization` does.
+_STORED_RESPONSE = re.compile(
+    r"content-(type|encoding|disposition|range)|cache-control|etag|allow|(operation-)?location|link"
+    r"|retry-after(-ms)?|x-should-retry|openai-(model|version|processing-ms|poll-after-ms)"
+    r"|([\w-]+-)?request-?id|[\w-]*rate-?limit[\w-]*|mcp-session-id|x-goog-upload-[\w-]+"
+    r"|x-amzn-(errortype|bedrock-[\w-]+)|x-litellm-response-cost|x-memtoll-[\w-]+"
+)
 
 
 def _without_encoding(headers: Iterable[Header]) -> tuple[Header, ...]:
     return tuple(header for header in headers if header[0] != _ENCODING)
+
+
+def stored_response_headers(headers: Iterable[Header]) -> tuple[Header, ...]:
+    """Those that the tape keeps, with lower-case names."""
+    return tuple(
+        (name, split_credentials(value)[0] if name.endswith("location") else value)
+        for given, value in headers
+        if _STORED_RESPONSE.fullmatch(name := given.lower())
+    )
 
 
 def stored_headers(headers: Iterable[Header], secrets: Secrets) -> tuple[Header, ...]:
@@ -31,17 +50,25 @@ stored_request_headers = functools.lru_cache(maxsize=64)(stored_headers)
 """Cached, since a client sends the same headers with every call."""
 
 
-def with_request(call: Call, sent: bytes, decoded: bytes, secrets: Secrets) -> Call:
-    """`call` with its request's body. One that held a key is masked, and stored decoded."""
-    clean = secrets.scrub(decoded)
+def with_request(call: Call, sent: bytes, decoded: bytes, secrets: Secrets) -> tuple[Call, Secrets]:
+    """`call` with its request's body, and `secrets` with the body's own. One with a key is stored decoded."""
+    clean, credentials = mask_body(decoded)
+    if credentials:
+        secrets = relayed_secrets(credentials, secrets.values)
+    clean = secrets.scrub(clean)
     if clean == decoded:
-        return replace(call, request=sent)
-    return replace(call, request=clean, request_headers=_without_encoding(call.request_headers))
+        return replace(call, request=sent), secrets
+    return replace(call, request=clean, request_headers=_without_encoding(call.request_headers)), secrets
 
 
 def without_keys(call: Call, secrets: Secrets, limit: int) -> Call:
-    """`call` with any key in its response masked. A body that held one is kept decoded."""
+    """`call` with any key in its response or its changes masked. A body that held one is kept decoded."""
     error = call.status >= 300
+    call = replace(
+        call,
+        response_headers=stored_headers(stored_response_headers(call.response_headers), secrets),
+        changes=call.changes and mask_fields(call.changes, []),
+    )
     if not secrets:
         return call
     try:

@@ -2,6 +2,7 @@
 
 Invariants:
 - The order of a JSON object's keys, white space, escapes and content encoding make no difference.
+- Nor do credentials, also in a recording by a release that masked fewer of them.
 - Every other difference does, unless a `[[volatile]]` rule or a library's file covers it.
 """
 
@@ -14,6 +15,8 @@ from typing import Any
 import msgspec
 import xxhash
 
+from memtoll.proxy.common.secret_fields import mask_body
+from memtoll.proxy.common.secrets import environment_keys, secrets_of, split_credentials
 from memtoll.proxy.rules.libraries import Library
 from memtoll.proxy.rules.model import VolatileRule
 from memtoll.proxy.store.records import Call
@@ -35,6 +38,7 @@ def exact_key(call: Call) -> bytes:
 class Matcher:
     def __init__(self, volatile: Iterable[VolatileRule] = (), libraries: Iterable[Library] = ()) -> None:
         rules = tuple(volatile)
+        self._environment_keys = environment_keys()
         self._patterns = [re.compile(rule.regex) for rule in rules if rule.regex is not None]
         self._near = [
             ([sign.encode() for sign in rule.near], re.compile(rule.regex))
@@ -45,7 +49,7 @@ class Matcher:
 
     def key(self, call: Call) -> bytes:
         """Of the method, the path and the body. The task and the cell are the caller's to add."""
-        path, mark, query = call.path.partition("?")
+        path, mark, query = split_credentials(call.path)[0].partition("?")
         items = sorted(query.split("&"), key=lambda item: item.partition("=")[0])
         return xxhash.xxh3_128_digest(_encode((call.method, path + mark, items, self.body(call))))
 
@@ -54,6 +58,8 @@ class Matcher:
         headers, body = dict(call.request_headers), call.request
         with suppress(ValueError):
             body = decode_body(body, headers.get("content-encoding"), max(MAX_BODY_BYTES, len(body)))
+        body, in_fields = mask_body(body)
+        body = secrets_of(split_credentials(call.path)[1] + in_fields, self._environment_keys).scrub(body)
         try:
             value = parse_json(body)
         except ValueError:

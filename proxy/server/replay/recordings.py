@@ -6,7 +6,10 @@ Invariants:
 - Only responses are held in memory. Requests stay on the tape.
 """
 
+import re
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from memtoll.proxy.rules.libraries import known_libraries
 from memtoll.proxy.server.config import ProxyConfig
@@ -16,6 +19,9 @@ from memtoll.proxy.server.tag_parser import CellTrial, Tags
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.store.runs import Lineage, calls_of
 from memtoll.proxy.wire.apis import classify
+
+# Release 1 took such query parameters for credentials, and left them off the tape.
+_ONCE_LEFT_OUT = re.compile(r"[^=]*author", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -91,7 +97,12 @@ class Recordings:
         return found
 
     def key(self, call: Call) -> bytes:
-        return self._keys.get(exact_key(call)) or self.matcher.key(call)
+        key = self._keys.get(exact_key(call)) or self.matcher.key(call)
+        path, _, query = call.path.partition("?")
+        if (call.task, key) in self.by_key or not _ONCE_LEFT_OUT.search(query):
+            return key
+        kept = "&".join(item for item in query.split("&") if not _ONCE_LEFT_OUT.match(item))
+        return self.matcher.key(replace(call, path=f"{path}?{kept}" if kept else path))
 
     def matching(self, call: Call, tags: Tags) -> list[Occurrences]:
         key = self.key(call)

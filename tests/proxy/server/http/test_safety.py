@@ -20,6 +20,7 @@ from tests.support.proxying import (
     prompt,
     send,
 )
+from tests.support.tapes import record
 from tests.support.upstream import Reply, chat_events, stream_reply
 
 TOKEN = "0123456789abcdef0123"
@@ -205,3 +206,57 @@ def test_a_request_past_a_limit_is_refused_and_recorded(start, upstream, store, 
         assert_never_retried(answer)
         assert send(proxy).status == 200
     assert [call.origin for call in calls_in(store)] == ["refused", "upstream"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"api_key": KEY},
+        {"extra_body": {"aws_secret_access_key": KEY}},
+        {"mcp_servers": [{"name": "wiki", "authorization_token": KEY}]},
+        {"mcp_servers": [{"url": f"https://wiki.example/mcp?token={KEY}"}]},
+        {"tools": [{"type": "mcp", "headers": {"X-Tenant": f"Bearer {KEY}"}}]},
+    ],
+)
+def test_a_key_in_a_named_field_is_relayed_and_not_kept(start, upstream, store, notices, fields):
+    upstream.answer = echo
+    with start(run="r") as proxy:
+        send(proxy, prompt(**fields))
+    assert KEY.encode() in upstream.requests[0].body
+    assert_no_key(store, notices)
+    with start(replay="r") as replay:
+        assert send(replay, prompt(**fields)).status == 401
+
+
+def test_fields_that_only_resemble_credentials_are_kept_exactly(proxy, upstream, store):
+    tool = {"name": "log_in", "input_schema": {"properties": {"password": {"default": "a-long-example-123"}}}}
+    metadata = {"session_key": "conversation-000123", "eos_token": "</s>"}
+    send(proxy, prompt('{"api_key": "an-example-0123456789"}', tools=[tool], metadata=metadata))
+    assert calls_in(store)[0].request == upstream.requests[0].body
+
+
+def test_a_key_of_the_environment_is_masked_in_a_prompt(start, store, notices, monkeypatch):
+    monkeypatch.setenv("DUMMY_SECRET_ACCESS_KEY", KEY)
+    monkeypatch.setenv("SORT_KEY", "conversation-000123")
+    with start() as proxy:
+        send(proxy, f"conversation-000123 printed {KEY}")
+    assert b"conversation-000123 printed [redacted]" in calls_in(store)[0].request
+
+
+def test_only_listed_response_headers_are_kept(proxy, upstream, store):
+    kept = {"x-amzn-bedrock-input-token-count": "12", "retry-after": "3", "x-request-id": "req-1"}
+    private = {"openai-organization": "org-1", "openai-project": "p-1", "anthropic-organization-id": "o-1"}
+    upstream.script(Reply(b"{}", 200, kept | private))
+    send(proxy)
+    stored = dict(calls_in(store)[0].response_headers)
+    assert kept.items() <= stored.items() and not private.keys() & stored.keys()
+
+
+@pytest.mark.parametrize(
+    ("recorded", "asked"), [("?keys=a&pwd=b&x_sig=c", "?keys=a&pwd=b&x_sig=c"), ("?n=1", "?author=ann&n=1")]
+)
+def test_a_recording_that_was_masked_as_release_1_did_still_replays(start, store, recorded, asked):
+    fields = {"api_key": KEY, "tools": [{"type": "mcp", "headers": {"X-Tenant": "acme"}}]}
+    [call] = record(store, "old", [{"path": CHAT + recorded, "prompt": f"use {KEY}", "body": fields}])
+    with start(replay="old") as replay:
+        assert send(replay, json.loads(call.request), path=CHAT + asked).body == call.response

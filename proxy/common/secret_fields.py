@@ -1,0 +1,85 @@
+"""Credentials that a request holds in named fields, such as a gateway's key or an MCP server's token.
+
+Invariant: what is said to the model, and the schemas of its tools, are never searched by name.
+"""
+
+import functools
+import json
+from typing import Any
+
+import msgspec
+
+from memtoll.proxy.common.secrets import (
+    MASK,
+    Credential,
+    is_credential,
+    is_surely_credential,
+    url_credentials,
+)
+from memtoll.proxy.common.urls import http_url
+
+_CONTENT = frozenset(
+    {
+        *("messages", "input", "inputs", "contents", "content", "prompt", "system", "instructions"),
+        *("systemInstruction", "documents", "texts", "response_format", "format"),
+        *("function", "functions", "functionDeclarations", "parameters", "properties"),
+        *("schema", "input_schema", "inputSchema", "input_examples"),
+    }
+)
+_SHORTEST_UNNAMED_KEY = 20
+_split_top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def mask_fields(value: Any, found: list[Credential], name: str = "", parent: str = "") -> Any:
+    """Plain data with its credentials masked. Those that could be echoed are added to `found`."""
+    if name in _CONTENT:
+        return value
+    if isinstance(value, dict):
+        return {key: mask_fields(item, found, key, name) for key, item in value.items()}
+    if isinstance(value, list):
+        return [mask_fields(item, found, name, parent) for item in value]
+    if not isinstance(value, str) or not value:
+        return value
+    if parent.lower().endswith("headers"):  # a key can hide under any header's name
+        is_long = len(value) >= _SHORTEST_UNNAMED_KEY and any(map(str.isdigit, value))
+        if is_credential(name) or value.startswith("Bearer ") or (is_long and "/" not in value):
+            found.append((name, value))
+        return MASK.decode()
+    if is_surely_credential(name):
+        found.append((name, value))
+        return MASK.decode()
+    if name.lower().endswith(("url", "base")) and (url := http_url(value)):
+        found += url_credentials(url)
+    return value
+
+
+def mask_body(body: bytes) -> tuple[bytes, tuple[Credential, ...]]:
+    """A JSON object with its credentials masked, and those. Its other top-level values keep their bytes."""
+    try:
+        fields = _split_top_level(body)
+    except (ValueError, RecursionError):
+        return _mask_field("", body)  # it may hold a lone surrogate, which gateways accept
+    found: list[Credential] = []
+    changed = {}
+    for name, raw in fields.items():
+        if name not in _CONTENT:
+            text = bytes(raw)
+            masked, credentials = (_mask_tools if name == "tools" else _mask_field)(name, text)
+            found += credentials
+            if masked != text:
+                changed[name] = msgspec.Raw(masked)
+    return msgspec.json.encode(fields | changed) if changed else body, tuple(found)
+
+
+def _mask_field(name: str, text: bytes) -> tuple[bytes, tuple[Credential, ...]]:
+    found: list[Credential] = []
+    try:
+        value = json.loads(text)
+        masked = mask_fields(value, found, name)
+    except (ValueError, RecursionError):
+        return text, ()
+    return text if masked == value else json.dumps(masked).encode(), tuple(found)
+
+
+_mask_tools = functools.lru_cache(maxsize=16)(_mask_field)
+"""Cached, since an agent sends the same long list with every call."""
