@@ -3,10 +3,9 @@
 import os
 import shlex
 import signal
-import socket
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+import time
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,7 @@ import click
 from memtoll.analyzer.cli import note
 from memtoll.harness.commands.closing import sync_and_describe_toll
 from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
+from memtoll.harness.wrap.signals import stop_signals
 from memtoll.proxy.common.errors import MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
 from memtoll.proxy.common.text import counted
@@ -25,7 +25,7 @@ from memtoll.proxy.server.summary import describe
 
 DEFAULT_PORT = 8484
 TOKEN_VARIABLE = "MEMTOLL_TOKEN"
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_POLL_S = 0.05
 
 
 @click.command()
@@ -54,7 +54,9 @@ def command(**options: Any) -> None:
 
         live = LiveTable()
     on_call = live.on_call if live else None
-    with _stop_signals() as signals, ExitStack() as running:
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # a script's `&` does that, unasked
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    with ExitStack() as signals, ExitStack() as running:
         try:
             first_choice = replace(config, port=DEFAULT_PORT) if options["port"] is None else config
             proxy = running.enter_context(start_proxy(first_choice, on_call=on_call))
@@ -63,31 +65,13 @@ def command(**options: Any) -> None:
                 raise
             note(f"Port {DEFAULT_PORT} is in use, so this proxy takes another.")
             proxy = running.enter_context(start_proxy(config, on_call=on_call))
+        request = signals.enter_context(stop_signals(lambda: None, lambda: proxy.stop(0)))
         _announce(proxy)
         with live.showing(proxy) if live else nullcontext():
-            signals.recv(1)
-        _prepare_to_drain(proxy)
+            while not request.signal:
+                time.sleep(_POLL_S)
+        _announce_drain(proxy)
     _conclude(proxy)
-
-
-@contextmanager
-def _stop_signals() -> Iterator[socket.socket]:
-    """A socket that gets a byte for each signal to stop, whichever thread the signal reaches."""
-    reader, writer = socket.socketpair()
-    writer.setblocking(False)
-    # `nohup` asks that a hang-up be ignored. A script's `&` does the same to SIGINT, unasked.
-    wanted = [
-        each for each in _STOP_SIGNALS if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN
-    ]
-    with reader, writer:
-        handlers = {each: signal.signal(each, lambda *_: None) for each in wanted}
-        wakeup = signal.set_wakeup_fd(writer.fileno())
-        try:
-            yield reader
-        finally:
-            signal.set_wakeup_fd(wakeup)
-            for each, handler in handlers.items():
-                signal.signal(each, handler)
 
 
 def _announce(proxy: RunningProxy) -> None:
@@ -104,9 +88,7 @@ def _announce(proxy: RunningProxy) -> None:
     click.echo(f"export OPENAI_BASE_URL={url}")
 
 
-def _prepare_to_drain(proxy: RunningProxy) -> None:
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, lambda *_: proxy.stop(0))
+def _announce_drain(proxy: RunningProxy) -> None:
     if waiting := proxy.in_flight:
         with suppress(OSError):  # the terminal may be gone
             note(
@@ -127,10 +109,12 @@ def _conclude(proxy: RunningProxy) -> None:
     except KeyboardInterrupt:
         note("Every call is on the tape. The next report brings the database up to date.")
         return
-    if proxy.halt:
+    if proxy.halt or summary.dropped:
         run = shlex.quote(config.replay or proxy.run)
-        note(f"Some calls failed. {proxy.halt.worded(as_flag)}")
+        if proxy.halt:
+            note(f"Some calls failed. {proxy.halt.worded(as_flag)}")
         cap = " --max-spend USD" if config.max_spend is not None else ""
         note(f"To go on without paying twice: memtoll proxy --replay {run} --on-miss record{cap}")
+        sys.exit(1)
     elif summary.calls and config.replay is None:
         note("Next: `memtoll import FILE --arm ARM` adds outcomes, and `memtoll report` compares the arms.")

@@ -4,6 +4,8 @@ import os
 import shlex
 import signal
 import sys
+import threading
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,11 +18,12 @@ from memtoll.harness.wrap import Wrapped, run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump
 from memtoll.harness.wrap.process import require_program
 from memtoll.harness.wrap.results import ResultWatch, scored_as
+from memtoll.harness.wrap.signals import stop_signals
 from memtoll.harness.wrap.summary import changed_outcomes, warnings
 from memtoll.harness.wrap.variables import default_upstream, with_services
 from memtoll.proxy.common.errors import InputError, MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
-from memtoll.proxy.common.text import counted
+from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.common.urls import parse_base_url
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
@@ -98,15 +101,32 @@ def command(**options: Any) -> None:
     watch = ResultWatch(job.results, first.at if first and config.goes_upstream else None)
 
     try:
-        with start_proxy(config) as proxy:
-            wrapped = run_wrapped(job.words, proxy, intercept=job.intercept, hook=job.hook)
-            if waiting := proxy.in_flight:
-                note(f"Waiting up to {config.drain_s:g} s for {counted(waiting, 'call')} in flight.")
+        proxy, wrapped = _record(config, job)
         status = _conclude(proxy, job, wrapped, watch)
     except KeyboardInterrupt:
         note("Interrupted. Every call so far is on the tape.")
         status = _SIGNALLED + signal.SIGINT
     sys.exit(status)
+
+
+def _record(config: ProxyConfig, job: _RunOptions) -> tuple[RunningProxy, Wrapped]:
+    """Signals are the command's while it runs. After it, Ctrl-C or SIGTERM cuts calls in flight short."""
+    stop = threading.Event()
+
+    def stop_now() -> None:
+        stop.set()
+        if request.signal != signal.SIGHUP:
+            proxy.stop(0)
+
+    with ExitStack() as signals, start_proxy(config) as proxy:
+        request = signals.enter_context(stop_signals(stop_now, lambda: proxy.stop(0)))
+        wrapped = run_wrapped(job.words, proxy, stop=stop, intercept=job.intercept, hook=job.hook)
+        if waiting := proxy.in_flight:
+            with suppress(OSError):  # the terminal may be gone
+                note(f"Waiting up to {config.drain_s:g} s for {counted(waiting, 'call')} in flight.")
+    if request.signal:
+        wrapped = replace(wrapped, interrupted=True, exit_status=_SIGNALLED + request.signal)
+    return proxy, wrapped
 
 
 def _for_recording(config: ProxyConfig, job: _RunOptions) -> ProxyConfig:
@@ -152,6 +172,10 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
         _not_imported(job, "tasks whose calls were refused would count as failures")
         _say_how_to_resume(proxy, job)
         status = 1
+    elif summary.dropped:
+        _not_imported(job, "tasks whose calls were dropped would count as failures")
+        _say_how_to_resume(proxy, job)
+        status = 1
     elif summary.misses and not wrapped.interrupted:
         _not_imported(job, "a replay with misses never replaces a scoring")
         note("To send the missing calls upstream, add --on-miss record.")
@@ -165,6 +189,12 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
             note("\n".join(watch.import_into(proxy, **job.columns)))
             for line in changed_outcomes(proxy) if proxy.config.replay is not None else ():
                 note(line)
+            if watch.unfinished:
+                task, reason = next(iter(watch.unfinished.items()))
+                count = counted(len(watch.unfinished), "task")
+                note(f"Unfinished, and so not scored: {count}. For {one_line(task)}, {reason}.")
+                _say_how_to_resume(proxy, job)
+                status = status or 1
         except MemtollError as error:
             note(error.notice, "Error")
             if summary.calls:

@@ -1,12 +1,16 @@
 """Import the result files that a wrapped command wrote, and not those that were there before it."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results, result_files
+from memtoll.harness.wrap.vetting import job_calls
 from memtoll.proxy.common.cell import UNNAMED_ARM
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import counted
@@ -31,6 +35,8 @@ class ResultWatch:
     """Make one before the command starts. Files from `since` on, as of a run being resumed, are not stale."""
 
     def __init__(self, patterns: Sequence[str | Path], since: float | None = None) -> None:
+        self.unfinished: dict[str, str] = {}
+        """The tasks that were imported with no score, and the fault that cut each off."""
         self._patterns = patterns
         self._stale: dict[Path, tuple[int, int, int]] = {}
         for pattern in patterns:
@@ -62,6 +68,15 @@ class ResultWatch:
             )
         results = read_results(paths, **columns)
         run, (cell, trial) = scored_as(proxy)
+        cut_off = job_calls(proxy.summary().read_calls()).cut_off
+        self.unfinished = {it.task: cut_off[it.task] for it in results.outcomes if it.task in cut_off}
+        results = dataclasses.replace(
+            results,
+            outcomes=tuple(
+                replace(it, score=None, error=cut_off[it.task]) if it.task in cut_off else it
+                for it in results.outcomes
+            ),
+        )
         imported = import_outcomes(
             proxy.config.store,
             results.outcomes,

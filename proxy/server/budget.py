@@ -1,216 +1,286 @@
 """The spend cap.
 
-A call is admitted with a reservation of the most that it should cost. If that does not fit, it waits for
-the calls in flight. With none in flight, it is admitted if its likely cost fits, and refused if not.
+A call is admitted with a reservation of more than it should cost. If that does not fit, it is held for the
+calls in flight, in this process and in others. With none in flight, it is admitted if its likely cost fits,
+and refused if not.
 
 Invariants:
-- Only real spend refuses a call. Reservations only make it wait.
+- Only spend refuses a call. Reservations only hold it.
+- A call's reservation is in the store's ledger before the call is sent.
 - While no call costs more than its reservation, spend passes the cap by less than the cost of one call.
 """
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 
-from memtoll.proxy.accounting.call import price_of, read_call
-from memtoll.proxy.accounting.tokens import rough_count
-from memtoll.proxy.accounting.user_prices import Price, Prices
+from msgspec import Raw
+
+from memtoll.proxy.accounting.meter import Meter, Quote
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.common.errors import Notice, TapeError
 from memtoll.proxy.common.text import usd
-from memtoll.proxy.server.refusal import Refusal
+from memtoll.proxy.server.refusal import TAPE_FAILED, Refusal
+from memtoll.proxy.server.spending import Spending
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.records import Call
-from memtoll.proxy.store.runs import calls_of, recording_runs
-from memtoll.proxy.wire.apis import runs_no_model
-from memtoll.proxy.wire.types import Request, Usage
+from memtoll.proxy.store.ledger import Tally
+from memtoll.proxy.store.records import Call, RunStart
 
 SPEND_CAP = "spend_cap"
 """The code of the refusal, and of the halt."""
-ASSUMED_OUTPUT_TOKENS = 4096
-"""Reserved for a request that sets no limit."""
-FIRST_CALL_MARGIN = 16
-"""Until a model has been billed once, nothing shows what its gateway adds: prompts, searches, reasoning."""
 FIRST_CALL_MIN_USD = 1.0
-"""A short request may stand for a long prompt, which the gateway keeps or fetches."""
-_TOKENS_PER_ATTACHMENT = 2000
+"""Until a model has been billed once, nothing shows what its gateway adds: prompts, searches, reasoning."""
+FIRST_BILL_WAIT_S = 2.0
+"""How long that caution lasts, so that it holds no call for longer."""
+_POLL_S = 0.05
 
 
-def _rough_prompt_tokens(request: Request) -> int:
-    return sum(
-        rough_count(message.text) + sum(rough_count(call.arguments) for call in message.tool_calls)
-        for message in request.messages
-    )
-
-
-@dataclass
-class _ModelCosts:
-    """What one model's calls have cost so far."""
-
-    calls: int = 0
-    output_tokens: int = 0
-    highest_usd: float = 0.0
-
-
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Reservation:
-    request: Request
-    size: int
-    """The request's bytes, which no count of its tokens can exceed."""
-    price: Price | None
-    held_usd: float = 0.0
-    decided: Future[bool] = field(default_factory=Future)
-    call: Call | None = None
-    """Put the recorded call here, to have it charged."""
+    asked: Call
+    quote: Quote
+    prices: Prices
+    tally: Tally
+    is_admitted: bool | None = None
+    """None while it is held."""
+    decided: Future[None] | None = None
+    reserved_usd: float = 0.0
+    likely_usd: float = 0.0
 
 
 class Budget:
     """What `runs` and their lineages have spent, and will. Several proxies may share it, on any threads.
 
-    With no limit it only counts. `prices` price earlier calls, ahead of the prices that their runs had.
+    With no limit it only counts. `prices` come ahead of the prices that runs have or had. Its calls are also
+    put down to `account`, and it counts every account that `counts`, even if their runs are forgotten.
     """
 
     def __init__(
-        self, limit_usd: float | None, store: Store, runs: Iterable[str] = (), prices: Prices | None = None
+        self,
+        limit_usd: float | None,
+        store: Store,
+        runs: Iterable[str] = (),
+        prices: Prices | None = None,
+        *,
+        account: str = "",
+        counts: Callable[[str], bool] = lambda account: False,
     ) -> None:
         self.limit_usd = limit_usd
-        self.spent_usd = 0.0
-        self._store = store
-        self._prices = prices or Prices()
+        self._account = account
         self._lock = threading.Lock()
-        self._including = threading.Lock()
-        self.counted_runs: set[str] = set()
-        self._costs_by_model: dict[str | None, _ModelCosts] = {}
-        self._in_flight: set[Reservation] = set()
-        self._held_usd = 0.0
+        self._meter = Meter(prices or Prices())
         self._waiting: dict[Reservation, None] = {}
-        self.include(runs)
-
-    def include(self, runs: Iterable[str]) -> None:
-        """Add what the tape says that these runs spent. Call it before a run's first reservation."""
-        with self._including:
-            for run in recording_runs(self._store, runs):
-                if run not in self.counted_runs:
-                    start_id, recorded = None, Prices()
-                    for start, call in calls_of(self._store, run):
-                        if start.id != start_id:
-                            start_id, recorded = start.id, Prices.loads(start.prices)
-                        self._charge(call, recorded, self._prices)
-                    self.counted_runs.add(run)
-
-    def _charge(self, call: Call, prices: Prices, overrides: Prices) -> None:
-        if call.origin != "upstream" or not (reading := read_call(call)).billable:
-            return
-        price = overrides.own(reading.model, reading.request.model) or price_of(call, reading, prices)
-        if price is None:
-            return
-        # A call that broke off with nothing to show may still have been billed for its prompt.
-        usage = reading.usage or Usage(input_tokens=_rough_prompt_tokens(reading.request), output_tokens=0)
-        cost = price.cost(usage)
-        with self._lock:
-            self.spent_usd += cost
-            if reading.usage:
-                earlier = self._costs_by_model.setdefault(reading.request.model, _ModelCosts())
-                earlier.calls += 1
-                earlier.output_tokens += usage.output_tokens
-                earlier.highest_usd = max(earlier.highest_usd, cost)
-
-    @asynccontextmanager
-    async def reserve(self, asked: Call, size: int, prices: Prices) -> AsyncIterator[Reservation]:
-        """Wait for room, or raise `Refusal`. `size` is the decoded request's length."""
-        reading = read_call(asked)
-        price = None if reading.api == "other" else price_of(asked, reading, prices)
-        reservation = Reservation(reading.request, size, price)
+        self._cautious: set[Reservation] = set()
+        self._first_sent_at: dict[str | None, float] = {}
+        self._tallies: dict[tuple[str, str], Tally] = {}
         try:
-            if self.limit_usd is not None and (
-                reading.api != "other" or not runs_no_model(asked.method, asked.path)
-            ):
-                if price is None and reading.api != "other":
-                    raise _unpriced(reading.request.model)
-                await self._admit(reservation, self.limit_usd)
-            yield reservation
-        finally:
-            self._release(reservation, prices)
+            self._spending = Spending(store, self._meter, counts)
+        except OSError as error:
+            raise TapeError(_ledger_problem(error)) from error
+        for run in runs:
+            self._spending.include(self._spending.root_of(run))
+        self._spending.notice_deaths()
 
-    async def _admit(self, reservation: Reservation, limit: float) -> None:
-        reservation.decided.set_running_or_notify_cancel()  # so that only `_decide` can end it
+    @property
+    def spent_usd(self) -> float:
+        return self._spending.spent_usd
+
+    def warnings(self) -> list[Notice]:
+        """Where the spend that it starts from is not simply what the tape shows."""
         with self._lock:
-            self._waiting[reservation] = None
-            self._decide(limit)
-        decided = reservation.decided
-        if not (decided.result() if decided.done() else await asyncio.wrap_future(decided)):
+            self._spending.notice_deaths()
+            missing, damage = self._spending.off_tape_usd, self._spending.damage
+        texts = []
+        if missing > 1e-9:
+            texts.append(
+                f"The cap counts {usd(missing)} for calls that are not on the tape: they were forgotten, "
+                "lost to damage, or in flight when memtoll was killed. Reports leave them out."
+            )
+        if damage:
+            texts.append(
+                f"The segment {damage[0]} is damaged. If it was recorded with no cap, the cap cannot count "
+                "the calls that it has lost. See `memtoll check`."
+            )
+        return [Notice(text) for text in texts if self.limit_usd is not None]
+
+    @contextmanager
+    def serving(self, start: RunStart) -> Iterator[None]:
+        """For the life of the proxy that `start` describes."""
+        with ExitStack() as held:
+            try:
+                held.enter_context(self._spending.ledger.running(start.id))
+            except OSError as error:
+                raise TapeError(_ledger_problem(error)) from error
+            self.include(start, start.run)
+            yield
+
+    def includes(self, start: RunStart, run: str) -> bool:
+        return (start.id, run) in self._tallies
+
+    def include(self, start: RunStart, run: str) -> None:
+        """Count a run that this proxy is about to send calls for. It may read the tape."""
+        with self._lock:
+            root = start.root if run == start.run else self._spending.root_of(run)
+            self._spending.include(root)
+            self._tallies[start.id, run] = self._spending.own_tally(start.id, run, root, self._account)
+
+    def reserve(
+        self, start: RunStart, asked: Call, prices: Prices, size: int, fields: dict[str, Raw] | None
+    ) -> Reservation:
+        """Put a call in line, or raise `Refusal`. `wait` if it is not admitted, and always `release` it."""
+        quote = self._meter.quote(asked, prices, size, fields)
+        if self.limit_usd is not None and not quote.is_priced:
+            raise _unpriced(quote)
+        reservation = Reservation(asked, quote, prices, self._tallies[start.id, asked.run])
+        with self._lock:
+            if quote.fee_usd == 0:  # a free call need not wait its turn
+                self._admit(reservation, 0.0, 0.0)
+            else:
+                self._waiting[reservation] = None
+            problem = self._decide()
+            if reservation.is_admitted is None:
+                reservation.decided = Future()
+                reservation.decided.set_running_or_notify_cancel()  # so that only `_decide` can end it
+        if problem and self.limit_usd is not None:
+            self.release(reservation, None)
+            raise Refusal(424, TAPE_FAILED, _ledger_problem(problem), halts=True)
+        return reservation
+
+    async def wait(self, reservation: Reservation, is_wanted: Callable[[], bool]) -> None:
+        """Return once it is admitted or no longer wanted, or raise `Refusal`."""
+        if reservation.decided:
+            decided = asyncio.wrap_future(reservation.decided)
+            while reservation.is_admitted is None and is_wanted():
+                await asyncio.wait([decided], timeout=_POLL_S)
+                with self._lock:  # another process may have made room
+                    if next(iter(self._waiting), None) is reservation:
+                        self._decide()
+        if reservation.is_admitted is False:
             raise Refusal(
                 402,
                 SPEND_CAP,
                 "The spend cap is reached. To go on, resume the run with a higher cap.",
                 "max_spend",
-                detail=f"The spend cap is reached: {usd(self.spent_usd)} is spent of {usd(limit)}, "
-                "and the next call would pass it.",
+                detail=f"The spend cap is reached: {usd(self.spent_usd)} is spent of "
+                f"{usd(self.limit_usd or 0)}, and the next call would pass it.",
                 halts=True,
             )
 
-    def _release(self, reservation: Reservation, prices: Prices) -> None:
-        try:
-            if reservation.call is not None:
-                self._charge(reservation.call, prices, prices)
-        finally:
-            with self._lock:
-                self._waiting.pop(reservation, None)
-                self._in_flight.discard(reservation)
-                self._held_usd = self._held_usd - reservation.held_usd if self._in_flight else 0.0
-                if self.limit_usd is not None:
-                    self._decide(self.limit_usd)
+    def release(self, reservation: Reservation, call: Call | None) -> None:
+        """Charge the `call` that went upstream, if one did."""
+        tally = reservation.tally
+        with self._lock:
+            self._waiting.pop(reservation, None)
+            cost = 0.0 if call is None else reservation.reserved_usd  # it stands if the call cannot be read
+            try:
+                if call is not None:
+                    cost = self._meter.charge(call, reservation.prices, reservation.quote)
+            finally:
+                if reservation.is_admitted:
+                    self._cautious.discard(reservation)
+                    tally.calls += call is not None
+                    tally.spent_usd += cost
+                    tally.in_flight -= 1
+                    tally.reserved_usd -= reservation.reserved_usd
+                    tally.likely_usd -= reservation.likely_usd
+                    self._spending.changed(tally)
+                self._decide()
 
-    def _decide(self, limit: float) -> None:
-        """Admit or refuse waiting calls, first come first served."""
+    def _decide(self) -> OSError | None:
+        """Admit or refuse held calls, first come first served. Return any failure of the ledger."""
+        try:
+            self._spending.lock()
+        except OSError as error:
+            self._decide_in_order()
+            return error
+        try:
+            self._decide_in_order()
+        except BaseException:
+            with suppress(OSError):
+                self._spending.commit()
+            raise
+        try:
+            self._spending.commit()
+        except OSError as error:
+            return error
+        return None
+
+    def _decide_in_order(self) -> None:
+        if self._cautious:
+            self._end_caution()
         while self._waiting:
             reservation = next(iter(self._waiting))
-            earlier = self._costs_by_model.get(reservation.request.model)
-            maximum = _maximum_cost(reservation, earlier)
-            room = limit - self.spent_usd
-            if room <= 0:
-                admitted = maximum == 0 and reservation.price is not None  # a free model
-            elif self._held_usd + maximum <= room:
-                admitted = True
-            elif self._in_flight:
+            amount = self._meter.reservation(reservation.quote)
+            caution = max(FIRST_CALL_MIN_USD - amount, 0) if amount and self._is_new(reservation.quote) else 0
+            fits = self._fits(reservation, amount + caution)
+            if fits is None:
                 return
-            else:
-                admitted = _likely_cost(reservation, earlier) <= room * (1 + 1e-9)
             del self._waiting[reservation]
-            if admitted:
-                reservation.held_usd = maximum
-                self._held_usd += maximum
-                self._in_flight.add(reservation)
-            reservation.decided.set_result(admitted)
+            if fits:
+                self._admit(reservation, amount, caution)
+            reservation.is_admitted = fits
+            if reservation.decided:
+                reservation.decided.set_result(None)
+
+    def _fits(self, reservation: Reservation, amount: float) -> bool | None:
+        """None if that depends on the calls in flight."""
+        spending, limit = self._spending, self.limit_usd
+        if limit is None or not amount or spending.spent_usd + spending.reserved_usd + amount <= limit:
+            return True
+        spending.notice_deaths()
+        room = limit - spending.spent_usd
+        if room <= 0:
+            return False
+        if spending.in_flight:
+            return None
+        return self._meter.likely_cost(reservation.quote, reservation.asked) <= room * (1 + 1e-9)
+
+    def _admit(self, reservation: Reservation, amount: float, caution: float) -> None:
+        reservation.is_admitted = True
+        reservation.reserved_usd = amount + caution
+        reservation.likely_usd = self._meter.usual_cost(reservation.quote)
+        if caution:
+            self._cautious.add(reservation)
+        tally = reservation.tally
+        tally.in_flight += 1
+        tally.reserved_usd += reservation.reserved_usd
+        tally.likely_usd += reservation.likely_usd
+        self._spending.changed(tally)
+
+    def _is_new(self, quote: Quote) -> bool:
+        model = quote.request.model
+        if quote.price is None or self._meter.has_billed(model):
+            return False
+        now = time.monotonic()
+        return now - self._first_sent_at.setdefault(model, now) < FIRST_BILL_WAIT_S
+
+    def _end_caution(self) -> None:
+        """Once a model has been billed, or has been waited for, its calls in flight reserve as others do."""
+        for reservation in [each for each in self._cautious if not self._is_new(each.quote)]:
+            self._cautious.remove(reservation)
+            amount = self._meter.reservation(reservation.quote)
+            reservation.tally.reserved_usd += amount - reservation.reserved_usd
+            reservation.reserved_usd = amount
+            self._spending.changed(reservation.tally)
 
 
-def _maximum_cost(reservation: Reservation, earlier: _ModelCosts | None) -> float:
-    request = reservation.request
-    if reservation.price is None:
-        return earlier.highest_usd if earlier else 0.0
-    attachments = sum(message.attachments for message in request.messages)
-    prompt = reservation.size + attachments * _TOKENS_PER_ATTACHMENT
-    choices = request.params.get("n")
-    output = (request.max_output_tokens or ASSUMED_OUTPUT_TOKENS) * (
-        min(max(choices, 1), 128) if isinstance(choices, int) else 1
+def _ledger_problem(error: OSError) -> str:
+    return (
+        f"Cannot write the store's ledger of spend: {error.strerror}. Free some space or repair the folder."
     )
-    bound = reservation.price.cost(Usage(input_tokens=prompt, output_tokens=output))
-    if earlier:
-        return max(bound, earlier.highest_usd)
-    return max(bound * FIRST_CALL_MARGIN, FIRST_CALL_MIN_USD) if bound else 0.0
 
 
-def _likely_cost(reservation: Reservation, earlier: _ModelCosts | None) -> float:
-    if reservation.price is None:
-        return 0.0
-    usual = earlier.output_tokens // earlier.calls if earlier else 0
-    output = min(usual, reservation.request.max_output_tokens or usual)
-    prompt = _rough_prompt_tokens(reservation.request)
-    return reservation.price.cost(Usage(input_tokens=prompt, output_tokens=output))
-
-
-def _unpriced(model: str | None) -> Refusal:
+def _unpriced(quote: Quote) -> Refusal:
+    if quote.is_deferred:
+        problem = (
+            "A batch or a tuning job is billed later, so the spend cap cannot hold. Send it with no cap."
+        )
+        return Refusal(402, "unpriced_model", problem, "max_spend", halts=True)
+    model = quote.request.model
     name = f"The model {model[:100]!r}" if model else "A request that names no model"
     problem = "has no price, so the spend cap cannot hold. Give it one, in USD per million tokens."
     return Refusal(

@@ -4,6 +4,7 @@ import re
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -13,6 +14,8 @@ from memtoll.proxy.wire.cache import Cache
 
 # Some runners retry any error whose text holds one of these, for minutes and without a pause.
 _RETRY_WORDS = re.compile(r"503|connection|timeout", re.IGNORECASE)
+TAPE_FAILED = "tape_failed"
+"""The code of the refusal, and of the halt, when the store cannot be written."""
 _REPEAT_AFTER_S = 10.0
 _SEE_OUTPUT = "This call is refused. memtoll's own output says why, and what to do."
 
@@ -37,8 +40,19 @@ class Refusal(Exception):
         self.notice = Notice(detail or message, settings, code)
         if status < 500 and _RETRY_WORDS.search(message):  # in a name that it quotes
             message = _SEE_OUTPUT
-        self.message = Notice(message, settings).worded(as_flag)
+        self._told = Notice(message, settings)
+        self.spell_setting: Callable[[str], str] = as_flag
+
+    @property
+    def message(self) -> str:
         """What the client is told."""
+        return self._told.worded(self.spell_setting)
+
+
+def own_fault(error: Exception) -> str:
+    """Where memtoll failed. The error's text is left out, since it might hold a key."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"A fault in memtoll itself: {type(error).__name__} in {place.name}, line {place.lineno}."
 
 
 def print_notice(notice: Notice) -> None:
@@ -53,6 +67,7 @@ class Notices:
         self._quiet_until: Cache[Notice, float] = Cache(512)
         self.halted = threading.Event()
         self.first_halt: Notice | None = None
+        self.halt_codes: set[str | None] = set()
 
     def __call__(self, message: Notice | str) -> None:
         notice = Notice(message) if isinstance(message, str) else message
@@ -65,4 +80,5 @@ class Notices:
         """The run cannot go on as it is. Whoever drives the run decides what to do about that."""
         self(notice)
         self.first_halt = self.first_halt or notice
+        self.halt_codes.add(notice.code)
         self.halted.set()

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import uvloop
@@ -16,6 +16,7 @@ from memtoll.proxy.common.cell import new_run_name
 from memtoll.proxy.common.errors import InputError, Notice
 from memtoll.proxy.common.secret_fields import mask_fields
 from memtoll.proxy.common.secrets import Credential, public_url, secrets_of, url_credentials
+from memtoll.proxy.common.text import counted
 from memtoll.proxy.common.urls import parse_base_url
 from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.config import ProxyConfig
@@ -30,9 +31,13 @@ from memtoll.proxy.server.replay.replayer import Replayer
 from memtoll.proxy.server.replay.settings import continuing, find_lineage
 from memtoll.proxy.server.summary import ProxySummary
 from memtoll.proxy.server.tag_parser import Tags
+from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Call, RunStart
+from memtoll.proxy.store.rescue import take_back_rescued
 from memtoll.proxy.store.runs import Lineage, calls_of, read_runs
 from memtoll.proxy.store.writer import Tape
+
+_SIGNAL_POLL_S = 0.05
 
 
 class RunningProxy:
@@ -69,11 +74,14 @@ class RunningProxy:
         _require_no_loop(config, self._router, self.port)
 
         self._notify = Notices(notify)
-        self.halted = self._notify.halted
+        self.halted, self.halt_codes = self._notify.halted, self._notify.halt_codes
         self._replayer = _replayer(config, given, lineage, self._notify) if lineage else None
         self._coupler = coupler
         if budget is None and config.max_spend is not None and config.goes_upstream:
-            budget = Budget(config.max_spend, config.store, prices=config.prices)
+            runs = [lineage.root if lineage else self.run]
+            budget = Budget(config.max_spend, config.store, runs, config.prices)
+            for warning in budget.warnings():
+                self._notify(warning)
         self.budget = budget
         self.tape = Tape(config.store, _run_start(config, self.run, lineage, self._router))
         self._recorder = Recorder(self.tape, self._notify, on_call)
@@ -100,6 +108,8 @@ class RunningProxy:
             misses=tuple(replayer.misses) if replayer else (),
             unused=replayer.recordings.unused() if replayer else 0,
             unwritten=self._unwritten,
+            held=self._recorder.held,
+            dropped=self._recorder.dropped,
             read_calls=functools.partial(self._own_calls, runs, time.time()),
         )
 
@@ -144,10 +154,8 @@ class RunningProxy:
     @contextmanager
     def _serving_calls(self) -> Iterator[None]:
         done = threading.Event()
-        with self.tape:
+        with self.tape, self.budget.serving(self.tape.start) if self.budget else nullcontext():
             self.tape.begin()
-            if self.budget is not None:
-                self.budget.include([self.run])
             threading.Thread(target=self._run_loop, args=(done,), name="memtoll-proxy", daemon=True).start()
             self._serving.result()
             try:
@@ -155,7 +163,9 @@ class RunningProxy:
             finally:
                 self.stop(self.config.drain_s)
                 try:
-                    done.wait()
+                    # A signal that reaches another thread is handled only when this one wakes.
+                    while not done.wait(_SIGNAL_POLL_S):
+                        pass
                 finally:  # on a second Ctrl-C, calls in flight are cut short, but are still recorded
                     self.stop(0)
                     done.wait()
@@ -176,10 +186,18 @@ def start_proxy(
     A `budget` takes the place of `config.max_spend`. `notify` gets messages for the user, and `on_call` each
     call as it is recorded. Both run on the proxy's thread, so they must be quick.
     """
+    if config.goes_upstream:
+        take_back(config.store, notify)
     with listen(config.host, config.port) as listener:
         proxy = RunningProxy(config, listener, budget, coupler, notify, on_call)
         with proxy._serving_calls():
             yield proxy
+
+
+def take_back(store: Store, notify: Callable[[Notice], None]) -> None:
+    """Do this before deciding from the tape what to pay for."""
+    if taken := take_back_rescued(store):
+        notify(Notice(f"Took back {counted(taken, 'call')} rescued when the tape could not be written."))
 
 
 def _address(config: ProxyConfig, port: int) -> str:

@@ -81,6 +81,10 @@ class ProxySummary:
     unwritten: int
     """Calls that never reached the store, as its tape failed."""
     read_calls: Callable[[], Iterable[Call]] = field(repr=False)
+    held: int = 0
+    """Calls that the spend cap made wait."""
+    dropped: int = 0
+    """Those of `held` whose client gave up."""
 
     @functools.cached_property
     def purposes(self) -> dict[str, PurposeTotals]:
@@ -136,4 +140,14 @@ def describe(summary: ProxySummary) -> str:
             f"{'Resumed' if config.goes_upstream else 'Replayed'} {one_line(config.replay)} as {runs}: "
             f"{counted(summary.hits, 'hit')}, {others}, {counted(summary.unused, 'unused recording')}."
         )
-    return "\n".join([head, *(totals_table(summary.purposes) if summary.purposes else [])])
+    lines = [head, *(totals_table(summary.purposes) if summary.purposes else [])]
+    if summary.held:
+        lines.append(describe_held(summary))
+    return "\n".join(lines)
+
+
+def describe_held(summary: ProxySummary) -> str:
+    text = f"The spend cap held {counted(summary.held, 'call')} until others had ended"
+    if summary.dropped:
+        return f"{text}, and {summary.dropped:,} of them dropped: the client gave up before the answer."
+    return f"{text}, which adds to their latency."

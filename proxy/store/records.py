@@ -154,6 +154,8 @@ class Call(_TapeRecord, frozen=True, kw_only=True, tag="call"):
     client_left: bool = False
     first_byte_s: float | None = None
     latency_s: float = 0.0
+    held_s: float = 0.0
+    """How long the spend cap made it wait. This is part of its latency."""
 
     origin: Origin = "upstream"
     source: str | None = None
@@ -172,6 +174,11 @@ class Call(_TapeRecord, frozen=True, kw_only=True, tag="call"):
     def was_refused(self) -> bool:
         """The proxy answered with an error of its own, and sent nothing upstream."""
         return self.origin in ("miss", "refused")
+
+    @property
+    def was_dropped(self) -> bool:
+        """The spend cap held it, and its client gave up before the answer."""
+        return self.held_s > 0 and self.client_left
 
 
 class TokenColumns(Struct, frozen=True, kw_only=True, omit_defaults=True):

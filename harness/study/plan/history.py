@@ -4,6 +4,7 @@ Every run of a study carries `Labels`. Their names and meanings are part of the 
 """
 
 import json
+import os
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,11 +16,15 @@ from msgspec import Struct
 
 from memtoll.harness.study.plan.schema import Split
 from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.files import atomic_write
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.folder import run_key
+from memtoll.proxy.store.ledger import Ledger
 from memtoll.proxy.store.records import Outcome
 from memtoll.proxy.store.runs import Run, read_runs
 
 Stage = Literal["build", "pilot", "run"]
+_LAST_STORE = ".store"
 
 
 class Labels(Struct, frozen=True, kw_only=True):
@@ -112,12 +117,33 @@ def read_study_history(store: Store, study: str, earlier: StudyHistory | None = 
     return StudyHistory(tuple(runs))
 
 
-def store_elsewhere(store: Store, file: Path, study: str) -> Store | None:
-    """Another store with the study's runs, in a folder above its `file`, if `store` has none of them."""
+def account_of(study: str) -> str:
+    """How the study's accounts in the store's ledger begin. Each ends with its shard."""
+    return f"study {run_key(study)} "
+
+
+def note_store(store: Store, output: Path) -> None:
+    """Leave word in the study's `output` of where it was run, for `store_elsewhere`."""
+    output.mkdir(parents=True, exist_ok=True)
+    with atomic_write(output / _LAST_STORE) as file:
+        file.write(os.fsencode(os.path.relpath(store.root.resolve(), output.resolve())))
+
+
+def _has_paid_for(store: Store, study: str) -> bool:
     if read_study_history(store, study).runs:
+        return True
+    return any(tally.account.startswith(account_of(study)) for tally in Ledger(store).read())
+
+
+def store_elsewhere(store: Store, file: Path, output: Path, study: str) -> Store | None:
+    """Where the study has run, if it has not in `store`: its last store, or one above its `file`."""
+    if _has_paid_for(store, study):
         return None
-    for folder in file.resolve().parents:
+    places = [folder / ".memtoll" for folder in file.resolve().parents]
+    with suppress(OSError):
+        places.insert(0, (output / os.fsdecode((output / _LAST_STORE).read_bytes())).resolve())
+    for place in places:
         with suppress(OSError, MemtollError):  # it may be another user's
-            if read_study_history(other := Store(folder / ".memtoll"), study).runs:
+            if _has_paid_for(other := Store(place), study):
                 return other
     return None

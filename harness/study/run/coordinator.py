@@ -1,16 +1,21 @@
 """Running what is left of a study: bounded in parallel, under one cap, and safe to stop at any moment."""
 
 import os
-import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from memtoll.analyzer.document import numbers
-from memtoll.harness.study.plan.history import Stage, StudyHistory, names, read_study_history
+from memtoll.harness.study.plan.history import (
+    Stage,
+    StudyHistory,
+    account_of,
+    names,
+    note_store,
+    read_study_history,
+)
 from memtoll.harness.study.plan.kind import Build, Notify
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import run_labels
@@ -20,10 +25,12 @@ from memtoll.harness.study.run.job import BuiltMemory, Executor, JobResult, expl
 from memtoll.harness.study.run.mutex import exclusively
 from memtoll.harness.study.run.schedule import WHOLE, Rounds, Shard, Unit
 from memtoll.harness.study.verdict.import_results import import_results
+from memtoll.harness.wrap.signals import stop_signals
 from memtoll.proxy.common.errors import MemtollError, Notice
 from memtoll.proxy.server.budget import SPEND_CAP, Budget
 from memtoll.proxy.server.coupling import Coupler
 from memtoll.proxy.server.refusal import print_notice
+from memtoll.proxy.server.start import take_back
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome
 
@@ -113,6 +120,7 @@ def run_study(
         return units
 
     with exclusively(store, study.plan.name, shard):
+        take_back(store, listener.notify)
         history = read_study_history(store, study.plan.name)
         if not (units := next_round(history)):
             return RunSummary()
@@ -121,7 +129,10 @@ def run_study(
         identities = {it.identity for it in units} | {it.identities[split] for it in study.snapshot.cells}
         coupler = Coupler(store, runs=names(history.of(identities))) if study.plan.couple else None
         budget = _budget(study, store, history, shard)
+        for warning in budget.warnings():
+            listener.notify(warning)
         with study.runner.gateway(listener.notify) as upstream:
+            note_store(store, study.output)
             executor = Executor(study, store, history, labels, upstream, budget, coupler)
             pool = _JobPool(executor, listener)
             with _halting_on_signals(executor):
@@ -140,35 +151,36 @@ def run_study(
 
 def _budget(study: Study, store: Store, history: StudyHistory, shard: Shard) -> Budget:
     """Shards get equal parts of what other work, such as the pilot, has left of the cap."""
-    cap = study.plan.max_spend
+    cap, prefix = study.plan.max_spend, account_of(study.plan.name)
+
+    def of_shards(limit: float | None, is_counted: Callable[[str], bool]) -> Budget:
+        return Budget(
+            limit,
+            store,
+            names(run for run in history.runs if is_counted(run.labels.shard)),
+            study.prices,
+            account=f"{prefix}{shard}",
+            counts=lambda account: account.startswith(prefix) and is_counted(account.removeprefix(prefix)),
+        )
+
     if shard == WHOLE or cap is None:
-        return Budget(cap, store, names(history.runs), study.prices)
-    outside = [run for run in history.runs if not run.labels.shard.endswith(f"/{shard.count}")]
-    others = [run for run in history.runs if run.labels.shard != str(shard)]
-    left, unspent = (cap - Budget(None, store, names(it), study.prices).spent_usd for it in (outside, others))
-    own = (run for run in history.runs if run.labels.shard == str(shard))
-    return Budget(max(min(left / shard.count, unspent), 0), store, names(own), study.prices)
+        return of_shards(cap, lambda other: True)
+    left = cap - of_shards(None, lambda other: not other.endswith(f"/{shard.count}")).spent_usd
+    unspent = cap - of_shards(None, lambda other: other != str(shard)).spent_usd
+    return of_shards(max(min(left / shard.count, unspent), 0), lambda other: other == str(shard))
 
 
-@contextmanager
-def _halting_on_signals(executor: Executor) -> Iterator[None]:
-    """Ctrl-C, or a scheduler's SIGTERM, lets calls in flight finish. A second one ends the process."""
+def _halting_on_signals(executor: Executor) -> AbstractContextManager[object]:
+    """The first signal lets calls in flight finish, however long they take. Another cuts them short."""
 
-    def halt(number: int, frame: object) -> None:
+    def halt() -> None:
         executor.halt(INTERRUPTED)
-        signal.signal(number, signal.SIG_DFL)
-        os.write(2, b"\nStopping: calls in flight may finish first. Interrupt again to leave at once.\n")
+        with suppress(OSError):  # the terminal may be gone
+            os.write(
+                2, b"\nStopping once calls in flight have finished. Interrupt again to cut them short.\n"
+            )
 
-    is_main = threading.current_thread() is threading.main_thread()
-    handled = [
-        n for n in (signal.SIGINT, signal.SIGTERM) if is_main and signal.getsignal(n) != signal.SIG_IGN
-    ]
-    previous = {number: signal.signal(number, halt) for number in handled}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    return stop_signals(halt, executor.hurry)
 
 
 class _JobPool:
@@ -247,4 +259,5 @@ class _JobPool:
 
     def _say(self, notice: Notice, prefix: str = "") -> None:
         self._update()
-        self._listener.notify(replace(notice, text=prefix + notice.text))
+        with suppress(OSError):  # a closed terminal or a full log must not cost a call
+            self._listener.notify(replace(notice, text=prefix + notice.text))

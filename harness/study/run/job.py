@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from secrets import token_hex
@@ -19,8 +19,8 @@ from memtoll.harness.study.plan.history import Labels, StudyHistory
 from memtoll.harness.study.plan.kind import Build, Job, Work
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.run.schedule import Unit
-from memtoll.harness.study.run.vetting import job_calls, vet
 from memtoll.harness.wrap.variables import with_services
+from memtoll.harness.wrap.vetting import job_calls, vet
 from memtoll.proxy.common.cell import new_run_name
 from memtoll.proxy.common.errors import MemtollError, Notice
 from memtoll.proxy.common.files import write_text
@@ -30,7 +30,9 @@ from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.coupling import Coupler
+from memtoll.proxy.server.refusal import TAPE_FAILED
 from memtoll.proxy.server.start import RunningProxy, start_proxy
+from memtoll.proxy.server.summary import describe_held
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Call, Outcome, RunEnd, Scoring
 from memtoll.proxy.store.writer import add_to_run
@@ -73,6 +75,11 @@ class ActiveWork:
     outcomes: list[Outcome] = field(default_factory=list)
 
     @property
+    def tape_failed(self) -> bool:
+        """If so, the tape does not show which calls were refused, and no outcome can be trusted."""
+        return TAPE_FAILED in self.proxy.halt_codes
+
+    @property
     def progress(self) -> int:
         """About how many tasks are done. A command tells nothing before its end, but its calls do."""
         return max(len(self.outcomes), len(self.begun - {None}) - 1)
@@ -96,9 +103,14 @@ class Executor:
     notices: list[Notice] = field(default_factory=list)
     """What its builds, jobs and proxies have to tell the user."""
     _reached: bool = False
+    _is_hurried: bool = False
 
     def halt(self, reason: Notice | None) -> None:
         self.halted = self.halted or reason
+
+    def hurry(self) -> None:
+        """Cut the calls in flight short. They are still recorded."""
+        self._is_hurried = True
 
     def _on_call(self, call: Call, begun: set[str | None]) -> None:
         """Halt if the gateway has never answered: it is down or mistyped, and every job would fail."""
@@ -112,11 +124,14 @@ class Executor:
 
     def watch(self) -> None:
         for work in self.active.copy():
+            deadline = work.deadline
             self.halt(work.proxy.halt)
-            if work.deadline is not None and time.monotonic() > work.deadline and not work.stop.is_set():
+            if deadline is not None and time.monotonic() > deadline and not work.stop.is_set():
                 work.timed_out = True
             if self.halted or work.timed_out:
                 work.stop.set()
+            if self._is_hurried:
+                work.proxy.stop(0)
 
     def _rules(self, unit: Unit) -> Rules:
         """A cell keeps the presets that its first run had, even if a later release changes them."""
@@ -138,25 +153,38 @@ class Executor:
             captures=self.study.runner.setup(arm).captures,
             replay=resumes,
             on_miss="record" if resumes else "error",
+            drain_s=ProxyConfig.timeout_s,  # a call that a halt cut short would be paid for again
+            spell_setting="`{}`".format,
             **settings,
         )
         coupler = None if config.builds else self.coupler
         begun: set[str | None] = set()
-        with start_proxy(
-            with_services(config, os.environ),
-            self.budget,
-            coupler,
-            notify=self.notices.append,
-            on_call=lambda call: self._on_call(call, begun),
-        ) as proxy:
+        with (
+            ExitStack() as afterwards,
+            start_proxy(
+                with_services(config, os.environ),
+                self.budget,
+                coupler,
+                notify=self.notices.append,
+                on_call=lambda call: self._on_call(call, begun),
+            ) as proxy,
+        ):
             work = ActiveWork(proxy, None if timeout is None else time.monotonic() + timeout, begun)
             self.active.add(work)
+            afterwards.callback(self._retire, work)
             try:
                 yield work
             finally:
-                self.active.discard(work)
+                work.deadline = None
                 self.halt(proxy.halt)
-        self.halt(proxy.halt)  # a call that was still in flight may have reached the cap
+                if not self.halted:  # its runner has given up on any call that is left
+                    proxy.stop(ProxyConfig.drain_s)
+
+    def _retire(self, work: ActiveWork) -> None:
+        self.active.discard(work)
+        self.halt(work.proxy.halt)  # a call that was still in flight may have reached the cap
+        if (summary := work.proxy.summary()).held:
+            self.notices.append(Notice(f"{work.proxy.run}: {describe_held(summary)}"))
 
     def _given(self, work: ActiveWork, folder: Path) -> Work:
         return Work(proxy=work.proxy, stop=work.stop, folder=folder, notify=self.notices.append)
@@ -187,7 +215,7 @@ class Executor:
         with self._working(build.arm, rules, resumes, None, run=name, builds=True, labels=labels) as work:
             self.study.runner.build(build, self._given(work, memory.folder))
         calls = job_calls(self.store.records(name))
-        if work.stop.is_set() or calls.cut_off:
+        if work.stop.is_set() or work.tape_failed or calls.cut_off:
             raise MemtollError(next(iter(calls.cut_off.values()), "it was stopped"))
         if finished and calls.paid:
             self._warn(
@@ -235,7 +263,7 @@ class Executor:
         if not any(folder.iterdir()):
             folder.rmdir()
         kept, unfinished = vet(
-            work.outcomes,
+            [] if work.tape_failed else work.outcomes,
             job_calls(self.store.records(name)),
             tasks=unit.tasks,
             rescored=unit.earlier,

@@ -27,6 +27,7 @@ from memtoll.proxy.server.http.responses import (
     is_event_stream,
     refusal_event,
     refusal_response,
+    sendable,
 )
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.store.records import Fault
@@ -66,6 +67,8 @@ class Exchange:
         self.fault: Fault | None = None
         self.cause = ""
         """What the network said about the fault."""
+        self.error: Exception | None = None
+        """A fault in memtoll itself, which ended the exchange."""
         self.first_byte_at: float | None = None
 
     @property
@@ -94,6 +97,8 @@ class Exchange:
             fault = self._interruption or "timeout"
         except _BROKEN:
             fault = "reset"
+        except Exception as error:  # the call may have been paid for, so it must still be recorded
+            fault, self.error = "reset", error
         self.fault = None if self._gate and self._gate.ended and fault != "too-large" else fault
         if self.fault and not self.status:
             self.status = fault_refusal(self.fault).status
@@ -125,7 +130,9 @@ class Exchange:
     async def _read(self, response: aiohttp.ClientResponse) -> Fault | None:
         self.status = response.status
         dropped = HOP_BY_HOP - {"content-length"} if response.method == "HEAD" else HOP_BY_HOP
-        self.headers.extend(header for header in response.headers.items() if header[0].lower() not in dropped)
+        self.headers.extend(
+            each for each in sendable(response.headers.items()) if each[0].lower() not in dropped
+        )
         self._last_activity_at = time.monotonic()
         content_type = response.headers.get("Content-Type", "")
         if self.status == 200 and response.method != "HEAD" and is_event_stream(content_type, b""):

@@ -1,6 +1,5 @@
 """Sending a call upstream, and making its record."""
 
-import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ from aiohttp import web
 from msgspec import Raw
 from msgspec.structs import replace
 
+from memtoll.proxy.accounting.faults import OUT_OF_CREDIT
 from memtoll.proxy.common.errors import Notice
 from memtoll.proxy.common.secrets import Secrets
 from memtoll.proxy.server.config import ProxyConfig
@@ -19,14 +19,9 @@ from memtoll.proxy.server.http.outgoing import UsageAsker, outgoing_headers, rew
 from memtoll.proxy.server.http.responses import fault_refusal, refusal_body
 from memtoll.proxy.server.http.router import Destination
 from memtoll.proxy.server.http.upstream_client import UpstreamClient
-from memtoll.proxy.server.refusal import Notices
+from memtoll.proxy.server.refusal import Notices, own_fault
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire.types import Api
-
-# What gateways say, beside HTTP 402, when waiting will not help.
-_OUT_OF_CREDIT = re.compile(
-    rb"insufficient_quota|billing_hard_limit_reached|budget_exceeded|credit balance is too low|AccountOverdue"
-)
 
 
 @dataclass(slots=True)
@@ -60,8 +55,14 @@ class Forwarder:
     async def forward(self, incoming: IncomingCall, destination: Destination) -> tuple[Exchange, Call]:
         """Return when the response is whole or has failed. The client has not had its end yet."""
         exchange, changes = await self._send_asking_for_usage(incoming, destination)
-        call = self._record(incoming, exchange, changes)
-        if exchange.fault or exchange.status >= 300:
+        try:
+            call = self._record(incoming, exchange, changes)
+        except Exception as error:  # the call is kept without its response, which may still hold a key
+            exchange.fault, exchange.error = "reset", error
+            call = replace(incoming.call, changes=changes, status=502, fault="reset")
+        if exchange.error:
+            self._notify(f"{own_fault(exchange.error)} The call is recorded as broken off. Please report it.")
+        elif exchange.fault or exchange.status >= 300:
             self._report_failure(exchange, destination, incoming)
         return exchange, call
 
@@ -141,7 +142,7 @@ class Forwarder:
         elif exchange.fault:
             notice = fault_refusal(exchange.fault).notice
             self._notify(Notice(f"{url}: {notice.text}", notice.settings, notice.code))
-        elif status == 402 or _OUT_OF_CREDIT.search(exchange.error_text):
+        elif status == 402 or OUT_OF_CREDIT.search(exchange.error_text):
             text = f"{url} says that the quota or credit is used up. Top it up, then resume the run."
             self._notify.halt(Notice(text, code="quota"))
         elif status < 400 and incoming.api != "other":

@@ -7,20 +7,21 @@ Invariants:
 
 import asyncio
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from aiohttp import web
 from msgspec.structs import replace
 from yarl import URL
 
+from memtoll.proxy.accounting.meter import ASSUMED_FEE_USD
 from memtoll.proxy.common.errors import InputError, Notice
 from memtoll.proxy.common.secrets import environment_keys, relayed_secrets, split_credentials
-from memtoll.proxy.server.budget import Budget
+from memtoll.proxy.server.budget import Budget, Reservation
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.coupling import Coupler
 from memtoll.proxy.server.http import access, intake
-from memtoll.proxy.server.http.exchange import has_left
+from memtoll.proxy.server.http.exchange import Exchange, has_left
 from memtoll.proxy.server.http.forwarder import Forwarder, IncomingCall
 from memtoll.proxy.server.http.masking import stored_request_headers, with_request
 from memtoll.proxy.server.http.outgoing import route_changes
@@ -47,6 +48,10 @@ def _stopping() -> Refusal:
     return Refusal(503, "stopping", "The proxy is stopping.")
 
 
+def _dropped() -> Refusal:
+    return Refusal(499, "dropped", "Its client gave up while the call was held, so it was not sent.")
+
+
 @dataclass
 class Handler:
     """Make and use it on the proxy's event loop."""
@@ -68,6 +73,7 @@ class Handler:
         self._environment_keys = environment_keys()
         self.forwarder = Forwarder(self.config, self.notify)
         self.stopping = False
+        self._assumed_fees: set[str] = set()
         self._ended: list[tuple[Call, asyncio.Future[Refusal | None]]] = []
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -167,27 +173,61 @@ class Handler:
         return await self._forward_or_share(incoming, destination)
 
     async def _forward_or_share(self, incoming: IncomingCall, destination: Destination) -> web.StreamResponse:
-        asked, budget = incoming.call, self.budget
-        if not (budget or self.coupler):  # the ordinary call has nothing to wait for
-            exchange, call = await self.forwarder.forward(incoming, destination)
-            return await exchange.finish(await self._record_soon(call))
-        async with self.coupler.share(asked) if self.coupler else nullcontext() as shared:
-            if shared and shared.call:
+        if self.coupler is None:
+            exchange, _, refusal = await self._send(incoming, destination)
+            return await exchange.finish(refusal)
+        async with self.coupler.share(incoming.call) as shared:
+            if has_left(incoming.request):
+                if shared.call and shared.call.held_s:  # it waited behind a call that the cap held
+                    incoming.call = replace(incoming.call, held_s=time.monotonic() - incoming.arrived_at)
+                if incoming.call.held_s or not shared.call:
+                    raise _dropped()
+            if shared.call:
                 return self._copy(incoming, shared.call, "coupled")
-            if budget and asked.run not in budget.counted_runs:
-                await asyncio.to_thread(budget.include, [asked.run])
-            reserving = budget.reserve(asked, incoming.size, self.config.prices) if budget else nullcontext()
-            async with reserving as reservation:
-                self._require_open()  # again, as the call may have waited
-                if (shared or reservation) and has_left(incoming.request):
-                    raise ConnectionResetError
-                exchange, call = await self.forwarder.forward(incoming, destination)
-                if reservation:
-                    reservation.call = call
-                if shared:
-                    shared.call = call
-                refusal = await self._record_soon(call)
+            exchange, shared.call, refusal = await self._send(incoming, destination)
         return await exchange.finish(refusal)
+
+    async def _send(
+        self, incoming: IncomingCall, destination: Destination
+    ) -> tuple[Exchange, Call, Refusal | None]:
+        """Forward a call under the cap, and record it. The refusal is the tape's, if that failed."""
+        budget, start, call = self.budget, self.recorder.tape.start, None
+        if budget is None:
+            self._require_open()  # again, as the call may have waited
+            exchange, call = await self.forwarder.forward(incoming, destination)
+            return exchange, call, await self._record_soon(call)
+        if not budget.includes(start, incoming.call.run):
+            await asyncio.to_thread(budget.include, start, incoming.call.run)
+        reservation = budget.reserve(start, incoming.call, self.config.prices, incoming.size, incoming.fields)
+        try:
+            if reservation.decided or not reservation.is_admitted:
+                await self._hold(incoming, budget, reservation)
+            self._require_open()
+            if reservation.quote.assumed_for and budget.limit_usd is not None:
+                self._state_assumed_fee(reservation.quote.assumed_for)
+            exchange, call = await self.forwarder.forward(incoming, destination)
+            return exchange, call, await self._record_soon(call)
+        finally:
+            budget.release(reservation, call)
+
+    async def _hold(self, incoming: IncomingCall, budget: Budget, reservation: Reservation) -> None:
+        began = time.monotonic()
+        try:
+            await budget.wait(reservation, lambda: not (self.stopping or has_left(incoming.request)))
+        finally:
+            if reservation.decided:
+                incoming.call = replace(incoming.call, held_s=time.monotonic() - began)
+        if has_left(incoming.request):
+            raise _dropped()
+
+    def _state_assumed_fee(self, service: str) -> None:
+        if service not in self._assumed_fees:
+            self._assumed_fees.add(service)
+            text = (
+                f"Calls to {service} have no price, so the spend cap counts ${ASSUMED_FEE_USD:g} for each. "
+                "To change that, give that name a `per_call` price."
+            )
+            self.notify(Notice(text, ("prices",)))
 
     def _record_soon(self, call: Call) -> asyncio.Future[Refusal | None]:
         """Calls that end together are written in a row, which keeps the compressor warm in the cache."""
@@ -221,6 +261,7 @@ class Handler:
 
     def _refuse(self, incoming: IncomingCall, refusal: Refusal) -> web.StreamResponse:
         text, settings = incoming.secrets.scrub_text(refusal.notice.text, error=True), refusal.notice.settings
+        refusal.spell_setting = self.config.spell_setting
         if refusal.halts:
             self.notify.halt(Notice(text, settings, refusal.code))
         elif refusal.code != MISS_CODE:
@@ -233,6 +274,7 @@ class Handler:
             response_headers=_JSON,
             response=incoming.secrets.scrub(refusal_body(incoming.api, refusal), error=True),
             latency_s=time.monotonic() - incoming.arrived_at,
+            client_left=has_left(incoming.request),
             origin="miss" if refusal.code == MISS_CODE else "refused",
         )
         with suppress(Refusal):  # while the tape fails, refusals must not pile up in memory

@@ -7,7 +7,6 @@ import os
 import resource
 import socket
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -18,7 +17,7 @@ from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.server.http.aiohttp_private import response_has_begun
 from memtoll.proxy.server.http.handler import Handler
 from memtoll.proxy.server.http.responses import refusal_response
-from memtoll.proxy.server.refusal import Refusal
+from memtoll.proxy.server.refusal import Refusal, own_fault
 from memtoll.proxy.wire.apis import classify
 
 _BACKLOG = 4096
@@ -100,10 +99,7 @@ class Server:
         except ConnectionError:  # the client left before anything was sent upstream
             return web.Response(status=400)
         except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]  # the error's text might hold a key
-            message = (
-                f"A fault in memtoll itself: {type(error).__name__} in {place.name}, line {place.lineno}."
-            )
+            message = own_fault(error)
             self._handler.notify(f"{message} Please report it.")
             if response_has_begun(request):
                 raise

@@ -1,5 +1,7 @@
 """Responses as the client gets them."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from aiohttp import web
@@ -22,6 +24,7 @@ _FAULTS: dict[Fault, tuple[int, str]] = {
     "too-large": (502, "The upstream's answer, or one event of it, is over the size limit."),
     "shutdown": (503, "The proxy stopped before the upstream's answer was whole."),
 }
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _FAULT_SETTINGS = {"timeout": ["upstream_timeout"], "too-large": ["max_body"]}
 
 
@@ -31,6 +34,11 @@ class BufferedResponse(WithoutDefaultHeaders, web.Response):
 
 class StreamingResponse(WithoutDefaultHeaders):
     """A response that is sent as it arrives."""
+
+
+def sendable(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Less any header with a control character, which HTTP forbids and aiohttp refuses to send."""
+    return [header for header in headers if not _CONTROL_CHARACTER.search(header[0] + header[1])]
 
 
 def fault_refusal(fault: Fault) -> Refusal:
@@ -62,7 +70,7 @@ def is_event_stream(content_type: str, body: bytes) -> bool:
 
 def copy_response(call: Call, api: Api, accepted_encodings: str) -> BufferedResponse:
     """What the client of a recorded call got."""
-    headers, body = CIMultiDict(call.response_headers), call.response
+    headers, body = CIMultiDict(sendable(call.response_headers)), call.response
     encoding = headers.get("content-encoding")
     # The client of today may lack a decoder that the recorded one had.
     accepted_then = dict(call.request_headers).get("accept-encoding", "")

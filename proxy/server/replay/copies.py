@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from memtoll.proxy.accounting.call import read_call
+from memtoll.proxy.accounting.faults import FAILED_FINISHES
 from memtoll.proxy.store.records import Call, Origin
 
 _PLACE = ("arm", "factors", "trial")
@@ -20,7 +21,8 @@ def without_request(call: Call) -> Call:
 def succeeded(call: Call) -> bool:
     if call.fault or call.status >= 400:
         return False
-    return read_call(without_request(call)).response.outcome == "ok"
+    response = read_call(without_request(call)).response
+    return response.outcome == "ok" and response.finish_reason not in FAILED_FINISHES
 
 
 def copy_of(source: Call, asked: Call, origin: Origin) -> Call:

@@ -1,4 +1,4 @@
-"""Deciding which of a job's outcomes to keep. No I/O.
+"""Deciding which of a command's outcomes to keep. No I/O.
 
 Runners swallow errors: a task whose call the cap refused is written down as a failure, and would be
 published as one. So an outcome is kept only if the tape shows that its calls were answered.
@@ -8,17 +8,10 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from memtoll.proxy.accounting.call import read_call
+from memtoll.proxy.accounting.faults import outside_fault
+from memtoll.proxy.accounting.meter import may_be_billed
 from memtoll.proxy.store.records import Call, Outcome, RunRecord
-from memtoll.proxy.wire.apis import classify
-
-# These say nothing about the request: no key, no funds, a rate limit, or a gateway that is down.
-_OUTAGES = {
-    401: "the gateway did not accept the key (401)",
-    402: "the gateway asked for payment (402)",
-    403: "the gateway refused access (403)",
-    429: "a rate limit or a quota was reached (429)",
-    **{status: f"the gateway was unavailable ({status})" for status in (408, 502, 503, 504, 529)},
-}
 
 
 @dataclass
@@ -33,30 +26,25 @@ class JobCalls:
     paid: int = 0
 
 
-def _cut_off(call: Call) -> str | None:
-    if call.origin in ("refused", "miss"):
-        return f"the proxy refused a call ({call.status})"
-    if call.fault is not None and call.fault != "too-large":
-        return f"a call got no whole answer from the gateway ({call.fault})"
-    return _OUTAGES.get(call.status)
-
-
 def job_calls(records: Iterable[RunRecord]) -> JobCalls:
     calls = JobCalls()
-    last: dict[tuple[str | None, bytes], tuple[str | None, int]] = {}
+    last: dict[tuple[str | None, bytes], tuple[str | None, int | None]] = {}
     for call in records:
-        if isinstance(call, Call) and classify(call.method, call.path) != "other":
-            reason = _cut_off(call)
-            calls.paid += call.origin == "upstream"
-            last[call.task, hashlib.sha256(call.request).digest()] = reason, call.status
-            if reason is None and call.status < 400:
+        if isinstance(call, Call) and may_be_billed(call):
+            reading = read_call(call)
+            reason, is_model_call = outside_fault(call, reading), reading.api != "other"
+            request = hashlib.sha256(call.path.encode(errors="replace") + call.request).digest()
+            calls.paid += is_model_call and call.origin == "upstream"
+            has_failed = is_model_call and (call.status >= 400 or reading.response.outcome == "error")
+            last[call.task, request] = reason, call.status if has_failed else None
+            if reason is None and is_model_call and not has_failed:
                 calls.answered.add(call.task)
-            elif call.origin == "refused" and reason:  # no retry makes up for this
+            elif reason and call.origin == "refused" and not call.client_left:  # no retry makes up for this
                 calls.cut_off[call.task] = reason
     for (task, _), (reason, status) in last.items():
         if reason:
             calls.cut_off.setdefault(task, reason)
-        elif status >= 400:
+        elif status is not None:
             calls.failed[task] = f"the gateway answered with an error ({status})"
     return calls
 

@@ -1,0 +1,238 @@
+"""What the spend cap expects a call to cost, and what it charges for it. No I/O.
+
+Invariant: a call that may have been billed is never charged nothing, unless its price is 0.
+"""
+
+import functools
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from memtoll.proxy.accounting.call import (
+    ParsedCall,
+    may_have_run,
+    price_of,
+    read_call,
+    request_body,
+    response_body,
+)
+from memtoll.proxy.accounting.recognise import Recogniser
+from memtoll.proxy.accounting.tokens import rough_count
+from memtoll.proxy.accounting.user_prices import Price, Prices
+from memtoll.proxy.rules import Rules
+from memtoll.proxy.store.records import Call
+from memtoll.proxy.wire.apis import DIALECTS, classify, runs_no_model
+from memtoll.proxy.wire.replies import parse_response
+from memtoll.proxy.wire.requests import parse_request
+from memtoll.proxy.wire.types import Api, Request, Usage
+
+ASSUMED_OUTPUT_TOKENS = 4096
+"""The length of an answer that nothing shows the length of."""
+ASSUMED_FEE_USD = 0.001
+"""For a call that names no model and has no price, such as a memory service's."""
+_LEAST_OUTPUT_TOKENS = 1024
+_BYTES_PER_TOKEN = 2  # English has about 4, and Japanese or a table of figures about 3
+_TOKENS_PER_ATTACHMENT = 2000
+_MAY_HOLD_ATTACHMENTS_BYTES = 64 << 10
+# Billed later, for work that the request does not hold.
+_DEFERRED = re.compile(r"(/batches|/fine_tuning/jobs|:batchGenerateContent|/model-invocation-job)/?$")
+
+
+@dataclass(slots=True)
+class Quote:
+    """What is known of a call's cost before it is sent."""
+
+    request: Request
+    """It may lack its messages."""
+    prompt_tokens: int = 0
+    """On the high side."""
+    price: Price | None = None
+    fee_usd: float | None = None
+    """For a call that is charged whole, unless its answer states a usage."""
+    assumed_for: str | None = None
+    """The service whose fee is `ASSUMED_FEE_USD`, for want of a price."""
+    is_deferred: bool = False
+
+    @property
+    def is_priced(self) -> bool:
+        return self.price is not None or self.fee_usd is not None
+
+
+@dataclass(slots=True)
+class _ModelCosts:
+    """What one model's calls have cost so far."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    longest_output: int = 0
+    highest_usd: float = 0.0
+
+
+def may_be_billed(call: Call) -> bool:
+    """Whether the request is a model's or a service's to do, unlike a list of models or a token count."""
+    return not runs_no_model(call.method, call.path) or _library_of(call) is not None
+
+
+def _library_of(call: Call) -> str | None:
+    library = Recogniser(Rules()).request(call, Request()).library
+    return library.name if library else None
+
+
+@functools.lru_cache(maxsize=64)
+def _settings(api: Api, path: str, body: bytes) -> Request:
+    return parse_request(api, path, body)
+
+
+def _without_messages(api: Api, call: Call, fields: dict[str, Raw]) -> Request:
+    """Much quicker than reading the whole request, since a client's settings seldom change."""
+    dialect = DIALECTS[api]
+    kept = {
+        key: raw for key, raw in fields.items() if key not in dialect.turns and key not in dialect.preamble
+    }
+    return _settings(api, call.path, msgspec.json.encode(kept | call.changes))
+
+
+def _texts(request: Request) -> list[str]:
+    return [
+        text for it in request.messages for text in (it.text, *(call.arguments for call in it.tool_calls))
+    ]
+
+
+def _whole_request(call: Call) -> Request:
+    api = classify(call.method, call.path)
+    return parse_request("generic" if api == "other" else api, call.path, request_body(call), call.changes)
+
+
+def _route(call: Call) -> str:
+    return (call.upstream or "").partition("?")[0]
+
+
+class Meter:
+    """It learns from each call that it charges. `overrides` come before the prices that a call is given."""
+
+    def __init__(self, overrides: Prices) -> None:
+        self._overrides = overrides
+        self._costs: dict[str | None, _ModelCosts] = {}
+        self._running: dict[str, tuple[Quote, float]] = {}  # background responses, and what each was charged
+        self._billed_by_tokens: set[str] = set()  # routes that have stated a usage which had no price
+
+    def has_billed(self, model: str | None) -> bool:
+        return model in self._costs
+
+    def quote(self, call: Call, prices: Prices, size: int, fields: dict[str, Raw] | None = None) -> Quote:
+        """`size` is the decoded request's length, and `fields` its top level if that is at hand."""
+        api, tokens = classify(call.method, call.path), size // _BYTES_PER_TOKEN
+        if api == "other":
+            if call.method == "POST" and _DEFERRED.search(call.path.partition("?")[0]):
+                return Quote(Request(), is_deferred=True)
+            if not may_be_billed(call):
+                return Quote(Request(), fee_usd=0.0)
+        if api != "other" and fields is not None and size < _MAY_HOLD_ATTACHMENTS_BYTES:
+            request = _without_messages(api, call, fields)
+        else:
+            request = _whole_request(call)
+            if attachments := sum(message.attachments for message in request.messages):
+                text_bytes = sum(len(text.encode(errors="replace")) for text in _texts(request))
+                tokens = text_bytes // _BYTES_PER_TOKEN + attachments * _TOKENS_PER_ATTACHMENT
+        model = request.model
+        price = self._overrides.own(model) or prices.find(model, model, call.upstream, call.at)
+        quote = Quote(request, tokens, price)
+        if api == "other":
+            library, host = _library_of(call), call.host or urlsplit(call.upstream or "").netloc
+            if library or not model:
+                if fee := self._overrides.of_service(library, host) or prices.of_service(library, host):
+                    quote.fee_usd = fee.tiers[0].per_call
+                elif _route(call) not in self._billed_by_tokens:
+                    quote.fee_usd, quote.assumed_for = ASSUMED_FEE_USD, library or host
+        return quote
+
+    def reservation(self, quote: Quote) -> float:
+        """More than the call should cost. A high limit on output says little, so answers so far count too."""
+        earlier = self._costs.get(quote.request.model)
+        if quote.fee_usd is not None and not (quote.fee_usd and earlier):
+            return quote.fee_usd
+        output = max(2 * earlier.longest_output, _LEAST_OUTPUT_TOKENS) if earlier else ASSUMED_OUTPUT_TOKENS
+        return max(_cost(quote, quote.prompt_tokens, output), earlier.highest_usd if earlier else 0.0)
+
+    def likely_cost(self, quote: Quote, call: Call) -> float:
+        """Its prompt, roughly counted, and the model's mean output. This reads the whole request."""
+        if quote.fee_usd is not None:
+            return quote.fee_usd
+        earlier = self._costs.get(quote.request.model)
+        prompt = sum(map(rough_count, _texts(_whole_request(call))))
+        return _cost(quote, prompt, earlier.output_tokens // earlier.calls if earlier else 0)
+
+    def usual_cost(self, quote: Quote) -> float:
+        """That of the model's mean call, else the reservation: for a call whose end is never seen."""
+        earlier = self._costs.get(quote.request.model)
+        if earlier is None or quote.fee_usd is not None:
+            return self.reservation(quote)
+        return _cost(quote, earlier.input_tokens // earlier.calls, earlier.output_tokens // earlier.calls)
+
+    def charge(self, call: Call, prices: Prices, quote: Quote | None = None) -> float:
+        """In USD. It is negative where a background response turns out to cost less than was charged."""
+        if call.method == "GET" and self._running and (correction := self._correction(call)) is not None:
+            return correction
+        quote = quote or self.quote(call, prices, len(request_body(call)))
+        reading = read_call(replace(call, request=b""))  # a stated usage needs no request
+        if reading.usage_source == "reported":
+            reading = replace(reading, request=quote.request, model=reading.model or quote.request.model)
+        else:
+            reading = read_call(call)
+        if reading.usage is None:
+            return self._estimate(call, reading, quote) if reading.billable or may_have_run(call) else 0.0
+        model = quote.request.model
+        price = self._overrides.own(reading.model, model) or price_of(call, reading, prices) or quote.price
+        if price is None:
+            if quote.assumed_for:
+                self._billed_by_tokens.add(_route(call))
+            return reading.usage.billed_usd or quote.fee_usd or 0.0
+        return self._learn(model, reading.usage, price)
+
+    def _learn(self, model: str | None, usage: Usage, price: Price) -> float:
+        cost = price.cost(usage)
+        earlier = self._costs.get(model) or self._costs.setdefault(model, _ModelCosts())
+        earlier.calls += 1
+        earlier.input_tokens += usage.input_tokens
+        earlier.output_tokens += usage.output_tokens
+        earlier.longest_output = max(earlier.longest_output, usage.output_tokens)
+        earlier.highest_usd = max(earlier.highest_usd, cost)
+        return cost
+
+    def _estimate(self, call: Call, reading: ParsedCall, quote: Quote) -> float:
+        """For a call that may have run, and whose tokens cannot be read."""
+        if quote.fee_usd is not None:
+            return quote.fee_usd
+        if call.fault or reading.response.outcome != "ok":
+            return self.likely_cost(quote, call)
+        cost = self.reservation(quote)
+        if reading.api == "responses" and reading.response.id:
+            self._running[reading.response.id] = quote, cost
+        return cost
+
+    def _correction(self, call: Call) -> float | None:
+        """A poll that finds a background response finished replaces its estimate."""
+        name = call.path.partition("?")[0].rpartition("/")[2]
+        if name not in self._running:
+            return None
+        quote, charged = self._running[name]
+        response = parse_response("responses", call.status, None, response_body(call))
+        if not (response.usage and response.usage.input_tokens and quote.price):
+            return None
+        del self._running[name]
+        return self._learn(quote.request.model, response.usage, quote.price) - charged
+
+
+def _cost(quote: Quote, prompt_tokens: int, output_tokens: int) -> float:
+    """With the output cut to the request's own limit."""
+    if quote.price is None:
+        return quote.fee_usd or 0.0
+    choices, limit = quote.request.params.get("n"), quote.request.max_output_tokens
+    count = min(max(choices, 1), 128) if isinstance(choices, int) else 1
+    output = min(output_tokens, limit or output_tokens) * count
+    return quote.price.cost(Usage(input_tokens=prompt_tokens, output_tokens=output))
