@@ -11,6 +11,7 @@ from benchmarks.figures import HEADER
 
 BENCHMARKS = {
     "throughput": proxy_path.throughput,
+    "cap": proxy_path.cap,
     "latency": proxy_path.latency,
     "streams": proxy_path.streams,
     "memory": proxy_path.memory,

@@ -66,8 +66,8 @@ def _listens(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def recorder(upstream: int, store: Path, run: str = "bench") -> AbstractContextManager[Server]:
-    options = ["--upstream", f"http://127.0.0.1:{upstream}/v1", "--run", run, "--arm", "a"]
+def recorder(upstream: int, store: Path, run: str = "bench", *more: str) -> AbstractContextManager[Server]:
+    options = ["--upstream", f"http://127.0.0.1:{upstream}/v1", "--run", run, "--arm", "a", *more]
     return _server([MEMTOLL, "proxy", *options, "--store", store, "--port", "PORT"])
 
 

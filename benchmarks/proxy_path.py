@@ -64,6 +64,16 @@ async def throughput(scratch: Path) -> AsyncIterator[Figure]:
         yield _ratio("Replay against recording", rates["replay"], rates["record"], 1)
 
 
+async def cap(scratch: Path) -> AsyncIterator[Figure]:
+    async with loopback.serve() as upstream, AsyncExitStack() as stack:
+        start, far_off = stack.enter_context, ("--max-spend", "10000")
+        capped = start(processes.recorder(upstream.port, scratch / "capped", "bench", *far_off))
+        free = start(processes.recorder(upstream.port, scratch / "free"))
+        rates = await _race({"capped": (capped, _REQUESTS), "free": (free, _REQUESTS)})
+    assert _recorded(scratch / "capped", "bench") == (_ROUNDS + 1) * _REQUESTS
+    yield _ratio("Throughput with a far-off cap against none", rates["capped"], rates["free"], 0.8)
+
+
 async def latency(scratch: Path) -> AsyncIterator[Figure]:
     async with loopback.serve() as upstream, AsyncExitStack() as stack:
         upstream.pause_s = 0.001

@@ -35,6 +35,7 @@ ASSUMED_OUTPUT_TOKENS = 4096
 ASSUMED_FEE_USD = 0.001
 """For a call that names no model and has no price, such as a memory service's."""
 _LEAST_OUTPUT_TOKENS = 1024
+_SHORT_PROMPT_TOKENS = 500
 _BYTES_PER_TOKEN = 2  # English has about 4, and Japanese or a table of figures about 3
 _TOKENS_PER_ATTACHMENT = 2000
 _MAY_HOLD_ATTACHMENTS_BYTES = 64 << 10
@@ -60,6 +61,15 @@ class Quote:
     @property
     def is_priced(self) -> bool:
         return self.price is not None or self.fee_usd is not None
+
+    @property
+    def may_stand_for_more(self) -> bool:
+        """Whether most of its cost may lie in a prompt that the gateway keeps or fetches."""
+        is_short = self.prompt_tokens < _SHORT_PROMPT_TOKENS
+        wants_long_answer = (self.request.max_output_tokens or 0) > ASSUMED_OUTPUT_TOKENS
+        return self.price is not None and (
+            self.request.hidden_context or (is_short and not wants_long_answer)
+        )
 
 
 @dataclass(slots=True)

@@ -33,7 +33,7 @@ from memtoll.proxy.store.records import Call, RunStart
 SPEND_CAP = "spend_cap"
 """The code of the refusal, and of the halt."""
 FIRST_CALL_MIN_USD = 1.0
-"""Until a model has been billed once, nothing shows what its gateway adds: prompts, searches, reasoning."""
+"""Reserved for a request that may stand for a longer prompt, until its model has been billed once."""
 FIRST_BILL_WAIT_S = 2.0
 """How long that caution lasts, so that it holds no call for longer."""
 _POLL_S = 0.05
@@ -253,7 +253,7 @@ class Budget:
 
     def _is_new(self, quote: Quote) -> bool:
         model = quote.request.model
-        if quote.price is None or self._meter.has_billed(model):
+        if self._meter.has_billed(model) or not quote.may_stand_for_more:
             return False
         now = time.monotonic()
         return now - self._first_sent_at.setdefault(model, now) < FIRST_BILL_WAIT_S
