@@ -68,6 +68,7 @@ class RunningProxy:
         self._listener = listener
         self._router = Router(config)
         self.captured_hosts = self._router.captured_hosts
+        self.hook_key = self._router.hook_key
         self.port: int = listener.getsockname()[1]
         self.url = _address(config, self.port) + (f"/t/token={config.token}" if config.token else "")
         self.base_url = f"{self.url}/v1"
@@ -92,6 +93,10 @@ class RunningProxy:
     def halt(self) -> Notice | None:
         """Why `halted` is set. Its code is `spend_cap`, `unpriced_model`, `tape_failed` or `quota`."""
         return self._notify.first_halt
+
+    def notify(self, notice: Notice, *, halts: bool = False) -> None:
+        """Tell the user something that was learned outside the proxy."""
+        (self._notify.halt if halts else self._notify)(notice)
 
     @property
     def in_flight(self) -> int:

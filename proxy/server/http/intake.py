@@ -105,7 +105,8 @@ def check_target(request: web.BaseRequest, target: str) -> None:
     if _DOT_SEGMENT.search(target.partition("?")[0]):
         raise Refusal(400, "bad_path", "The path has a `.` or `..` in it. Send it in its plain form.")
     if request.headers.get("Upgrade", "").lower() == "websocket":
-        raise Refusal(400, "websocket", "WebSockets cannot be recorded. Have the client use HTTP.")
+        # On this status, and on no other, Codex goes on over HTTP.
+        raise Refusal(426, "websocket", "WebSockets cannot be recorded. Have the client use HTTP.")
 
 
 def _too_large(limit: int) -> Refusal:

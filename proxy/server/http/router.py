@@ -1,7 +1,8 @@
 """Where a call goes, and whose key goes with it.
 
 Invariants:
-- The destination's host always comes from the configuration. A request only chooses among those.
+- The destination's host comes from the configuration, and a request only chooses among those. Only the hook
+  of a command that memtoll started may name another, which it proves with `hook_key`.
 - The client's key reaches a host that it was not meant for only where the user said so.
 """
 
@@ -10,6 +11,7 @@ import functools
 import os
 import re
 from collections.abc import Iterator
+from secrets import compare_digest, token_hex
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -23,6 +25,7 @@ from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.refusal import Refusal
 
 _GEMINI_MODEL = re.compile(r"(?<=/models/)[^/:]+(?=:)")
+_VERSIONED = re.compile(r"/v\d")
 
 
 class Destination(Struct, frozen=True, kw_only=True):
@@ -39,6 +42,8 @@ class Destination(Struct, frozen=True, kw_only=True):
 def _join(base: URL, path: str) -> str:
     """`/v1/REST` goes below `base`; any other path goes below `base` less a final `/v1`."""
     root = base.raw_path.rstrip("/")
+    if path.startswith("/v1/messages") and not _VERSIONED.search(root):
+        return root + path  # the base URLs of Anthropic's API are written without its version
     return root + path[3:] if path == "/v1" or path.startswith("/v1/") else root.removesuffix("/v1") + path
 
 
@@ -86,6 +91,7 @@ class Router:
             *(("key", key) for key in self._keys.values()),
         )
         """Those that the proxy holds itself, and that any caller can therefore spend."""
+        self.hook_key = token_hex(16)
         self.captured = functools.lru_cache(maxsize=64)(self._captured)
         self.find = functools.lru_cache(maxsize=256)(self._find)
 
@@ -93,11 +99,13 @@ class Router:
         return filter(None, [self._upstream, *self._captures.values(), *self._targets.values()])
 
     def _captured(self, text: str) -> URL:
-        """The origin that `X-Memtoll-Host` names, if the user asked for it to be captured."""
-        origin = parse_origin(text)
+        """The origin that `X-Memtoll-Host` names, if it is captured or `hook_key` follows it."""
+        named, _, key = text.partition(" ")
+        is_from_hook = key.isascii() and compare_digest(key, self.hook_key)
+        origin = parse_origin(named if is_from_hook else text)
         if origin is None:
             raise Refusal(400, "bad_tag", "X-Memtoll-Host is not an origin. Write https://host[:port].")
-        if not any(_is_host_of(host, origin) for host in self.captured_hosts):
+        if not (is_from_hook or any(_is_host_of(host, origin) for host in self.captured_hosts)):
             name = origin.raw_authority
             raise Refusal(
                 403, "host_not_captured", f"{name} is not captured. Add it to the captured hosts.", "capture"

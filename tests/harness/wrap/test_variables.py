@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from memtoll.harness.wrap.variables import base_url_variables, default_upstream, with_services
@@ -5,6 +7,7 @@ from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.load import load_rules
 from memtoll.proxy.server.config import ProxyConfig
+from tests.support.upstream import Upstream
 
 PROXY = "http://127.0.0.1:1"
 GATEWAY = "https://gateway.invalid/v1"
@@ -23,6 +26,7 @@ def variables(store, environment, rules=None, **config):
         (GATEWAY, {"OPENAI_BASE_URL": "https://old.invalid/v1"}, OPENAI),
         (GATEWAY, {"ANTHROPIC_BASE_URL": "https://gateway.invalid"}, {*OPENAI, "ANTHROPIC_BASE_URL"}),
         ("https://api.anthropic.com", {}, {"ANTHROPIC_BASE_URL"}),
+        ("https://api.anthropic.com/v1", {}, {"ANTHROPIC_BASE_URL"}),
         (
             "https://gateway.invalid",
             {"ANTHROPIC_BASE_URL": "https://gateway.invalid"},
@@ -73,7 +77,8 @@ def test_the_users_http_proxy_is_kept_out_of_the_way(store, name):
     [
         ([], {}, None),
         ([], {"OPENAI_BASE_URL": GATEWAY, "ANTHROPIC_BASE_URL": "https://a.invalid"}, GATEWAY),
-        (["claude-code"], {"OPENAI_BASE_URL": GATEWAY}, "https://api.anthropic.com"),
+        (["claude-code"], {"OPENAI_BASE_URL": GATEWAY}, "https://api.anthropic.com/v1"),
+        ([], {"ANTHROPIC_BASE_URL": "https://a.invalid/anthropic/"}, "https://a.invalid/anthropic/v1"),
         (["evomembench"], {"OPENAI_BASE_URL": GATEWAY}, None),
     ],
 )
@@ -85,3 +90,15 @@ def test_a_variable_stands_in_for_upstream_unless_it_would_get_anothers_key(pres
 def test_a_variable_that_is_no_url_is_named():
     with pytest.raises(InputError, match="OPENAI_BASE_URL"):
         default_upstream(Rules(), {"OPENAI_BASE_URL": "gateway"})
+
+
+@pytest.mark.parametrize(("prefix", "flags"), [("", ()), ("/anthropic", ("--preset", "claude-code"))])
+def test_anthropics_base_url_stands_in_for_the_upstream_though_it_has_no_version(memtoll, prefix, flags):
+    agent = (
+        "import os, urllib.request as u; u.urlopen(os.environ['ANTHROPIC_BASE_URL'] + '/v1/messages', b'{}')"
+    )
+    with Upstream() as upstream:
+        environment = {"ANTHROPIC_BASE_URL": upstream.url + prefix}
+        done = memtoll("run", *flags, "--", sys.executable, "-c", agent, env=environment)
+    assert [request.path for request in upstream.requests] == [f"{prefix}/v1/messages"]
+    assert "Recorded 1 call" in done.stderr
