@@ -4,7 +4,6 @@ import asyncio
 import functools
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext, suppress
@@ -115,7 +114,7 @@ class RunningProxy:
             unwritten=self._unwritten,
             held=self._recorder.held,
             dropped=self._recorder.dropped,
-            read_calls=functools.partial(self._own_calls, runs, time.time()),
+            read_calls=functools.partial(self._own_calls, runs, self.tape.now()),
         )
 
     def stop(self, within_s: float) -> None:

@@ -4,6 +4,7 @@
     tape/RUN-TIME-ID.zst        a closed segment; RUN is a hash of the run's name, TIME is in microseconds
     tape/RUN-TIME-ID.open       a segment being written (its writer holds a lock), or whose writer was killed
     forgotten/RUN-TIME          the run's segments from before TIME are dead, wherever they come from
+    undone/TIME-ID              that segment held an import that was taken back
     memtoll.duckdb              derived from the tape; safe to delete
 
 Every name is globally unique, so stores merge by copying files.
@@ -22,6 +23,7 @@ from typing import BinaryIO, Literal
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.files import atomic_write
 from memtoll.proxy.common.text import escape_surrogates
+from memtoll.proxy.store.clock import FILE_TIME_ERROR_S
 from memtoll.proxy.store.records import FORMAT, RunRecord
 from memtoll.proxy.store.segment import CutShort, Damaged, decode, require_known_format
 
@@ -51,6 +53,11 @@ class Segment:
     @property
     def name(self) -> str:
         return self.path.stem
+
+    @property
+    def identity(self) -> str:
+        """The part of its name that it keeps whatever its run is called."""
+        return self.name.removeprefix(f"{self.run_key}-")
 
     def open(self) -> BinaryIO:
         try:
@@ -119,6 +126,10 @@ class Store:
         return self.root / "forgotten"
 
     @property
+    def undo_marks(self) -> Path:
+        return self.root / "undone"
+
+    @property
     def database(self) -> Path:
         return self.root / "memtoll.duckdb"
 
@@ -165,16 +176,33 @@ class Store:
                 times[name[1]] = max(times.get(name[1], 0), int(name[2]))
         return times
 
+    def undone(self) -> set[str]:
+        """The `Segment.identity` of each import that was taken back."""
+        return {path.name for path in self.undo_marks.glob("*")}
+
+    def latest_time(self, now: float) -> float:
+        """The time of the last record or tombstone here, or `now` if that is later.
+
+        A file's own time says only whether to read it, since an archive or a file server can make that wrong.
+        """
+        segments = self.segments()
+        times_us = [*self.forgotten().values(), *(segment.created_us for segment in segments)]
+        latest = max(now, max(times_us, default=0) / 1e6)
+        for segment in sorted(segments, key=lambda segment: -segment.modified_ns):
+            if segment.modified_ns / 1e9 > now and segment.modified_ns / 1e9 + FILE_TIME_ERROR_S > latest:
+                latest = max([latest, *(record.at for record in SegmentReader(segment))])
+        return latest
+
     def segments(self, run: str | None = None) -> list[Segment]:
         """The live segments of one run or of all, oldest first."""
-        forgotten = self.forgotten()
+        forgotten, undone = self.forgotten(), self.undone()
         found: dict[str, Segment] = {}
         # A copy taken during a recording leaves an open twin, which the closed file replaces.
         for path in sorted(self.tape.glob(f"{run_key(run) if run is not None else ''}*")):
             name = _SEGMENT_NAME.fullmatch(path.stem)
             if not name or path.suffix not in (OPEN_SUFFIX, CLOSED_SUFFIX):
                 continue
-            if int(name[2]) <= forgotten.get(name[1], -1):
+            if int(name[2]) <= forgotten.get(name[1], -1) or path.stem.partition("-")[2] in undone:
                 continue
             for candidate in (path, path.with_suffix(CLOSED_SUFFIX)):
                 try:

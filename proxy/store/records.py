@@ -4,16 +4,16 @@ Invariants:
 - A record is never changed once written; a later record may supersede it.
 - A released field keeps its name and meaning. A new field needs a default, so that old tapes still read.
 - Records hold facts. Usage, purpose rules and prices are applied when the tape is read.
-- Times are seconds since the Unix epoch.
+- Times are seconds since the Unix epoch, by a clock that does not go back: see `clock`.
 """
 
-import time
 from secrets import token_hex
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from memtoll.proxy.common.cell import CellKey
+from memtoll.proxy.store.clock import now
 
 FORMAT = 1
 
@@ -26,7 +26,7 @@ Fault = Literal["unreachable", "reset", "timeout", "too-large", "shutdown"]
 
 class _TapeRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     id: str = field(default_factory=lambda: token_hex(12))
-    at: float = field(default_factory=time.time)
+    at: float = field(default_factory=now)
 
 
 class SegmentStart(_TapeRecord, frozen=True, kw_only=True, tag="segment-start"):
@@ -220,6 +220,8 @@ class Scoring(_TapeRecord, frozen=True, kw_only=True, tag="scoring"):
     """Where they came from, such as a file's name. Never a directory."""
     digest: str = ""
     """A hash of the outcomes, which lets a repeated import be recognised."""
+    trial_labels: dict[str, int] = {}
+    """The trial that each value of the file's trial column became."""
 
     @property
     def cell(self) -> CellKey:

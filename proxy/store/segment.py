@@ -6,10 +6,13 @@ checksum (8 bytes), and the payload, a MessagePack map. This framing is the same
 Invariants:
 - The first record is `SegmentStart`; a segment that was closed ends with `SegmentEnd` and the stream's end.
 - A reader yields only records whose checksum holds, and all of those that lie before any damage.
+- `CutShort` is for bytes that a writer could have left by stopping. Any other ending is damage.
 """
 
+import io
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import msgspec
@@ -26,6 +29,8 @@ _PARAMETERS = zstandard.ZstdCompressionParameters.from_level(1, window_log=_WIND
 _FRAME = struct.Struct("<IQ")
 _STREAM_HEADER_BYTES = 6  # the magic number, the frame's descriptor and the window's
 _RLE_BLOCK = 1
+_SPLIT_UNIT_BYTES = 1024  # every block of a long record but its last is a multiple of this
+_MOST_GUESSES = 8
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(RunRecord | SegmentEnd).decode
@@ -41,6 +46,12 @@ class Damaged(Exception):
 
 class CutShort(Damaged):
     """The bytes stop before the closing record."""
+
+
+class _CutInBlock(CutShort):
+    def __init__(self, offset: int) -> None:
+        super().__init__("it stops in the middle of a record")
+        self.offset = offset
 
 
 class SegmentEncoder:
@@ -80,6 +91,11 @@ def decode(file: BinaryIO) -> Iterator[RunRecord]:
                     raise Damaged("bytes follow its closing record")
                 return
             yield record
+    except _CutInBlock as cut:
+        file.seek(0)
+        if _has_wrong_size(file.read(), cut.offset):
+            raise Damaged("a block states the wrong size") from cut
+        raise
     except (zstandard.ZstdError, msgspec.DecodeError, RecursionError) as error:
         raise Damaged(str(error)) from error
     raise CutShort("it stops before its closing record")
@@ -98,18 +114,52 @@ def _blocks(file: BinaryIO) -> Iterator[bytes]:
     stream = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG).decompressobj()
     stream.decompress(file.read(_STREAM_HEADER_BYTES))
     while not stream.eof:
-        header = file.read(3)
+        offset, header = file.tell(), file.read(3)
         if len(header) < 3:
             return
-        fields = int.from_bytes(header, "little")
-        size = 1 if (fields >> 1) & 3 == _RLE_BLOCK else fields >> 3
-        yield stream.decompress(header + file.read(size))
+        content = file.read(size := _block_size(header))
+        if len(content) < size:
+            raise _CutInBlock(offset)
+        yield stream.decompress(header + content)
+    if file.read(1):
+        raise Damaged("bytes follow the end of its stream")
+
+
+def _block_size(header: bytes) -> int:
+    fields = int.from_bytes(header, "little")
+    return 1 if (fields >> 1) & 3 == _RLE_BLOCK else fields >> 3
+
+
+def _has_wrong_size(data: bytes, offset: int) -> bool:
+    """Whether the block at `offset`, which runs past the end, holds a sound record if read as shorter."""
+    start, stated = offset + 3, int.from_bytes(data[offset : offset + 3], "little")
+    if len(data) - offset >= 3 + _block_size(data[offset:start]):  # its writer has finished it meanwhile
+        return False
+    ends = {len(data)}  # where a row of whole blocks could begin
+    for at in range(len(data) - 3, start, -1):
+        if at + 3 + _block_size(data[at : at + 3]) in ends:
+            ends.add(at)
+    sound = _sound_records(data[:offset])
+    for end in sorted(ends)[:_MOST_GUESSES]:
+        header = ((end - start) << 3 | stated & 7).to_bytes(3, "little")
+        if _sound_records(data[:offset] + header + data[start:]) > sound:
+            return True
+    return False
+
+
+def _sound_records(data: bytes) -> int:
+    count = 0
+    with suppress(Damaged, zstandard.ZstdError):
+        for _ in _payloads(_blocks(io.BytesIO(data))):
+            count += 1
+    return count
 
 
 def _payloads(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    pending = bytearray()
+    pending, should_have_ended = bytearray(), False
     for block in blocks:
         pending += block
+        should_have_ended |= len(block) % _SPLIT_UNIT_BYTES > 0
         while len(pending) >= _FRAME.size:
             length, checksum = _FRAME.unpack_from(pending)
             end = _FRAME.size + length
@@ -119,6 +169,9 @@ def _payloads(blocks: Iterator[bytes]) -> Iterator[bytes]:
             del pending[:end]
             if xxhash.xxh3_64_intdigest(payload) != checksum:
                 raise Damaged("a record fails its checksum")
+            should_have_ended = False
             yield payload
+    if pending and should_have_ended:
+        raise Damaged("a record states the wrong length")
     if pending:
         raise CutShort("it stops in the middle of a record")

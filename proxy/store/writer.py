@@ -9,7 +9,7 @@ Invariants:
 import fcntl
 import os
 import threading
-import time
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from secrets import token_hex
@@ -18,6 +18,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from memtoll.proxy.common.errors import TapeError
+from memtoll.proxy.store import clock
 from memtoll.proxy.store.folder import CLOSED_SUFFIX, OPEN_SUFFIX, Store, run_key
 from memtoll.proxy.store.masking import without_known_keys
 from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart, SegmentEnd, SegmentStart
@@ -27,11 +28,14 @@ from memtoll.proxy.store.segment import SegmentEncoder
 SEGMENT_BYTES = 128 << 20
 # Each open segment holds a compression window, so callers that name many runs get a bounded number.
 MAX_OPEN_SEGMENTS = 8
+# How far after the store's latest time a writer begins if its clock is behind.
+_STEP_S = 2 * clock.FILE_TIME_ERROR_S
 
 
 class _OpenSegment:
-    def __init__(self, store: Store, start: RunStart) -> None:
-        name = f"{run_key(start.run)}-{time.time_ns() // 1000}-{token_hex(12)}"
+    def __init__(self, store: Store, start: RunStart, now: Callable[[], float]) -> None:
+        self._now = now
+        name = f"{run_key(start.run)}-{int(now() * 1e6)}-{token_hex(12)}"
         self._path = store.tape / f"{name}{OPEN_SUFFIX}"
         self.encoder = SegmentEncoder()
         # A reader sees the file only once it is locked and says what it holds.
@@ -51,8 +55,12 @@ class _OpenSegment:
         data = self.encoder.encode(record)
         while data:
             data = data[os.write(self.descriptor, data) :]
-        if os.fstat(self.descriptor).st_nlink == 0:
+        stat, now = os.fstat(self.descriptor), self._now()
+        if stat.st_nlink == 0:
             raise OSError(0, "its segment was deleted")
+        if now - stat.st_mtime > clock.FILE_TIME_ERROR_S:
+            with suppress(OSError):  # the record is written, whether or not the file's time can be set
+                os.utime(self.descriptor, (now, now))
 
     def close(self) -> None:
         """A failure here loses nothing: the segment keeps its records and reads as interrupted."""
@@ -72,15 +80,30 @@ class Tape:
     def __init__(self, store: Store, start: RunStart) -> None:
         store.create()
         self.store = store
-        self.start = replace(start, version=version("memtoll"))
+        is_on_a_tape, now = bool(start.version), clock.now()
+        latest = max(store.latest_time(now), start.at if is_on_a_tape else now)
+        self._earliest = latest + _STEP_S
+        self._lead = self._earliest - now if latest > now else 0.0
+        at = start.at if is_on_a_tape else self._tape_time(start.at)
+        self.start = replace(start, version=version("memtoll"), at=at)
         self._open: dict[str, _OpenSegment] = {}  # the most recently used comes last
         self._lock = threading.Lock()
+
+    def now(self) -> float:
+        """The time that a record made at this moment gets."""
+        return self._tape_time(clock.now())
+
+    def _tape_time(self, at: float) -> float:
+        """It is the clock's own time unless the store holds later ones."""
+        return max(at + self._lead, self._earliest) if self._lead else at
 
     def begin(self) -> None:
         """Put the run on the tape now, and so learn whether the tape can be written."""
         self._write(self.start.run, None)
 
     def append(self, record: RunRecord) -> None:
+        if self._lead:
+            record = replace(record, at=self._tape_time(record.at))
         self._write(record.run, without_known_keys(record))
 
     def _write(self, run: str, record: RunRecord | None) -> None:
@@ -107,8 +130,8 @@ class Tape:
             self._open.pop(next(iter(self._open))).close()
         start = self.start
         if run != start.run:  # named by a caller; its id is the same in every segment that this writer begins
-            start = replace(start, run=run, id=start.id + run_key(run), at=time.time())
-        return _OpenSegment(self.store, start)
+            start = replace(start, run=run, id=start.id + run_key(run), at=self.now())
+        return _OpenSegment(self.store, start, self.now)
 
     def sync(self) -> None:
         """Push what is written through to the disk, against a power cut. Appends do not wait for it."""

@@ -134,3 +134,35 @@ def test_a_newer_format_asks_for_an_upgrade(store, monkeypatch):
     (store.root / "format").write_text("99\n")
     with pytest.raises(InputError, match="please upgrade"):
         Store.at(store.root)
+
+
+def left_open(store, calls):
+    """A segment as a killed writer leaves it: its path, its bytes, and its size after each call."""
+    ends = []
+    with Tape(store, RunStart(run="r")) as writer:
+        for call in calls:
+            writer.append(call)
+            ends.append(store.segments()[0].size)
+        path = store.segments()[0].path
+        whole = path.read_bytes()
+    store.segments()[0].path.unlink()
+    return path, whole, ends
+
+
+def test_an_open_segment_that_is_altered_is_damaged_and_not_interrupted(store):
+    calls = [chat_call("r", prompt=f"question {n}", id=str(n), at=n, answer={"id": "a"}) for n in range(4)]
+    path, whole, ends = left_open(store, calls)
+    for place in range(ends[0], ends[2]):
+        for bit in (1, 16, 128):
+            path.write_bytes(whole[:place] + bytes([whole[place] ^ bit]) + whole[place + 1 :])
+            found, state = read(store)
+            assert state == "damaged" or found == calls, (place, bit)
+
+
+def test_an_open_segment_that_stops_anywhere_is_only_interrupted(store):
+    long_prompt = " ".join(str(number * number % 9973) for number in range(80_000))
+    calls = [chat_call("r"), chat_call("r"), chat_call("r", prompt=long_prompt)]
+    path, whole, ends = left_open(store, calls)
+    for size in [*range(ends[0], ends[1]), *range(ends[1], len(whole), len(whole) // 12)]:
+        path.write_bytes(whole[:size])
+        assert read(store) == (calls[: sum(end <= size for end in ends)], "interrupted"), size
