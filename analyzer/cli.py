@@ -36,6 +36,11 @@ ANALYSIS_COMMANDS: CommandTable = {
 }
 
 
+_OUT_OF_MEMORY = (
+    "There is not enough memory. Raise the limit (`ulimit -v`, or the job's). The tape is unharmed."
+)
+
+
 def note(message: str | Notice, label: str = "") -> None:
     """Tell the user something that is not a result. A `label` is such as `Warning`."""
     from memtoll.proxy.common.secrets import known_secrets
@@ -43,6 +48,14 @@ def note(message: str | Notice, label: str = "") -> None:
     text = message if isinstance(message, str) else message.worded(as_flag)
     text = known_secrets().scrub_text(text)
     click.echo(printable(f"{label}: {text}" if label else text), err=True)
+
+
+def confirmed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:  # nobody is there to answer
+        note("")
+        return False
 
 
 def _as_store(context: click.Context, parameter: click.Parameter, directory: str | None) -> Any:
@@ -111,6 +124,9 @@ class LazyGroup(click.Group):
         except MemtollError as error:
             note(error.notice, "Error")
             ctx.exit(error.exit_status)
+        except MemoryError:
+            note(_OUT_OF_MEMORY, "Error")
+            ctx.exit(1)
         except BrokenPipeError:  # the reader, such as `head`, has had enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(1)

@@ -25,6 +25,7 @@ from memtoll.analyzer.audit.checks import (
     model_drift,
     params_differ,
     prompts_cut,
+    studies_mixed,
     tape_damaged,
     tasks_differ,
     uneven_trials,
@@ -37,6 +38,7 @@ CHECKS: dict[str, Callable[[AuditData], Iterator[Finding | NotRun]]] = {
     module.CODE: module.check
     for module in (
         tape_damaged,
+        studies_mixed,
         params_differ,
         factor_inert,
         memory_inert,

@@ -40,7 +40,14 @@ def command(files: tuple[str, ...], arm: str, settings: tuple[str, ...], store: 
     trial, run = more.pop("trial"), more.pop("run")
     results = read_results(files, **more)  # the columns and the encoding
     imported = import_outcomes(
-        store, results.outcomes, arm=arm.strip(), factors=factors, trial=trial, run=run, source=results.source
+        store,
+        results.outcomes,
+        arm=arm.strip(),
+        factors=factors,
+        trial=trial,
+        run=run,
+        source=results.source,
+        trial_labels=results.trial_labels,
     )
     cell = cell_label(arm, factors)
     where = f"{'the new run' if imported.is_new_run else 'the run'} {imported.run}"

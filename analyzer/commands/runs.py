@@ -12,6 +12,10 @@ SELECT run, kind, arm, factors, date_trunc('second', started_at) AS started_at, 
 FROM runs
 ORDER BY runs.started_at, run
 """
+_SEVERAL_ARMS = """
+SELECT run, list(DISTINCT arm ORDER BY arm) FROM tape_runs
+GROUP BY run HAVING count(DISTINCT arm) > 1 ORDER BY run
+"""
 
 
 @click.command("runs")
@@ -23,5 +27,7 @@ def command(form: str, store: Store) -> None:
         print_rows(db.sql(_RUNS), form)
         for warning in damage(db):
             note(f"Warning: {warning}")
+        for run, arms in db.sql(_SEVERAL_ARMS).fetchall():
+            note(f"The run {run} was started with several arms: {', '.join(arms)}. The first is listed.")
         if db.sql("SELECT run FROM runs WHERE cost_unknown LIMIT 1").fetchall():
             note("spent_usd leaves out calls with no price or no usage. `memtoll report` counts them.")

@@ -40,7 +40,7 @@ class _Held(Exception):
 
 def require_tape(store: Store) -> None:
     """A store that forgot its last run may still be asked, if only to see that the run has gone."""
-    if not store.segments() and not store.forgotten():
+    if not store.segments() and not store.forgotten() and not store.undone():
         raise InputError(
             f"The store {store.root} holds nothing yet. Record calls with `memtoll proxy` or `memtoll run`, "
             "add outcomes with `memtoll import`, or name another store.",

@@ -20,6 +20,10 @@ class NewOutcomes:
     outcomes: Sequence[Outcome]
 
     @cached_property
+    def tasks(self) -> set[str]:
+        return {outcome.task for outcome in self.outcomes}
+
+    @cached_property
     def trials(self) -> set[int]:
         return {outcome.trial for outcome in self.outcomes if outcome.trial is not None}
 
@@ -152,14 +156,13 @@ def failed_replay(known: Mapping[str, Lineage], incoming: NewOutcomes) -> Run | 
     It is newer than every scoring of the cell, its lineage has scored these tasks, and it holds no others.
     """
     scored_at = max((s.at for each in known.values() for s in _scorings(each, incoming.cell)), default=0)
-    tasks = {outcome.task for outcome in incoming.outcomes}
     failed = [
         last
         for lineage in known.values()
         if (last := lineage[-1]).is_void
         and last.start.at > scored_at
         and incoming.trials <= {trial for _, trial in _recorded(lineage, incoming)}
-        and any(o.task in tasks for s in _scorings(lineage, incoming.cell) for o in s.outcomes)
+        and any(o.task in incoming.tasks for s in _scorings(lineage, incoming.cell) for o in s.outcomes)
         and all(scoring.digest == incoming.digest for scoring in last.scorings_of(incoming.cell))
     ]
     return max(failed, key=lambda run: run.start.at, default=None)

@@ -6,6 +6,7 @@ Invariants:
   newer recording is waiting for it.
 """
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -21,6 +22,13 @@ from memtoll.analyzer.results.attach import (
     trial_numbers,
     waiting_runs,
 )
+from memtoll.analyzer.results.corrections import (
+    corrected_imports,
+    leftover_notes,
+    mistyped_arm_notes,
+    renumbered_trials,
+    undo_command,
+)
 from memtoll.analyzer.results.shortlist import resembles, shortlist
 from memtoll.analyzer.results.values import LARGEST_TRIAL
 from memtoll.proxy.common.cell import CellKey, cell_label, new_run_name
@@ -29,7 +37,8 @@ from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import EDIT_LOCK
 from memtoll.proxy.store.records import Outcome, RunStart, Scoring
-from memtoll.proxy.store.runs import Lineage, Run, lineages, read_runs
+from memtoll.proxy.store.runs import Import, Lineage, Run, lineages, read_runs
+from memtoll.proxy.store.tombstones import withdraw
 from memtoll.proxy.store.writer import Tape
 
 
@@ -41,6 +50,8 @@ class Imported:
     is_new_run: bool = False
     notes: tuple[str, ...] = ()
     """What the user may not have meant."""
+    corrects: tuple[Import, ...] = ()
+    """The earlier imports that it takes back."""
 
 
 def import_outcomes(
@@ -52,19 +63,26 @@ def import_outcomes(
     trial: int | None = None,
     run: str | None = None,
     source: str = "",
+    trial_labels: Mapping[str, int] = MappingProxyType({}),
 ) -> Imported:
-    """Attach outcomes to `run`, else to the cell's one unscored run, else to a run of their own."""
+    """Attach outcomes to `run`, else to the cell's one unscored run, else to a run of their own.
+
+    `trial_labels` says which value of a file's trial column each trial stands for.
+    """
     if not arm.strip() or (run is not None and not run.strip()):
         raise InputError(
             "The arm and the run cannot be blank. Give a name, such as baseline.", settings=("arm", "run")
         )
     arm = escape_surrogates(arm)
     factors = {escape_surrogates(name): escape_surrogates(value) for name, value in factors.items()}
-    incoming = NewOutcomes(CellKey(arm, factors), _numbered(list(outcomes), trial))
+    as_read = NewOutcomes(CellKey(arm, factors), _numbered(list(outcomes), trial))
+    labels = trial_labels if trial is None else {}
     run = run and escape_surrogates(run)
-    _plan(store, incoming, run)  # refuse before the store or its lock is made
+    # Refuse before the store or its lock is made.
+    _plan(store, _beside_earlier_files(store, as_read, labels)[0], run)
     store.create()
     with store.lock(EDIT_LOCK):
+        incoming, trials = _beside_earlier_files(store, as_read, labels)
         imported, target = _plan(store, incoming, run)
         if imported.changed:
             own = RunStart(run=imported.run, arm=arm, factors=factors, trial=trial)
@@ -75,10 +93,35 @@ def import_outcomes(
                 outcomes=tuple(incoming.outcomes),
                 source=source,
                 digest=incoming.digest,
+                trial_labels=trials,
             )
             with Tape(store, target.start if target else own) as tape:
                 tape.append(scoring)
-    return imported
+            for mistake in imported.corrects:
+                withdraw(store, mistake.segment)
+    notes = [
+        f"The trial {label!r} is trial {number} here, to follow this cell's earlier files."
+        for label, number in trials.items()
+        if number != labels[label]
+    ]
+    notes += (f"These outcomes take the place of {mistake}." for mistake in imported.corrects)
+    return dataclasses.replace(imported, notes=(*notes, *imported.notes))
+
+
+def _beside_earlier_files(
+    store: Store, incoming: NewOutcomes, labels: Mapping[str, int]
+) -> tuple[NewOutcomes, dict[str, int]]:
+    """The outcomes with trials that fit those of the cell's earlier files, and the trial of each label."""
+    if not labels:
+        return incoming, {}
+    runs = shortlist(store, read_runs(store).values(), incoming.cell)
+    scorings = (scoring for run in runs for scoring in run.scorings_of(incoming.cell))
+    trials = renumbered_trials(
+        labels, (s for s in scorings if any(o.task in incoming.tasks for o in s.outcomes))
+    )
+    moved: dict[int | None, int] = {labels[label]: trial for label, trial in trials.items()}
+    outcomes = [replace(outcome, trial=moved.get(outcome.trial)) for outcome in incoming.outcomes]
+    return NewOutcomes(incoming.cell, outcomes), trials
 
 
 def _numbered(outcomes: list[Outcome], trial: int | None) -> list[Outcome]:
@@ -100,7 +143,10 @@ def _plan(store: Store, incoming: NewOutcomes, run: str | None) -> tuple[Importe
     """What the import will come to, and the existing run that it goes to."""
     every = read_runs(store)
     if run in every:
-        return _plan_named(every, incoming, every[run]), every[run]
+        mistakes = corrected_imports(every[run], incoming)
+        named = every[run].without(mistakes)
+        imported = _plan_named(every | {run: named}, incoming, named)
+        return dataclasses.replace(imported, corrects=tuple(mistakes) if imported.changed else ()), named
     runs = shortlist(store, every.values(), incoming.cell)
     known = lineages(each for each in runs if not each.start.builds)  # a build has no outcomes
     waiting = waiting_runs(known, incoming) if run is None else []
@@ -116,12 +162,17 @@ def _plan(store: Store, incoming: NewOutcomes, run: str | None) -> tuple[Importe
         )
     if waiting:
         target = waiting[0]
-        notes = (*_attaching_notes(target, known[target.root], incoming), *_duplicate_notes(runs, incoming))
+        notes = (
+            *_attaching_notes(target, known[target.root], incoming),
+            *_duplicate_notes(runs, incoming),
+            *mistyped_arm_notes(every.values(), incoming.cell.arm, target.name),
+        )
         return Imported(target.name, True, notes=notes), target
     if run is None and (failed := failed_replay(known, incoming)):
         return _plan_named(every, incoming, failed), failed
     name = run or new_run_name(incoming.cell.arm, incoming.cell.factors)
-    return Imported(name, True, is_new_run=True, notes=tuple(_new_run_notes(known, incoming))), None
+    notes = (*_new_run_notes(known, incoming), *mistyped_arm_notes(every.values(), incoming.cell.arm, name))
+    return Imported(name, True, is_new_run=True, notes=notes), None
 
 
 def _plan_named(runs: Mapping[str, Run], incoming: NewOutcomes, named: Run) -> Imported:
@@ -155,14 +206,23 @@ def _attaching_notes(target: Run, lineage: Lineage, incoming: NewOutcomes) -> It
         return
     cells = target.contents.attempts
     if cells and not target.contents.scorings and not any(cell.arm for cell in cells):
-        yield f"The run {target.name} was recorded with no arm. Its calls now count as {incoming.cell.label}."
-    tasks = {outcome.task for outcome in incoming.outcomes}
+        yield (
+            f"The run {target.name} was recorded with no arm. Its calls now count as {incoming.cell.label}. "
+            f"To undo that, use {undo_command(target.name)}."
+        )
+    yield from leftover_notes(target, incoming)
+    tasks = incoming.tasks
     attempts = (attempt for run in lineage for made in run.contents.attempts.values() for attempt in made)
     tagged = {task for task, _ in attempts if task}
     if tagged and not tagged & tasks:
         yield (
             f"No task here is one that the run recorded ({min(tasks)!r} here, {min(tagged)!r} there), so "
             "no cost can be set against an outcome. Check that the calls and the results use the same ids."
+        )
+    elif tagged and len(tasks - tagged) > len(tasks & tagged):
+        yield (
+            f"The run recorded only {len(tasks & tagged)} of these {len(tasks)} tasks. If this is the wrong "
+            f"file, use {undo_command(target.name)}."
         )
 
 

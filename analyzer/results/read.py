@@ -34,6 +34,8 @@ class ResultFiles:
     notes: tuple[str, ...]
     """What was skipped or guessed, for the user."""
     encoding_guessed: bool
+    trial_labels: dict[str, int]
+    """The trial that each value of the trial column became."""
 
     def describe_scores(self) -> str:
         scores = [outcome.score for outcome in self.outcomes if outcome.score is not None]
@@ -88,6 +90,7 @@ def read_results(
         format=", ".join(dict.fromkeys(known.name if known else "table" for _, known, _ in tables.values())),
         columns={role: column for role, column in columns.items() if column},
         notes=tuple(dict.fromkeys(notes)),
+        trial_labels=trial_numbers,
         encoding_guessed=any(table.encoding_guessed for table, _, _ in tables.values()),
     )
 

@@ -13,7 +13,7 @@ import click
 
 from memtoll.analyzer.cli import note
 from memtoll.harness.commands.closing import sync_and_describe_toll
-from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
+from memtoll.harness.commands.proxy_options import proxy_config, proxy_options, warn_of_reused_run
 from memtoll.harness.wrap.signals import stop_signals
 from memtoll.proxy.common.errors import MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
@@ -48,6 +48,7 @@ def command(**options: Any) -> None:
       memtoll proxy --replay notes-1
     """
     config = proxy_config(token=os.environ.get(TOKEN_VARIABLE) or None, **options)
+    warn_of_reused_run(config)
     live = None
     if sys.stderr.isatty():
         from memtoll.harness.commands.live_table import LiveTable  # it loads rich, which is slow

@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 import click
 
-from memtoll.analyzer.cli import store_option
+from memtoll.analyzer.cli import note, store_option
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.cell import parse_factors
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.rules.load import load_rules
 from memtoll.proxy.server.config import MIB, ProxyConfig, parse_captures
+from memtoll.proxy.server.tag_parser import CellTrial
+from memtoll.proxy.store.runs import read_runs
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -109,3 +111,21 @@ def proxy_config(
         max_body_bytes=max_body * MIB,
         **settings,
     )
+
+
+def warn_of_reused_run(config: ProxyConfig) -> None:
+    run = read_runs(config.store).get(config.run) if config.run and config.replay is None else None
+    if not run or run.root != run.name:
+        return
+    if CellTrial.of(config) in map(CellTrial.of, run.starts):
+        note(
+            f"The run {config.run} exists, and is added to: a task that it repeats stays one trial, and "
+            "costs both attempts. For another trial, give --run another name. To pay only for what is "
+            f"missing, use --replay {config.run} --on-miss record."
+        )
+    else:
+        note(
+            f"The run {config.run} exists, with another arm, factor or trial, and is added to. Each call "
+            "keeps its own, but the run is listed under its first. To keep them apart, give --run another "
+            "name."
+        )

@@ -13,7 +13,7 @@ import click
 
 from memtoll.analyzer.cli import note
 from memtoll.harness.commands.closing import sync_and_describe_toll
-from memtoll.harness.commands.proxy_options import proxy_config, proxy_options
+from memtoll.harness.commands.proxy_options import proxy_config, proxy_options, warn_of_reused_run
 from memtoll.harness.wrap import Wrapped, run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump
 from memtoll.harness.wrap.process import require_program
@@ -32,8 +32,6 @@ from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.settings import find_lineage
 from memtoll.proxy.server.start import RunningProxy, start_proxy
 from memtoll.proxy.server.summary import describe
-from memtoll.proxy.server.tag_parser import CellTrial
-from memtoll.proxy.store.runs import read_runs
 
 _SIGNALLED = 128
 
@@ -139,13 +137,7 @@ def _for_recording(config: ProxyConfig, job: _RunOptions) -> ProxyConfig:
         raise InputError(
             "--intercept decrypts only the hosts that you name. Add --capture HOST, or a preset."
         )
-    run = read_runs(config.store).get(config.run) if config.run else None
-    if run and run.root == run.name and CellTrial.of(config) in map(CellTrial.of, run.starts):
-        note(
-            f"The run {config.run} exists, and is added to: a task that it repeats stays one trial, and "
-            "costs both attempts. For another trial, give --run another name. To pay only for what is "
-            f"missing, use --replay {config.run} --on-miss record."
-        )
+    warn_of_reused_run(config)
     return with_services(config, os.environ)
 
 

@@ -1,6 +1,8 @@
 """Copying one segment into a store, perhaps under another run's name."""
 
+import os
 import shutil
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -13,18 +15,24 @@ from memtoll.proxy.store.records import FORMAT, RunStart, SegmentEnd, SegmentSta
 from memtoll.proxy.store.segment import SegmentEncoder
 
 
-def identity(segment: Segment) -> str:
-    """The part of a segment's name that it keeps whatever its run is called."""
-    return segment.name.removeprefix(f"{segment.run_key}-")
+def is_damaged(segment: Segment) -> bool:
+    reader = SegmentReader(segment)
+    deque(reader, maxlen=0)
+    return reader.state == "damaged"
 
 
 def is_more_complete(theirs: Segment, ours: Segment | None) -> bool:
     """Whether their copy holds more: ours is absent, was taken during the recording, or is damaged."""
     if ours is None:
         return True
-    if ours.is_being_written() or (theirs.size, theirs.path.suffix) == (ours.size, ours.path.suffix):
+    if ours.is_being_written() or (ours.path.suffix == theirs.path.suffix and _same_bytes(theirs, ours)):
         return False
     return _extent(theirs) > _extent(ours)
+
+
+def _same_bytes(one: Segment, other: Segment) -> bool:
+    with one.open() as first, other.open() as second:
+        return first.read() == second.read()
 
 
 def _extent(segment: Segment) -> tuple[int, bool]:
@@ -35,12 +43,16 @@ def _extent(segment: Segment) -> tuple[int, bool]:
 def copy_segment(segment: Segment, store: Store, key: str, run: str, renamed: Mapping[str, str]) -> None:
     """Put a segment in the store as part of `run`. With any run `renamed`, its records are written anew."""
     source = segment.open()
-    target = store.tape / f"{key}-{identity(segment)}{Path(source.name).suffix}"
+    # Written anew, a damaged segment only stops early, and an open one would then pass for interrupted.
+    suffix = CLOSED_SUFFIX if renamed and is_damaged(segment) else Path(source.name).suffix
+    target = store.tape / f"{key}-{segment.identity}{suffix}"
     with source, atomic_write(target, private=True) as file:
         if renamed:
             _rewrite(segment, file, run, renamed)
         else:
             shutil.copyfileobj(source, file)
+    if segment.modified_ns > target.stat().st_mtime_ns:  # its writer's clock was ahead of ours
+        os.utime(target, ns=(segment.modified_ns, segment.modified_ns))
     twin = OPEN_SUFFIX if target.suffix == CLOSED_SUFFIX else CLOSED_SUFFIX
     target.with_suffix(twin).unlink(missing_ok=True)
 

@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
+from memtoll.proxy.common.text import counted
 from memtoll.proxy.store.folder import Segment, SegmentReader, Store
 from memtoll.proxy.store.records import Call, RunEnd, RunStart, Scoring
 from memtoll.proxy.wire.apis import classify
@@ -31,6 +32,20 @@ class RunContents:
     calls: int = 0
     misses: int = 0
     last_call_at: float = 0.0
+    other_records: int = 0
+    """In a segment, those that are neither its start nor a scoring."""
+
+
+@dataclass(frozen=True)
+class Import:
+    """A scoring that is alone in its segment, and so can be taken back."""
+
+    segment: Segment
+    scoring: Scoring
+
+    def __str__(self) -> str:
+        source = f" from {self.scoring.source}" if self.scoring.source else ""
+        return f"{counted(len(self.scoring.outcomes), 'outcome')} of {self.scoring.cell.label}{source}"
 
 
 @dataclass
@@ -75,6 +90,20 @@ class Run:
             whole.misses += part.misses
             whole.last_call_at = max(whole.last_call_at, part.last_call_at)
         return whole
+
+    @property
+    def imports(self) -> list[Import]:
+        """Oldest first. A study's own scorings are its progress, and are not among them."""
+        parts = ((segment, _read_contents(segment)) for segment in self.segments)
+        return [
+            Import(segment, part.scorings[0])
+            for segment, part in parts
+            if len(part.scorings) == 1 and part.scorings[0].digest and not part.other_records
+        ]
+
+    def without(self, imports: Collection[Import]) -> "Run":
+        gone = {each.segment for each in imports}
+        return Run(self.key, [segment for segment in self.segments if segment not in gone], self.starts)
 
     @property
     def is_void(self) -> bool:
@@ -160,6 +189,7 @@ def calls_of(store: Store, run: str, damage: list[str] | None = None) -> Iterato
 def _read_contents(segment: Segment) -> RunContents:
     contents = RunContents()
     for record in SegmentReader(segment):
+        contents.other_records += not isinstance(record, RunStart | Scoring)
         if isinstance(record, Scoring):
             contents.scorings.append(record)
         elif isinstance(record, RunEnd):

@@ -1,4 +1,4 @@
-"""Tombstones, which keep a forgotten run from coming back in a merge.
+"""Tombstones, which keep a forgotten run or an undone import from coming back in a merge.
 
 Two machines may each call a run `test`. What tells them apart is the id of the `RunStart` that opens each
 segment, which every copy of a run shares and no other run does. A tombstone holds only those ids.
@@ -7,7 +7,7 @@ segment, which every copy of a run shares and no other run does. A tombstone hol
 from dataclasses import dataclass
 
 from memtoll.proxy.common.files import atomic_write
-from memtoll.proxy.store.folder import Store
+from memtoll.proxy.store.folder import Segment, Store
 from memtoll.proxy.store.runs import Run
 
 
@@ -43,3 +43,14 @@ def write_tombstone(store: Store, tombstone: Tombstone) -> None:
     ids = tombstone.ids | _ids(store, tombstone.key)
     with atomic_write(path, private=True) as file:
         file.write("".join(f"{each}\n" for each in sorted(ids)).encode())
+
+
+def mark_undone(store: Store, identity: str) -> None:
+    store.undo_marks.mkdir(mode=0o700, exist_ok=True)
+    (store.undo_marks / identity).touch(mode=0o600)
+
+
+def withdraw(store: Store, segment: Segment) -> None:
+    """Take back the import that `segment` holds."""
+    mark_undone(store, segment.identity)
+    segment.path.unlink(missing_ok=True)

@@ -44,11 +44,15 @@ def check_store(store: Store) -> StoreCheck:
         if reader.state != "recording":
             finished.append(segment.name)
         if reader.state == "interrupted":
-            notices.append(f"{place} was not closed: its writer was killed. Every call it finished is kept.")
+            notices.append(
+                f"{place} was not closed: its writer was killed, or the disk was full. "
+                "Every call in it is kept."
+            )
         elif reader.state == "damaged":
             faults.append(
                 f"{place} is damaged: {reader.problem}. Calls before the damage, and so still read: "
-                f"{counts['tape_calls', segment.name]:,}. Restore the file from a copy if you have one."
+                f"{counts['tape_calls', segment.name]:,}. If you have a sound copy of the store, "
+                "`memtoll merge` it into this one."
             )
             with suppress(OSError):  # a new time makes sync read it again, and so every report say so
                 os.utime(segment.path)

@@ -1,11 +1,13 @@
 """Removing runs for good.
 
 The tombstone is written first, so a run is dead from that moment; its segments are deleted last, so that
-forgetting it again finishes a removal that was interrupted.
+forgetting it again finishes a removal that was interrupted. On a full disk they go first, to make room.
 """
 
+import errno
 import shutil
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 
 from memtoll.analyzer.db.connect import sync
 from memtoll.proxy.common.errors import InputError, MemtollError
@@ -68,15 +70,30 @@ def erase(store: Store, to_delete: Collection[Run]) -> None:
     """Call this with `EDIT_LOCK` held."""
     had_database = store.database.exists()
     with store.lock("sync"):
-        for run in to_delete:
-            if run.segments:
-                write_tombstone(store, Tombstone(run.key, run.segments[-1].created_us, frozenset(run.ids)))
         _remove_derived(store)
-        for run in to_delete:
-            for path in store.tape.glob(f"{run.key}-*"):
-                path.unlink(missing_ok=True)
+        try:
+            _write_tombstones(store, to_delete)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            _delete_segments(store, to_delete)
+            _write_tombstones(store, to_delete)
+        _delete_segments(store, to_delete)
     if had_database:
-        sync(store)
+        with suppress(MemtollError):  # the disk may still be too full; the next analysis makes the database
+            sync(store)
+
+
+def _write_tombstones(store: Store, runs: Collection[Run]) -> None:
+    for run in runs:
+        if run.segments:
+            write_tombstone(store, Tombstone(run.key, run.segments[-1].created_us, frozenset(run.ids)))
+
+
+def _delete_segments(store: Store, runs: Collection[Run]) -> None:
+    for run in runs:
+        for path in store.tape.glob(f"{run.key}-*"):
+            path.unlink(missing_ok=True)
 
 
 def _remove_derived(store: Store) -> None:

@@ -3,11 +3,12 @@
 Invariants:
 - A source is only read. Each file arrives whole or not at all, and merging again changes nothing.
 - Two executions that share a name stay two runs: the one that arrives later is renamed.
-- A run forgotten in any of the stores ends up forgotten here, and no other run does.
+- Of two copies of a segment, the one with more sound records stays.
+- A run that is held here is removed only if a source has forgotten it and the user agrees.
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,10 +16,10 @@ from memtoll.analyzer.db.maintenance.forget import erase, require_unused
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.copy import copy_segment, identity, is_more_complete
-from memtoll.proxy.store.folder import EDIT_LOCK, run_key
+from memtoll.proxy.store.copy import copy_segment, is_damaged, is_more_complete
+from memtoll.proxy.store.folder import EDIT_LOCK, Segment, run_key
 from memtoll.proxy.store.runs import Run, read_runs
-from memtoll.proxy.store.tombstones import Tombstone, tombstones, write_tombstone
+from memtoll.proxy.store.tombstones import Tombstone, mark_undone, tombstones, withdraw, write_tombstone
 
 
 @dataclass
@@ -43,17 +44,39 @@ def source_store(folder: str | Path) -> Store:
     raise InputError(f"{folder} {problem}. Name the folder in which the runs were stored.")
 
 
-def merge(store: Store, sources: Sequence[Store]) -> tuple[list[Merged], list[str]]:
-    """What each source gave, and the runs that were removed here because a source had forgotten them."""
+def merge(
+    store: Store, sources: Sequence[Store], may_remove: Callable[[list[Run]], bool] = lambda runs: False
+) -> tuple[list[Merged], list[str]]:
+    """What each source gave, and the runs that were removed here because a source had forgotten them.
+
+    `may_remove` is asked before any is removed. If it says no, they stay and the merge goes on.
+    """
     # Read first, so that a source in a newer format is refused before anything is written.
     offered = [list(read_runs(source, unreadable=True).values()) for source in sources]
     store.create()
     with store.lock(EDIT_LOCK):
         removed = _carry_tombstones(
-            store, [tombstone for source in sources for tombstone in tombstones(source)]
+            store, [tombstone for source in sources for tombstone in tombstones(source)], may_remove
         )
+        undone = [_carry_undoing(store, source) for source in sources]
         merger = _Merger(store)
-        return [merger.add(theirs) for theirs in offered], removed
+        results = [merger.add(theirs) for theirs in offered]
+    for merged, notes in zip(results, undone, strict=True):
+        merged.notes += notes
+    return results, removed
+
+
+def _carry_undoing(store: Store, source: Store) -> list[str]:
+    """An import that the source took back is taken back here too."""
+    if not (marks := source.undone() - store.undone()):
+        return []
+    runs = (run for run in read_runs(store).values() if any(s.identity in marks for s in run.segments))
+    imports = [each for run in runs for each in run.imports if each.segment.identity in marks]
+    for each in imports:
+        withdraw(store, each.segment)
+    for identity in marks:
+        mark_undone(store, identity)
+    return [f"The import of {each} was undone there, and so is undone here." for each in imports]
 
 
 def repeated_imports(store: Store) -> list[list[str]]:
@@ -71,9 +94,15 @@ def _covered(runs: Iterable[Run], marks: list[Tombstone]) -> list[Run]:
     return [run for run in runs if any(tombstone.covers(run) for tombstone in marks)]
 
 
-def _carry_tombstones(store: Store, theirs: list[Tombstone]) -> list[str]:
+def _carry_tombstones(
+    store: Store, theirs: list[Tombstone], may_remove: Callable[[list[Run]], bool]
+) -> list[str]:
     ours = read_runs(store, unreadable=True)
-    if to_delete := _covered(ours.values(), theirs):
+    to_delete = _covered(ours.values(), theirs)
+    if to_delete and not may_remove(to_delete):
+        theirs = [tombstone for tombstone in theirs if not _covered(to_delete, [tombstone])]
+        to_delete = []
+    if to_delete:
         try:
             require_unused(to_delete, ours.values())
         except MemtollError as error:
@@ -94,6 +123,23 @@ def _carry_tombstones(store: Store, theirs: list[Tombstone]) -> list[str]:
     return [run.name for run in to_delete]
 
 
+def _damage_notes(
+    run: str, theirs: list[Segment], wanted: list[Segment], ours: Mapping[str, Segment]
+) -> Iterator[str]:
+    for segment in theirs:
+        own = ours.get(segment.identity)
+        if is_damaged(segment):
+            if segment in wanted or (own and is_damaged(own)):
+                yield (
+                    f"A segment of {run} is damaged in the source, and only what lies before the damage is "
+                    "here. Merging a sound copy mends it."
+                )
+            else:
+                yield f"A segment of {run} is damaged in the source. The copy here is sound, and stays."
+        elif own and segment in wanted and is_damaged(own):
+            yield f"A damaged segment of {run} was mended from the source."
+
+
 class _Merger:
     """The runs of the store being merged into, kept up to date as more arrive."""
 
@@ -103,6 +149,8 @@ class _Merger:
         held = read_runs(store, unreadable=True).values()
         self._keys = {run.key for run in held}
         self._name_of = {start_id: run.name for run in held for start_id in run.ids}
+        self._nameless = {run.key for run in held if not run.starts}
+        self._undone = store.undone()
 
     def add(self, theirs: list[Run]) -> Merged:
         merged = Merged()
@@ -115,18 +163,20 @@ class _Merger:
                 )
         merged.forgotten_runs = len(forgotten)
         kept = [run for run in theirs if run.name not in forgotten]
-        names = {run.name: self._name_for(run) for run in kept}
-        ours = {(segment.run_key, identity(segment)): segment for segment in self._store.segments()}
+        ours = {segment.identity: segment for segment in self._store.segments()}
+        names = {run.name: self._name_for(run, ours) for run in kept}
         for run in kept:
             name = names[run.name]
             key = run_key(name) if run.starts else run.key
             renamed = {old: names[old] for old in {run.name, *run.needs} if names.get(old, old) != old}
-            wanted = [
-                each for each in run.segments if is_more_complete(each, ours.get((key, identity(each))))
-            ]
+            live = [each for each in run.segments if each.identity not in self._undone]
+            wanted = [each for each in live if is_more_complete(each, ours.get(each.identity))]
+            merged.notes += _damage_notes(run.name, live, wanted, ours)
             for segment in wanted:
                 copy_segment(segment, self._store, key, name, renamed)
-            if key not in self._keys:
+                if (own := ours.get(segment.identity)) and own.run_key != key:
+                    own.path.unlink(missing_ok=True)  # it was too damaged to be told from a namesake's
+            if wanted and key not in self._keys:
                 merged.new_runs += 1
                 if name != run.name:
                     merged.notes.append(
@@ -142,11 +192,14 @@ class _Merger:
             self._name_of |= dict.fromkeys(run.ids, name)
         return merged
 
-    def _name_for(self, run: Run) -> str:
+    def _name_for(self, run: Run, ours: Mapping[str, Segment]) -> str:
         if not run.starts:
             return run.name
         if known := next((self._name_of[each] for each in sorted(run.ids) if each in self._name_of), None):
             return known
+        held_as = {ours[each.identity].run_key for each in run.segments if each.identity in ours}
+        if run.key in held_as and run.key in self._nameless:  # our copy is too damaged to say which run it is
+            return run.name
         if run.key in self._keys or any(tombstone.hides(run.key, run) for tombstone in self._tombstones):
             return f"{run.name}-{run.start.id[:8]}"
         return run.name

@@ -16,6 +16,9 @@ Split = Literal["test", "dev"]
 TomlValue = str | int | float | bool
 """A setting as TOML lets it be written. `as_text` gives the form that cells and commands get."""
 
+MOST_TRIALS = 10_000
+"""More is a slip of the keyboard, and only to list that work would exhaust the memory."""
+
 Name = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -112,7 +115,7 @@ class Plan(PlanTable, frozen=True, kw_only=True):
     """What the verdict does not reach beyond, in the author's words."""
     baseline: Name
     factors: dict[Name, tuple[TomlValue, ...]] = {}
-    trials: Count = 1
+    trials: Annotated[int, Meta(ge=1, le=MOST_TRIALS)] = 1
     seed: int = 0
     model: Name | None = None
     upstream: Name | None = None

@@ -83,3 +83,13 @@ def test_a_store_that_forgot_its_only_run_shows_that_it_has_gone(analyzer):
     assert json.loads(analyzer("sql", query, "--format", "json").stdout) == [{"n": 0}]
     assert "Sound calls: 0" in analyzer("check").stdout
     assert "memtoll import" in analyzer("report", status=2).stderr
+
+
+def test_runs_names_every_arm_that_a_run_was_started_with(analyzer, store):
+    record(store, "r", [{}], arm="b")
+    assert "started with several arms: a, b" in analyzer("runs").stderr
+
+
+def test_running_out_of_memory_is_a_plain_error(analyzer, monkeypatch):
+    monkeypatch.setattr("memtoll.analyzer.commands.runs.connect", lambda store: bytearray(1 << 60))
+    assert "not enough memory" in analyzer("runs", status=1).stderr

@@ -1,3 +1,5 @@
+import errno
+
 import duckdb
 import pytest
 import zstandard
@@ -6,6 +8,7 @@ from click.testing import CliRunner
 from memtoll.analyzer.cli import main
 from memtoll.analyzer.db.connect import sync
 from memtoll.proxy.store.records import RunStart
+from memtoll.proxy.store.tombstones import write_tombstone
 from memtoll.proxy.store.writer import Tape
 from tests.support.proxying import run_starts
 from tests.support.tapes import record, score
@@ -94,3 +97,16 @@ def test_forgetting_again_finishes_an_interrupted_removal(store):
     segment.path.write_bytes(content)
     assert (forget(store, "r", "--yes").exit_code, segment.path.exists()) == (0, False)
     assert "forgotten already" in forget(store, "r", "--yes").stderr
+
+
+def test_a_run_can_be_forgotten_on_a_disk_that_it_has_filled(store, monkeypatch):
+    record(store, "large", [{}])
+
+    def write_if_there_is_room(*arguments):
+        if any(store.tape.iterdir()):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_tombstone(*arguments)
+
+    monkeypatch.setattr("memtoll.analyzer.db.maintenance.forget.write_tombstone", write_if_there_is_room)
+    assert forget(store, "large", "--yes").exit_code == 0
+    assert (runs(store), len(store.forgotten())) == (set(), 1)

@@ -136,7 +136,7 @@ def test_forgetting_travels_and_the_name_can_be_used_again(store, nodes):
         merge(other, nodes[:1])
     forget(nodes[0], ["r"])
     record(nodes[0], "r", [{"task": "new"}])
-    assert merge(store, nodes)[1] == ["r"]
+    assert merge(store, nodes, lambda runs: True)[1] == ["r"]
     assert (tasks(store), len(list(store.tape.iterdir()))) == ({"r": ["new"]}, 1)
     merged = snapshot(store)
     merge(store, nodes)
@@ -160,5 +160,38 @@ def test_a_tombstone_does_not_take_a_run_that_another_needs(store, nodes):
     record(store, "copy", [], replay_of="r")
     forget(nodes[0], ["r"])
     with pytest.raises(MemtollError, match="'copy' uses the responses of 'r'"):
-        merge(store, nodes[:1])
+        merge(store, nodes[:1], lambda runs: True)
     assert set(tasks(store)) == {"r", "copy"}
+
+
+@pytest.mark.parametrize("namesake", [False, True])
+@pytest.mark.parametrize("share", [0.02, 0.6])
+def test_a_damaged_copy_is_pointed_out_and_mended_by_a_sound_one_of_its_size(store, nodes, share, namesake):
+    sound, damaged = nodes
+    if namesake:
+        record(store, "r", [])
+    names = [f"t{number}" for number in range(20)]
+    record(sound, "r", [{"task": name} for name in names])
+    shutil.copytree(sound.root, damaged.root)
+    data = bytearray((path := damaged.segments()[0].path).read_bytes())
+    data[int(len(data) * share)] ^= 0xFF
+    path.write_bytes(data)
+    assert any("is damaged in the source" in note for note in merge(store, [damaged])[0][0].notes)
+    assert any("was mended" in note for note in merge(store, [sound])[0][0].notes)
+    merge(store, [damaged])
+    assert sorted(tasks(store).values()) == [[]] * namesake + [names]
+    assert set(states(store)) == {"closed"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "answer", "left"), [([], None, 2), ([], "n\n", 2), ([], "y\n", 1), (["--yes"], None, 1)]
+)
+def test_a_run_that_a_source_forgot_is_removed_only_with_consent(store, nodes, flags, answer, left):
+    record(nodes[0], "week1", [{}])
+    merge(store, nodes[:1])
+    forget(nodes[0], ["week1"])
+    record(nodes[0], "week2", [{}])
+    arguments = ["merge", str(nodes[0].root), "--store", str(store.root), *flags]
+    result = CliRunner().invoke(main, arguments, input=answer)
+    assert (result.exit_code, sorted(tasks(store))) == (0, ["week1", "week2"][-left:])
+    assert ("Kept week1 (1 call)" in result.stderr) == (left == 2)

@@ -37,6 +37,7 @@ def identities(study):
         ({"kind": "result"}, "Did you mean 'results'?"),
         ({"baseline": "nome"}, "there is no arm 'nome'. Did you mean 'none'?"),
         ({"trials": 0}, "at trials"),
+        ({"trials": 100_000_000}, "at trials"),
         ({"max_spend": float("inf")}, "must be a finite number"),
         ({"factors": {"budget": [1, "1"]}}, "each given once"),
         ({"factors": {"out": [1]}}, "{out} is taken"),

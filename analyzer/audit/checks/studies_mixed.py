@@ -1,0 +1,34 @@
+"""`studies-mixed`: several studies ran one cell, so one's episodes replace the other's or pool with them."""
+
+from collections.abc import Iterator
+
+from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
+from memtoll.analyzer.audit.subject import AuditData
+from memtoll.analyzer.document.numbers import series
+
+CODE = "studies-mixed"
+
+_SHARED_CELLS = """
+    SELECT cell, list(DISTINCT study ORDER BY study)
+    FROM (
+        SELECT arm, factors::TEXT AS factors, labels ->> 'study' AS study
+        FROM audit_runs WHERE kind <> 'build'
+    )
+    JOIN audit_cells USING (arm, factors)
+    WHERE study IS NOT NULL
+    GROUP BY cell HAVING count(DISTINCT study) > 1 ORDER BY cell
+"""
+
+
+def check(subject: AuditData) -> Iterator[Finding | NotRun]:
+    if rows := subject.rows(_SHARED_CELLS):
+        names = sorted({name for _, studies in rows for name in studies})
+        yield Finding(
+            CODE,
+            "serious",
+            f"The studies {series(names)} share this store and some arms' names. Where they share a task, "
+            "only the later study's episode counts; other tasks are pooled.",
+            evidence(f"{subject.label(cell)}: run by {series(studies)}" for cell, studies in rows),
+            "Nothing is lost: `memtoll study report FOLDER` reports on one study alone.",
+            subject.keys(cell for cell, _ in rows),
+        )
