@@ -27,12 +27,6 @@ def _own_url(name: str, environment: Mapping[str, str]) -> URL | None:
     return http_url(environment.get(name) or _OTHER_VENDORS.get(name, ""))
 
 
-def _with_version(url: URL) -> URL:
-    """The upstream that a base URL stands for, where its SDK adds the version to the path."""
-    path = url.raw_path.rstrip("/").removesuffix("/v1")
-    return url.with_path(f"{path}/v1", encoded=True, keep_query=True)
-
-
 def default_upstream(rules: Rules, environment: Mapping[str, str]) -> tuple[str, str] | None:
     """A variable and the URL that can stand for a missing upstream."""
     if any(route.host and route.to is None for route in rules.route):
@@ -41,8 +35,8 @@ def default_upstream(rules: Rules, environment: Mapping[str, str]) -> tuple[str,
     usual = [(name, environment.get(name)) for name in (*_OPENAI_VARIABLES, *_OTHER_VENDORS)]
     for name, url in named + usual:
         if url:
-            parsed = parse_base_url(url, f"{name}, which stands in for the upstream,")
-            return name, str(_with_version(parsed)) if name in _OTHER_VENDORS else url
+            parse_base_url(url, f"{name}, which stands in for the upstream,")
+            return name, url
     return None
 
 
@@ -76,8 +70,9 @@ def _variables_to_redirect(config: ProxyConfig, environment: Mapping[str, str]) 
         stays_here = not environment.get(name) and is_loopback(upstream.host or "")
         return stays_here or (own is not None and same_origin(own, upstream))
 
-    vendors = filter(None, (_own_url(name, environment) for name in _OTHER_VENDORS))
-    is_another_vendors = any(upstream in (url, _with_version(url)) for url in vendors)
+    is_another_vendors = any(
+        upstream in (_own_url(name, environment), URL(home) / "v1") for name, home in _OTHER_VENDORS.items()
+    )
     return [
         *(name for name in _OPENAI_VARIABLES if not is_another_vendors or may_redirect(name)),
         *rules.base_url_variables,

@@ -164,7 +164,7 @@ class Handler:
                 return self._copy(incoming, source, "replay")
             if not self.config.goes_upstream:
                 raise await self.replayer.miss(incoming.call, tags)
-        destination = self.router.find(origin, target)
+        destination = self.router.find(origin, target, "anthropic-version" in incoming.request.headers)
         incoming.call = replace(
             incoming.call,
             upstream=incoming.secrets.scrub_text(destination.public_url),

@@ -25,7 +25,9 @@ from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.refusal import Refusal
 
 _GEMINI_MODEL = re.compile(r"(?<=/models/)[^/:]+(?=:)")
-_VERSIONED = re.compile(r"/v\d")
+_ENDS_IN_VERSION = re.compile(r"/v\d\w*$")
+# Anthropic's and Gemini's SDKs add the version to the path, so their base URLs are written without one.
+_ADDS_VERSION = re.compile(r"/v1/(messages|models/[^/]+:)")
 
 
 class Destination(Struct, frozen=True, kw_only=True):
@@ -39,11 +41,11 @@ class Destination(Struct, frozen=True, kw_only=True):
     basic_authorization: str | None
 
 
-def _join(base: URL, path: str) -> str:
+def _join(base: URL, path: str, is_anthropic: bool) -> str:
     """`/v1/REST` goes below `base`; any other path goes below `base` less a final `/v1`."""
     root = base.raw_path.rstrip("/")
-    if path.startswith("/v1/messages") and not _VERSIONED.search(root):
-        return root + path  # the base URLs of Anthropic's API are written without its version
+    if (is_anthropic or _ADDS_VERSION.match(path)) and not _ENDS_IN_VERSION.search(root):
+        return root + path
     return root + path[3:] if path == "/v1" or path.startswith("/v1/") else root.removesuffix("/v1") + path
 
 
@@ -112,14 +114,18 @@ class Router:
             )
         return origin
 
-    def _find(self, origin: URL | None, target: str) -> Destination:
+    def _find(self, origin: URL | None, target: str, is_anthropic: bool = False) -> Destination:
         """`origin` is None for a call that addressed the proxy itself."""
         path = target.partition("?")[0]
         route = next((route for route in self._routes if self._applies(route, origin, path)), None)
         base, forwards_key = self._base(origin, route)
         if base is not origin:  # at its own host, a path is right as it stands
             below = route and route.to_path
-            path = f"{base.raw_path.rstrip('/')}/{below.lstrip('/')}" if below else _join(base, path)
+            path = (
+                f"{base.raw_path.rstrip('/')}/{below.lstrip('/')}"
+                if below
+                else _join(base, path, is_anthropic)
+            )
         if route and route.model:
             path = _GEMINI_MODEL.sub(quote(route.model, safe=""), path)
         key = self._keys[route.key_env] if route and route.key_env else None

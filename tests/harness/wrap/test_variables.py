@@ -77,8 +77,7 @@ def test_the_users_http_proxy_is_kept_out_of_the_way(store, name):
     [
         ([], {}, None),
         ([], {"OPENAI_BASE_URL": GATEWAY, "ANTHROPIC_BASE_URL": "https://a.invalid"}, GATEWAY),
-        (["claude-code"], {"OPENAI_BASE_URL": GATEWAY}, "https://api.anthropic.com/v1"),
-        ([], {"ANTHROPIC_BASE_URL": "https://a.invalid/anthropic/"}, "https://a.invalid/anthropic/v1"),
+        (["claude-code"], {"OPENAI_BASE_URL": GATEWAY}, "https://api.anthropic.com"),
         (["evomembench"], {"OPENAI_BASE_URL": GATEWAY}, None),
     ],
 )

@@ -6,11 +6,13 @@ from tests.support.proxying import send
 from tests.support.upstream import Reply
 
 
-@pytest.mark.parametrize("base", ["", "/v1", "/anthropic", "/anthropic/v1"])
+@pytest.mark.parametrize("base", ["", "/v1", "/anthropic", "/anthropic/v1", "/v1/account/anthropic"])
 def test_anthropics_paths_keep_their_version_however_the_upstream_is_written(start, upstream, base):
     with start(upstream=upstream.url + base) as proxy:
         send(proxy, path="/v1/messages?beta=true")
-    assert upstream.requests[0].path == base.removesuffix("/v1") + "/v1/messages?beta=true"
+        send(proxy, b"", "/v1/models", {"anthropic-version": "2023-06-01"}, "GET")
+    root = base.removesuffix("/v1")
+    assert [each.path for each in upstream.requests] == [f"{root}/v1/messages?beta=true", f"{root}/v1/models"]
 
 
 def test_a_websocket_gets_the_status_on_which_codex_falls_back_to_http(proxy):
