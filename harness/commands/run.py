@@ -21,6 +21,7 @@ from memtoll.harness.wrap.results import ResultWatch, scored_as
 from memtoll.harness.wrap.signals import stop_signals
 from memtoll.harness.wrap.summary import changed_outcomes, warnings
 from memtoll.harness.wrap.variables import default_upstream, with_services
+from memtoll.harness.wrap.vetting import job_calls
 from memtoll.proxy.common.errors import InputError, MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
 from memtoll.proxy.common.text import counted, one_line
@@ -178,13 +179,7 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
             _say_how_to_resume(proxy, job)
     elif job.results:
         try:
-            note("\n".join(watch.import_into(proxy, **job.columns)))
-            for line in changed_outcomes(proxy) if proxy.config.replay is not None else ():
-                note(line)
-            if watch.unfinished:
-                task, reason = next(iter(watch.unfinished.items()))
-                count = counted(len(watch.unfinished), "task")
-                note(f"Unfinished, and so not scored: {count}. For {one_line(task)}, {reason}.")
+            if not _import_finished(proxy, job, watch):
                 _say_how_to_resume(proxy, job)
                 status = status or 1
         except MemtollError as error:
@@ -196,6 +191,26 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
     if toll := sync_and_describe_toll(summary):
         note(toll)
     return status
+
+
+def _import_finished(proxy: RunningProxy, job: _RunOptions, watch: ResultWatch) -> bool:
+    """Score the tasks that no outside fault cut off. Return whether that is all of them."""
+    cut_off = job_calls(proxy.summary().read_calls()).cut_off
+    if (reason := cut_off.get(None)) and watch.written():
+        problem = f"{reason}, and the call names no task, so any of the failures may be due to it"
+        if proxy.config.goes_upstream:
+            _not_imported(job, problem)
+            _say_how_to_import(proxy)
+            return False
+        note(f"In the recording, {problem}.", "Warning")
+    note("\n".join(watch.import_into(proxy, cut_off, **job.columns)))
+    for line in changed_outcomes(proxy) if proxy.config.replay is not None else ():
+        note(line)
+    if watch.unfinished:
+        task, reason = next(iter(watch.unfinished.items()))
+        count = counted(len(watch.unfinished), "task")
+        note(f"Unfinished, and so not scored: {count}. For {one_line(task)}, {reason}.")
+    return not watch.unfinished
 
 
 def _not_imported(job: _RunOptions, reason: str) -> None:

@@ -49,7 +49,7 @@ def start(store, upstream, notices):
     """Start a proxy for `upstream`, unless it replays. `rules` is TOML text."""
 
     @contextmanager
-    def started(*, rules=None, budget=None, coupler=None, **settings):
+    def started(*, store=store, rules=None, budget=None, coupler=None, **settings):
         defaults = {} if "replay" in settings else {"upstream": upstream.base_url}
         if rules is not None:
             settings["rules"] = parse_rules([rules])

@@ -47,5 +47,5 @@ with open(os.path.join(options.out, "results.csv"), "w", newline="") as file:
     for task in options.tasks.split(","):
         try:
             rows.writerow([task, int(attempt(task))])
-        except OSError:
+        except (OSError, KeyError):
             rows.writerow([task, 0])

@@ -239,3 +239,20 @@ def test_bad_usage_is_refused_before_anything_is_recorded(run, store, monkeypatc
     monkeypatch.setenv("MEMTOLL_MITMDUMP", "/no/such/mitmdump")
     assert complaint in run(*arguments, status=2)
     assert store.segments() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "scores"), [(["--rules", "tasks.toml"], [[1, None, 1]]), (["--no-hook"], [])]
+)
+def test_an_outage_is_not_scored_as_a_failure_and_a_resume_mends_it(run, upstream, store, options, scores):
+    def scored():
+        return sorted(([it.score for it in each.outcomes] for each in scorings(store)), key=str)
+
+    upstream.script("fine", Reply(status=503))
+    options = [*options, "--results", "results.csv", *bench()]
+    said = run("--upstream", upstream.base_url, "--run", "r", *options, status=1)
+    assert "the gateway was unavailable (503)" in said and "--replay r --on-miss record" in said
+    assert scored() == scores
+
+    run("--replay", "r", "--on-miss", "record", *options)
+    assert scored() == [[1, 1, 1], *scores] and len(upstream.requests) == 4

@@ -1,12 +1,23 @@
 import threading
+from dataclasses import replace
 
 import pytest
 
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.text import usd
 from memtoll.proxy.server.budget import Budget
-from tests.support.proxying import assert_never_retried, begin, calls_in, eventually, finish, prompt, send
-from tests.support.upstream import Reply, chat_reply
+from memtoll.proxy.server.summary import describe
+from tests.support.proxying import (
+    CHAT,
+    assert_never_retried,
+    begin,
+    calls_in,
+    eventually,
+    finish,
+    prompt,
+    send,
+)
+from tests.support.upstream import Reply, chat_reply, model_reply
 
 PRICES = Prices.from_options("1000,10000", None)
 CALL_USD = 0.2  # the upstream's 100 tokens in and 10 out
@@ -70,7 +81,16 @@ def test_far_below_the_cap_calls_run_side_by_side(start, upstream):
         assert {finish(connection).status for connection in [begin(proxy, ASKED) for _ in range(8)]} == {200}
 
 
-def test_a_call_whose_client_left_while_it_waited_is_not_sent(start, upstream, release):
+def test_a_high_limit_on_output_holds_no_call_far_from_the_cap(start, upstream):
+    together = threading.Barrier(16)
+    upstream.answer = lambda request: str(together.wait(60))
+    with start(max_spend=2, prices=Prices.from_options("3,15", None)) as proxy:
+        connections = [begin(proxy, prompt(max_tokens=64_000)) for _ in range(16)]  # $0.96 each at worst
+        assert {finish(connection).status for connection in connections} == {200}
+    assert proxy.summary().held == 0
+
+
+def test_a_held_call_whose_client_left_is_recorded_as_dropped_and_not_sent(start, upstream, store, release):
     upstream.answer = lambda request: release.wait(60) and "late"
     with start(max_spend=1, prices=PRICES) as proxy:
         first = begin(proxy)
@@ -82,6 +102,8 @@ def test_a_call_whose_client_left_while_it_waited_is_not_sent(start, upstream, r
         release.set()
         assert finish(first).status == send(proxy).status == 200
     assert len(upstream.requests) == 2
+    assert [call.origin for call in calls_in(store) if call.was_dropped] == ["refused"]
+    assert "1 of them dropped" in describe(proxy.summary())
 
 
 def test_one_prompt_that_cannot_fit_does_not_shut_out_the_rest(start):
@@ -140,3 +162,64 @@ def test_a_refusal_neither_alters_a_name_nor_invites_a_retry(start, notices, nam
     for answer, notice in zip(answers, notices, strict=True):
         assert_never_retried(answer)
         assert name in notice and name[:7] not in answer.json["error"]["message"].lower()
+
+
+QUEUED = {"id": "resp_1", "object": "response", "model": "m", "status": "queued", "output": [], "usage": None}
+BINARY = {"Content-Type": "application/vnd.amazon.eventstream"}
+BILLED = {
+    "a reranker": ("/v1/rerank", Reply({"results": [], "usage": {"prompt_tokens": 200}})),
+    "Ollama's own API": ("/api/chat", Reply({"done": True, "prompt_eval_count": 100, "eval_count": 10})),
+    "a background response": ("/v1/responses", Reply(QUEUED)),
+    "a stream that cannot be read": ("/model/m/converse-stream", Reply(b"\0\1\2", headers=BINARY)),
+}
+
+
+@pytest.mark.parametrize(("path", "reply"), BILLED.values(), ids=BILLED)
+def test_the_cap_covers_every_call_that_can_be_billed(start, upstream, path, reply):
+    upstream.answer = lambda request: reply
+    with start(max_spend=1.1, prices=PRICES) as proxy:
+        found = [finish(each).status for each in [begin(proxy, ASKED, path) for _ in range(12)]]
+    assert set(found) == {200, 402} and len(upstream.requests) * CALL_USD < 1.1 + CALL_USD
+
+
+def test_an_answer_under_an_unpriced_name_is_charged_as_the_model_asked_for(start, upstream):
+    upstream.answer = lambda request: chat_reply(model="our-deployment")
+    prices = Prices.from_table({"m": {"input": 1000, "output": 10000}})
+    with start(max_spend=0.5, prices=prices) as proxy:
+        assert statuses(proxy, 3) == [200, 200, 402]
+
+
+@pytest.mark.parametrize("path", [CHAT, "/v1/rerank", "/api/chat", "/v1/batches"])
+def test_what_cannot_be_priced_is_refused_under_a_cap(start, upstream, path):
+    with start(max_spend=5) as proxy:
+        assert send(proxy, ASKED, path).code == "unpriced_model"
+    assert not upstream.requests
+
+
+@pytest.mark.parametrize(("table", "fee"), [({"mem0": {"per_call": 0.25}}, 0.25), ({}, 0.001)])
+def test_a_memory_services_fees_count_toward_the_cap(start, upstream, notices, table, fee):
+    upstream.answer = lambda request: Reply({"results": []})
+    settings = {"prices": Prices.from_table(table), "captures": {"api.mem0.ai": upstream.url}}
+    for expected in ([200, 200, 402], [402] * 3):  # the second is a restart
+        with start(run="r", max_spend=2.5 * fee, **settings) as proxy:
+            found = [
+                send(proxy, {"query": "tea"}, "/v2/memories/search/", host="https://api.mem0.ai")
+                for _ in "abc"
+            ]
+        assert [answer.status for answer in found] == expected
+    assert proxy.budget.spent_usd == pytest.approx(2 * fee)
+    assert any("`per_call` price" in notice for notice in notices) == (not table)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_control_byte_in_a_response_header_loses_no_call(start, upstream, store, stream):
+    def answer(request):
+        reply = model_reply(request)
+        return replace(reply, headers=reply.headers | {"X-Note": "a\1b"})
+
+    upstream.answer = answer
+    with start(run="r", max_spend=0.5, prices=PRICES) as proxy:
+        assert statuses(proxy, 3, ASKED | {"stream": stream}) == [200, 200, 402]
+    assert [call.origin for call in calls_in(store)] == ["upstream", "upstream", "refused"]
+    with start(replay="r") as replay:
+        assert statuses(replay, 1, ASKED | {"stream": stream}) == [200]

@@ -1,8 +1,10 @@
+import functools
 import json
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import Counter
 
@@ -12,9 +14,12 @@ from click.testing import CliRunner
 from memtoll.harness.cli import main
 from memtoll.harness.study.run.mutex import exclusively
 from memtoll.harness.study.run.schedule import WHOLE, Shard
-from memtoll.proxy.common.errors import MemtollError
+from memtoll.proxy.common.errors import MemtollError, TapeError
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.runs import read_runs
+from memtoll.proxy.store.writer import Tape
 from tests.conftest import SCRIPTS
+from tests.support.proxying import calls_in
 from tests.support.studies import CALL_USD, COMMAND, Folder, answer, prompt_of, study_cli
 from tests.support.upstream import Reply, Upstream
 
@@ -91,7 +96,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(study, upstream):
     assert not upstream.requests
 
 
-@pytest.mark.parametrize(("stop", "at_call"), [(signal.SIGKILL, 11), (signal.SIGINT, 4)])
+@pytest.mark.parametrize(("stop", "at_call"), [(signal.SIGKILL, 11), (signal.SIGINT, 4), (signal.SIGHUP, 4)])
 def test_a_study_stopped_halfway_resumes_and_repeats_no_completed_call(study, upstream, stop, at_call):
     """Ctrl-C comes in the first job: a quick last job could end the study before it is told to stop."""
     reached, released = threading.Event(), threading.Event()
@@ -104,10 +109,11 @@ def test_a_study_stopped_halfway_resumes_and_repeats_no_completed_call(study, up
 
     upstream.answer = stalling
     command = [SCRIPTS / "memtoll", "study", "run", study.file, "--store", study.store.root]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    heed_hang_ups = functools.partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # also under `nohup`
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_hang_ups) as process:
         assert reached.wait(120)
         process.send_signal(stop)
-        if stop == signal.SIGINT:
+        if stop != signal.SIGKILL:
             next(line for line in process.stderr if "Stopping" in line)
             released.set()
             assert "The same command resumes" in process.stderr.read()
@@ -126,6 +132,8 @@ def test_the_cap_leaves_tasks_unfinished_and_not_failed_and_raising_it_pays_for_
     study.change(max_spend=11.5 * CALL_USD)
     stopped = study.cli("run", status=1)
     assert "See `max_spend`." in stopped.stderr
+    (refused,) = {call.response for call in calls_in(study.store) if call.was_refused}
+    assert b"See `max_spend`." in refused
     assert len(upstream.requests) <= 12
     assert study.scores().items() < SCORES.items()
     verdict = study.output()
@@ -161,10 +169,41 @@ def test_an_exhausted_quota_stops_the_study_and_scores_no_refused_task(study, up
     assert len(upstream.requests) - before == CALLS - 4
 
 
-@pytest.mark.parametrize(("flags", "kept"), [([], 5), (["--untagged"], 3)])
-def test_an_outage_that_the_runner_swallows_is_tried_again(study, upstream, flags, kept):
+def test_forgetting_a_studys_runs_does_not_refill_its_cap(study, upstream):
+    study.change(max_spend=(CALLS + 0.5) * CALL_USD)
+    study.run()
+    forget = ["forget", "-y", *read_runs(study.store), "--store", str(study.store.root)]
+    assert CliRunner().invoke(main, forget).exit_code == 0
+    assert study.run().halt.code == "spend_cap"
+    assert len(upstream.requests) <= CALLS + 1
+
+
+def test_calls_rescued_from_a_failed_tape_are_not_paid_for_again(study, upstream, tmp_path, monkeypatch):
+    def fail(tape, record):
+        if tape.store.root == study.store.root and len(upstream.requests) >= 4:
+            raise TapeError("No space left on device.")
+        append(tape, record)
+
+    append = Tape.append
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with monkeypatch.context() as full_disk:
+        full_disk.setattr(Tape, "append", fail)
+        assert study.run().halt.code == "tape_failed"
+    assert study.run().unfinished == 0
+    assert (study.scores(), len(upstream.requests)) == (SCORES, CALLS)
+
+
+@pytest.mark.parametrize(
+    ("flags", "outage", "kept"),
+    [
+        ([], Reply(status=503), 5),
+        ([], Reply({"error": {"code": 429, "message": "Rate limit exceeded upstream"}}), 5),
+        (["--untagged"], Reply(status=503), 3),
+    ],
+)
+def test_an_outage_that_the_runner_swallows_is_tried_again(study, upstream, flags, outage, kept):
     study.change_runner(command=[*COMMAND, *flags])
-    upstream.answer = lambda it: Reply(status=503) if "solve t1 with" in prompt_of(it) else answer(it)
+    upstream.answer = lambda it: outage if "solve t1 with" in prompt_of(it) else answer(it)
     assert study.run().finished == kept
 
     upstream.answer = answer

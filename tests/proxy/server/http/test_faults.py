@@ -2,6 +2,7 @@ import gzip
 import http.client
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ import anthropic
 import openai
 import pytest
 
+from memtoll.harness.wrap.signals import stop_signals
 from memtoll.proxy.accounting.call import read_call
 from memtoll.proxy.store import Store
 from tests.support.proxying import (
@@ -221,6 +223,12 @@ def test_calls_that_the_tape_never_takes_go_to_a_rescue_store(
     assert proxy.summary().unwritten == len(calls_in(Store.at(rescue))) == 3
     assert f"memtoll merge {rescue}" in notices[-1]
 
+    store.tape.unlink()
+    store.create()
+    with start():
+        assert len(calls_in(store)) == 3 and "Took back 3 calls" in notices[-1]
+    assert not rescue.exists()
+
 
 def test_a_write_that_stops_halfway_goes_again_to_a_new_segment(store, upstream):
     program = f"""
@@ -234,3 +242,16 @@ with start_proxy(ProxyConfig(Store.at({str(store.root)!r}), upstream={upstream.b
 """
     subprocess.run([sys.executable, "-B", "-c", program], check=True, capture_output=True)
     assert len(calls_in(store)) == 6 and len(store.segments()) > 1
+
+
+def test_a_signal_that_reaches_another_thread_still_cuts_a_drain_short(start, upstream, store, release):
+    def interrupt_this_thread(request):
+        eventually(lambda: proxy._serving.result()[1]._stop.is_set())
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        return release.wait(60) and "late"
+
+    upstream.answer = interrupt_this_thread
+    with stop_signals(lambda: proxy.stop(0), lambda: None), start(drain_s=600) as proxy:
+        connection = begin(proxy)
+        upstream.wait_for(1)
+    assert (finish(connection).status, calls_in(store)[0].fault) == (503, "shutdown")
