@@ -160,7 +160,7 @@ class Handler:
     ) -> web.StreamResponse:
         self._require_open()
         if self.replayer is not None:
-            if source := self.replayer.take(incoming.call, tags):
+            if source := self.replayer.take(incoming.call, tags, target.partition("?")[2]):
                 return self._copy(incoming, source, "replay")
             if not self.config.goes_upstream:
                 raise await self.replayer.miss(incoming.call, tags)

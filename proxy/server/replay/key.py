@@ -2,7 +2,7 @@
 
 Invariants:
 - The order of a JSON object's keys, white space, escapes and content encoding make no difference.
-- Nor do credentials, also in a recording by a release that masked fewer of them.
+- Nor do credentials in a body, also in a recording by a release that masked fewer of them.
 - Every other difference does, unless a `[[volatile]]` rule or a library's file covers it.
 """
 
@@ -49,7 +49,7 @@ class Matcher:
 
     def key(self, call: Call) -> bytes:
         """Of the method, the path and the body. The task and the cell are the caller's to add."""
-        path, mark, query = split_credentials(call.path)[0].partition("?")
+        path, mark, query = call.path.partition("?")
         items = sorted(query.split("&"), key=lambda item: item.partition("=")[0])
         return xxhash.xxh3_128_digest(_encode((call.method, path + mark, items, self.body(call))))
 

@@ -8,9 +8,11 @@ Invariants:
 
 import re
 from dataclasses import dataclass, field
+from urllib.parse import unquote_plus
 
 from msgspec.structs import replace
 
+from memtoll.proxy.common.secrets import split_credentials
 from memtoll.proxy.rules.libraries import known_libraries
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.replay.copies import succeeded, without_request
@@ -20,8 +22,11 @@ from memtoll.proxy.store.records import Call
 from memtoll.proxy.store.runs import Lineage, calls_of
 from memtoll.proxy.wire.apis import classify
 
-# Release 1 took such query parameters for credentials, and left them off the tape.
-_ONCE_LEFT_OUT = re.compile(r"[^=]*author", re.IGNORECASE)
+# The names of query parameters that release 1 took for credentials, and the exceptions.
+_ONCE_CREDENTIAL = re.compile(
+    r"(key|token|secret|cookie|jwt)\d*(?![a-z])|auth|passw|credential|signature|^(sig|code)$"
+)
+_ONCE_HARMLESS = re.compile(r"idempotency|cache|page|rate-?limit")
 
 
 @dataclass(slots=True)
@@ -35,6 +40,11 @@ class Occurrences:
     used: int = 0
     skipped: int = 0
     """How many of `calls` a resume went past. It never saw the failures among them."""
+
+
+def _was_left_out(query_item: str) -> bool:
+    name = unquote_plus(query_item.partition("=")[0]).lower()
+    return bool(_ONCE_CREDENTIAL.search(name)) and not _ONCE_HARMLESS.search(name)
 
 
 def _is_queued(call: Call) -> bool:
@@ -97,23 +107,31 @@ class Recordings:
         return found
 
     def key(self, call: Call) -> bytes:
-        key = self._keys.get(exact_key(call)) or self.matcher.key(call)
-        path, _, query = call.path.partition("?")
-        if (call.task, key) in self.by_key or not _ONCE_LEFT_OUT.search(query):
-            return key
-        kept = "&".join(item for item in query.split("&") if not _ONCE_LEFT_OUT.match(item))
-        return self.matcher.key(replace(call, path=f"{path}?{kept}" if kept else path))
+        return self._keys.get(exact_key(call)) or self.matcher.key(call)
 
-    def matching(self, call: Call, tags: Tags) -> list[Occurrences]:
+    def _recorded_keys(self, call: Call, query: str) -> list[bytes]:
+        """The keys that the request may be recorded under. Release 1 left other parameters off the tape."""
         key = self.key(call)
-        group = self.by_key.get((call.task, key), [])
+        kept = "&".join(item for item in query.split("&") if not _was_left_out(item))
+        old_path = call.path.partition("?")[0] + (f"?{kept}" if kept else "")
+        if not query or old_path == call.path:
+            return [key]
+        old_key = self.key(replace(call, path=old_path))
+        if split_credentials(old_path)[1]:  # it tells apart requests that today's key does not
+            return [old_key, key]
+        return [key if (call.task, key) in self.by_key else old_key]
+
+    def matching(self, call: Call, tags: Tags, query: str = "") -> list[Occurrences]:
+        """`query` is as the client sent it, with any credentials."""
+        keys = self._recorded_keys(call, query)
+        group = [each for key in keys for each in self.by_key.get((call.task, key), [])]
         if _is_queued(call):  # release 1 recorded some such calls under their worker's first task, or none
-            group = group + self._unqueued.get(key, [])
+            group += [each for key in keys for each in self._unqueued.get(key, [])]
         return [each for each in group if any(tags.over(flags) == each.recorded_as for flags in each.flags)]
 
-    def take(self, call: Call, tags: Tags) -> Call | None:
+    def take(self, call: Call, tags: Tags, query: str = "") -> Call | None:
         """The next recording of this request, if one is left."""
-        matching = self.matching(call, tags)
+        matching = self.matching(call, tags, query)
         for occurrences in matching:
             if occurrences.used < len(occurrences.calls):
                 occurrences.used += 1

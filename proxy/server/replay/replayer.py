@@ -19,8 +19,8 @@ class Replayer:
         self.misses: list[Miss] = []
         self._notify = notify
 
-    def take(self, asked: Call, tags: Tags) -> Call | None:
-        source = self.recordings.take(asked, tags)
+    def take(self, asked: Call, tags: Tags, query: str) -> Call | None:
+        source = self.recordings.take(asked, tags, query)
         self.hits += source is not None
         return source
 

@@ -260,3 +260,11 @@ def test_a_recording_that_was_masked_as_release_1_did_still_replays(start, store
     [call] = record(store, "old", [{"path": CHAT + recorded, "prompt": f"use {KEY}", "body": fields}])
     with start(replay="old") as replay:
         assert send(replay, json.loads(call.request), path=CHAT + asked).body == call.response
+
+
+def test_old_recordings_that_differ_only_in_a_parameter_now_masked_keep_their_own_answers(start, store):
+    queries = ["?keys=a", "?keys=b", "?pwd=%2Fhome", "?x_sig=1", "?page_key=2", ""]
+    calls = record(store, "old", [{"path": CHAT + query} for query in queries])
+    with start(replay="old") as replay:
+        for call in reversed(calls):
+            assert send(replay, json.loads(call.request), path=call.path).body == call.response
