@@ -4,6 +4,7 @@ import gc
 import importlib
 import io
 import os
+import resource
 import sys
 import warnings
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ import click
 
 from memtoll.proxy.common.decoding import InputWarning
 from memtoll.proxy.common.errors import MemtollError, Notice, as_flag
-from memtoll.proxy.common.text import printable
+from memtoll.proxy.common.text import one_line, printable
 
 # A command's module is imported only when it runs, so `--help` and the proxy start without DuckDB.
 CommandTable = Mapping[str, tuple[str, str]]
@@ -39,6 +40,27 @@ ANALYSIS_COMMANDS: CommandTable = {
 _OUT_OF_MEMORY = (
     "There is not enough memory. Raise the limit (`ulimit -v`, or the job's). The tape is unharmed."
 )
+_TIGHT_LIMIT_BYTES = 2 << 30
+_LEAST_LIMIT_BYTES = 10**9
+_M_ARENA_MAX = -8  # from malloc.h
+
+
+def _memory_limit() -> float:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return float("inf") if limit == resource.RLIM_INFINITY else limit
+
+
+def _fit_memory_limit() -> None:
+    """Arrow, OpenBLAS and glibc reserve far more address space than they use, and fail if it is refused."""
+    if _memory_limit() < float("inf"):
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(_M_ARENA_MAX, 1)
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if _memory_limit() < _LEAST_LIMIT_BYTES:
+        note("Memory is limited to under 1 GB (`ulimit -v`), which may be too little to analyse.", "Warning")
 
 
 def note(message: str | Notice, label: str = "") -> None:
@@ -108,6 +130,11 @@ class LazyGroup(click.Group):
         command: click.Command = getattr(importlib.import_module(module), name or "command")
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] in ANALYSIS_COMMANDS:  # the others pass their environment on to the user's program
+            _fit_memory_limit()
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in self._lazy.items()])
@@ -135,6 +162,13 @@ class LazyGroup(click.Group):
             note(f"Error: {error.strerror or error}{place}. Check the path, its permissions and free space.")
             wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
             ctx.exit(2 if wrong_path else 1)
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:  # each library has its own way to say that memory ran out
+            if _memory_limit() > _TIGHT_LIMIT_BYTES:
+                raise
+            note(f"{_OUT_OF_MEMORY} ({one_line(repr(error))})", "Error")
+            ctx.exit(1)
 
 
 def program(summary: str, commands: CommandTable) -> click.Group:

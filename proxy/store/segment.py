@@ -97,6 +97,8 @@ def decode(file: BinaryIO) -> Iterator[RunRecord]:
             raise Damaged("a block states the wrong size") from cut
         raise
     except (zstandard.ZstdError, msgspec.DecodeError, RecursionError) as error:
+        # zstd gives the same error when it cannot allocate its window. If so, this raises `MemoryError`.
+        bytes(2 << _WINDOW_LOG)
         raise Damaged(str(error)) from error
     raise CutShort("it stops before its closing record")
 

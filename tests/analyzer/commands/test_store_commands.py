@@ -1,6 +1,9 @@
 import csv
+import functools
 import io
 import json
+import resource
+import sys
 
 import duckdb
 import pytest
@@ -93,3 +96,9 @@ def test_runs_names_every_arm_that_a_run_was_started_with(analyzer, store):
 def test_running_out_of_memory_is_a_plain_error(analyzer, monkeypatch):
     monkeypatch.setattr("memtoll.analyzer.commands.runs.connect", lambda store: bytearray(1 << 60))
     assert "not enough memory" in analyzer("runs", status=1).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on address space")
+def test_a_memory_limit_too_low_to_load_the_libraries_is_a_plain_error(analyzer, memtoll):
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (100 << 20,) * 2)
+    assert "not enough memory" in memtoll("runs", status=1, preexec_fn=limit).stderr

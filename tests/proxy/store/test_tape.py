@@ -3,6 +3,8 @@ import resource
 import shutil
 import signal
 import stat
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -166,3 +168,18 @@ def test_an_open_segment_that_stops_anywhere_is_only_interrupted(store):
     for size in [*range(ends[0], ends[1]), *range(ends[1], len(whole), len(whole) // 12)]:
         path.write_bytes(whole[:size])
         assert read(store) == (calls[: sum(end <= size for end in ends)], "interrupted"), size
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on address space")
+def test_a_lack_of_memory_is_not_taken_for_damage(store):
+    record(store, "r", [{}])
+    program = """
+import resource, sys
+from memtoll.proxy.store import Store
+store = Store.at(sys.argv[1])
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (4 << 20),) * 2)
+list(store.records("r"))
+"""
+    result = subprocess.run([sys.executable, "-c", program, store.root], capture_output=True, text=True)
+    assert result.stderr.endswith("MemoryError\n")
