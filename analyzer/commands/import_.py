@@ -1,5 +1,6 @@
 """`memtoll import`."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,9 +9,11 @@ import click
 from memtoll.analyzer.cli import note, store_option
 from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import ResultFiles, read_results
+from memtoll.proxy.accounting.faults import job_calls
 from memtoll.proxy.common.cell import cell_label, parse_factors
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.runs import calls_of, recording_runs
 
 
 @click.command("import")
@@ -63,6 +66,24 @@ def command(files: tuple[str, ...], arm: str, settings: tuple[str, ...], store: 
         note(message, "Note")
     if results.encoding_guessed:
         note("To choose the encoding yourself, give --encoding.")
+    _warn_of_outside_faults(store, imported.run, arm.strip(), results)
+
+
+def _warn_of_outside_faults(store: Store, run: str, arm: str, results: ResultFiles) -> None:
+    """A runner writes a task down as failed when the gateway or the cap cut it off."""
+    runs = recording_runs(store, [run])
+    calls = (call for _, call in calls_of(store, runs[-1]) if call.arm in (arm, None))
+    cut_off = job_calls(calls).cut_off  # a resume repeats the calls that were answered before it
+    failed = {outcome.task for outcome in results.outcomes if outcome.score is not None and outcome.score < 1}
+    if tasks := sorted(failed & cut_off.keys()):
+        what = f"{counted(len(tasks), 'task')} did not pass after a fault that was not the arm's."
+        why = f"For {one_line(tasks[0])}, {cut_off[tasks[0]]}."
+    elif failed and None in cut_off:
+        what, why = "Some failures may not be the arm's.", f"In this run, {cut_off[None]}."
+    else:
+        return
+    resume = f"memtoll proxy --replay {shlex.quote(runs[0])} --on-miss record"
+    note(f"{what} {why} To mend that, run the agent again through `{resume}`, and import again.", "Warning")
 
 
 def _summary(results: ResultFiles) -> Iterator[tuple[str, str]]:

@@ -21,7 +21,7 @@ from memtoll.harness.wrap.results import ResultWatch, scored_as
 from memtoll.harness.wrap.signals import stop_signals
 from memtoll.harness.wrap.summary import changed_outcomes, warnings
 from memtoll.harness.wrap.variables import default_upstream, with_services
-from memtoll.harness.wrap.vetting import job_calls
+from memtoll.proxy.accounting.faults import job_calls
 from memtoll.proxy.common.errors import InputError, MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
 from memtoll.proxy.common.text import counted, one_line

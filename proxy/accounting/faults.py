@@ -1,9 +1,15 @@
 """Whose fault a failed call is. Only a failure that the request itself caused may count against an arm."""
 
+import hashlib
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from memtoll.proxy.accounting.call import ParsedCall, response_body
-from memtoll.proxy.store.records import Call
+from msgspec.structs import replace
+
+from memtoll.proxy.accounting.call import ParsedCall, read_call, response_body
+from memtoll.proxy.accounting.meter import may_be_billed
+from memtoll.proxy.store.records import Call, RunRecord
 from memtoll.proxy.wire.apis import classify
 
 OUT_OF_CREDIT = re.compile(
@@ -66,3 +72,38 @@ def outside_fault(call: Call, reading: ParsedCall) -> str | None:
     if response.outcome == "truncated":  # events that memtoll does not know may well be whole
         return None if response.shape == "other" else "the gateway cut an answer short"
     return None if _BAD_REQUEST_CODE.search(said) else f"the gateway reported an error inside a {call.status}"
+
+
+@dataclass
+class JobCalls:
+    """A run's model calls, by task. Calls with no task are under None."""
+
+    answered: set[str | None] = field(default_factory=set)
+    failed: dict[str | None, str] = field(default_factory=dict)
+    """A request was never answered well, though retries may have been made."""
+    cut_off: dict[str | None, str] = field(default_factory=dict)
+    """As `failed`, and through no fault of the arm's."""
+    paid: int = 0
+
+
+def job_calls(records: Iterable[RunRecord]) -> JobCalls:
+    calls = JobCalls()
+    last: dict[tuple[str | None, bytes], tuple[str | None, int | None]] = {}
+    for call in records:
+        if isinstance(call, Call) and may_be_billed(call):
+            reading = read_call(replace(call, request=b""))  # only the response matters
+            reason, is_model_call = outside_fault(call, reading), reading.api != "other"
+            request = hashlib.sha256(call.path.encode(errors="replace") + call.request).digest()
+            calls.paid += is_model_call and call.origin == "upstream"
+            has_failed = is_model_call and (call.status >= 400 or reading.response.outcome == "error")
+            last[call.task, request] = reason, call.status if has_failed else None
+            if reason is None and is_model_call and not has_failed:
+                calls.answered.add(call.task)
+            elif reason and call.origin == "refused" and not call.client_left:  # no retry makes up for this
+                calls.cut_off[call.task] = reason
+    for (task, _), (reason, status) in last.items():
+        if reason:
+            calls.cut_off.setdefault(task, reason)
+        elif status is not None:
+            calls.failed[task] = f"the gateway answered with an error ({status})"
+    return calls

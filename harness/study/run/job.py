@@ -20,7 +20,8 @@ from memtoll.harness.study.plan.kind import Build, Job, Work
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.run.schedule import Unit
 from memtoll.harness.wrap.variables import with_services
-from memtoll.harness.wrap.vetting import job_calls, vet
+from memtoll.harness.wrap.vetting import vet
+from memtoll.proxy.accounting.faults import job_calls
 from memtoll.proxy.common.cell import new_run_name
 from memtoll.proxy.common.errors import MemtollError, Notice
 from memtoll.proxy.common.files import write_text
