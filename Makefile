@@ -5,7 +5,7 @@ READY := .venv/.ready
 # Tests start many interpreters, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-libraries lint bench
+.PHONY: demo test test-libraries lint bench soak
 
 demo: $(READY)
 	$(BIN)/memtoll demo
@@ -26,6 +26,10 @@ lint: $(READY)
 
 bench: $(READY) .venv-mitmproxy/.ready .venv-litellm/.ready
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# Studies under random faults, in a mount table of their own so that a small disk can be filled. Linux only.
+soak: $(READY)
+	unshare -Urm $(BIN)/python -m tests.soak --seed $(or $(SEED),0)
 
 # mitmproxy, for the tests of --intercept and as a benchmark's peer; LiteLLM, as the other peer.
 .venv-mitmproxy/.ready:
