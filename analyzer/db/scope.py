@@ -19,7 +19,7 @@ _SELECTED = "run IN (SELECT run FROM step_selected_runs)"
 _ROWS_WITHOUT_TEXT = {
     "derivation": "SELECT * FROM derivation",
     "price_tiers": "SELECT * FROM price_tiers WHERE price_id IN (SELECT price_id FROM step_priced_calls"
-    f" WHERE {_SELECTED})",
+    f" WHERE {_SELECTED} UNION SELECT unnest(steps).price_id FROM tape_calls WHERE {_SELECTED})",
     "tape_segments": f"SELECT * FROM tape_segments WHERE run IS NULL OR {_SELECTED}",
     "tape_runs": f"SELECT * FROM tape_runs WHERE {_SELECTED}",
     "tape_run_ends": f"SELECT * FROM tape_run_ends WHERE {_SELECTED}",
@@ -88,7 +88,10 @@ def _reprice(db: DuckDBPyConnection, prices: Prices) -> None:
     from memtoll.analyzer.db.sync.batch import insert
     from memtoll.analyzer.db.sync.rows import price_id, price_rows
 
-    named = db.sql("SELECT model, request_model, is_service FROM tape_calls UNION SELECT NULL, NULL, false")
+    named = db.sql(
+        "SELECT model, request_model, is_service FROM tape_calls UNION SELECT NULL, NULL, false"
+        " UNION SELECT unnest(steps).other_model, NULL, false FROM tape_calls"
+    )
     found = {
         (model, requested): price
         for model, requested, is_service in named.fetchall()

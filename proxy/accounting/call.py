@@ -8,17 +8,24 @@ from msgspec.structs import replace
 from memtoll.proxy.accounting.tokens import content_tokens, count_tokens, prompt_tokens
 from memtoll.proxy.accounting.user_prices import Price, Prices
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.wire.apis import classify, runs_no_model
+from memtoll.proxy.wire.apis import classify, is_rerank, likely_api, runs_no_model, starts_work
 from memtoll.proxy.wire.encodings import MAX_BODY_BYTES, decode_body
 from memtoll.proxy.wire.replies import parse_response
 from memtoll.proxy.wire.requests import parse_request
 from memtoll.proxy.wire.types import Api, Request, Response, Usage
-from memtoll.proxy.wire.usage import as_usd
+from memtoll.proxy.wire.usage import as_usd, read_usage
 
 UsageSource = Literal["reported", "estimated", "unknown"]
 
 _NO_USAGE = Usage(input_tokens=0, output_tokens=0)
 _STILL_RUNNING = ("queued", "in_progress")
+_ONLY_LOADED = ("load", "unload")  # Ollama's answer to a request with no prompt
+_BEDROCK_HEADERS = {
+    "x-amzn-bedrock-input-token-count": "input_tokens",
+    "x-amzn-bedrock-output-token-count": "output_tokens",
+    "x-amzn-bedrock-cache-read-input-token-count": "cache_read_input_tokens",
+    "x-amzn-bedrock-cache-write-input-token-count": "cache_creation_input_tokens",
+}
 
 
 class ParsedCall(Struct, frozen=True):
@@ -40,16 +47,38 @@ def read_call(call: Call) -> ParsedCall:
         return _no_model_call(Response(outcome="truncated" if call.fault else "ok"))
     headers = dict(call.response_headers)
     response = _read_response(call, api, headers)
+    if response.usage is None and (counted := _usage_by_header(headers)):
+        response = replace(response, usage=counted)
+    is_answer_read = api != "other" or response.usage is not None or response.shape != "other"
+    if api == "other" and not no_model:
+        api = _api_of_unknown_path(call, response)
     if api == "other":
-        if no_model or not (response.usage or (response.reply and response.shape != "generic")):
-            return _no_model_call(Response(outcome=response.outcome, error=response.error))
-        api = response.shape
+        return _no_model_call(Response(outcome=response.outcome, error=response.error))
     request = parse_request(api, call.path, request_body(call), call.changes)
     billable = response.usage is not None or may_have_run(call)
-    usage, source = _usage(api, request, response) if billable else (None, "unknown")
+    # An answer that cannot be read may be most of the cost, unless the API charges only for its input.
+    is_countable = billable and (is_answer_read or api == "embeddings" or is_rerank(call.path))
+    usage, source = _usage(api, request, response) if is_countable else (None, "unknown")
     if usage and usage.billed_usd is None and (billed := _billed_by_header(headers)):
         usage = replace(usage, billed_usd=billed)
     return ParsedCall(api, request, response, response.model or request.model, usage, source, billable)
+
+
+def _api_of_unknown_path(call: Call, response: Response) -> Api:
+    """By the response. Where that says nothing, by the path together with the request."""
+    likely = likely_api(call.path)
+    if response.shape == "ollama" and response.finish_reason in _ONLY_LOADED:
+        return "other"
+    shape = None if response.shape in ("other", "generic") else response.shape
+    if response.usage or (response.reply and shape):
+        return shape or likely or "generic"
+    if starts_work(call.path):
+        return "generic"
+    if likely is None:
+        return "other"
+    request = parse_request(likely, call.path, request_body(call))
+    names_no_model = likely == "embeddings" or is_rerank(call.path)  # as a server of one model need not
+    return (shape or likely) if request.model or (names_no_model and request.messages) else "other"
 
 
 def _no_model_call(response: Response) -> ParsedCall:
@@ -114,6 +143,11 @@ def _usage(api: Api, request: Request, response: Response) -> tuple[Usage | None
         seen = count_tokens(response.unshown) + (content_tokens(response.reply) if response.reply else 0)
         usage = replace(usage, output_tokens=max(usage.output_tokens, seen))
     return usage, "estimated"
+
+
+def _usage_by_header(headers: dict[str, str]) -> Usage | None:
+    stated = {name: headers[header] for header, name in _BEDROCK_HEADERS.items() if header in headers}
+    return read_usage(stated) if stated else None
 
 
 def _billed_by_header(headers: dict[str, str]) -> float | None:

@@ -21,8 +21,11 @@ _SNAPSHOT = re.compile(
     r"|-v\d(?::\d+|(?=@))|(?<=\d)-v1){0,4}[-@]?$"
 )
 _FINE_TUNE_OWNER = re.compile(r"^(ft:[^:]+):.*|(?<=\.ft)-\w*$")
+_GOOGLE_RESOURCE = re.compile(r"^(?:(?:projects/[^/]+/locations/[^/]+/)?publishers/google/)?models/")
 _MAX_NAME_CHARACTERS = 300
 _STANDARD_TIERS = (None, "default", "standard", "auto", "on_demand")
+_TIERS_WITH_OWN_RATES = ("flex", "priority", "fast", "batch")
+_ONE_RATE_FOR_ALL_TIERS = ("groq",)
 
 _Listed = tuple[types.Provider, types.ModelInfo]
 
@@ -43,7 +46,7 @@ def listed_price(
 def _look_up(model: str, upstream: str | None) -> _Listed | None:
     if len(model) > _MAX_NAME_CHARACTERS:
         return None
-    model = model.lower().removeprefix("models/")
+    model = _GOOGLE_RESOURCE.sub("", model.lower())
     hosts = [(provider, model) for provider in providers if re.match(provider.api_pattern, upstream or "")]
     for provider, name in hosts or _likely_makers(model):
         row = provider.find_model(name, all_providers=providers)
@@ -97,10 +100,12 @@ def _spellings(clause: types.MatchLogic, name: str) -> Iterator[str]:
 def row_price(
     provider: types.Provider, row: types.ModelInfo, when: datetime, tier: str | None
 ) -> Price | None:
-    """A row of the list as it stood `when`, or None if it does not charge by text tokens."""
+    """A row of the list as it stood `when`, or None if it has no rates for text tokens in this tier."""
     standard = row.get_prices(when)
     own_row = any(row is model for model in provider.models)  # a reseller does not offer the maker's tiers
     listed = row.get_prices(when, {"service_tier": tier, "speed": tier}) if tier and own_row else standard
+    if tier in _TIERS_WITH_OWN_RATES and listed == standard and provider.id not in _ONE_RATE_FOR_ALL_TIERS:
+        return None
     given = {key: value for key, value in vars(listed).items() if value is not None}
     # Such a model is not charged by text tokens, and pricing it by them would give far too little.
     makes_media = "output_image_mtok" in given or (

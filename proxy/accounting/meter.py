@@ -20,12 +20,13 @@ from memtoll.proxy.accounting.call import (
     request_body,
     response_body,
 )
+from memtoll.proxy.accounting.cost import cost_of, steps_of
 from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.accounting.tokens import rough_count
 from memtoll.proxy.accounting.user_prices import Price, Prices
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import Call
-from memtoll.proxy.wire.apis import DIALECTS, classify, runs_no_model
+from memtoll.proxy.wire.apis import DIALECTS, classify, likely_api, runs_no_model
 from memtoll.proxy.wire.replies import parse_response
 from memtoll.proxy.wire.requests import parse_request
 from memtoll.proxy.wire.types import Api, Request, Usage
@@ -115,7 +116,9 @@ def _texts(request: Request) -> list[str]:
 
 def _whole_request(call: Call) -> Request:
     api = classify(call.method, call.path)
-    return parse_request("generic" if api == "other" else api, call.path, request_body(call), call.changes)
+    if api == "other":
+        api = likely_api(call.path) or "generic"
+    return parse_request(api, call.path, request_body(call), call.changes)
 
 
 def _route(call: Call) -> str:
@@ -202,10 +205,12 @@ class Meter:
             if quote.assumed_for:
                 self._billed_by_tokens.add(_route(call))
             return reading.usage.billed_usd or quote.fee_usd or 0.0
-        return self._learn(model, reading.usage, price)
+        steps = steps_of(call, reading, price, prices, self._overrides)
+        # A step with no price is charged at that of the call's own model.
+        priced = [step if step.price else step._replace(price=price) for step in steps]
+        return self._learn(model, reading.usage, cost_of(call, priced, price).usd)
 
-    def _learn(self, model: str | None, usage: Usage, price: Price) -> float:
-        cost = price.cost(usage)
+    def _learn(self, model: str | None, usage: Usage, cost: float) -> float:
         earlier = self._costs.get(model) or self._costs.setdefault(model, _ModelCosts())
         earlier.calls += 1
         earlier.input_tokens += usage.input_tokens
@@ -235,7 +240,7 @@ class Meter:
         if not (response.usage and response.usage.input_tokens and quote.price):
             return None
         del self._running[name]
-        return self._learn(quote.request.model, response.usage, quote.price) - charged
+        return self._learn(quote.request.model, response.usage, quote.price.cost(response.usage)) - charged
 
 
 def _cost(quote: Quote, prompt_tokens: int, output_tokens: int) -> float:

@@ -34,7 +34,17 @@ class Price(Struct, frozen=True):
         )
 
     def cost(self, usage: Usage) -> float:
-        """In USD. Cache counts that exceed the input are cut to fit: reads first, then writes."""
+        """In USD."""
+        return self.token_cost(usage) + self.rates(usage.input_tokens).per_call
+
+    def lacks_rate_for(self, usage: Usage) -> bool:
+        """Long-lived cache writes cost more than others, and the list does not always say how much."""
+        rates = self.rates(usage.input_tokens)
+        is_unlisted = self.source == "genai-prices" and 0 < rates.cache_write_1h == rates.cache_write
+        return is_unlisted and bool(usage.cache_write_1h_tokens)
+
+    def token_cost(self, usage: Usage) -> float:
+        """Less the fee for a call. Cache counts over the input are cut to fit: reads first, then writes."""
         rates = self.rates(usage.input_tokens)
         read = min(usage.cache_read_tokens or 0, usage.input_tokens)
         write = min(usage.cache_write_tokens or 0, usage.input_tokens - read)
@@ -46,7 +56,7 @@ class Price(Struct, frozen=True):
             + write_1h * rates.cache_write_1h
             + usage.output_tokens * rates.output
         )
-        return per_million / 1e6 + rates.per_call
+        return per_million / 1e6
 
 
 def resolved_rates(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from memtoll.proxy.accounting.call import may_have_run, price_of, read_call
+from memtoll.proxy.accounting.cost import cost_of, steps_of
 from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.accounting.service import service_of
 from memtoll.proxy.common.text import counted, one_line, usd
@@ -63,7 +64,9 @@ def add_call(
     elif reading.billable and call.origin == "upstream":
         price = price_of(call, reading, config.prices)
         if price and reading.usage:
-            totals.spent_usd += price.cost(reading.usage)
+            cost = cost_of(call, steps_of(call, reading, price, config.prices), price)
+            totals.spent_usd += cost.usd
+            totals.unknown_cost += cost.is_lower_bound
         else:
             totals.unknown_cost += 1
 

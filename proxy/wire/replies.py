@@ -8,7 +8,9 @@ from typing import Any
 from msgspec import Struct
 
 from memtoll.proxy.wire.apis import DIALECTS
+from memtoll.proxy.wire.aws_events import read_events, starts_frame
 from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
+from memtoll.proxy.wire.dialects.generic import BEDROCK_METRICS, stated_usage
 from memtoll.proxy.wire.messages import message, tool_call
 from memtoll.proxy.wire.sse import Event, is_done, split_events
 from memtoll.proxy.wire.types import Api, Message, Response, ResponseOutcome
@@ -86,12 +88,16 @@ def is_terminal(api: Api, event: Event) -> bool:
         return False
     documents = objects(read_json(event.data))
     dialect = _dialect(documents) or DIALECTS.get(api)
+    if dialect is None:
+        return False  # it may go on after an error, as a managed agent's does
     builder = _gather(dialect, documents)
     # In a chat stream, usage and `[DONE]` follow the last choice.
     return builder.error is not None or (builder.ended and not any("choices" in each for each in documents))
 
 
 def _split(body: bytes, content_type: str) -> _Body:
+    if starts_frame(body):
+        return _Body(list(itertools.islice(read_events(body), _MAX_EVENTS + 1)), streamed=True)
     opening = _OPENING.match(body)
     if opening is None:
         return _split_stream(body) if "event-stream" in content_type else _Body([])
@@ -166,6 +172,9 @@ def _gather(dialect: Dialect | None, documents: list[Object]) -> ResponseBuilder
             builder.fail(document)
         if dialect:
             dialect.gather(builder, document)
+    if documents and BEDROCK_METRICS in documents[-1]:
+        builder.usage = builder.usage or stated_usage({"usage": documents[-1][BEDROCK_METRICS]})
+        builder.ended = builder.usage_is_final = True
     return builder
 
 

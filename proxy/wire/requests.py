@@ -5,6 +5,7 @@ parsed the first time that its bytes are seen.
 """
 
 import itertools
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -29,10 +30,20 @@ _NOT_SETTINGS = {
     *(key for dialect in DIALECTS.values() for key in (*dialect.preamble, *dialect.turns)),
     *("prediction", "query", "documents", "model", "stream", "stream_options", "store", "background"),
     *("include", "encoding_format", "anthropic_version", "usage", "timeout", "api_key", "user"),
-    *("metadata", "labels", "prompt_cache_key", "safety_identifier", "session_id", "request_id"),
-}
-_OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
-_GEMINI_SETTINGS = {
+    *(
+        "metadata",
+        "labels",
+        "prompt_cache_key",
+        "safety_identifier",
+        "session_id",
+        "request_id",
+        "keep_alive",
+    ),
+} - {"toolConfig"}  # Bedrock's tools, but a setting of Gemini's
+_OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens", "num_predict")
+_STREAMING_PATH = re.compile(r":stream|(converse|response)-stream$")
+_SPELLINGS = {
+    "maxTokens": "max_tokens",
     "maxOutputTokens": "max_output_tokens",
     "topP": "top_p",
     "topK": "top_k",
@@ -53,7 +64,7 @@ def _size_of_messages(key: int, messages: Sequence[Message]) -> int:
     return _ENTRY_BYTES * (len(texts) + 1) + sum(map(sys.getsizeof, texts))
 
 
-def _size_of_head(key: tuple[str, bytes], head: Request) -> int:
+def _size_of_head(key: tuple[str, bytes, Api], head: Request) -> int:
     return 4 * _ENTRY_BYTES + len(key[0]) + 10 * len(key[1])  # parsed JSON is about ten times its text
 
 
@@ -83,7 +94,7 @@ def parse_request(api: Api, path: str, body: bytes, changes: Mapping[str, Any] |
                 has_opaque_items = len(readable) < len(turns)
                 turns = _join_turns(readable)
             messages += turns
-    head = _head(path, _encode(fields))
+    head = _head(api, path, _encode(fields))
     params = head.params
     if api == "generic":  # any text under a key that is not known may be content
         params = {key: value for key, value in params.items() if isinstance(value, int | float)}
@@ -131,20 +142,20 @@ def _join_turns(messages: list[Message]) -> list[Message]:
     return turns
 
 
-def _head(path: str, rest: bytes) -> Request:
+def _head(api: Api, path: str, rest: bytes) -> Request:
     """All of a request but its messages, from what is left of its body without them."""
-    if (head := _heads.get((path, rest))) is not None:
+    if (head := _heads.get((path, rest, api))) is not None:
         return head
     fields = as_object(read_json(rest))
-    for key in ("generationConfig", "generation_config"):
-        fields |= {_GEMINI_SETTINGS.get(k, k): v for k, v in as_object(fields.pop(key, None)).items()}
+    for key in (*DIALECTS["gemini"].settings, *DIALECTS[api].settings):
+        fields |= {_SPELLINGS.get(k, k): v for k, v in as_object(fields.pop(key, None)).items()}
     head = Request(
         model=as_text(fields.get("model")) or model_in_path(path),
-        stream=fields.get("stream") is True or ":stream" in path,
+        stream=fields.get("stream", api == "ollama") is True or _STREAMING_PATH.search(path) is not None,
         params={
             key: value for key, value in fields.items() if value is not None and key not in _NOT_SETTINGS
         },
         max_output_tokens=as_count(pick(fields, *_OUTPUT_LIMITS)),
         hidden_context=any(fields.get(key) for key in _HIDDEN_CONTEXT),
     )
-    return _heads.put((path, rest), head)
+    return _heads.put((path, rest, api), head)

@@ -4,7 +4,18 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Api = Literal["chat", "responses", "completions", "embeddings", "anthropic", "gemini", "generic", "other"]
+Api = Literal[
+    "chat",
+    "responses",
+    "completions",
+    "embeddings",
+    "anthropic",
+    "gemini",
+    "bedrock",
+    "ollama",
+    "generic",
+    "other",
+]
 """`generic` is a call in no known API whose response states its usage. `other` is not a model call (a model
 list, a token count, a probe) and is kept out of the costs."""
 
@@ -61,13 +72,17 @@ class Usage(Struct, frozen=True, kw_only=True):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     cache_write_1h_tokens: int | None = None
-    """The part of the writes that is kept for an hour."""
+    """The part of the writes that is kept for an hour or more."""
     reasoning_tokens: int | None = None
     states_no_output: bool = False
     """The gateway counted the input and said 0 for the output. Any other 0 is a count that was not given."""
     inconsistent: bool = False
     billed_usd: float | None = None
     """The gateway's own figure."""
+    steps: tuple["Usage", ...] = ()
+    """Where the provider ran several prompts for this call: each of them, since each is priced by itself."""
+    model: str | None = None
+    """A step's, where it names one, as an advisor's does."""
 
 
 class Response(Struct, frozen=True, kw_only=True):

@@ -7,6 +7,8 @@ Invariants:
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from memtoll.proxy.wire.types import Usage
 from memtoll.proxy.wire.values import Object, as_object, as_text, objects, pick
 
@@ -106,8 +108,9 @@ def _openai(usage: Object, count: _Counts) -> Usage:
     )
     write_1h = None
     if write:
-        lifetimes = as_object(inner("cache_creation_token_details") or get("cache_creation"))
-        write_1h = count(lifetimes.get("ephemeral_1h_input_tokens"))
+        details = inner("cache_creation_token_details") or inner("cache_write_tokens_details")
+        lifetimes = as_object(details or get("cache_creation")).get
+        write_1h = count(lifetimes("ephemeral_1h_input_tokens"), lifetimes("ttl_12h_tokens"))
 
     total = count(get("total_tokens"))
     gap = total - (prompt or 0) - (completion or 0) if total else 0
@@ -128,8 +131,17 @@ def _openai(usage: Object, count: _Counts) -> Usage:
 
 
 def _anthropic(usage: Object, count: _Counts) -> Usage:
-    steps = objects(usage.get("iterations")) or [usage]  # the top level leaves out compaction
+    steps = objects(usage.get("iterations")) or [usage]  # the top level leaves out compaction and advisors
+    whole = _summed(usage, steps, count)
+    if len(steps) == 1 or whole.inconsistent:
+        return whole
+    parts = (
+        replace(_summed(step, [step], count), model=as_text(step.get("model")) or None) for step in steps
+    )
+    return replace(whole, steps=tuple(parts))
 
+
+def _summed(usage: Object, steps: list[Object], count: _Counts) -> Usage:
     def total(key: str, within: str = "") -> int | None:
         return count.add(
             *[count((as_object(step.get(within)) if within else step).get(key)) for step in steps]

@@ -19,7 +19,7 @@ SELECT
     (is_model_call OR c.is_service) AND is_original
         AND NOT (abandoned OR a.builds OR a.is_left_out OR c.purpose = 'judge') AS counted,
     CASE WHEN is_original AND NOT abandoned THEN price_usd ELSE 0 END AS cost_usd,
-    is_original AND billable AND price_usd IS NULL AS cost_unknown
+    is_original AND billable AND lacks_price AS cost_unknown
 FROM step_priced_calls AS c
 JOIN step_attempts AS a USING (tag_key)
 LEFT JOIN reused AS r

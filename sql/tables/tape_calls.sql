@@ -72,5 +72,10 @@ CREATE TABLE tape_calls (
     memory_use VARCHAR,  -- `read` or `write`
     memory_tool_tokens BIGINT DEFAULT 0,  -- a part of tool_definition_tokens
     hidden_tokens BIGINT DEFAULT 0,
+    makes_cache BOOLEAN,  -- it is also billed for storage, by the hour
+    steps STRUCT(  -- where the provider ran several prompts for this call, each of them
+        other_model VARCHAR, price_id UBIGINT, input_tokens BIGINT, output_tokens BIGINT,
+        cache_read_tokens BIGINT, cache_write_tokens BIGINT, cache_write_1h_tokens BIGINT
+    )[],
     tokens_before_injected BIGINT
 );

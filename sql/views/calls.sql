@@ -61,7 +61,7 @@ SELECT
     price,  -- the price row used
     cost_usd,  -- what the arm costs
     CASE WHEN origin = 'upstream' THEN price_usd ELSE 0 END AS spent_usd,  -- what went upstream
-    cost_unknown,  -- no price, or no usage
+    cost_unknown,  -- no price, or no usage; or a part has no price, and cost_usd is a lower bound
     CASE WHEN origin = 'upstream' THEN billed_usd END AS billed_usd,  -- the gateway's own figure
     request_bytes,
     response_bytes,

@@ -6,7 +6,7 @@ WITH traffic AS (
         count(*) AS calls,
         count(*) FILTER (origin = 'miss' AND api <> 'other') AS misses,
         fsum(if(origin = 'upstream', price_usd, 0)) AS spent_usd,
-        bool_or(origin = 'upstream' AND billable AND price_usd IS NULL) AS cost_unknown,
+        bool_or(origin = 'upstream' AND billable AND lacks_price) AS cost_unknown,
         bool_or(purpose_source = 'rule') AS rules_matched,
         bool_or(purpose_source IS NULL AND api <> 'other') AS has_untagged
     FROM step_priced_calls

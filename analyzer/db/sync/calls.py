@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.db.sync.batch import Batch
 from memtoll.analyzer.db.sync.prompts import PromptSplitter
-from memtoll.analyzer.db.sync.rows import Row, call_row
-from memtoll.proxy.accounting.call import may_have_run, price_of, read_call
+from memtoll.analyzer.db.sync.rows import Row, call_row, step_row
+from memtoll.proxy.accounting.call import ParsedCall, may_have_run, price_of, read_call
+from memtoll.proxy.accounting.cost import steps_of
 from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.accounting.service import Service, service_of
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.store.records import Call, Retag, RunStart
+from memtoll.proxy.wire.apis import makes_cache
 
 # A study's many segments share these.
 _rules = functools.lru_cache(maxsize=16)(parse_rules)
@@ -60,10 +62,20 @@ class CallReader:
             row["injected_spans"] = [[at, *span] for at, spans in found.parts.spans.items() for span in spans]
         if reading.response.reply:
             self._batch.keep_message(reading.response.reply)
-        if usage and (price := price_of(call, reading, self._prices)):
-            row["price_id"] = self._batch.keep_price(price)
+        if usage:
+            row |= self._price_columns(call, reading)
         service = service_of(call, reading, found)
         return row | self._service_columns(call, service) if service else row
+
+    def _price_columns(self, call: Call, reading: ParsedCall) -> Row:
+        keep, price = self._batch.keep_price, price_of(call, reading, self._prices)
+        steps = steps_of(call, reading, price, self._prices)
+        rows = [step_row(step, keep(step.price) if step.price else None) for step in steps if len(steps) > 1]
+        return {
+            "price_id": price and keep(price),
+            "steps": rows or None,
+            "makes_cache": reading.api == "gemini" and makes_cache(call.path),
+        }
 
     def _service_columns(self, call: Call, service: Service) -> Row:
         price = self._prices.of_service(*service)

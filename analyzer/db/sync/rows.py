@@ -9,6 +9,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from memtoll.proxy.accounting.call import ParsedCall
+from memtoll.proxy.accounting.cost import Step
 from memtoll.proxy.accounting.user_prices import Price
 from memtoll.proxy.common.text import composed
 from memtoll.proxy.rules import Rules
@@ -19,6 +20,8 @@ from memtoll.proxy.wire.values import canonical
 Row = dict[str, Any]
 
 _USAGE_COLUMNS = [name for name in Usage.__struct_fields__ if name.endswith(("_tokens", "_usd"))]
+_STEP_COUNTS = [name for name in _USAGE_COLUMNS if name not in ("reasoning_tokens", "billed_usd")]
+_SHOWN_AS_GENERIC = ("bedrock", "ollama")  # the values of `calls.api` stay those that were released
 _MOST_TOKENS = 2**63 - 1
 _STAND_IN = ("x-memtoll-stand-in", "1")
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -100,7 +103,8 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         ),
         "factors": canonical(call.factors),
         "site": "\n".join(call.site) or None,
-        **_copied(reading, "api", "model", "billable", "usage_source"),
+        "api": "generic" if reading.api in _SHOWN_AS_GENERIC else reading.api,
+        **_copied(reading, "model", "billable", "usage_source"),
         "request_model": request.model,
         "params": params,
         "changes": canonical(call.changes),
@@ -119,6 +123,11 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         "usage_inconsistent": bool(usage and usage.inconsistent),
     }
     return row | _copied(usage, *_USAGE_COLUMNS) if usage else row
+
+
+def step_row(step: Step, price_id: int | None) -> Row:
+    counts = {name: getattr(step.usage, name) or 0 for name in _STEP_COUNTS}
+    return {"other_model": step.other_model, "price_id": price_id, **counts}
 
 
 def message_row(message: Message, tokens: int) -> Row:

@@ -9,6 +9,9 @@ from memtoll.proxy.wire.types import Api, Message
 from memtoll.proxy.wire.usage import as_count
 from memtoll.proxy.wire.values import Object, as_text, canonical
 
+KNOWN_BY_RESPONSE = re.compile(r"(?!)")
+"""The `path` of an API whose paths other programs use too."""
+
 
 @dataclass(slots=True)
 class PartialToolCall:
@@ -85,6 +88,8 @@ class Dialect:
     """The request's keys that are read whole, such as its tools, in the order of their messages."""
     turns: Mapping[str, Reader] = field(default_factory=dict)
     """The request's keys that list the conversation. The reader gets one item at a time."""
+    settings: tuple[str, ...] = ()
+    """The request's keys that hold generation settings of their own."""
     splits_turns: bool = False
     """One turn of the assistant's is spread over several items."""
     recognises: Callable[[Object], bool]

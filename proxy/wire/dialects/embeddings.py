@@ -1,4 +1,4 @@
-"""Embeddings: OpenAI's, Gemini's `embedContent` and `batchEmbedContents`, and Vertex AI's `predict`."""
+"""Embeddings: OpenAI's, Gemini's, Vertex AI's `predict`, and those of Ollama, Titan, Cohere and TEI."""
 
 import re
 from typing import Any
@@ -37,7 +37,10 @@ def _gather(builder: ResponseBuilder, document: Object) -> None:
 DIALECT = Dialect(
     api="embeddings",
     path=re.compile(r"/embeddings(/multimodal)?$|:(embedContent|batchEmbedContents)$"),
-    preamble={"input": plain_inputs, "content": gemini.turn},
+    preamble={
+        **dict.fromkeys(("input", "inputs", "inputText", "texts", "prompt"), plain_inputs),
+        "content": gemini.turn,
+    },
     turns={"requests": _batched, "instances": _instance},
     recognises=_recognises,
     gather=_gather,

@@ -62,7 +62,7 @@ def _recognises(document: Object) -> bool:
 
 
 def _gather(builder: ResponseBuilder, document: Object) -> None:
-    builder.identify(document.get("responseId"), document.get("modelVersion"))
+    builder.identify(document.get("responseId"), pick(document, "modelVersion", "model"))
     reason = as_object(document.get("promptFeedback")).get("blockReason")
     for position, candidate in enumerate(objects(document.get("candidates"))):
         is_first = not candidate.get("index", position)
@@ -92,6 +92,7 @@ DIALECT = Dialect(
     path=re.compile(r":(generateContent|streamGenerateContent)$"),
     preamble={"tools": _tools, "systemInstruction": _system, "system_instruction": _system},
     turns={"contents": turn},
+    settings=("generationConfig", "generation_config"),
     recognises=_recognises,
     gather=_gather,
 )

@@ -134,7 +134,7 @@ def test_a_failed_call_that_reports_usage_is_billed():
         ("POST", "/v1/chat/completions/r1", answer("chat")),
         ("POST", "/v1/messages/count_tokens", {"input_tokens": 9}),
         ("POST", "/api/paas/v4/tokenizer", {"usage": {"prompt_tokens": 9}}),
-        ("POST", "/v1beta/cachedContents", {"usageMetadata": {"totalTokenCount": 9}}),
+        ("POST", "/v1beta/cachedContents/1", {"usageMetadata": {"totalTokenCount": 9}}),
         ("POST", "/v1/moderations", {"model": "m", "results": []}),
         ("POST", "/v1/storage", {"usage": {"bytes": 9}}),
         ("POST", "/v1/audio/speech", b"\xff\xfb\x90"),

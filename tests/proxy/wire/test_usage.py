@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from memtoll.proxy.wire.types import Usage
 from memtoll.proxy.wire.usage import MAX_TOKENS, read_usage
@@ -91,7 +92,8 @@ CASES = {
 
 @pytest.mark.parametrize(("usage", "result"), CASES.values(), ids=CASES)
 def test_usage_is_read_by_its_shape(usage, result):
-    assert read_usage(usage) == result
+    found = read_usage(usage)
+    assert (found and replace(found, steps=())) == result
 
 
 @pytest.mark.parametrize(
