@@ -25,6 +25,7 @@ from memtoll.proxy.store.records import FORMAT, RunRecord, SegmentEnd, SegmentSt
 
 # An agent's request mostly repeats its last one. 16 MiB reaches back to it across hundreds of conversations.
 _WINDOW_LOG = 24
+WINDOW_BYTES = 1 << _WINDOW_LOG
 _PARAMETERS = zstandard.ZstdCompressionParameters.from_level(1, window_log=_WINDOW_LOG, hash_log=17)
 _FRAME = struct.Struct("<IQ")
 _STREAM_HEADER_BYTES = 6  # the magic number, the frame's descriptor and the window's

@@ -22,12 +22,13 @@ from memtoll.proxy.store import clock
 from memtoll.proxy.store.folder import CLOSED_SUFFIX, OPEN_SUFFIX, Store, run_key
 from memtoll.proxy.store.masking import without_known_keys
 from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart, SegmentEnd, SegmentStart
-from memtoll.proxy.store.segment import SegmentEncoder
+from memtoll.proxy.store.segment import WINDOW_BYTES, SegmentEncoder
 
 # Before compression. It bounds what one piece of damage costs, and what a sync rereads of a growing segment.
 SEGMENT_BYTES = 128 << 20
-# Each open segment holds a compression window, so callers that name many runs get a bounded number.
-MAX_OPEN_SEGMENTS = 8
+# Each open segment holds a file and fills a compression window, so callers that name many runs meet bounds.
+MAX_OPEN_SEGMENTS = 64
+MAX_FULL_WINDOWS = 8
 # How far after the store's latest time a writer begins if its clock is behind.
 _STEP_S = 2 * clock.FILE_TIME_ERROR_S
 
@@ -124,10 +125,16 @@ class Tape:
                 segment.close()
             else:
                 self._open[run] = segment
+            while self._holds_too_much():
+                self._open.pop(next(iter(self._open))).close()
+
+    def _holds_too_much(self) -> bool:
+        if len(self._open) <= MAX_FULL_WINDOWS:
+            return False
+        filled = sum(min(segment.encoder.raw_bytes, WINDOW_BYTES) for segment in self._open.values())
+        return len(self._open) > MAX_OPEN_SEGMENTS or filled > MAX_FULL_WINDOWS * WINDOW_BYTES
 
     def _new_segment(self, run: str) -> _OpenSegment:
-        if len(self._open) >= MAX_OPEN_SEGMENTS:
-            self._open.pop(next(iter(self._open))).close()
         start = self.start
         if run != start.run:  # named by a caller; its id is the same in every segment that this writer begins
             start = replace(start, run=run, id=start.id + run_key(run), at=self.now())

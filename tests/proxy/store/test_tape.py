@@ -86,7 +86,8 @@ def test_segments_are_bounded_and_each_holds_one_run_and_opens_with_it(store, mo
         for call in calls:
             writer.append(call)
     contents = [list(SegmentReader(each)) for each in store.segments()]
-    assert [each for records in contents for each in records[1:]] == calls
+    written = [each for records in contents for each in records[1:]]
+    assert sorted(written, key=lambda call: call.run) == sorted(calls, key=lambda call: call.run)
     assert all(len({each.run for each in records}) == 1 and records[0].arm == "a" for records in contents)
     assert len(store.segments("r")) > 2
     assert len(run_starts(store)) >= 13
