@@ -88,6 +88,7 @@ class ResultWatch:
             trial=trial,
             run=run,
             source=results.source,
+            trial_labels=results.trial_labels,
         )
         notes = [*results.notes, *imported.notes]
         if stale:
