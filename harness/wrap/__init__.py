@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memtoll.harness.wrap.hook_env import HOOK_OFF, Journal, hook_environment, read_journal
+from memtoll.harness.wrap.hook_env import HOOK_OFF, hook_environment
 from memtoll.harness.wrap.intercept import intercepting
+from memtoll.harness.wrap.journal import UNCAPTURED, Journal, JournalReader, uncaptured_notice
 from memtoll.harness.wrap.log import masked_log
 from memtoll.harness.wrap.process import KeptProcess, require_program
 from memtoll.harness.wrap.variables import base_url_variables
-from memtoll.proxy.common.errors import TapeError
+from memtoll.proxy.common.errors import Notice, TapeError
+from memtoll.proxy.common.secrets import known_secrets
 from memtoll.proxy.server.start import RunningProxy
 from memtoll.proxy.server.tag_parser import url_prefix
 from memtoll.proxy.store.records import RunEnd
@@ -45,6 +47,16 @@ def _streams(files: ExitStack, stdin: Path | None, stdout: Path | None, log: int
     if stdout:
         streams["stdout"] = files.enter_context(stdout.open("wb"))
     return streams
+
+
+def _report_uncaptured(journal: JournalReader, proxy: RunningProxy) -> None:
+    for place in journal.read():
+        notice = uncaptured_notice("A model call", known_secrets().scrub_text(place))
+        if proxy.budget and proxy.budget.limit_usd is not None:
+            text = f"The spend cap cannot hold. {notice.text}"
+            proxy.notify(Notice(text, notice.settings, UNCAPTURED), halts=True)
+        else:
+            proxy.notify(notice)
 
 
 def run_wrapped(
@@ -84,13 +96,20 @@ def run_wrapped(
         )
         deadline = None if timeout is None else time.monotonic() + timeout
         timed_out = stopped = False
+        reader = JournalReader(journal)
         process = KeptProcess(command, scratch, foreground=not log, cwd=cwd, env=environment, **streams)
         with process, nullcontext() if log else process.relaying_signals():
             while not (stopped or timed_out or process.ended_within(_POLL_S)):
+                _report_uncaptured(reader, proxy)
+                if process.interrupted:
+                    proxy.finish_streams()
                 stopped = proxy.halted.is_set() or bool(stop and stop.is_set())
                 timed_out = deadline is not None and time.monotonic() > deadline
+            if stopped or process.interrupted:
+                proxy.finish_streams()
             exit_status = process.end()
-        recorded = read_journal(journal)
+        _report_uncaptured(reader, proxy)
+        recorded = reader.journal
 
     with suppress(TapeError):  # a tape that fails has halted the proxy, which says so
         proxy.tape.append(RunEnd(run=proxy.run, exit_status=exit_status, uncaptured=recorded.uncaptured))

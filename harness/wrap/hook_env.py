@@ -1,17 +1,14 @@
-"""memtoll's side of the Python hook: the variables that start it, and the journal that it leaves."""
+"""memtoll's side of the Python hook: the variables that start it."""
 
 import json
 import os
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from memtoll.proxy.rules.libraries import known_libraries
 from memtoll.proxy.rules.sites import each_site
 from memtoll.proxy.server.start import RunningProxy
 from memtoll.proxy.server.tag_parser import MAX_TAG_LENGTH
-from memtoll.proxy.wire.apis import classify
 
 HOOK_FOLDER = Path(__file__).parent.with_name("hook")
 HOOK_OFF = {"MEMTOLL_HOOK": ""}
@@ -34,6 +31,7 @@ def hook_environment(
         "proxy": proxy.url,
         "prefix": prefix,
         "hosts": sorted(proxy.captured_hosts),
+        "key": proxy.hook_key,
         "ids": [
             (kind, site, rule.local)
             for kind, of_kind in id_rules.items()
@@ -50,29 +48,3 @@ def hook_environment(
         "MEMTOLL_HOOK_RECALLS": " ".join(site for library in libraries for site in library.recalls),
         "MEMTOLL_HOOK_ORIGIN": "",
     }
-
-
-@dataclass(frozen=True)
-class Journal:
-    hooked: bool
-    """Whether any process patched an HTTP client."""
-    uncaptured: dict[str, int]
-    """Calls to models and memory services that went round the proxy, by host and path."""
-    faults: tuple[str, ...]
-
-
-def read_journal(path: Path) -> Journal:
-    if not path.exists():
-        return Journal(hooked=False, uncaptured={}, faults=())
-    with path.open(encoding="utf-8", errors="replace") as lines:
-        entries = Counter(line.rstrip("\n").partition(" ")[::2] for line in lines)
-    return Journal(
-        hooked=any(kind == "patched" for kind, _ in entries),
-        uncaptured={
-            place: count
-            for (kind, place), count in sorted(entries.items())
-            if kind == "service"
-            or (kind == "passed" and classify("POST", "/" + place.partition("/")[2]) != "other")
-        },
-        faults=tuple(text for kind, text in entries if kind == "fault"),
-    )

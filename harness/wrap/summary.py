@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from memtoll.harness.wrap import Wrapped
+from memtoll.harness.wrap.journal import uncaptured_notice
 from memtoll.proxy.common.errors import Notice
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.rules.purposes import UNTAGGED
@@ -16,11 +17,7 @@ _CHANGES_LISTED = 20
 def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, hook: bool) -> Iterator[Notice]:
     """The ways in which the recording may be less than the user thinks."""
     for place, calls in wrapped.journal.uncaptured.items():
-        yield Notice(
-            f"{counted(calls, 'model call')} to {place} went round memtoll, unrecorded. "
-            f"Capture the host {place.partition('/')[0]}.",
-            ("capture",),
-        )
+        yield uncaptured_notice(counted(calls, "model call"), place)
     for fault in wrapped.journal.faults:
         yield Notice(f"The hook failed while {fault}. Some calls may be untagged or unrecorded.")
     if not summary.calls and wrapped.exit_status and not wrapped.journal.uncaptured:

@@ -40,6 +40,13 @@ FAILED_FINISHES = ("error", "insufficient_system_resource")
 """Finish reasons with which a gateway ends an answer that it could not complete."""
 
 
+def was_cut_by_client(call: Call) -> bool:
+    """Whether the client left a stream, which the proxy then closed before its end."""
+    if not call.client_left or call.fault or call.status >= 300:
+        return False
+    return read_call(call).response.outcome == "truncated"
+
+
 def outside_fault(call: Call, reading: ParsedCall) -> str | None:
     """Why the call failed, if the gateway, the network or memtoll was the cause."""
     if call.was_dropped:
@@ -70,7 +77,7 @@ def outside_fault(call: Call, reading: ParsedCall) -> str | None:
             else None
         )
     if response.outcome == "truncated":  # events that memtoll does not know may well be whole
-        return None if response.shape == "other" else "the gateway cut an answer short"
+        return None if response.shape == "other" or call.client_left else "the gateway cut an answer short"
     return None if _BAD_REQUEST_CODE.search(said) else f"the gateway reported an error inside a {call.status}"
 
 

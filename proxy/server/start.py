@@ -35,6 +35,7 @@ from memtoll.proxy.store.records import Call, RunStart
 from memtoll.proxy.store.rescue import take_back_rescued
 from memtoll.proxy.store.runs import Lineage, calls_of, read_runs
 from memtoll.proxy.store.writer import Tape
+from memtoll.proxy.wire.apis import likely_api
 
 _SIGNAL_POLL_S = 0.05
 
@@ -67,7 +68,6 @@ class RunningProxy:
         self._listener = listener
         self._router = Router(config)
         self.captured_hosts = self._router.captured_hosts
-        self.hook_key = self._router.hook_key
         self.port: int = listener.getsockname()[1]
         self.url = _address(config, self.port) + (f"/t/token={config.token}" if config.token else "")
         self.base_url = f"{self.url}/v1"
@@ -90,12 +90,29 @@ class RunningProxy:
 
     @property
     def halt(self) -> Notice | None:
-        """Why `halted` is set. Its code is `spend_cap`, `unpriced_model`, `tape_failed` or `quota`."""
+        """Why `halted` is set, with a code such as `spend_cap`, `tape_failed`, `uncaptured` or `quota`."""
         return self._notify.first_halt
 
     def notify(self, notice: Notice, *, halts: bool = False) -> None:
         """Tell the user something that was learned outside the proxy."""
         (self._notify.halt if halts else self._notify)(notice)
+
+    @functools.cached_property
+    def hook_key(self) -> str | None:
+        """What lets the hook send Ollama's and Bedrock's calls here, from any host.
+
+        None in a strict replay of a recording that has none of them: release 1 let them go round.
+        """
+        if self._replayer is None or self.config.goes_upstream:
+            return self._router.hook_key
+        groups = self._replayer.recordings.by_key.values()
+        calls = (call for group in groups for occurrences in group for call in occurrences.calls)
+        has_some = any(call.host and (likely_api(call.path) or "/api/" in call.path) for call in calls)
+        return self._router.hook_key if has_some else None
+
+    def finish_streams(self) -> None:
+        """From now on, read a stream to its end though its client has left, so that a resume can use it."""
+        self._serving.result()[1].finish_streams()
 
     @property
     def in_flight(self) -> int:

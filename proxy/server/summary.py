@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from memtoll.proxy.accounting.call import may_have_run, price_of, read_call
 from memtoll.proxy.accounting.cost import cost_of, steps_of
+from memtoll.proxy.accounting.faults import was_cut_by_client
 from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.accounting.service import service_of
 from memtoll.proxy.common.text import counted, one_line, usd
@@ -50,7 +51,7 @@ def add_call(
         for name, amount in vars(earlier).items():
             setattr(task, name, getattr(task, name) + amount)
     totals.calls += 1
-    totals.failed += reading.response.outcome != "ok"
+    totals.failed += reading.response.outcome != "ok" and not was_cut_by_client(call)
     totals.estimated += reading.usage_source == "estimated"
     totals.unknown_usage += reading.billable and reading.usage is None
     if reading.usage:

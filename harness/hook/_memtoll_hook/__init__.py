@@ -33,6 +33,10 @@ _PATCHES: dict[str, tuple[str, ...]] = {
     "requests.adapters": ("clients", "patch_requests"),
     "aiohttp.client_reqrep": ("clients", "patch_aiohttp"),
     "urllib.request": ("clients", "patch_urllib"),
+    "botocore.httpsession": ("clients", "patch_botocore"),
+    "websockets.client": ("sockets", "patch_websockets"),
+    "websockets.legacy.client": ("sockets", "patch_legacy_websockets"),
+    "websocket._core": ("sockets", "patch_websocket_client"),
     "threading": ("carry", "patch_threads"),
     "queue": ("queues", "patch_queue"),
     "concurrent.futures.thread": ("carry", "patch_pool", "ThreadPoolExecutor"),
@@ -58,7 +62,7 @@ def recalling_methods() -> dict[str, list[str]]:
 
 
 def journal(kind: str, text: str) -> None:
-    """Leave a line for memtoll to read when the command ends. One appending write needs no lock."""
+    """Leave a line for memtoll to read. One appending write needs no lock."""
     line = f"{kind} {' '.join(text.split())}\n".encode("utf-8", "backslashreplace")
     try:
         with open(VARIABLES[JOURNAL_VARIABLE], "ab", buffering=0) as file:

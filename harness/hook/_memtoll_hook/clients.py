@@ -12,6 +12,13 @@ from . import Guard, journal
 from .detour import detour
 
 
+def _altered(original: Any, **changes: Any) -> Any:
+    """A shallow copy. `copy.copy` would leave out what these classes do not pickle, such as a body."""
+    copy = object.__new__(type(original))
+    vars(copy).update(vars(original), **changes)
+    return copy
+
+
 def patch_httpx(httpx: Any) -> None:
     send, send_async = httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request
 
@@ -20,8 +27,7 @@ def patch_httpx(httpx: Any) -> None:
             if way := detour(
                 request.method, str(request.url), request.headers, vars(request).get("_content")
             ):
-                moved = object.__new__(type(request))  # copy.copy would leave the body behind
-                vars(moved).update(vars(request), url=httpx.URL(way.url), headers=request.headers.copy())
+                moved = _altered(request, url=httpx.URL(way.url), headers=request.headers.copy())
                 moved.headers.update(way.headers)
                 if not _is_direct(transport):
                     # It keeps no connection open and speaks no TLS, so it needs no closing and no roots.
@@ -90,6 +96,25 @@ def patch_aiohttp(reqrep: Any) -> None:
 
     reqrep.ClientRequest.__init__ = rerouting_build
     journal("patched", "aiohttp")
+
+
+def patch_botocore(httpsession: Any) -> None:
+    """The request is signed by now. The proxy sends it on with the host, path and body that were signed."""
+    send = httpsession.URLLib3Session.send
+
+    @wraps(send)
+    def rerouting_send(self: Any, request: Any) -> Any:
+        rerouted = None
+        with Guard("redirecting botocore"):
+            if way := detour(request.method, request.url, request.headers, request.body):
+                headers = request.headers.copy()
+                headers.update(way.headers)
+                direct = _altered(self, _proxy_config=httpsession.ProxyConfiguration())
+                rerouted = direct, _altered(request, url=way.url, headers=headers)
+        return send(*(rerouted or (self, request)))
+
+    httpsession.URLLib3Session.send = rerouting_send
+    journal("patched", "botocore")
 
 
 def patch_urllib(urllib: Any) -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 from . import Guard, journal
 from .libraries import imported_libraries, recalled_in
@@ -14,6 +14,9 @@ from .stack import CallContext, current
 
 _MAX_SITE_BYTES = 6000  # servers commonly refuse a header line above 8 KB
 _MAX_RECALLED_BYTES = 900_000  # the proxy takes a header of 1 MiB
+_OLLAMA_PORT = 11434
+_OLLAMA_PATH = re.compile(r"/api/(chat|generate|embed|embeddings)$")
+_BEDROCK_PATH = re.compile(r"/model/.+/(converse|converse-stream|invoke|invoke-with-response-stream)$")
 
 
 class Detour(NamedTuple):
@@ -22,8 +25,9 @@ class Detour(NamedTuple):
     """To be set on the request, replacing any of the same name."""
 
 
-def detour(method: str, url: str, header_names: Iterable[str], body: object) -> Detour | None:
-    """How to send a request for the proxy or for a captured host. None leaves the request alone."""
+def detour(method: str, url: str, own_headers: Mapping[str, object], body: object) -> Detour | None:
+    """How to send a request for the proxy, a captured host, Ollama or Bedrock. None leaves it alone."""
+    given = {name.lower(): value for name, value in own_headers.items()}
     proxy, hosts = settings().proxy, settings().hosts
     parts = urlsplit(url)
     authority = parts.netloc.rpartition("@")[2].lower()
@@ -34,9 +38,14 @@ def detour(method: str, url: str, header_names: Iterable[str], body: object) -> 
     elif parts.hostname in hosts or f"{parts.hostname}:{port}" in hosts:
         headers = {"X-Memtoll-Host": f"{parts.scheme}://{authority}"}
         path = settings().prefix + path
+    elif settings().key and method.upper() == "POST" and _is_ollama_or_bedrock(parts, given):
+        headers = {"X-Memtoll-Host": f"{parts.scheme}://{authority} {settings().key}"}
+        path = settings().prefix + path
     else:
         if method.upper() == "POST":
-            journal("service" if _is_for_a_service() else "passed", f"{authority}{path}")
+            journal(_kind_of_post(body), f"{authority}{path}")
+        elif "sec-websocket-key" in given:
+            note_socket(url)
         return None
 
     caller = current()
@@ -47,10 +56,33 @@ def detour(method: str, url: str, header_names: Iterable[str], body: object) -> 
             headers[f"X-Memtoll-{kind.title()}"] = quote(caller.ids[kind], safe="")
     with Guard("looking for memory in a request"):
         headers["X-Memtoll-Observed"] = _observed(caller, body)
-    given = {name.lower() for name in header_names}
     headers = {name: value for name, value in headers.items() if value and name.lower() not in given}
     target = f"{proxy}{path}{'?' if parts.query else ''}{parts.query}"
     return Detour(target, {**headers, "Host": urlsplit(proxy).netloc})
+
+
+def _is_ollama_or_bedrock(url: SplitResult, headers: Mapping[str, object]) -> bool:
+    """Whether a POST is a model call to one of them. Their clients read no base URL that memtoll sets."""
+    client = str(headers.get("user-agent", ""))
+    if _OLLAMA_PATH.search(url.path):
+        return "ollama-python" in client or url.port == _OLLAMA_PORT
+    is_aws = "Botocore" in client or "bedrock-runtime" in (url.hostname or "")
+    return is_aws and _BEDROCK_PATH.search(url.path) is not None
+
+
+def note_socket(url: str) -> None:
+    """One that is opened to the proxy is refused there, and so goes round nothing."""
+    parts = urlsplit(url)
+    authority = parts.netloc.rpartition("@")[2].lower()
+    if authority != urlsplit(settings().proxy).netloc:
+        journal("socket", f"{authority}{parts.path}")
+
+
+def _kind_of_post(body: object) -> str:
+    if _is_for_a_service():
+        return "service"
+    text = body.encode(errors="replace") if isinstance(body, str) else body
+    return "named-model" if isinstance(text, (bytes, bytearray)) and b'"model"' in text else "passed"
 
 
 def _is_for_a_service() -> bool:

@@ -22,6 +22,8 @@ class HookSettings:
         """Tags for captured calls, as a path such as `/t/task=7`; or nothing."""
         self.hosts: list[str] = given["hosts"]
         """Each captured `host`, on any port, or `host:port`."""
+        self.key: str | None = given["key"]
+        """With it, the proxy takes calls for Ollama and Bedrock at any host."""
         self.ids: list[list[str]] = given["ids"]
         """Where to read an id: its kind (`task`, `owner`, `thread` or `user`), a site and a local."""
         self.libraries: list[dict[str, Any]] = given["libraries"]

@@ -116,13 +116,23 @@ class Gateway:
     def embed(
         self, model: str, texts: Sequence[str], purpose: str, task: str | None = None
     ) -> list[list[float]]:
+        """Some services take only a few texts at once, so a batch that is turned down is halved."""
         vectors: list[list[float]] = []
-        for start in range(0, len(texts), _EMBEDDING_BATCH):
-            batch = list(texts[start : start + _EMBEDDING_BATCH])
-            with _response_errors(purpose):
-                headers = self._headers(purpose=purpose, task=task)
-                found = self.client.embeddings.create(model=model, input=batch, extra_headers=headers).data
-                vectors += [item.embedding for item in sorted(found, key=lambda item: item.index or 0)]
-            if len(found) != len(batch):
-                raise CallFailed(f"The {purpose} call got {len(found)} embeddings for {len(batch)} texts.")
+        size = _EMBEDDING_BATCH
+        while batch := list(texts[len(vectors) : len(vectors) + size]):
+            try:
+                vectors += self._embed_batch(model, batch, purpose, task)
+            except CallFailed as error:
+                if not error.this_task_only or len(batch) == 1:
+                    raise
+                size = len(batch) // 2
+        return vectors
+
+    def _embed_batch(self, model: str, batch: list[str], purpose: str, task: str | None) -> list[list[float]]:
+        with _response_errors(purpose):
+            headers = self._headers(purpose=purpose, task=task)
+            found = self.client.embeddings.create(model=model, input=batch, extra_headers=headers).data
+            vectors = [item.embedding for item in sorted(found, key=lambda item: item.index or 0)]
+        if len(found) != len(batch):
+            raise CallFailed(f"The {purpose} call got {len(found)} embeddings for {len(batch)} texts.")
         return vectors

@@ -2,13 +2,15 @@
 
 Invariants:
 - A stream flows to the client as it arrives, but only `finish` sends its end, once the call is recorded.
-- The client's leaving does not end the exchange: the call is billed either way.
+- The client's leaving ends only a stream that is still being generated, since that stops the bill.
+  Any other call is billed either way, and is read to its end.
 - The upstream is read no faster than the client reads, and no more than `limit` bytes of it are kept.
 """
 
 import asyncio
 import os
 import ssl
+import threading
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
@@ -37,6 +39,9 @@ from memtoll.proxy.wire.types import Api
 
 # How long to wait for the body's end after a stream's last event, which the client is waiting for.
 _LINGER_S = 2.0
+# After a client has left: enough for the events that close a stream and state its usage.
+_CHUNKS_AFTER_LEAVING = 8
+_OTHER_STREAMS = ("text/event-stream", "application/x-ndjson", "application/vnd.amazon.eventstream")
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _NOTHING_SENT = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL)
 
@@ -47,8 +52,18 @@ def has_left(request: web.BaseRequest) -> bool:
 
 class Exchange:
     def __init__(
-        self, request: web.BaseRequest, api: Api, *, streams: bool, withhold_usage: bool, limit: int
+        self,
+        request: web.BaseRequest,
+        api: Api,
+        *,
+        streams: bool,
+        withhold_usage: bool,
+        finishes: threading.Event,
+        limit: int,
     ) -> None:
+        """While `finishes` is set, every stream is read to its end."""
+        self._finishes = finishes
+        self._unwanted_chunks = 0
         self._request = request
         self._api = api
         self._streams = streams
@@ -145,7 +160,17 @@ class Exchange:
                 await self._receive(response, read_buffered(content))
                 raise
             await self._receive(response, chunk)
+            if self._is_unwanted(chunk) and not content.is_eof():
+                return None
         return "reset" if self._ended_mid_answer() else None
+
+    def _is_unwanted(self, chunk: bytes) -> bool:
+        """Whether a model goes on generating for a client that has left."""
+        if self._gate is None or self._gate.ended or not has_left(self._request) or self._finishes.is_set():
+            return False
+        if self._gate.takes_events or self.headers.get("content-type", "").startswith(_OTHER_STREAMS):
+            self._unwanted_chunks += bool(chunk.strip()) and not chunk.startswith(b":")  # not a keep-alive
+        return self._unwanted_chunks > _CHUNKS_AFTER_LEAVING
 
     async def _receive(self, response: aiohttp.ClientResponse, chunk: bytes) -> None:
         if not chunk:

@@ -1,5 +1,6 @@
 """Sending a call upstream, and making its record."""
 
+import threading
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -56,6 +57,7 @@ class Forwarder:
         self.client = UpstreamClient()
         self.exchanges: set[Exchange] = set()
         """Those in flight."""
+        self.finishes_streams = threading.Event()
 
     async def forward(self, incoming: IncomingCall, destination: Destination) -> tuple[Exchange, Call]:
         """Return when the response is whole or has failed. The client has not had its end yet."""
@@ -112,6 +114,7 @@ class Forwarder:
             incoming.api,
             streams=wants_stream(incoming.fields, incoming.call.path),
             withhold_usage=asks,
+            finishes=self.finishes_streams,
             limit=self._config.max_body_bytes,
         )
         self.exchanges.add(exchange)

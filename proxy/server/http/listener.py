@@ -63,6 +63,9 @@ class Server:
         self._stop = asyncio.Event()
         self._deadline = float("inf")
 
+    def finish_streams(self) -> None:
+        self._handler.forwarder.finishes_streams.set()
+
     def stop(self, within_s: float) -> None:
         self._deadline = min(self._deadline, time.monotonic() + within_s)
         self._stop.set()

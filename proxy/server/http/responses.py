@@ -1,5 +1,6 @@
 """Responses as the client gets them."""
 
+import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -7,10 +8,12 @@ from contextlib import suppress
 from aiohttp import web
 from multidict import CIMultiDict
 
+from memtoll.proxy.accounting.faults import was_cut_by_client
 from memtoll.proxy.server.http.aiohttp_private import WithoutDefaultHeaders
 from memtoll.proxy.server.http.gate import EventGate
 from memtoll.proxy.server.refusal import Refusal
 from memtoll.proxy.store.records import Call, Fault
+from memtoll.proxy.wire.aws_events import starts_frame, with_error
 from memtoll.proxy.wire.encodings import decode_body
 from memtoll.proxy.wire.refusals import error_body, error_event
 from memtoll.proxy.wire.types import Api
@@ -25,6 +28,7 @@ _FAULTS: dict[Fault, tuple[int, str]] = {
     "shutdown": (503, "The proxy stopped before the upstream's answer was whole."),
 }
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_LEFT = "The recording ends here, since its client stopped reading."
 _FAULT_SETTINGS = {"timeout": ["upstream_timeout"], "too-large": ["max_body"]}
 
 
@@ -72,16 +76,24 @@ def copy_response(call: Call, api: Api, accepted_encodings: str) -> BufferedResp
     """What the client of a recorded call got."""
     headers, body = CIMultiDict(sendable(call.response_headers)), call.response
     encoding = headers.get("content-encoding")
+    # A client that reads further than the recorded one did must not take a part for the whole.
+    is_cut = was_cut_by_client(call)
     # The client of today may lack a decoder that the recorded one had.
     accepted_then = dict(call.request_headers).get("accept-encoding", "")
-    if encoding and (call.fault or (encoding in accepted_then and encoding not in accepted_encodings)):
+    if encoding and (
+        call.fault or is_cut or (encoding in accepted_then and encoding not in accepted_encodings)
+    ):
         with suppress(ValueError):
             body = decode_body(body, encoding)
             del headers["content-encoding"]
     if call.withheld:
         body = body[: call.withheld[0]] + body[call.withheld[1] :]
-    if call.fault:
-        refusal = fault_refusal(call.fault)
+    if is_cut and "ndjson" in headers.get("content-type", ""):
+        body = body[: body.rfind(b"\n") + 1] + json.dumps({"error": f"memtoll: {_LEFT}"}).encode() + b"\n"
+    elif is_cut and starts_frame(body):
+        body = with_error(body, f"memtoll: {_LEFT}")
+    elif call.fault or is_cut:
+        refusal = fault_refusal(call.fault) if call.fault else Refusal(502, "client_left", _LEFT)
         if call.status >= 300 or not is_event_stream(headers.get("content-type", ""), body):
             return refusal_response(api, refusal)
         gate = EventGate(api, withhold_usage=False)

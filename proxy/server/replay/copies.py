@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from memtoll.proxy.accounting.call import read_call
-from memtoll.proxy.accounting.faults import FAILED_FINISHES
+from memtoll.proxy.accounting.faults import FAILED_FINISHES, was_cut_by_client
 from memtoll.proxy.store.records import Call, Origin
 
 _PLACE = ("arm", "factors", "trial")
@@ -29,4 +29,6 @@ def copy_of(source: Call, asked: Call, origin: Origin) -> Call:
     """`asked`, answered as `source` was. A copy of a copy names the call that went upstream."""
     fields = _ANSWER + _PLACE if origin == "replay" else _ANSWER  # a coupled copy stays in its own cell
     copied = {name: getattr(source, name) for name in fields}
+    if was_cut_by_client(source):
+        copied["client_left"] = True
     return replace(asked, **copied, origin=origin, source=source.source or source.id)

@@ -12,7 +12,8 @@ from urllib.parse import unquote
 
 import pytest
 
-from memtoll.harness.wrap.hook_env import HOOK_FOLDER, hook_environment, read_journal
+from memtoll.harness.wrap.hook_env import HOOK_FOLDER, hook_environment
+from memtoll.harness.wrap.journal import JournalReader
 from memtoll.proxy.rules.model import PurposeRule, parse_rules
 from memtoll.proxy.wire.types import Request
 from tests.support import hooked_program
@@ -50,7 +51,7 @@ class Hooked:
         base |= {"http_proxy": self.elsewhere.url, "https_proxy": self.elsewhere.url, **env}
         hosts = ["model.invalid", "ported.invalid:8443"]
         config = SimpleNamespace(rules=parse_rules([rules]))
-        proxy = SimpleNamespace(url=self.proxy.url, captured_hosts=hosts, config=config)
+        proxy = SimpleNamespace(url=self.proxy.url, captured_hosts=hosts, hook_key="key", config=config)
         base |= hook_environment(base, proxy, prefix, self.folder / "log")
         done = subprocess.run([python, *arguments], env=base, cwd=self.folder, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
@@ -61,7 +62,9 @@ class Hooked:
 
     @property
     def journal(self):
-        return read_journal(self.folder / "log")
+        reader = JournalReader(self.folder / "log")
+        reader.read()
+        return reader.journal
 
 
 @pytest.fixture
