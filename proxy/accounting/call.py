@@ -40,7 +40,8 @@ class ParsedCall(Struct, frozen=True):
     """A model ran, or may have. With no `usage`, the call's cost is unknown; if not billable, it is 0."""
 
 
-def read_call(call: Call) -> ParsedCall:
+def read_call(call: Call, request: Request | None = None) -> ParsedCall:
+    """Giving a `request` spares reading the call's own. If it is partial, so is any estimate of usage."""
     api = classify(call.method, call.path)
     no_model = runs_no_model(call.method, call.path)
     if no_model and call.status < 400:
@@ -54,7 +55,7 @@ def read_call(call: Call) -> ParsedCall:
         api = _api_of_unknown_path(call, response)
     if api == "other":
         return _no_model_call(Response(outcome=response.outcome, error=response.error))
-    request = parse_request(api, call.path, request_body(call), call.changes)
+    request = request or parse_request(api, call.path, request_body(call), call.changes)
     billable = response.usage is not None or may_have_run(call)
     # An answer that cannot be read may be most of the cost, unless the API charges only for its input.
     is_countable = billable and (is_answer_read or api == "embeddings" or is_rerank(call.path))

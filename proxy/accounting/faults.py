@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from memtoll.proxy.accounting.call import ParsedCall, read_call, response_body
 from memtoll.proxy.accounting.meter import may_be_billed
 from memtoll.proxy.store.records import Call, RunRecord
 from memtoll.proxy.wire.apis import classify
+from memtoll.proxy.wire.types import Request
 
 OUT_OF_CREDIT = re.compile(
     rb"insufficient_quota|billing_hard_limit_reached|budget_exceeded|credit balance is too low|AccountOverdue"
@@ -98,7 +97,7 @@ def job_calls(records: Iterable[RunRecord]) -> JobCalls:
     last: dict[tuple[str | None, bytes], tuple[str | None, int | None]] = {}
     for call in records:
         if isinstance(call, Call) and may_be_billed(call):
-            reading = read_call(replace(call, request=b""))  # only the response matters
+            reading = read_call(call, Request())  # only the response matters
             reason, is_model_call = outside_fault(call, reading), reading.api != "other"
             request = hashlib.sha256(call.path.encode(errors="replace") + call.request).digest()
             calls.paid += is_model_call and call.origin == "upstream"

@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Raw
-from msgspec.structs import replace
 
 from memtoll.proxy.accounting.call import (
     ParsedCall,
@@ -192,10 +191,8 @@ class Meter:
         if call.method == "GET" and self._running and (correction := self._correction(call)) is not None:
             return correction
         quote = quote or self.quote(call, prices, len(request_body(call)))
-        reading = read_call(replace(call, request=b""))  # a stated usage needs no request
-        if reading.usage_source == "reported":
-            reading = replace(reading, request=quote.request, model=reading.model or quote.request.model)
-        else:
+        reading = read_call(call, quote.request)  # a stated usage needs no messages
+        if reading.usage_source != "reported":
             reading = read_call(call)
         if reading.usage is None:
             return self._estimate(call, reading, quote) if reading.billable or may_have_run(call) else 0.0

@@ -131,7 +131,7 @@ class Budget:
     def reserve(
         self, start: RunStart, asked: Call, prices: Prices, size: int, fields: dict[str, Raw] | None
     ) -> Reservation:
-        """Put a call in line, or raise `Refusal`. `wait` if it is not admitted, and always `release` it."""
+        """Put a call in line, or raise `Refusal`. Then `admit`, `wait`, and `settle` or `release` it."""
         quote = self._meter.quote(asked, prices, size, fields)
         if self.limit_usd is not None and not quote.is_priced:
             raise _unpriced(quote)
@@ -141,14 +141,19 @@ class Budget:
                 self._admit(reservation, 0.0, 0.0)
             else:
                 self._waiting[reservation] = None
-            problem = self._decide()
-            if reservation.is_admitted is None:
-                reservation.decided = Future()
-                reservation.decided.set_running_or_notify_cancel()  # so that only `_decide` can end it
-        if problem and self.limit_usd is not None:
-            self.release(reservation, None)
-            raise Refusal(424, TAPE_FAILED, _ledger_problem(problem), halts=True)
         return reservation
+
+    def admit(self, reservations: Iterable[Reservation]) -> Refusal | None:
+        """Admit what fits, and write the ledger once for all. Given a refusal, send none of them."""
+        with self._lock:
+            problem = self._decide()
+            for reservation in reservations:
+                if reservation.is_admitted is None:
+                    reservation.decided = Future()
+                    reservation.decided.set_running_or_notify_cancel()  # so that only `_decide` can end it
+        if problem and self.limit_usd is not None:
+            return Refusal(424, TAPE_FAILED, _ledger_problem(problem), halts=True)
+        return None
 
     async def wait(self, reservation: Reservation, is_wanted: Callable[[], bool]) -> None:
         """Return once it is admitted or no longer wanted, or raise `Refusal`."""
@@ -170,25 +175,37 @@ class Budget:
                 halts=True,
             )
 
-    def release(self, reservation: Reservation, call: Call | None) -> None:
-        """Charge the `call` that went upstream, if one did."""
-        tally = reservation.tally
+    def release(self, reservation: Reservation) -> None:
+        """For a call that was not sent."""
         with self._lock:
             self._waiting.pop(reservation, None)
-            cost = 0.0 if call is None else reservation.reserved_usd  # it stands if the call cannot be read
-            try:
-                if call is not None:
+            if reservation.is_admitted:
+                self._end(reservation)
+            self._decide()
+
+    def settle(self, sent: Iterable[tuple[Reservation, Call]]) -> list[Exception]:
+        """Charge calls that went upstream. One that raises is charged its reservation; return the errors."""
+        errors = []
+        with self._lock:
+            for reservation, call in sent:
+                try:
                     cost = self._meter.charge(call, reservation.prices, reservation.quote)
-            finally:
-                if reservation.is_admitted:
-                    self._cautious.discard(reservation)
-                    tally.calls += call is not None
-                    tally.spent_usd += cost
-                    tally.in_flight -= 1
-                    tally.reserved_usd -= reservation.reserved_usd
-                    tally.likely_usd -= reservation.likely_usd
-                    self._spending.changed(tally)
-                self._decide()
+                except Exception as error:
+                    cost = reservation.reserved_usd
+                    errors.append(error)
+                reservation.tally.calls += 1
+                reservation.tally.spent_usd += cost
+                self._end(reservation)
+            self._decide()
+        return errors
+
+    def _end(self, reservation: Reservation) -> None:
+        self._cautious.discard(reservation)
+        tally = reservation.tally
+        tally.in_flight -= 1
+        tally.reserved_usd -= reservation.reserved_usd
+        tally.likely_usd -= reservation.likely_usd
+        self._spending.changed(tally)
 
     def _decide(self) -> OSError | None:
         """Admit or refuse held calls, first come first served. Return any failure of the ledger."""

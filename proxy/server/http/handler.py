@@ -33,7 +33,7 @@ from memtoll.proxy.server.http.responses import (
     refusal_response,
 )
 from memtoll.proxy.server.http.router import Destination, Router
-from memtoll.proxy.server.refusal import Notices, Refusal
+from memtoll.proxy.server.refusal import Notices, Refusal, own_fault
 from memtoll.proxy.server.replay.copies import copy_of
 from memtoll.proxy.server.replay.replayer import MISS_CODE, Replayer
 from memtoll.proxy.server.tag_parser import Tags, presented_tokens, read_tags, split_target
@@ -74,6 +74,8 @@ class Handler:
         self.forwarder = Forwarder(self.config, self.notify)
         self.stopping = False
         self._assumed_fees: set[str] = set()
+        self._arrived: dict[Reservation, asyncio.Future[Refusal | None]] = {}
+        self._unsettled: list[tuple[Reservation, Call]] = []
         self._ended: list[tuple[Call, asyncio.Future[Refusal | None]]] = []
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -191,7 +193,7 @@ class Handler:
         self, incoming: IncomingCall, destination: Destination
     ) -> tuple[Exchange, Call, Refusal | None]:
         """Forward a call under the cap, and record it. The refusal is the tape's, if that failed."""
-        budget, start, call = self.budget, self.recorder.tape.start, None
+        budget, start = self.budget, self.recorder.tape.start
         if budget is None:
             self._require_open()  # again, as the call may have waited
             exchange, call = await self.forwarder.forward(incoming, destination)
@@ -200,15 +202,37 @@ class Handler:
             await asyncio.to_thread(budget.include, start, incoming.call.run)
         reservation = budget.reserve(start, incoming.call, self.config.prices, incoming.size, incoming.fields)
         try:
+            if refusal := await self._admit_soon(budget, reservation):
+                raise refusal
             if reservation.decided or not reservation.is_admitted:
                 await self._hold(incoming, budget, reservation)
             self._require_open()
             if reservation.quote.assumed_for and budget.limit_usd is not None:
                 self._state_assumed_fee(reservation.quote.assumed_for)
             exchange, call = await self.forwarder.forward(incoming, destination)
-            return exchange, call, await self._record_soon(call)
-        finally:
-            budget.release(reservation, call)
+        except BaseException:
+            budget.release(reservation)
+            raise
+        self._unsettled.append((reservation, call))
+        return exchange, call, await self._record_soon(call)
+
+    def _admit_soon(self, budget: Budget, reservation: Reservation) -> asyncio.Future[Refusal | None]:
+        """Calls that arrive together share one write to the ledger."""
+        loop = asyncio.get_running_loop()
+        if not self._arrived:
+            loop.call_soon(self._admit_arrived, budget)
+        self._arrived[reservation] = answered = loop.create_future()
+        return answered
+
+    def _admit_arrived(self, budget: Budget) -> None:
+        arrived, self._arrived = self._arrived, {}
+        try:
+            refusal = budget.admit(arrived)
+        except Exception as error:  # it must not leave the calls waiting
+            refusal = Refusal(500, "internal", f"{own_fault(error)} Please report it.")
+        for answered in arrived.values():
+            if not answered.cancelled():
+                answered.set_result(refusal)
 
     async def _hold(self, incoming: IncomingCall, budget: Budget, reservation: Reservation) -> None:
         began = time.monotonic()
@@ -230,7 +254,7 @@ class Handler:
             self.notify(Notice(text, ("prices",)))
 
     def _record_soon(self, call: Call) -> asyncio.Future[Refusal | None]:
-        """Calls that end together are written in a row, which keeps the compressor warm in the cache."""
+        """Calls that end together are written and charged in a row, which keeps the CPU's cache warm."""
         loop = asyncio.get_running_loop()
         if not self._ended:
             loop.call_soon(self._record_ended)
@@ -245,6 +269,10 @@ class Handler:
                     written.set_result(self._record(call))
                 except Exception as error:  # a fault in one record must not strand the others
                     written.set_exception(error)
+        if self.budget is not None:
+            sent, self._unsettled = self._unsettled, []
+            for fault in self.budget.settle(sent):
+                self.notify(f"{own_fault(fault)} The call is charged its reservation. Please report it.")
 
     def _record(self, call: Call) -> Refusal | None:
         try:
