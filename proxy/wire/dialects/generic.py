@@ -75,7 +75,7 @@ def _text(document: Object) -> Any:
     return (
         read_content(said.get("content"))[0]
         or pick(document, "response", "generation", "outputText")
-        or pick(_first_result(document), "outputText", "text")
+        or _first_result(document).get("text" if "outputs" in document else "outputText")
     )
 
 

@@ -141,6 +141,10 @@ BILLS = {
         ),
         (5000, 0, 0.0001, False),
     ),
+    "the texts that a reranker returns are no output": (
+        exchange("/v1/rerank", {"model": "r"}, {"results": [{"text": "tea"}], "usage": {"total_tokens": 50}}),
+        (50, 0, None, True),
+    ),
     "a dream": (
         exchange("/v1/dreams", {"model": "claude-opus-4-8"}, SESSION | {"type": "dream"}),
         (None, None, None, True),
