@@ -8,10 +8,14 @@ import msgspec
 import xxhash
 
 from memtoll.analyzer.results.columns import OWNER
+from memtoll.analyzer.results.direction import LOSS_COLUMN
 from memtoll.proxy.common.cell import CellKey, cell_label
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.records import Outcome, Scoring
 from memtoll.proxy.store.runs import Attempt, Lineage, Run
+
+_DERIVED = ("asked", LOSS_COLUMN)
+"""Keys of `detail` that are not content."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class NewOutcomes:
                 # A column named `owner` is in the digest already, as it was before outcomes had owners.
                 owner=None if OWNER in outcome.attributes | outcome.metrics else outcome.owner,
                 score=_rounded(outcome.score),
-                detail={key: value for key, value in outcome.detail.items() if key != "asked"},  # derived
+                detail={key: value for key, value in outcome.detail.items() if key not in _DERIVED},
                 latency_s=_rounded(outcome.latency_s),
                 metrics={name: _rounded(value) for name, value in outcome.metrics.items()},
             )

@@ -8,6 +8,7 @@ from typing import Any
 import xxhash
 
 from memtoll.analyzer.results.columns import VERDICT_NAMES, Layout
+from memtoll.analyzer.results.direction import LOSS_COLUMN, reads_as_loss
 from memtoll.analyzer.results.values import ColumnReader
 from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.values import MARKS, cell_text, is_missing, number, verdict
@@ -76,6 +77,7 @@ def read_outcomes(
     extras = _extras(cells, layout.kept)
     texts_kept = extras.bodies | extras.attributes
     questions = {name: texts for name, texts in texts_kept.items() if name in _QUESTION_NAMES}
+    loss = {LOSS_COLUMN: escape_surrogates(layout.score)} if reads_as_loss(layout.score) else {}
     outcomes = []
     for row, task in enumerate(tasks):
         tokens = {
@@ -99,7 +101,7 @@ def read_outcomes(
                 attributes={name: texts[row] for name, texts in extras.attributes.items() if texts[row]},
                 tokens=TokenColumns(**tokens) if tokens and not lost else None,
                 latency_s=None if lost and not latencies[row] else latencies[row],
-                detail=_hashes(bodies, {name: texts[row] for name, texts in questions.items()}),
+                detail=_hashes(bodies, {name: texts[row] for name, texts in questions.items()}) | loss,
             )
         )
     return outcomes, extras.notes
