@@ -20,6 +20,10 @@ class TextFreeDetail(TypedDict, total=False):
 
 
 class Detail(TextFreeDetail, total=False):
+    question: str
+    """What the task asked."""
+    expected: str
+    """The answer key, as a person would read it."""
     output: str
     """What the agent wrote."""
     recalled: list[int | str]
