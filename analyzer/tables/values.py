@@ -93,3 +93,8 @@ def cell_text(cell: Any, *, compose: bool = True) -> str:
     text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, sort_keys=True)
     text = escape_surrogates(text).strip()
     return composed(text) if compose else text
+
+
+def text_of(value: Any) -> str:
+    """`cell_text` with accents left as they are: a lock hashes this text, and `exact` compares it."""
+    return cell_text(value, compose=False)

@@ -2,19 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
 
 from memtoll.analyzer.tables import Table
-from memtoll.analyzer.tables.values import cell_text
+from memtoll.analyzer.tables.values import text_of as text_of
 from memtoll.harness.ownwork.inputs.dates import read_dates
 from memtoll.proxy.common.errors import InputError
 
 DATE_COLUMNS = ("date", "timestamp", "created_at")
-
-
-def text_of(value: Any) -> str:
-    """`cell_text` with accents left as they are: a lock hashes this text, and `exact` compares it."""
-    return cell_text(value, compose=False)
 
 
 def first_column(table: Table, names: Iterable[str]) -> str | None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from memtoll.analyzer.results.matchers import number_in
 from memtoll.harness.ownwork.inputs.columns import text_of
 from memtoll.harness.ownwork.inputs.tasks import Task
 from memtoll.harness.ownwork.scoring.answers import answers_in
-from memtoll.harness.ownwork.scoring.matchers import number_in
 from memtoll.harness.ownwork.scoring.reasons import TRACES
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.text import one_line, printable

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from memtoll.analyzer.results.matchers import MATCHERS, is_blank, number_in, unusable
 from memtoll.harness.ownwork.agents.gateway import CallFailed
 from memtoll.harness.ownwork.inputs.columns import text_of
 from memtoll.harness.ownwork.inputs.material import Material
 from memtoll.harness.ownwork.inputs.tasks import Task
 from memtoll.harness.ownwork.prompts import escape_markers, fill
 from memtoll.harness.ownwork.scoring.answers import answers_in, find_object, without_reasoning
-from memtoll.harness.ownwork.scoring.matchers import MATCHERS, is_blank, number_in, unusable
 from memtoll.harness.ownwork.settings import Match, ScoringSettings
 from memtoll.harness.ownwork.usercode import UserCode
 from memtoll.proxy.common.errors import InputError, MemtollError

@@ -4,11 +4,9 @@ import json
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, Protocol
 
-from memtoll.analyzer.tables.values import number
-from memtoll.harness.ownwork.inputs.columns import text_of
-from memtoll.harness.ownwork.settings import Match
+from memtoll.analyzer.tables.values import number, text_of
 from memtoll.proxy.common.words import mentions, normalise
 
 _NO_ANSWER = {"", "null", "none", "n/a", "unknown", "i don't know", "i do not know"}
@@ -19,6 +17,16 @@ _NUMBER = re.compile(
     r"(?P<minus>(?<![\w.])[-−][$€£¥]?)?(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e[-+]?\d{1,3}(?!\d))?|\.\d+)",
     re.ASCII,
 )
+
+
+class Tolerances(Protocol):
+    """How far a number may be from the expected one."""
+
+    @property
+    def tolerance(self) -> float: ...
+
+    @property
+    def relative_tolerance(self) -> float: ...
 
 
 def is_blank(answer: Any) -> bool:
@@ -35,7 +43,7 @@ def number_in(value: Any) -> Decimal | None:
     return Decimal(found[0]["digits"].replace(",", "")) * (-1 if found[0]["minus"] else 1)
 
 
-def _exact(answer: Any, expected: Any, rule: Match) -> bool:
+def _exact(answer: Any, expected: Any, rule: Tolerances) -> bool:
     """As text, since a CSV has no types. But a JSON number has no spelling, so 1200 is also "1,200.00"."""
     texts = text_of(answer), text_of(expected)
     if {int, float} & {type(answer), type(expected)} and all(_FIGURES.fullmatch(normalise(t)) for t in texts):
@@ -43,7 +51,7 @@ def _exact(answer: Any, expected: Any, rule: Match) -> bool:
     return texts[0] == texts[1]
 
 
-def _normalised(answer: Any, expected: Any, rule: Match) -> bool:
+def _normalised(answer: Any, expected: Any, rule: Tolerances) -> bool:
     if isinstance(answer, list) and isinstance(expected, list):
         return len(answer) == len(expected) and all(map(_normalised, answer, expected, [rule] * len(answer)))
     given, wanted = normalise(text_of(answer)), normalise(text_of(expected))
@@ -52,13 +60,13 @@ def _normalised(answer: Any, expected: Any, rule: Match) -> bool:
     return given == wanted or _exact(answer, expected, rule)
 
 
-def _contains(answer: Any, expected: Any, rule: Match) -> bool:
+def _contains(answer: Any, expected: Any, rule: Tolerances) -> bool:
     """A list asks for every item."""
     wanted = expected if isinstance(expected, list) else [expected]
     return all(mentions(text_of(answer), text_of(item)) for item in wanted)
 
 
-def _regex(answer: Any, expected: Any, rule: Match) -> bool:
+def _regex(answer: Any, expected: Any, rule: Tolerances) -> bool:
     return re.search(_pattern(expected), text_of(answer)) is not None
 
 
@@ -67,7 +75,7 @@ def _pattern(expected: Any) -> str:
     return json.dumps(expected, separators=(",", ":")) if isinstance(expected, list) else text_of(expected)
 
 
-def _number(answer: Any, expected: Any, rule: Match) -> bool:
+def _number(answer: Any, expected: Any, rule: Tolerances) -> bool:
     given, wanted = number_in(answer), number_in(expected)
     if given is None or wanted is None:
         return False
@@ -75,7 +83,7 @@ def _number(answer: Any, expected: Any, rule: Match) -> bool:
     return abs(given - wanted) <= slack
 
 
-MATCHERS: dict[str, Callable[[Any, Any, Match], bool]] = {
+MATCHERS: dict[str, Callable[[Any, Any, Tolerances], bool]] = {
     "exact": _exact,
     "normalised": _normalised,
     "contains": _contains,
