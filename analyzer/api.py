@@ -124,6 +124,7 @@ class Analysis:
         uses: int | None = None,
         per_task: bool = False,
         errors_fail: bool = False,
+        lower_is_better: bool | None = None,
     ) -> Report:
         """What `memtoll report --format json` prints, as frozen records. The arguments are its options."""
         files = [attributes] if isinstance(attributes, str | os.PathLike) else attributes
@@ -144,6 +145,7 @@ class Analysis:
             uses=uses,
             per_task=per_task,
             errors_fail=errors_fail,
+            lower_is_better=lower_is_better,
         )
         with connect(self._store, self._runs, self._prices) as db:  # damage is among its findings
             return build_report(db, options)

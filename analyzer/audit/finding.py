@@ -65,3 +65,7 @@ class Scope(Struct, frozen=True, kw_only=True):
     """What the report found in working out its verdicts."""
     baseline_assumed: bool = False
     """The baseline was chosen by its name, as the arm without memory."""
+    first_edition: bool = False
+    """The report uses edition 1 of the methods, whose claims must not meet a wider check."""
+    scores_from_report: bool = False
+    """The table `report_episodes` holds the scores as the report counts them."""

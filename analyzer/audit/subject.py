@@ -5,7 +5,7 @@
     audit_cells      cell (its place in the scope), arm, factors
     audit_calls      the model calls of those cells that were not abandoned or replayed, with
                      `prompt`, a hash of the messages alone, and `is_task`
-    audit_episodes   their episodes
+    audit_episodes   their episodes, with `value`: the score as the report counts it
     audit_runs       the `runs` view, which is slow to ask twice
 
 Untagged calls stand for a cell's task calls only when it has no call tagged `task`.
@@ -55,7 +55,8 @@ _TABLES = {
         WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')
     """,
     "audit_episodes": """
-        SELECT * EXCLUDE (metrics, attributes, detail) FROM episodes JOIN audit_cells USING (arm, factors)
+        SELECT * EXCLUDE (metrics, attributes, detail), score AS value
+        FROM episodes JOIN audit_cells USING (arm, factors)
     """,
     "audit_runs": "SELECT * FROM runs",
 }
@@ -133,6 +134,9 @@ def examine(db: DuckDBPyConnection, scope: Scope) -> Iterator[AuditData]:
     try:
         for name, query in _TABLES.items():
             db.execute(f"CREATE TEMP TABLE {name} AS {query}", cells if name == "audit_cells" else None)
+        if scope.scores_from_report:
+            db.execute("""UPDATE audit_episodes AS a SET value = r.value FROM report_episodes AS r
+                WHERE a.cell = r.cell AND a.task = r.task AND a.trial = r.trial""")
         called = db.execute("SELECT DISTINCT cell, is_task FROM audit_calls").fetchall()
         yield AuditData(db, scope, frozenset(cell for cell, is_task in called if is_task), bool(called))
     finally:

@@ -76,7 +76,12 @@ def _as_factors(
     help="The least and greatest possible scores.",
 )
 @click.option(
-    "--pass-mark", type=float, metavar="SCORE", help="The least score that passes.  [default: HIGH]"
+    "--pass-mark", type=float, metavar="SCORE", help="The worst score that passes.  [default: the best]"
+)
+@click.option(
+    "--lower-is-better/--higher-is-better",
+    default=None,
+    help="Which way the score runs. Lower is better for an error rate.  [default: higher]",
 )
 @click.option(
     "--by", metavar="ATTRIBUTE", multiple=True, help="Split each gain by a task attribute. Repeatable."

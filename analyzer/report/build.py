@@ -15,11 +15,12 @@ from memtoll.analyzer.report.comparisons import compare
 from memtoll.analyzer.report.contrasts import contrast_gains, rank_levels
 from memtoll.analyzer.report.costs import load_costs, load_task_costs
 from memtoll.analyzer.report.data import ReportData
-from memtoll.analyzer.report.differences import load_early_trials
+from memtoll.analyzer.report.dependence import Dependence, load_questions
 from memtoll.analyzer.report.grid import load_grid
 from memtoll.analyzer.report.history import carried_over, provisional
 from memtoll.analyzer.report.model import Report, ReportSettings, TaskResult
 from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
+from memtoll.analyzer.report.outages import outage_findings
 from memtoll.analyzer.report.pairing import select
 from memtoll.analyzer.report.ratios import complete_ratios
 from memtoll.analyzer.report.sharing import load_sharing
@@ -28,6 +29,7 @@ from memtoll.analyzer.report.strata import rates_by, stratify
 from memtoll.analyzer.report.toll.calls import gather_calls
 from memtoll.analyzer.report.toll.parts import load_libraries, with_tolls
 from memtoll.analyzer.report.toll.writing import load_writing
+from memtoll.analyzer.report.trials import load_early_trials
 from memtoll.analyzer.report.units import choose_units
 
 
@@ -61,7 +63,12 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     comparisons = complete_ratios(data, scored_pairs, comparisons, builds)
 
     groupings = attributes.groupings()
-    doubts = caveats.about_units(data, scored_pairs, comparisons, groupings)
+    dependence = Dependence(
+        data, scored_pairs, comparisons, attributes.owners(), groupings, load_questions(db)
+    )
+    doubts = list(caveats.read_backwards(db, selection.cells, options))
+    doubts += outage_findings(db, selection.cells)
+    doubts += dependence.findings()
     doubts += provisional(db, selection.cells, options)
     scope = Scope(
         cells=selection.cells,
@@ -71,6 +78,8 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         groupings=groupings,
         found=caveats.for_audit([*(caveat for c in comparisons for caveat in c.caveats), *doubts]),
         baseline_assumed=selection.choice == "name",
+        first_edition=options.methods < 2,
+        scores_from_report=options.methods > 1,
     )
     checks = audit(db, scope)
     comparisons = caveats.beside(comparisons, [*checks.findings, *doubts])
@@ -93,6 +102,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
             cluster=units.name,
             large_clusters=units.large,
             errors_fail=options.errors_fail,
+            lower_is_better=bool(options.lower_is_better),
             tier_trials=options.tier_trials,
         ),
         cells=cells,
@@ -101,7 +111,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         contrasts=contrast_gains(data, scored_pairs),
         levels=rank_levels(selection.cells, comparisons),
         strata=stratify(data, scored_pairs, by),
-        rates_by=rates_by(data, by),
+        rates_by=rates_by(data, scored_pairs, by),
         arms=pool_arms(data, scored_pairs),
         libraries=load_libraries(db),
         writing=load_writing(db, data, scored_pairs),

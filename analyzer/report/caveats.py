@@ -1,38 +1,22 @@
 """What weakens one comparison's verdict, and what would settle it. Each is said beside the verdict."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
+from duckdb import DuckDBPyConnection
 from msgspec.structs import replace
-from scipy.special import fdtrc
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.document.numbers import counted, points, series
-from memtoll.analyzer.report.attributes import Values
-from memtoll.analyzer.report.data import Pair, ReportData
-from memtoll.analyzer.report.effects import gain_of
 from memtoll.analyzer.report.model import Comparison, IfMissing
-from memtoll.analyzer.report.units import clustered_by
-from memtoll.analyzer.stats import ALPHA, Floats, Integers
-from memtoll.analyzer.stats.paired import by_unit
+from memtoll.analyzer.report.options import SCORE, ReportOptions
+from memtoll.analyzer.results.direction import reads_as_loss
+from memtoll.analyzer.stats import ALPHA
 from memtoll.analyzer.stats.power import fewest_units
-from memtoll.analyzer.stats.signflip import sign_flip_test
+from memtoll.proxy.common.cell import CellKey
 
 MISSING_SCORES, CARRY_OVER = "missing-scores", "carry-over"
-SCORE_THE_MISSING = (
-    "Score those episodes. If the agent itself failed in them, count that with "
-    "`memtoll report --errors-fail`, or `errors_fail` in a study's [analysis]."
-)
 
 _MANY_MISSING = 0.1  # for each paired task
-_GROUPS_DIFFER = 0.1  # the p under which gains are taken to differ between groups
-_CLUSTER_NAME = re.compile(
-    r"(?:.*[\W_])?(?:conv|conversation|dialog(?:ue)?|session|thread|chat|user|owner|customer|patient|persona"
-    r"|speaker|document|doc|repo|repository|project|cluster)[\W_]?(?:id|idx|index|name)?"
-    r"|(?:.*[\W_])?(?:context|sample)[\W_]?(?:id|idx|index)",
-    re.IGNORECASE,
-)
 
 WIDE_INTERVAL = Finding(
     "wide-interval",
@@ -40,6 +24,15 @@ WIDE_INTERVAL = Finding(
     "The test alone would give a verdict, but a few unseen tasks that go the other way could cancel it.",
     advice="Run more tasks, or more owners or clusters where those are the unit.",
 )
+
+
+def missing_advice(errored: int) -> str:
+    if not errored:
+        return "Run and score those episodes."
+    return (
+        "Score those episodes. If the agent itself failed in those that have an error, count that with "
+        "`memtoll report --errors-fail`, or `errors_fail` in a study's [analysis]."
+    )
 
 
 def missing_scores(c: Comparison, missing: IfMissing) -> Finding:
@@ -56,7 +49,7 @@ def missing_scores(c: Comparison, missing: IfMissing) -> Finding:
         f"The result of {c.label} depends on {counted(missing.scores, 'missing score')}, which could put the "
         f"gain anywhere from {points(missing.lowest.estimate)} to {points(missing.highest.estimate)} points.",
         tuple(lines),
-        SCORE_THE_MISSING,
+        missing_advice(missing.errored),
         cells=(c.key,),
     )
 
@@ -75,71 +68,26 @@ def carry_over(c: Comparison, arms: Sequence[str]) -> Finding:
     )
 
 
-def _few_owners(owners: int) -> Finding:
-    return Finding(
-        "few-owners",
-        "note",
-        f"This holds for {'this one owner' if owners == 1 else f'these {owners} owners'} only, as the task "
-        "is the unit.",
-        advice=f"With {fewest_units()} owners or more, it can speak for others too.",
-    )
-
-
-def about_units(
-    data: ReportData,
-    pairs: Sequence[Pair],
-    comparisons: Sequence[Comparison],
-    groupings: Mapping[str, Values],
-) -> list[Finding]:
-    """Why the task may be the wrong unit, where nobody has chosen one."""
-    if data.options.cluster or data.units.name:
-        return []
-    if owners := data.units.few_owners:
-        return [replace(_few_owners(owners), cells=tuple(c.key for c in comparisons))]
-    return list(_unnamed_clusters(data, pairs, comparisons, groupings))
-
-
-def _unnamed_clusters(
-    data: ReportData,
-    pairs: Sequence[Pair],
-    comparisons: Sequence[Comparison],
-    groupings: Mapping[str, Values],
+def read_backwards(
+    db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions
 ) -> Iterator[Finding]:
-    """Attributes that are named as clusters are, or whose groups differ so that a verdict depends on it."""
-    for name, values in groupings.items():
-        numbers = clustered_by(name, values, data.grid, data.options.methods).numbers
-        named = _CLUSTER_NAME.fullmatch(name)
-        if numbers is None or (name in data.options.by and not named):
-            continue
-        resting = []
-        for pair, c in zip(pairs, comparisons, strict=True):
-            if c.verdict != "inconclusive":
-                gain = gain_of(data, pair)
-                if named or _depends_on_groups(gain.scored(gain.paired), numbers[gain.paired]):
-                    resting.append(c.key)
-        if resting or (named and comparisons):
-            yield Finding(
-                "clustered-tasks",
-                "warning",
-                f"The tasks fall into {len(set(values.values())):,} groups by {name}. If a group shares a "
-                "memory or a context, the intervals are too narrow and a verdict may be chance.",
-                advice=f"Then use `memtoll report --cluster {name}`. If not, `memtoll report --cluster task` "
-                "says that the tasks are independent.",
-                cells=tuple(resting),
-            )
-
-
-def _depends_on_groups(differences: Floats, groups: Integers) -> bool:
-    """The groups' gains differ by an analysis of variance, and a test over the groups would not reject."""
-    sums, sizes = by_unit(differences, groups)
-    if not fewest_units() <= len(sums) < len(differences) or sign_flip_test(sums) < ALPHA:
-        return False
-    explained = float((sums**2 / sizes).sum())
-    between = (explained - sums.sum() ** 2 / sizes.sum()) / (len(sums) - 1)
-    within = (np.square(differences).sum() - explained) / (len(differences) - len(sums))
-    return bool(
-        fdtrc(len(sums) - 1, len(differences) - len(sums), between / max(within, 1e-12)) < _GROUPS_DIFFER
-    )
+    """A score whose name says that lower is better, where nobody has said which is."""
+    if options.lower_is_better is not None:
+        return
+    if options.metric and options.metric != SCORE:
+        names = list(filter(reads_as_loss, [options.metric]))
+    else:
+        rows = db.sql("SELECT DISTINCT loss_column FROM report_episodes WHERE loss_column <> '' ORDER BY 1")
+        names = [name for (name,) in rows.fetchall()]
+    if names:
+        yield Finding(
+            "score-direction",
+            "serious",
+            f"A higher {series(names)} is counted as better, though the name suggests the reverse.",
+            advice="Say which it is with `memtoll report --lower-is-better` or `--higher-is-better`, or with "
+            "`lower_is_better` in a study's [analysis].",
+            cells=tuple(cells),
+        )
 
 
 def for_audit(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -12,7 +12,7 @@ from memtoll.analyzer.report.data import Pair, ReportData, mean
 from memtoll.analyzer.report.differences import Difference
 from memtoll.analyzer.report.effects import gain_of, measure
 from memtoll.analyzer.report.model import Comparison, Effect, Outlook
-from memtoll.analyzer.report.verdicts import adjusted_p, as_scored, extremes, shown_sign, verdict
+from memtoll.analyzer.report.verdicts import adjusted_p, as_scored, extremes, rivals_of, shown_sign, verdict
 from memtoll.analyzer.stats import ALPHA, power
 from memtoll.analyzer.stats.intervals import adjusted_mean, cluster_error
 from memtoll.analyzer.stats.paired import by_unit
@@ -22,10 +22,9 @@ def compare(data: ReportData, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
     """The comparisons of one family, for Holm's adjustment."""
     gains = [gain_of(data, pair) for pair in pairs]
     comparisons = [_comparison(data, pair, gain) for pair, gain in zip(pairs, gains, strict=True)]
-    family = {i: c.p for i, c in enumerate(comparisons) if c.p is not None and not c.primary}
     judged = []
-    for index, (comparison, pair, gain) in enumerate(zip(comparisons, pairs, gains, strict=True)):
-        rivals = [p for other, p in family.items() if other != index] if index in family else []
+    for comparison, pair, gain in zip(comparisons, pairs, gains, strict=True):
+        rivals = rivals_of(comparison, comparisons)
         judged.append(_weakened(data, pair, _judged(data, comparison, gain, rivals), rivals))
     return tuple(judged)
 
@@ -75,8 +74,8 @@ def _comparison(data: ReportData, pair: Pair, gain: Difference) -> Comparison:
         primary=data.cells[arm] == data.options.primary,
         rescued_tasks=grid.names(paired & passed_after & ~passed_before),
         harmed_tasks=grid.names(paired & passed_before & ~passed_after),
-        only_in_baseline=grid.names(grid.scored(base) & ~paired),
-        only_in_arm=grid.names(grid.scored(arm) & ~paired),
+        only_in_baseline=grid.names((gain.sides[base].trials > 0) & ~paired),
+        only_in_arm=grid.names((gain.sides[arm].trials > 0) & ~paired),
         cost_ratio=data.ratio([pair], "cost_usd"),
         input_ratio=data.ratio([pair], "input_tokens"),
         output_ratio=data.ratio([pair], "output_tokens"),

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from memtoll.analyzer.report.costs import CellCosts
-from memtoll.analyzer.report.differences import EarlyTrials
 from memtoll.analyzer.report.grid import Mask, ScoreGrid, TaskSubset
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.analyzer.report.sharing import CellSharing, Measure
+from memtoll.analyzer.report.trials import EarlyTrials
 from memtoll.analyzer.report.units import Units
 from memtoll.analyzer.stats import Floats, Integers, Ratio
 from memtoll.analyzer.stats.paired import Estimate, paired_gain

@@ -3,54 +3,21 @@
 Invariants:
 - Where a cell's tasks had unequal numbers of trials, each task is compared on as many as every cell has, the
   earliest. So running only the failures again adds nothing.
-- A score is missing where another of the cells has it, or where a trial was made and not scored. A trial that
-  was made again in its place is not missing.
+- A score is missing where another of the cells has it, where a trial was made and not scored, or at a gap in
+  a task's trial numbers. A later trial never stands in for it, unless it was made in that one's place.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.report.grid import Mask, ScoreGrid, TaskSubset
-from memtoll.analyzer.report.options import ReportOptions
+from memtoll.analyzer.report.trials import EarlyTrials, usual_trials
 from memtoll.analyzer.stats import Floats, Integers
 
 Weights = Mapping[int, int]
 """Each cell of a difference, and whether it is added (1) or taken away (-1)."""
-
-
-@dataclass(frozen=True)
-class EarlyTrials:
-    """Totals over each task's first k scored trials, indexed [cell, task, k]."""
-
-    scores: Floats
-    passes: Integers
-
-
-def load_early_trials(db: DuckDBPyConnection, grid: ScoreGrid, options: ReportOptions) -> EarlyTrials | None:
-    """None if no cell has tasks with unequal numbers of scored trials."""
-    if options.methods < 2 or not (_unequal(grid.trials, grid) or _unequal(grid.episodes, grid)):
-        return None
-    rows = db.sql("""SELECT cell, task, list(value ORDER BY trial) FROM report_episodes
-        WHERE NOT held_out AND value IS NOT NULL GROUP BY ALL""").fetchall()
-    places = {task: index for index, task in enumerate(grid.tasks)}
-    low, high = options.score_range
-    values = np.full((*grid.trials.shape, grid.trials.max() + 1), float(low))
-    for cell, task, scores in rows:
-        values[cell, places[task], 1 : len(scores) + 1] = scores
-    passes = values >= options.effective_pass_mark
-    return EarlyTrials(((values - low) / (high - low)).cumsum(2), passes.cumsum(2))
-
-
-def _unequal(counts: Integers, grid: ScoreGrid) -> bool:
-    return any(len(np.unique(row[scored > 0])) > 1 for row, scored in zip(counts, grid.trials, strict=True))
-
-
-def _usual_trials(trials: Integers) -> int:
-    """The most that a tenth of a cell's tasks have. A few extra trials leave nothing missing in the rest."""
-    return int(np.quantile(trials[trials > 0], 0.9, method="higher")) if trials.any() else 0
 
 
 @dataclass(frozen=True)
@@ -74,26 +41,33 @@ class Side:
 
 class Difference:
     def __init__(self, grid: ScoreGrid, early: EarlyTrials | None, weights: Weights) -> None:
-        self._weights, self._graded = weights, grid.graded
+        self._weights, self._graded, self._crashes = weights, grid.graded, grid.crashes
         cells = list(weights)
         trials = grid.trials[cells]
         self.paired: Mask = np.asarray((trials > 0).all(0))
         self.anywhere: Mask = np.asarray((trials > 0).any(0))
         most = trials.max(1, keepdims=True, initial=0)
-        made = np.minimum(grid.episodes[cells], most)
-        usual = np.array([[_usual_trials(row)] for row in trials])
+        made = early.made[cells] if early else np.minimum(grid.episodes[cells], most)
+        usual = np.array([[usual_trials(row)] for row in trials])
         due = np.maximum(made, np.minimum(trials.max(0), usual)) * self.anywhere
         scores, passes = grid.score[cells], grid.passes[cells]
         if early and any(len(np.unique(row[self.paired])) > 1 for row in made):
             due = np.minimum(due, due.min(0))
-            trials = np.minimum(trials, np.where(self.paired, made.min(0), due))
-            places = np.array(cells)[:, None], np.arange(len(grid.tasks)), trials
+            taken = np.where(self.paired, made.min(0), due)
+            places = np.array(cells)[:, None], np.arange(len(grid.tasks)), taken
+            trials = early.scored[places]
+            self.paired = np.asarray((trials > 0).all(0))
             scores = np.where(trials > 0, early.scores[places] / np.maximum(trials, 1), np.nan)
             passes = early.passes[places]
         self.sides = dict(zip(cells, map(Side, scores, trials, passes, due - trials), strict=True))
 
     def missing(self, tasks: TaskSubset) -> int:
         return sum(int(side.missing[tasks].sum()) for side in self.sides.values())
+
+    def errored(self, tasks: TaskSubset) -> int:
+        """The missing scores whose episodes ended in an error that may be the agent's."""
+        counts = (np.minimum(side.missing, self._crashes[cell]) for cell, side in self.sides.items())
+        return sum(int(count[tasks].sum()) for count in counts)
 
     def scored(self, tasks: TaskSubset) -> Floats:
         return self._sum({cell: side.score for cell, side in self.sides.items()})[tasks]

@@ -21,7 +21,8 @@ def gain_of(data: ReportData, pair: Pair) -> Difference:
     return Difference(data.grid, data.early_trials, {pair[1]: 1, pair[0]: -1})
 
 
-def measure(data: ReportData, pair: Pair, gain: Difference, among: Mask) -> Effect:
+def measure(data: ReportData, pair: Pair, gain: Difference, among: Mask, maybe: Mask | None = None) -> Effect:
+    """`maybe`: unpaired tasks that could be among these, for all that is known."""
     grid, (base, arm), tasks = data.grid, pair, among & gain.paired
     passed_before, passed_after = (gain.sides[cell].passed()[tasks] for cell in pair)
     differences = gain.scored(tasks)
@@ -49,26 +50,41 @@ def measure(data: ReportData, pair: Pair, gain: Difference, among: Mask) -> Effe
         harm=_harm(data, differences, tasks),
         baseline_flip_rate=flip_rate(grid.passes[base][tasks], grid.trials[base][tasks]),
         worst_case_interval=worst_case,
-        if_missing=if_missing(data, gain, among),
+        if_missing=if_missing(data, gain, among, maybe=maybe),
     )
 
 
 def if_missing(
-    data: ReportData, difference: Difference, among: Mask, bound: float | None = None
+    data: ReportData,
+    difference: Difference,
+    among: Mask,
+    bound: float | None = None,
+    maybe: Mask | None = None,
 ) -> IfMissing | None:
-    """`bound` is that of a change of gain. None: the difference is a gain."""
-    tasks = among & difference.anywhere
-    if data.options.methods < 2 or not difference.missing(tasks) or not (among & difference.paired).any():
+    """`bound` is that of a change of gain. None: the difference is a gain.
+
+    A task of `maybe` counts at the extreme that it would make more extreme.
+    """
+    known = among & difference.anywhere
+    every = known if maybe is None else known | (maybe & difference.anywhere)
+    if data.options.methods < 2 or not difference.missing(every) or not (among & difference.paired).any():
         return None
-    binary = bound is None and difference.is_binary(tasks, filled=True)
 
     def extreme(direction: int) -> Reading:
+        tasks = known.copy()
+        tasks[every] |= direction * difference.extreme(every, direction) > _TIE
         differences = difference.extreme(tasks, direction)
+        binary = bound is None and difference.is_binary(tasks, filled=True)
         found = data.estimate(differences, tasks, binary, bound or 1.0, resample=False)
         harm = None if bound else _harm(data, differences, tasks)
         return Reading(estimate=found.mean or 0.0, interval=found.interval, p=found.p, harm=harm)
 
-    return IfMissing(scores=difference.missing(tasks), lowest=extreme(-1), highest=extreme(1))
+    return IfMissing(
+        scores=difference.missing(every),
+        errored=difference.errored(every),
+        lowest=extreme(-1),
+        highest=extreme(1),
+    )
 
 
 def _harm(data: ReportData, differences: Floats, tasks: Mask) -> Harm | None:

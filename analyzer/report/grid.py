@@ -11,14 +11,16 @@ from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
 from memtoll.analyzer.report.options import SCORE, ReportOptions
+from memtoll.analyzer.report.outages import void_outages
 from memtoll.analyzer.report.pairing import quoted_names
+from memtoll.analyzer.results.direction import LOSS_COLUMN
 from memtoll.analyzer.stats import Floats, Integers
 from memtoll.analyzer.tables import column_key
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
-_COUNTS = ("episodes", "trials", "passes", "errors", "costed", "averaged", "owner")
+_COUNTS = ("episodes", "trials", "passes", "errors", "crashes", "costed", "averaged", "owner")
 _MEANS = ("score", "held_out_score", "input_tokens", "output_tokens", "cost_usd")
 
 Mask = NDArray[np.bool_]
@@ -35,6 +37,8 @@ class ScoreGrid:
     """Scored episodes."""
     passes: Integers
     errors: Integers
+    crashes: Integers
+    """Episodes with no score and an error that may be the agent's, unless those were declared failures."""
     score: Floats
     held_out_score: Floats
     graded: bool
@@ -89,22 +93,32 @@ def natural_order(text: str) -> tuple[list[tuple[int, str]], str]:
     return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)], text
 
 
-def gather_episodes(db: DuckDBPyConnection, options: ReportOptions) -> None:
+def gather_episodes(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> None:
     """Make the temporary table `report_episodes`."""
     db.execute(
         """CREATE OR REPLACE TEMP TABLE report_episodes AS
         SELECT cell, task, trial, root, owner, error, metrics, attributes, cost_source, runner_latency_s,
-            has_outcome, score AS value, false AS is_unscored,
+            has_outcome, score AS value, false AS is_unscored, false AS in_outage, false AS was_voided,
+            detail ->> 'asked' AS asked, detail ->> $loss AS loss_column,
             list_contains($trials::BIGINT[], trial) IS true AS held_out
         FROM episodes JOIN report_cells USING (arm, factors)""",
-        {"trials": list(options.tier_trials)},
+        {"trials": list(options.tier_trials), "loss": LOSS_COLUMN},
     )
     if options.metric:
         _use_metric(db, options.metric, options.partial)
+    _check_range(db, cells, options)
+    if options.lower_is_better:
+        db.execute(
+            "UPDATE report_episodes SET value = if(value = $1, $2, $1 + ($2 - value))",
+            list(map(float, options.score_range)),
+        )
+    if options.methods >= 2:
+        void_outages(db, options.passing_value)
     if options.errors_fail:  # an answer that reached a judge is no error of the agent's
         db.execute(
             """UPDATE report_episodes SET value = $1
-            WHERE value IS NULL AND error <> '' AND (cell, task, coalesce(trial, 0)) NOT IN (
+            WHERE value IS NULL AND error <> '' AND NOT in_outage
+            AND (cell, task, coalesce(trial, 0)) NOT IN (
                 SELECT (cell, task, coalesce(trial, 0)) FROM calls JOIN report_cells USING (arm, factors)
                 WHERE purpose = 'judge' AND task IS NOT NULL AND NOT abandoned
             )""",
@@ -125,8 +139,7 @@ def gather_episodes(db: DuckDBPyConnection, options: ReportOptions) -> None:
 def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> ScoreGrid:
     """Also leaves the temporary table `report_episodes`."""
     low, high = options.score_range
-    gather_episodes(db, options)
-    _check_range(db, cells, options)
+    gather_episodes(db, cells, options)
     # Scores are summed as integers, so that the order of the trials cannot change the last digit.
     scores = db.sql(
         """WITH scaled AS (
@@ -137,12 +150,14 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
             count(value) FILTER (NOT held_out) AS trials,
             count(*) FILTER (NOT held_out AND value >= $mark) AS passes,
             count(*) FILTER (NOT held_out AND error <> '') AS errors,
+            count(*) FILTER (NOT (held_out OR in_outage OR $errors_fail) AND error <> '' AND value IS NULL)
+                AS crashes,
             sum(scaled) FILTER (NOT held_out) / 1e15 / trials AS score,
             sum(scaled) FILTER (held_out) / 1e15 / count(value) FILTER (held_out) AS held_out_score,
             bool_or(value NOT IN ($low, $high)) AS graded,
             count(cost_source) AS costed, bool_or(is_unscored) AS unscored, min(owner) AS owner
         FROM scaled GROUP BY cell, task""",
-        params={"low": low, "high": high, "mark": options.effective_pass_mark},
+        params={"low": low, "high": high, "mark": options.passing_value, "errors_fail": options.errors_fail},
     ).pl()
     costs = db.sql("""
         SELECT cell, task, episodes AS averaged,

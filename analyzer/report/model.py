@@ -204,6 +204,8 @@ class IfMissing(Struct, frozen=True, kw_only=True):
     """How far a figure could move, had the missing scores been the least or the greatest possible."""
 
     scores: int
+    errored: int = 0
+    """Those of them whose episodes ended in an error that may be the agent's."""
     lowest: Reading
     highest: Reading
 
@@ -252,7 +254,7 @@ class RateAt(Struct, frozen=True):
 
 
 class RatesBy(CellKey, frozen=True, kw_only=True):
-    """A cell's own rate at each value of an attribute, over all the tasks that it scored."""
+    """A cell's rate at each value of an attribute, over the tasks that the cells beside it scored too."""
 
     attribute: str
     rates: tuple[RateAt, ...]
@@ -402,6 +404,8 @@ class ReportSettings(Struct, frozen=True, kw_only=True):
     tier_trials: tuple[int, ...]
     large_clusters: bool = False
     errors_fail: bool = False
+    lower_is_better: bool = False
+    """Then each rate and gain is of the distance from the top of the range, so that more is still better."""
 
 
 class Report(Struct, frozen=True, kw_only=True):

@@ -50,7 +50,9 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     score_range: tuple[float, float] = (0.0, 1.0)
     """The metric's least and greatest possible values. Rates and gains are fractions of this range."""
     pass_mark: float | None = None
-    """The least value at which a trial passes. None: the top of the range."""
+    """The worst value at which a trial passes. None: the best of the range."""
+    lower_is_better: bool | None = None
+    """None: higher is better, and the audit objects if the score's name says otherwise."""
     by: tuple[str, ...] = ()
     """Task attributes to split each comparison by."""
     side_tables: tuple[SideTable, ...] = ()
@@ -86,16 +88,28 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
 
     @property
     def effective_pass_mark(self) -> float:
-        return self.score_range[1] if self.pass_mark is None else self.pass_mark
+        best = self.score_range[0 if self.lower_is_better else 1]
+        return best if self.pass_mark is None else self.pass_mark
+
+    @property
+    def passing_value(self) -> float:
+        """The pass mark for `report_episodes`, whose values are turned so that higher is better."""
+        (low, high), mark = self.score_range, self.effective_pass_mark
+        if not self.lower_is_better:
+            return mark
+        return high if mark == low else low + (high - mark)
 
     def __post_init__(self) -> None:
         low, high = self.score_range
         if not (low < high and math.isfinite(high - low)):
             raise InputError(f"The range {low:g} to {high:g} is not valid. Give LOW,HIGH, as in 0,10.")
-        if not low < self.effective_pass_mark <= high:
+        if not low < self.passing_value <= high:
+            fitting = f"above {low:g} and at most {high:g}"
+            if self.lower_is_better:
+                fitting = f"of at least {low:g} and below {high:g}"
             raise InputError(
-                f"The pass mark {self.pass_mark:g} does not fit the range. Give one above {low:g} and at "
-                f"most {high:g}, or declare the range.",
+                f"The pass mark {self.pass_mark:g} does not fit the range. Give one {fitting}, or declare "
+                "the range.",
                 settings=("pass_mark", "range"),
             )
         if self.margin is not None and not 0 < self.margin < 1:

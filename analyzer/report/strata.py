@@ -1,5 +1,6 @@
 """Each cell's rate, and each comparison, within the values of a task attribute."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
@@ -18,29 +19,54 @@ _DIFFICULTY = ("easy", "medium", "hard")
 
 def stratify(data: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
     gains = {pair: gain_of(data, pair) for pair in pairs if by}
-    return tuple(
-        Stratum(**asdict(measure(data, pair, gain, tasks)), attribute=attribute, value=value)
-        for attribute, values in by.items()
-        for pair, gain in gains.items()
-        for value, tasks in _groups(data, values)
-        if (tasks & gain.paired).any()
-    )
+    strata = []
+    for attribute, values in by.items():
+        unlabelled = np.array([task not in values for task in data.grid.tasks], np.bool_)
+        for pair, gain in gains.items():
+            # A task's value may have been lost with its row.
+            maybe = unlabelled & ~data.paired(pair)
+            strata += [
+                Stratum(**asdict(measure(data, pair, gain, tasks, maybe)), attribute=attribute, value=value)
+                for value, tasks in _groups(data, values)
+                if (tasks & gain.paired).any()
+            ]
+    return tuple(strata)
 
 
-def rates_by(data: ReportData, by: Mapping[str, Values]) -> tuple[RatesBy, ...]:
-    found = []
+def rates_by(data: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[RatesBy, ...]:
+    found, shared = [], _shared_tasks(data, pairs) if by else []
     for attribute, values in by.items():
         for index, cell in enumerate(data.cells):
             rates = tuple(
                 RateAt(value, len(scores), fmean(scores))
                 for value, tasks in _groups(data, values)
-                if len(scores := data.grid.score[index][tasks & data.grid.scored(index)])
+                if len(scores := data.grid.score[index][tasks & shared[index]])
             )
             if named := [it.rate for it in rates if it.value is not None]:
                 found.append(
                     RatesBy(cell.arm, cell.factors, attribute=attribute, rates=rates, mean=fmean(named))
                 )
     return tuple(found)
+
+
+def _shared_tasks(data: ReportData, pairs: Sequence[Pair]) -> list[Mask]:
+    """For each cell, the tasks that it, its baseline and that baseline's other arms all scored.
+
+    With no baseline, those that every cell at its factor values scored.
+    """
+    shared = [data.grid.scored(index) for index in range(len(data.cells))]
+    groups: dict[object, set[int]] = defaultdict(set)
+    for pair in pairs:
+        if data.paired(pair).any():
+            groups[pair[0]].update(pair)
+    for index, cell in enumerate(() if pairs else data.cells):
+        if shared[index].any():
+            groups[frozenset(cell.factors.items())].add(index)
+    for cells in groups.values():
+        common = np.logical_and.reduce([shared[index] for index in cells])
+        for index in cells:
+            shared[index] = common
+    return shared
 
 
 def _groups(data: ReportData, values: Values) -> Iterator[tuple[str | None, Mask]]:

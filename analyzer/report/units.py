@@ -20,8 +20,6 @@ class Units:
     numbers: Integers | None = None
     """A number for each task's cluster."""
     large: bool = False
-    few_owners: int = 0
-    """How many owners there are, if they are too few to be the unit."""
 
 
 def clustered_by(name: str, values: Values, grid: ScoreGrid, methods: int) -> Units:
@@ -40,5 +38,9 @@ def choose_units(grid: ScoreGrid, attributes: Attributes, options: ReportOptions
         return clustered_by(options.cluster, attributes.clusters(options.cluster), grid, options.methods)
     count = len(set(owners.values()))
     if not options.cluster and count < fewest_units():
-        return Units(few_owners=count)
+        return Units()
+    if (
+        count == len(owners) < (grid.trials.sum(0) > 0).sum()
+    ):  # such as an owner in each block's first row only
+        return Units()
     return clustered_by(OWNER, owners, grid, options.methods)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memtoll.analyzer.report.model import Contrast, Effect, GainVerdict, Reading
+from memtoll.analyzer.report.model import Comparison, Contrast, Effect, GainVerdict, Reading
 from memtoll.analyzer.stats import ALPHA
 from memtoll.analyzer.stats.multiple import holm
 
@@ -16,6 +16,12 @@ def as_scored(figure: Effect | Contrast) -> Reading:
 def extremes(figure: Effect | Contrast) -> tuple[Reading, ...]:
     """The figure at its lowest and highest, if scores are missing. What is said of it must hold at both."""
     return (figure.if_missing.lowest, figure.if_missing.highest) if figure.if_missing else ()
+
+
+def rivals_of(comparison: Comparison, family: Sequence[Comparison]) -> list[float]:
+    """The other p-values of its family, for Holm's adjustment. The primary comparison stands alone."""
+    others = (c.p for c in family if c is not comparison and not c.primary)
+    return [] if comparison.primary or comparison.p is None else [p for p in others if p is not None]
 
 
 def adjusted_p(p: float | None, rivals: Sequence[float]) -> float | None:

@@ -17,7 +17,7 @@ OUT_OF_CREDIT = re.compile(
 """What gateways say, beside HTTP 402, when waiting will not help."""
 
 _BAD_REQUEST = (400, 413, 414, 415, 422, 431)
-_OUTAGES = {
+OUTAGES = {
     401: "the gateway did not accept the key",
     402: "the gateway asked for payment",
     403: "the gateway refused access",
@@ -58,8 +58,8 @@ def outside_fault(call: Call, reading: ParsedCall) -> str | None:
             if call.fault == "too-large"
             else f"a call got no whole answer from the gateway ({call.fault})"
         )
-    if call.status in _OUTAGES or call.status >= 500:
-        return f"{_OUTAGES.get(call.status, 'the gateway was unavailable')} ({call.status})"
+    if call.status in OUTAGES or call.status >= 500:
+        return f"{OUTAGES.get(call.status, 'the gateway was unavailable')} ({call.status})"
     response = reading.response
     if response.finish_reason in FAILED_FINISHES:
         return "the gateway could not complete an answer"

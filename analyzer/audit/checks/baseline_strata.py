@@ -2,24 +2,33 @@
 
 Where the baseline passed everything, an arm can only lose, and the reverse. The sign of such tiers is that
 the baseline's scores, of tasks or of whole clusters, do not overlap from one tier to the next: over all
-the tasks, or within each value of another attribute.
+the tasks, or within each value of another attribute. Tiers that follow an arm's scores, or either side's
+only closely, are found by the pattern that they leave: the other side is lower in the best tier and higher in
+the worst.
 """
 
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import pairwise, permutations
 from statistics import fmean
+
+import numpy as np
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import series
+from memtoll.analyzer.stats import Floats
 
 CODE = "baseline-strata"
 
 _BY_CHANCE = 0.05
 _BY_CHANCE_WITHIN = 0.001  # many ways of grouping are tried
+_MOST_TIERS = 5
+_LEAST_Z = 1.96
+_CLOSELY = 0.82  # the chance that a task of the higher tier outscores one of the lower
+_REVERSED = 0.3  # chance does not turn the tiers' order round on the other side; a design can
 _DIFFICULTY = re.compile(r"tier|difficult|level|hard|easy", re.IGNORECASE)
 
 # Tiers may have been set from the mean of the trials (trial is NULL), or from any one of them.
@@ -32,6 +41,13 @@ _SCORES = """
     )
     GROUP BY ALL ORDER BY cell, trial NULLS FIRST
 """
+_VALUES = """
+    SELECT cell, task, round(avg(value), 9) FROM audit_episodes WHERE value IS NOT NULL GROUP BY ALL
+"""
+_ADVICE = (
+    "Set tiers from held-out trials: run the baseline at least twice and use "
+    "`memtoll report --tier-trials 1 --by tier`. Another model's outcomes also serve."
+)
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
@@ -67,9 +83,63 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
                 f"The values of {attribute} follow from the baseline's own outcomes. Chance alone then makes "
                 "memory seem to hurt where the baseline passed and to help where it failed.",
                 evidence(lines.values()),
-                "Set tiers from held-out trials: run the baseline at least twice and use "
-                "`memtoll report --tier-trials 1 --by tier`. Another model's outcomes also serve.",
+                _ADVICE,
             )
+        elif not subject.scope.first_edition:
+            yield from _one_sided(subject, attribute)
+
+
+def _one_sided(subject: AuditData, attribute: str) -> Iterator[Finding]:
+    """Tiers that fit one side's scores far better than the other's."""
+    tiers = subject.scope.tiers[attribute]
+    if len(set(tiers.values())) > _MOST_TIERS:
+        return
+    scores: dict[int, dict[str, float]] = defaultdict(dict)
+    for cell, task, score in subject.rows(_VALUES):
+        scores[cell][task] = score
+    lines, is_exact = {}, False
+    for pair in subject.scope.pairs:
+        for own, other in permutations(pair):
+            members = defaultdict(list)
+            for task in sorted(scores[own].keys() & scores[other].keys() & tiers.keys()):
+                members[tiers[task]].append((scores[own][task], scores[other][task]))
+            for high, low in permutations(sorted(members), 2):
+                if fit := _fit_if_crossing(np.array(members[high]), np.array(members[low])):
+                    exact = fit == 1 or bool(_ranked_within(subject, attribute, scores[own]))
+                    if exact or fit >= _CLOSELY:
+                        is_exact |= exact
+                        lines[own] = (
+                            f"{subject.label(own)}: a task in {high} outscores one in {low} {fit:.0%} of the "
+                            f"time, far more often than in {subject.label(other)}"
+                        )
+    if lines:
+        yield Finding(
+            CODE,
+            "serious" if is_exact else "warning",
+            f"The values of {attribute} {'follow' if is_exact else 'closely follow'} the outcomes of "
+            f"{subject.named(lines)}. If they were set with those in view, chance alone makes memory seem to "
+            "hurt in one tier and to help in another.",
+            evidence(lines.values()),
+            _ADVICE,
+        )
+
+
+def _fit_if_crossing(high: Floats, low: Floats) -> float | None:
+    """Each tier has a row for each task: its score on one side, and on the other.
+
+    If the other side is clearly lower in `high` and higher in `low`, how well the tiers rank the first side.
+    """
+    leads = (high[:, 0] - high[:, 1], low[:, 1] - low[:, 0])
+    if any(lead.sum() <= _LEAST_Z * math.sqrt(np.square(lead).sum()) for lead in leads):
+        return None
+    own, other = (_outscoring(high[:, side], np.sort(low[:, side])) for side in (0, 1))
+    return own if other > _REVERSED else None
+
+
+def _outscoring(scores: Floats, ascending: Floats) -> float:
+    """The chance that one of `scores` beats one of `ascending`. A tie is half."""
+    beaten = np.searchsorted(ascending, scores, "left") + np.searchsorted(ascending, scores, "right")
+    return float(beaten.mean() / (2 * len(ascending)))
 
 
 def _ranked_within(subject: AuditData, attribute: str, scores: Mapping[str, float]) -> str | None:

@@ -61,9 +61,15 @@ _ERRORED = _Gap(
     "task",
 )
 _UNSCORED = _Gap(
-    "score IS NULL AND error IS NULL AND is_scored_elsewhere",
+    "value IS NULL AND error IS NULL AND is_scored_elsewhere",
     "{} had no score, and the success rates leave them out.",
     "Finish the run, or add its results with `memtoll import`.",
+    "task",
+)
+_NEVER_SCORED = _Gap(
+    "has_outcome AND value IS NULL AND error IS NULL AND NOT is_scored_elsewhere",
+    "{} had a blank score for a task that no arm scored. The result says nothing of those tasks.",
+    "Score them. If they only teach the memory, leave them out of the results.",
     "task",
 )
 _UNPRICED_SERVICE = _Gap(
@@ -80,10 +86,10 @@ _UNTESTED = """
     WHERE NOT is_tested GROUP BY library ORDER BY library
 """
 _EPISODES = """(
-    SELECT *, count(score) OVER (PARTITION BY task) > 0 AS is_scored_elsewhere FROM audit_episodes
+    SELECT *, count(value) OVER (PARTITION BY task) > 0 AS is_scored_elsewhere FROM audit_episodes
 )"""
 _UNPAIRED = """
-    WITH scored AS (SELECT DISTINCT cell, task FROM audit_episodes WHERE score IS NOT NULL),
+    WITH scored AS (SELECT DISTINCT cell, task FROM audit_episodes WHERE value IS NOT NULL),
     pairs AS (SELECT unnest($baseline::INTEGER[]) AS baseline, unnest($arm::INTEGER[]) AS arm),
     sides AS (
         SELECT baseline, arm, task, min(cell) AS cell
@@ -103,7 +109,7 @@ _RUNS = """
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     yield from _runs(subject)
-    for gap in (_ERRORED, _UNSCORED):
+    for gap in (_ERRORED, _UNSCORED, _NEVER_SCORED):
         yield from _gap(subject, gap, _EPISODES, "episode")
     yield from _unpaired(subject)
     for gap in _CALL_GAPS:

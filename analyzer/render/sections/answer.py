@@ -17,7 +17,7 @@ from memtoll.analyzer.document.numbers import (
     usd,
 )
 from memtoll.analyzer.render.sections import Entry, bullets, paragraph, section
-from memtoll.analyzer.render.sections.outcomes import interval_overstates, verdict_label
+from memtoll.analyzer.render.sections.outcomes import interval_overstates, measure_name, verdict_label
 from memtoll.analyzer.render.sections.toll import headline
 from memtoll.analyzer.render.sections.variation import largest_change
 from memtoll.analyzer.report.model import Cell, Comparison, GainVerdict, Report
@@ -98,7 +98,7 @@ def _comparison_line(report: Report, c: Comparison) -> str:
     spread = f"95% interval {points_range(c.interval)}" if c.interval else "one cluster, so descriptive only"
     if c.p_adjusted is not None and interval_overstates(c):
         spread += f", but {'adjusted ' if c.p_adjusted != c.p else ''}{p_clause(c.p_adjusted)}"
-    measure = f"{report.settings.metric} " if report.settings.graded else ""
+    measure = f"{measure_name(report)} " if report.settings.graded or report.settings.lower_is_better else ""
     cost = f", at {c.cost_ratio.ratio:.2f} times the cost" if c.cost_ratio else ""
     if not cost and c.input_ratio:
         cost = f", with {c.input_ratio.ratio:.2f} times the input tokens"
@@ -108,9 +108,16 @@ def _comparison_line(report: Report, c: Comparison) -> str:
             cost += f" ({c.full_cost_ratio.ratio:.2f} with building)"
     return (
         f"{c.label}{' (primary)' if c.primary else ''}: {measure}{percent(c.arm_rate)} against "
-        f"{percent(c.baseline_rate)}, {points(c.gain)} points ({spread}). "
+        f"{percent(c.baseline_rate)}{_compared_on(report, c)}, {points(c.gain)} points ({spread}). "
         f"{_tasks_moved(report, c)}{cost}."
     )
+
+
+def _compared_on(report: Report, c: Comparison) -> str:
+    """Why the rates here are not those of the table of cells, if they are not."""
+    rates = {cell.key: percent(cell.success_rate) for cell in report.cells}
+    is_same = (rates[c.key], rates[c.baseline]) == (percent(c.arm_rate), percent(c.baseline_rate))
+    return "" if is_same else " on the tasks and trials that both have"
 
 
 def _tasks_moved(report: Report, c: Comparison) -> str:
@@ -176,7 +183,7 @@ def _cell_line(report: Report, cell: Cell) -> str:
     parts = []
     if cell.tasks:
         spread = f" (95% interval {percent_range(cell.interval)})" if cell.interval else ""
-        measure = report.settings.metric if report.settings.graded else "success"
+        measure = measure_name(report) if report.settings.graded else "success"
         parts.append(f"{percent(cell.success_rate)} {measure} on {counted(cell.tasks, 'task')}{spread}")
     if cell.calls:
         parts.append(counted(cell.calls, "call"))

@@ -22,9 +22,13 @@ _FEW_NAMES = 3
 _HEAD_TO_HEAD: dict[GainVerdict, str] = {"helps": "better", "harms": "worse"}
 
 
+def measure_name(report: Report) -> str:
+    return f"{'reversed ' if report.settings.lower_is_better else ''}{report.settings.metric}"
+
+
 def success(report: Report) -> Section:
     cells, settings = report.cells, report.settings
-    title = f"Mean {settings.metric}" if settings.graded else "Success"
+    title = f"Mean {measure_name(report)}" if settings.graded else "Success"
     if not any(cell.tasks or cell.errored_episodes for cell in cells):
         return section("outcomes", title)
     most = max(cell.trials for cell in cells)
@@ -53,6 +57,9 @@ def success(report: Report) -> Section:
             settings.graded
             and f"Means and gains are percentages of the range {low:g} to {high:g}. "
             f"A trial passes at {settings.pass_mark:g}.",
+            settings.lower_is_better
+            and f"A lower {settings.metric} is better, so it is reversed: {low:g} counts as 100%, "
+            f"and {high:g} as 0%.",
             most > 1
             and "Trials are averaged within each task, and a task passes when at least half of its trials "
             "do. pass^k is the chance that k trials of a task all pass"
@@ -61,7 +68,7 @@ def success(report: Report) -> Section:
             any(cell.errored_episodes or cell.missing_episodes for cell in cells)
             and "An errored episode keeps its score, if it has one. One with no score "
             + (
-                "counts as a failure, as was declared."
+                "counts as a failure, as was declared, unless the gateway was at fault."
                 if settings.errors_fail
                 else "is missing, and is neither a pass nor a failure."
             ),

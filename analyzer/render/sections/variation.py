@@ -145,6 +145,8 @@ def _value(value: str | None) -> str:
 
 def _rates_table(attribute: str, found: Sequence[RatesBy]) -> TableBlock | None:
     """A row for each cell and a column for each value, as papers have it; or the reverse for many values."""
+    if not found:
+        return None
     values = list(dict.fromkeys(at.value for cell in found for at in cell.rates))
     titles = (*map(_value, values), f"Mean over {attribute}")
     lines = {}
@@ -155,7 +157,9 @@ def _rates_table(attribute: str, found: Sequence[RatesBy]) -> TableBlock | None:
     if len(values) > _MOST_VALUES_ACROSS:
         grid = list(zip((attribute, *titles), *grid[1:], strict=True))
     columns = tuple(Column(title, numeric=place > 0) for place, title in enumerate(grid[0]))
-    return TableBlock(columns, tuple(grid[1:]), f"By {attribute}: each cell's own rate")
+    return TableBlock(
+        columns, tuple(grid[1:]), f"By {attribute}: each cell's rate, on the tasks that all scored"
+    )
 
 
 def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> TableBlock | None:
@@ -180,7 +184,8 @@ def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> Tabl
 
 
 def strata(report: Report, brief: bool) -> Section:
-    attributes = list(dict.fromkeys(rates.attribute for rates in report.rates_by))
+    named = [it.attribute for it in report.rates_by] + [it.attribute for it in report.strata]
+    attributes = list(dict.fromkeys(named))
     tables = []
     for attribute in attributes:
         tables.append(_rates_table(attribute, [it for it in report.rates_by if it.attribute == attribute]))

@@ -104,6 +104,7 @@ class AnalysisSettings(PlanTable, frozen=True, kw_only=True):
     primary: Primary | None = None
     uses: Count | None = None
     errors_fail: bool = False
+    lower_is_better: bool | None = None
 
 
 class Plan(PlanTable, frozen=True, kw_only=True):

@@ -107,6 +107,7 @@ def report_on(
         side_tables=(SideTable("the plan", ("task", *attributes), rows, key="task"),) if attributes else (),
         cluster=plan.analysis.cluster,
         errors_fail=plan.analysis.errors_fail,
+        lower_is_better=plan.analysis.lower_is_better,
         carries_over={cell.arm: cell.carries for cell in snapshot.cells},
         unfinished=unfinished,
         seed=plan.seed,
@@ -150,7 +151,7 @@ def analyse(
         split=split,
         verdict=overall([claim.status for claim in judged]),
         claims=judged,
-        scope=wording.scope(snapshot, split, report, [model for (model,) in models if model]),
+        scope=wording.scope(snapshot, split, report, [model for (model,) in models if model], methods),
         registration=_registration(snapshot, before),
         episodes_before_lock=before[0] if before else 0,
         deviations=tuple(

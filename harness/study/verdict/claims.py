@@ -2,8 +2,8 @@
 
 A claim is SUPPORTED when its two-sided test at 5%, or its 95% bound, clears the threshold, and
 DIRECTION_ONLY when only the estimate does. One that spans several cells or figures needs them all, which
-calls for no correction; one that needs only some arm is Holm-corrected. As with a report's
-verdict, the test must survive the missing scores. A serious caveat on a comparison holds its claims back.
+calls for no further correction. As with a report's verdict, the test of a gain is Holm-corrected, and must
+survive the missing scores. A serious caveat on a comparison holds its claims back.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -14,9 +14,11 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.render.sections.costs import RATIO_GAPS
-from memtoll.analyzer.report.caveats import CARRY_OVER, MISSING_SCORES, SCORE_THE_MISSING
+from memtoll.analyzer.report.caveats import CARRY_OVER, MISSING_SCORES, missing_advice
 from memtoll.analyzer.report.model import Contrast, Effect, Report
 from memtoll.analyzer.report.options import METHODS
+from memtoll.analyzer.report.verdicts import rivals_of
+from memtoll.analyzer.stats import ALPHA
 from memtoll.harness.study.plan.schema import (
     Claim,
     CostWithin,
@@ -43,11 +45,9 @@ NEEDS_TASK_COSTS = (
 )
 
 _WEAKEST_FIRST: tuple[Status, ...] = ("NOT_SUPPORTED", "DIRECTION_ONLY", "SUPPORTED")
-_DEPENDS_ON_MISSING = Finding(
-    MISSING_SCORES,
-    "serious",
-    "It does not hold if the missing scores go against it.",
-    advice=SCORE_THE_MISSING,
+_ADJUSTED = (
+    "The p is adjusted for the study's other comparisons, as in the report. Only the `primary` comparison "
+    "of a plan stands unadjusted."
 )
 _TIERS_FOLLOW_BASELINE = Finding(
     "baseline-strata",
@@ -97,11 +97,21 @@ def judge(claim: Claim, results: StudyResults) -> ClaimResult:
     pick = max if isinstance(claim, SomeArmBelow) else min
     status = pick((it.status for it in evidence), key=_WEAKEST_FIRST.index)
     result = replace(result, status=status, evidence=evidence)
+    if results.methods > 1 and (any(it.in_part for it in evidence) or results.report.settings.graded):
+        result = replace(result, statement=statement(claim, results.plan, in_part=True))
     if status == "SUPPORTED":
         return _with_caveats(result, claim, cells, figures, results)
     if status == "DIRECTION_ONLY" and any(it.measure == "cost-ratio" and not it.interval for it in evidence):
         return replace(result, remark=NEEDS_TASK_COSTS)
+    if status == "DIRECTION_ONLY" and results.methods > 1 and _lost_to_adjustment(evidence, results.report):
+        return replace(result, remark=_ADJUSTED)
     return result
+
+
+def _lost_to_adjustment(evidence: Sequence[Evidence], report: Report) -> bool:
+    alone = {c.key for c in report.comparisons if c.p is not None and c.p < ALPHA}
+    gains = (it for it in evidence if it.measure == "gain" and it.group is None and it.cell in alone)
+    return any(it.status == "DIRECTION_ONLY" and it.p is not None and it.p >= ALPHA for it in gains)
 
 
 def _arms(claim: Claim, results: StudyResults) -> list[str]:
@@ -138,9 +148,12 @@ def _caveats(
 ) -> list[Finding]:
     found, report = [], results.report
     if not all(figure.survives for figure in figures):
-        found.append(_DEPENDS_ON_MISSING)
-    if isinstance(claim, HurtsAndHelps) and any(it.code == "baseline-strata" for it in report.findings):
-        found.append(_TIERS_FOLLOW_BASELINE)
+        message = "It does not hold if the missing scores go against it."
+        advice = missing_advice(sum(figure.errored for figure in figures))
+        found.append(Finding(MISSING_SCORES, "serious", message, advice=advice))
+    if isinstance(claim, HurtsAndHelps):
+        about_tiers = [it for it in report.findings if it.code == _TIERS_FOLLOW_BASELINE.code]
+        found += [_TIERS_FOLLOW_BASELINE] if about_tiers and results.methods < 2 else about_tiers
     if results.methods < 2:
         arms = {results.plan.baseline, *(cell.arm for cell in cells)}
         carried = any(cell.carries_over and cell.arm in arms for cell in results.cells)
@@ -156,14 +169,18 @@ def _caveats(
 
 def _figures(claim: Claim, cells: Sequence[CellKey], results: StudyResults) -> Iterator[Figure]:
     report, tests = results.report, Thresholds(results.methods)
+
+    def family(cell: CellKey) -> list[float]:
+        return rivals_of(_effect(report.comparisons, cell), report.comparisons) if results.methods > 1 else []
+
     for cell in cells:
         match claim:
             case Gain():
-                yield tests.gain_of_at_least(_effect(report.comparisons, cell), claim.at_least)
+                yield tests.gain_of_at_least(_effect(report.comparisons, cell), claim.at_least, family(cell))
             case SomeArmBelow():
                 others = (_effect(report.comparisons, other).p for other in cells if other != cell)
                 rivals = [1.0 if p is None else p for p in others]
-                yield tests.signed(_effect(report.comparisons, cell), -1, rivals)
+                yield tests.signed(_effect(report.comparisons, cell), -1, max(family(cell), rivals, key=len))
             case GainShrinks():
                 start, end = ends_of(claim, results.plan)
                 if cell.factors[claim.factor] == start:
@@ -177,7 +194,9 @@ def _figures(claim: Claim, cells: Sequence[CellKey], results: StudyResults) -> I
                 yield tests.harm_under(_in_group(report, cell, claim.by, as_text(value)), claim.rate)
             case CostWithin():
                 yield Figure(_cost(report, cell, claim.ratio))
-                yield tests.gain_of_at_least(_effect(report.comparisons, cell), -claim.margin, may_tie=True)
+                yield tests.gain_of_at_least(
+                    _effect(report.comparisons, cell), -claim.margin, family(cell), may_tie=True
+                )
 
 
 def _effect(effects: Sequence[E], cell: CellKey, among: str = "") -> E:

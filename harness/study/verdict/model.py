@@ -23,7 +23,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     estimate: float
     interval: tuple[float, float] | None
     p: float | None = None
-    """Holm-corrected where the claim is about some arm."""
+    """Holm-corrected for a cell's gain, as in the report."""
     in_part: bool = False
     """Some tasks lost only part of their score, and count in a harm by that part."""
     status: Status

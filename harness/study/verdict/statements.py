@@ -17,16 +17,17 @@ from memtoll.harness.study.plan.validate import ends_of
 from memtoll.harness.study.verdict.model import Evidence
 
 
-def statement(claim: Claim, plan: Plan) -> str:
+def statement(claim: Claim, plan: Plan, *, in_part: bool = False) -> str:
+    """`in_part`: a task can lose part of its score."""
     places = [f"{name}={value}" for name, value in as_texts(claim.at).items()]
     along = claim.factor if isinstance(claim, GainShrinks) else None
     each = "some" if isinstance(claim, SomeArmBelow) else "every"
     free = (name for name, values in plan.factors.items() if len(values) > 1 and name not in claim.at)
     places += [f"{each} {name}" for name in free if name != along]
-    return _assertion(claim, plan) + (f" at {' and '.join(places)}" if places else "")
+    return _assertion(claim, plan, in_part) + (f" at {' and '.join(places)}" if places else "")
 
 
-def _assertion(claim: Claim, plan: Plan) -> str:
+def _assertion(claim: Claim, plan: Plan, in_part: bool) -> str:
     match claim:
         case Gain():
             amount = f" at least {100 * claim.at_least:g} points" if claim.at_least else ""
@@ -44,6 +45,9 @@ def _assertion(claim: Claim, plan: Plan) -> str:
             )
         case HarmUnder():
             among = "" if claim.group is None else f" whose {claim.by} is {as_text(claim.group)}"
+            if in_part:
+                where = among and f" on the tasks{among}"
+                return f"the mean loss with {claim.arm} is under {100 * claim.rate:g} points{where}"
             return f"{claim.arm} harms under {100 * claim.rate:g}% of the tasks{among}"
         case CostWithin():
             return (

@@ -20,6 +20,8 @@ class Figure:
     evidence: Evidence
     survives: bool = True
     """It clears the threshold with every missing score set against it."""
+    errored: int = 0
+    """The missing scores whose episodes ended in an error that may be the agent's."""
 
 
 def status_of(proved: bool, in_direction: bool) -> Status:
@@ -37,16 +39,18 @@ class Thresholds:
         in_direction = sign * (effect.gain or 0.0) > ROUNDING
         return _gain(effect, lambda reading: self._sign(reading, rivals) == sign, in_direction, rivals)
 
-    def gain_of_at_least(self, effect: Effect, least: float, *, may_tie: bool = False) -> Figure:
+    def gain_of_at_least(
+        self, effect: Effect, least: float, rivals: Sequence[float] = (), *, may_tie: bool = False
+    ) -> Figure:
         if least == 0 and not may_tie:
-            return self.signed(effect, 1)
+            return self.signed(effect, 1, rivals)
 
         def proves(reading: Reading) -> bool:
             bounded = reading.interval is not None and reading.interval[0] >= least
             # The interval can exclude 0 where the exact test does not reject, and both must.
-            return bounded and (least < 0 or self._sign(reading) == 1)
+            return bounded and (least < 0 or self._sign(reading, rivals) == 1)
 
-        return _gain(effect, proves, (effect.gain or 0.0) >= least - ROUNDING)
+        return _gain(effect, proves, (effect.gain or 0.0) >= least - ROUNDING, rivals if least >= 0 else ())
 
     def shrinking(self, contrast: Contrast, sign: int) -> Figure:
         """`sign` is -1 if the claim runs from the contrast's end to its start."""
@@ -60,7 +64,9 @@ class Thresholds:
             p=contrast.p,
             status=status_of(self._sign(as_scored(contrast)) == -sign, sign * contrast.change < -ROUNDING),
         )
-        return Figure(evidence, all(self._sign(reading) == -sign for reading in extremes(contrast)))
+        return Figure(
+            evidence, all(self._sign(reading) == -sign for reading in extremes(contrast)), _errored(contrast)
+        )
 
     def harm_under(self, effect: Effect, rate: float) -> Figure:
         """The harm is the score lost, or the share of tasks that stopped passing if that is larger."""
@@ -79,7 +85,13 @@ class Thresholds:
             in_part=harm is not stopped_passing and effect.lowered != effect.harmed,
             status=status_of(harm.interval[1] < rate, harm.rate < rate - ROUNDING),
         )
-        return Figure(evidence, all(it.harm and it.harm.interval[1] < rate for it in extremes(effect)))
+        return Figure(
+            evidence, all(it.harm and it.harm.interval[1] < rate for it in extremes(effect)), _errored(effect)
+        )
+
+
+def _errored(figure: Effect | Contrast) -> int:
+    return figure.if_missing.errored if figure.if_missing else 0
 
 
 def _group(effect: Effect) -> str | None:
@@ -99,4 +111,4 @@ def _gain(
         p=adjusted_p(effect.p, rivals),
         status=status_of(proves(as_scored(effect)), in_direction),
     )
-    return Figure(evidence, all(map(proves, extremes(effect))))
+    return Figure(evidence, all(map(proves, extremes(effect))), _errored(effect))

@@ -18,16 +18,24 @@ _MEANINGS = {
     "NOT_RUN": "No claim can be judged yet.",
 }
 _LEGEND = (
-    "SUPPORTED: the test or the 95% bound clears the claim's threshold, with Holm's correction for a claim "
-    "about some arm. DIRECTION_ONLY: only the estimate does, or the test may not mean what it seems to."
+    "SUPPORTED: the test or the 95% bound clears the claim's threshold, with the report's Holm p for a "
+    "gain. DIRECTION_ONLY: only the estimate does, or the test may not mean what it seems to."
 )
 
 
-def scope(snapshot: Snapshot, split: Split, report: Report, models: Sequence[str]) -> str:
+def scope(snapshot: Snapshot, split: Split, report: Report, models: Sequence[str], methods: int) -> str:
     plan = snapshot.plan()
     trials = max((cell.trials for cell in report.cells), default=0) if snapshot.imported else plan.trials
     tasks = numbers.counted(len(snapshot.tasks[split]), "tuning task" if split == "dev" else "task")
-    parts = [f"{tasks} with {numbers.counted(trials, 'trial')} each"]
+    each = numbers.counted(trials, "trial")
+    if methods > 1:
+        scored = [it.tasks for it in report.comparisons or report.cells if it.tasks] or [0]
+        if min(scored) < len(snapshot.tasks[split]):
+            span = " to ".join(f"{count:,}" for count in sorted({min(scored), max(scored)}))
+            tasks = f"the {span} scored of its {tasks},"
+        if (fewest := min((cell.min_trials for cell in report.cells if cell.tasks), default=trials)) < trials:
+            each = f"{fewest} to {each}"
+    parts = [f"{tasks} with {each} each"]
     parts += [f"{name} {', '.join(map(as_text, values))}" for name, values in plan.factors.items()]
     if report.stand_in:
         parts.append("a stand-in model, not a language model")

@@ -9,6 +9,8 @@ from memtoll.analyzer.stats.signflip import sign_test
 
 CRASH = -1.0
 """As a score: the episode ended in an error. NaN: it left no row."""
+OUTAGE = -2.0
+"""As a score: the gateway refused the episode, and the runner wrote it down as a failure."""
 AGAIN = "mem again"
 """As an arm: a later run, whose scores replace the arm's."""
 
@@ -22,7 +24,7 @@ class Design:
     labels: dict = field(default_factory=dict)
     """Of its run."""
     group: tuple[str, int] | None = None
-    """What tasks share (`owner`, or an attribute), and how many in a row share it."""
+    """What tasks share (`owner`, `question`, or an attribute), and how many in a row share it."""
 
 
 def chances(rng, tasks, trials=1):
@@ -63,6 +65,21 @@ def losing(arm, score, share, becomes, tasks=100, trials=1):
         return arms
 
     return draw
+
+
+def one_trial_against_three(rng, gain):
+    arms = losing("mem", 0, 0.3, np.nan, trials=3)(rng, gain)
+    return arms | {"none": arms["none"][:, :1]}
+
+
+def baseline_outage(rng, gain):
+    arms = sound(100)(rng, gain)
+    arms["none"][-25:] = OUTAGE
+    return arms
+
+
+def copied_questions(rng, gain):
+    return {arm: np.repeat(scores, 4, axis=0) for arm, scores in sound(25)(rng, gain).items()}
 
 
 def failures_run_again(replacing):
@@ -109,6 +126,11 @@ DESIGNS = [
     Design(
         "30 tasks, three trials; half the arm's failures have no row", losing("mem", 0, 0.5, np.nan, 30, 3)
     ),
+    Design(
+        "100 tasks, one trial against three; 30% of the arm's failures have no row", one_trial_against_three
+    ),
+    Design("100 tasks; 25 of the baseline's are scored 0 with a 429 error", baseline_outage),
+    Design("25 questions, each under four ids", copied_questions, group=("question", 4)),
     Design("100 tasks; the arm's failures get a second trial", failures_run_again(replacing=False)),
     Design("100 tasks; the arm's failures are run again and replaced", failures_run_again(replacing=True)),
     Design("10 owners of 20 tasks", shared(10, 20, 0.25), group=("owner", 20)),
@@ -116,6 +138,12 @@ DESIGNS = [
         "The same, named only in a column `conversation`", shared(10, 20, 0.25), group=("conversation", 20)
     ),
     Design("The same, in a column `batch`", shared(10, 20, 0.25), group=("batch", 20)),
+    Design(
+        "The same owners, with `--cluster task`",
+        shared(10, 20, 0.25),
+        {"cluster": "task"},
+        group=("owner", 20),
+    ),
     Design("25 owners of 4 tasks", shared(25, 4, 0.4), group=("owner", 4)),
     Design("3 owners of 30 tasks", shared(3, 30, 0.25), group=("owner", 30)),
     Design(

@@ -11,6 +11,7 @@ from itertools import groupby
 from unittest.mock import patch
 
 import numpy as np
+from msgspec.structs import replace
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.report import build
@@ -21,9 +22,10 @@ from memtoll.harness.study.verdict.claims import StudyResults, judge
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome, RunStart, Scoring
 from memtoll.proxy.store.writer import Tape
-from tests.analyzer.placebo.designs import AGAIN, CRASH, DESIGNS
+from tests.analyzer.placebo.designs import AGAIN, CRASH, DESIGNS, OUTAGE
 
 TRUE_GAIN = 0.2
+_ERRORS = {CRASH: "out of context", OUTAGE: "Error code: 429"}
 _BATCHES, _PLACEBOS, _GAINS = 4, 125, 25
 
 
@@ -35,10 +37,11 @@ def _outcomes(design, scores):
             yield Outcome(
                 task=f"t{task}",
                 trial=trial + 1,
-                score=None if score == CRASH else float(score),
-                error="out of context" if score == CRASH else None,
+                score=None if score == CRASH else max(float(score), 0.0),
+                error=_ERRORS.get(score),
                 owner=group if name == "owner" else None,
-                attributes={} if name in (None, "owner") else {name: group},
+                attributes={} if name in (None, "owner", "question") else {name: group},
+                detail={"asked": {name: group}} if name == "question" else {},
             )
 
 
@@ -85,7 +88,8 @@ def tally(store, design, **options):
                 results[study] = "found"
             continue
         plan = Plan(name=study, baseline="none", factors={"study": (study,)})
-        claim = judge(Gain(arm=c.arm), StudyResults(plan, (), report, ()))
+        own = replace(report, comparisons=tuple(it for it in report.comparisons if it.factors == c.factors))
+        claim = judge(Gain(arm=c.arm), StudyResults(plan, (), own, ()))
         supported = c.arm == "mem" and claim.status == "SUPPORTED"
         if (c.verdict == "helps" and not c.caveats) or (supported and not claim.remark):
             results[study] = "unflagged"

@@ -62,9 +62,14 @@ def test_tiers_made_from_the_means_of_clusters_are_found(check):
 
 
 def test_tiers_from_elsewhere_pass(check):
-    assert check("held-out", "arm", tiers=BY_FIRST).passed
+    assert check("held-out", "clustered", tiers=BY_FIRST).passed
     nearly = tiers(lambda n, task: "easy" if FIRST[task] or n < 3 else "hard")
     assert check("once", "arm", tiers=nearly).passed
+
+
+def test_tiers_made_from_the_arms_outcomes_are_serious_too(check):
+    assert check("held-out", "arm", tiers=BY_FIRST).severities == ["serious"]
+    assert check("held-out", "arm", tiers=BY_FIRST, first_edition=True).passed
 
 
 def test_a_match_on_a_handful_of_tasks_may_be_chance(check):

@@ -109,8 +109,8 @@ def cost(arm, ratio, margin, at=SMALL):
         (shrinks("slight"), "DIRECTION_ONLY"),
         (shrinks("mixed"), "NOT_SUPPORTED"),
         (shrinks("good", **{"from": "128k", "to": "16k"}), "NOT_SUPPORTED"),
-        (below(SMALL, "bad"), "SUPPORTED"),  # 0 to 6: p = 0.031
-        (below(SMALL), "DIRECTION_ONLY"),  # the same, corrected for four arms
+        (below(SMALL, "bad"), "DIRECTION_ONLY"),  # 0 to 6: p = 0.031, before Holm's correction
+        (below(SMALL), "DIRECTION_ONLY"),
         (below(LARGE), "SUPPORTED"),
         (below(SMALL, "good", "mixed"), "NOT_SUPPORTED"),
         (pattern("mixed", SMALL), "SUPPORTED"),
@@ -192,9 +192,40 @@ def test_a_placebo_is_not_certified_by_tiers_cut_within_categories_that_the_plan
 
 
 def test_tiers_that_follow_the_baseline_are_no_proof(report):
-    result = judged(report, pattern("mixed", SMALL), findings=(Finding("baseline-strata", "serious", ""),))
-    assert result.status == "DIRECTION_ONLY"
-    assert "baseline's own outcomes" in result.remark
+    finding = Finding("baseline-strata", "serious", "They follow from the baseline's own outcomes.")
+    for methods in (1, 2):
+        result = judged(report, pattern("mixed", SMALL), findings=(finding,), methods=methods)
+        assert result.status == "DIRECTION_ONLY"
+        assert "baseline's own outcomes" in result.remark
+
+
+def test_the_first_edition_of_the_methods_did_not_adjust_for_other_comparisons(report):
+    assert judged(report, below(SMALL, "bad"), methods=1).status == "SUPPORTED"
+
+
+def test_a_study_says_which_tasks_and_trials_its_verdict_holds_for(tmp_path):
+    for arm, loss in (("none", 0.6), ("mem", 0.1)):
+        rows = [f"t{n},1,{loss if n < 60 else ''}\n" for n in range(100)] + [f"t0,2,{loss}\n"]
+        (tmp_path / f"{arm}.csv").write_text("task,trial,loss\n" + "".join(rows))
+    (tmp_path / "study.toml").write_text("""
+        name = "s"
+        kind = "results"
+        baseline = "none"
+        results = "{arm}.csv"
+        score_column = "loss"
+        arms = { none = {}, mem = {} }
+        analysis = { lower_is_better = true }
+        claims = [{ kind = "gain", arm = "mem" }]
+    """)
+    import_results(study := load_study(tmp_path), store := Store(tmp_path / "store"), print)
+    with connect(store) as db:
+        found = analyse(db, study.snapshot, None, "test")
+    assert found.verdict.verdict == "SUPPORTED"
+    assert (
+        found.verdict.scope
+        == "The verdict holds for the 60 scored of its 100 tasks, with 1 to 2 trials each."
+    )
+    assert "80 episodes had a blank score" in found.report.findings[0].message
 
 
 @pytest.mark.parametrize(
