@@ -13,8 +13,9 @@ from memtoll.harness.ownwork.budget import fit
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query, Task
 from memtoll.harness.ownwork.prompts import task_prompt
-from memtoll.harness.ownwork.scoring.evidence import trace
-from memtoll.harness.ownwork.scoring.scorer import Scorer
+from memtoll.harness.ownwork.scoring.evidence import recalled_share, trace
+from memtoll.harness.ownwork.scoring.recall import EVIDENCE_RECALL
+from memtoll.harness.ownwork.scoring.scorer import Scorer, expected_text
 from memtoll.harness.study.plan.kind import Job
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.common.text import escape_surrogates
@@ -56,7 +57,10 @@ class Episodes:
                     outcome, score=None, metrics={}, error=escape_surrogates(str(failure)), detail=kept
                 )
                 failures = 0 if failure.this_task_only else failures + 1
-            yield outcome
+            asked = Detail(
+                question=escape_surrogates(task.query.text), expected=escape_surrogates(expected_text(task))
+            )
+            yield replace(outcome, detail={**outcome.detail, **asked})
             if failures == _FAILURES_IN_A_ROW:
                 raise MemtollError(f"{failures} tasks in a row got no answer. {outcome.error}")
 
@@ -92,10 +96,14 @@ class Episodes:
             for field, verdict in verdicts.items()
         }
         scores = [verdict.score for verdict in verdicts.values()]
+        metrics = {"field_score": fmean(scores)}
+        needed = [name for key in task.keys.values() if key.needs_all for name in key.evidence]
+        if (share := recalled_share(needed, self.history, self.stored, shown)) is not None:
+            metrics[EVIDENCE_RECALL] = share
         return replace(
             attempt,
             score=min(scores),
             error=None,
-            metrics={"field_score": fmean(scores)},
+            metrics=metrics,
             detail=attempt.detail | {"fields": fields},
         )

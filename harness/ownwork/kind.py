@@ -13,12 +13,15 @@ from memtoll.harness import standin
 from memtoll.harness.ownwork import memories, prompts
 from memtoll.harness.ownwork.agents.gateway import Gateway, Model, connect
 from memtoll.harness.ownwork.agents.program import CLAUDE_PRESET, Program
+from memtoll.harness.ownwork.benchmarks.material import BENCHMARKS, read_benchmark
+from memtoll.harness.ownwork.benchmarks.template import benchmark_files
 from memtoll.harness.ownwork.demo.template import study_files
 from memtoll.harness.ownwork.episodes import Episodes
-from memtoll.harness.ownwork.inputs.material import overlaps, read_material
+from memtoll.harness.ownwork.inputs.material import Material, overlaps, read_material
 from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context
 from memtoll.harness.ownwork.scoring.reasons import reasons_section
+from memtoll.harness.ownwork.scoring.recall import recall_section
 from memtoll.harness.ownwork.scoring.scorer import JUDGE, Scorer, check_scoring, user_functions
 from memtoll.harness.ownwork.settings import BUDGET, STAND_IN, ModelSettings, OwnWorkPlan, budget_tokens
 from memtoll.harness.ownwork.usercode import UserCode
@@ -54,15 +57,12 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         super().__init__(plan, file)
         for name, arm in plan.arms.items():
             memories.check_arm(name, arm, plan.embedding_model)
-        if file.resolve().is_relative_to(self.path(plan.history).resolve()):
-            raise InputError(
-                f"{file} lies inside its own history, which would then take in the study's results. "
-                "Move the study out of that folder."
-            )
-        dev = self.path(plan.dev) if plan.dev else None
-        self.material = read_material(self.path(plan.history), self.path(plan.test), dev)
-        check_scoring(plan.scoring, self.material)
-        self._prompts = prompts.load_prompts({name: self.path(path) for name, path in plan.prompts.items()})
+        self.material = self._read_material()
+        plain = plan.answers == "plain"
+        check_scoring(plan.scoring, self.material, plain)
+        self._prompts = prompts.load_prompts(
+            {name: self.path(it) for name, it in plan.prompts.items()}, plain
+        )
         self._own_rules = load_rules(map(self.path, plan.rules))
         self._model = Model(str(plan.model), plan.parameters)
         self._program = (
@@ -74,11 +74,23 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
             for name, arm in plan.arms.items()
             if arm.memory != memories.NONE
         }
-        self._history_digest = digest(self.material.history)
+        self._owners = {task.id: task.owner for it in self.material.splits.values() for task in it.values()}
+
+    def _read_material(self) -> Material:
+        plan = self.plan
+        if plan.benchmark:
+            return read_benchmark(plan.benchmark, self.path(plan.benchmark.data), plan.seed)
+        history, test = self.path(str(plan.history)), self.path(str(plan.test))
+        if self.file.resolve().is_relative_to(history.resolve()):
+            raise InputError(
+                f"{self.file} lies inside its own history, which would then take in the study's results. "
+                "Move the study out of that folder."
+            )
+        return read_material(history, test, self.path(plan.dev) if plan.dev else None, plan.owner_column)
 
     @classmethod
     def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
-        return study_files(options)
+        return benchmark_files(template, options) if template in BENCHMARKS else study_files(options)
 
     def arms(self) -> Sequence[str]:
         return list(self.plan.arms)
@@ -98,7 +110,8 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         return {word: path_digest(path) for word, path in files.items() if not word.startswith(("/", "~"))}
 
     def inputs(self) -> Mapping[str, str]:
-        files = filter(None, (self.plan.history, self.plan.dev, self.plan.test))
+        plan = self.plan
+        files = [plan.benchmark.data] if plan.benchmark else filter(None, (plan.history, plan.dev, plan.test))
         return {
             **{written: path_digest(self.path(written)) for written in files},
             **{f"the {name} prompt": digest(text) for name, text in self._prompts.items()},
@@ -107,14 +120,17 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         }
 
     def identity(self, cell: CellKey, split: Split) -> Identity:
-        plan, build = self.plan, self._builds.get(cell.arm)
+        plan = self.plan
+        builds = {task: self.build_of(cell, task) for task in self.material.splits[split]}
+        by_task = {task: build and build.identity for task, build in builds.items()}
+        built = by_task if any(self._owners.values()) else next(iter(by_task.values()))
         return {
             "questions": sorted(
                 (task.id, task.query, list(task.keys)) for task in self.material.splits[split].values()
             ),
             "prompt": [self._prompts["task"], plan.instructions],
             "agent": [plan.agent.kind, plan.agent.command, self._agent_files(), plan.parameters, plan.stream],
-            "memory": [plan.arms[cell.arm], build and build.identity],
+            "memory": [plan.arms[cell.arm], built],
         }
 
     def scorer(self, split: Split) -> Identity:
@@ -134,7 +150,8 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
 
     def cautions(self) -> Sequence[str]:
         made_up = [_MADE_UP_PRICES] if self.plan.upstream == STAND_IN else []
-        return [*self.material.notes, *overlaps(self.material), *made_up]
+        overlapping = () if self.plan.benchmark else overlaps(self.material)  # only one's own can be mended
+        return [*self.material.notes, *overlapping, *made_up]
 
     def describe(self, cell: CellKey, trial: int, tasks: Sequence[str]) -> str:
         agent = self._program.command()[0] if self._program else self._model.name
@@ -162,33 +179,42 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         with standin.serve() if self.plan.upstream == STAND_IN else super().gateway(notify) as upstream:
             yield upstream
 
+    def owner_of(self, task: str) -> str | None:
+        return self._owners[task]
+
     def build_of(self, cell: CellKey, task: str) -> Build | None:
-        return self._builds.get(cell.arm)
+        return self._builds.get((cell.arm, self._owners[task]))
 
     @functools.cached_property
-    def _builds(self) -> dict[str, Build]:
-        """By arm. No budget shapes a memory, so an arm's cells share one."""
-        return {arm: Build(arm, digest(self._build_identity(it))) for arm, it in self._memories.items()}
+    def _builds(self) -> dict[tuple[str, str | None], Build]:
+        """By arm and owner. No budget shapes a memory, so an arm's cells share one."""
+        builds = {}
+        for owner, records in self.material.histories.items():
+            history = digest([owner, records] if owner else records)
+            for arm, memory in self._memories.items():
+                builds[arm, owner] = Build(arm, digest(self._build_identity(memory, history)), owner)
+        return builds
 
-    def _build_identity(self, memory: memories.ArmMemory) -> Identity:
+    def _build_identity(self, memory: memories.ArmMemory, history: str) -> Identity:
         settings = {k: v for k, v in stated(memory.arm).items() if k not in memories.RECALL_OPTIONS}
         needs, texts = memory.needs, [self._prompts[name] for name in memory.needs.prompts]
         return {
-            "memory": [self._history_digest, settings, self.code_hashes.get(memory.arm.memory)],
+            "memory": [history, settings, self.code_hashes.get(memory.arm.memory)],
             "builder": [self.plan.builder, texts] if needs.builder or texts else None,
             "embeddings": self.plan.embedding_model if needs.embeddings else None,
         }
 
     def build(self, build: Build, work: Work) -> None:
         memory = self._memories[build.arm]
-        with self._connect(work) as gateway:
-            memory.build(self._context(memory, gateway, work.folder, (), None), self.material.history)
+        history = self.material.histories[build.owner]
+        with self._connect(work, build.owner) as gateway:
+            memory.build(self._context(memory, gateway, work.folder, (), None), history)
 
     def execute(self, job: Job) -> Iterator[Outcome]:
         memory, folder = self._memories.get(job.cell.arm), job.memory
         stored = memories.read_stored(folder) if folder else ()
         budget = job.cell.factors.get(BUDGET)
-        with self._connect(job) as gateway:
+        with self._connect(job, job.owner) as gateway:
 
             def recall(query: Query, task: str) -> Sequence[str]:
                 if not (memory and folder):
@@ -202,7 +228,7 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
                 template=self._prompts["task"],
                 instructions=self.plan.instructions,
                 budget=budget_tokens(budget) if budget else None,
-                history={record.id: record for record in self.material.history},
+                history={record.id: record for record in self.material.histories[job.owner]},
                 stored=stored,
                 recall=recall,
                 ask=self._agent(job, gateway),
@@ -212,14 +238,15 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
 
     @classmethod
     def sections(cls, db: DuckDBPyConnection) -> Sequence[Section]:
-        return [section] if (section := reasons_section(db)) else []
+        return list(filter(None, (recall_section(db), reasons_section(db))))
 
     def _api_key(self) -> str:
         key = "" if self.plan.upstream == STAND_IN else os.environ.get(self.plan.key_env, "")
         return key.strip() or _NO_KEY
 
-    def _connect(self, work: Work) -> AbstractContextManager[Gateway]:
-        return connect(work.proxy.url, self._api_key(), self.plan.stream, self.plan.agent.timeout, work.stop)
+    def _connect(self, work: Work, owner: str | None) -> AbstractContextManager[Gateway]:
+        plan = self.plan
+        return connect(work.proxy.url, self._api_key(), plan.stream, plan.agent.timeout, work.stop, owner)
 
     def _model_of(self, settings: ModelSettings) -> Model:
         return Model(settings.model or self._model.name, settings.parameters)

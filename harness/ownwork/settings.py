@@ -70,10 +70,26 @@ class ScoringSettings(Match, frozen=True, kw_only=True):
         return self.fields.get(name, self)
 
 
+class Benchmark(PlanTable, frozen=True, kw_only=True):
+    """A published file that holds both the histories and the tasks."""
+
+    name: Literal["locomo", "longmemeval"]
+    data: Name
+    categories: Annotated[tuple[int | Name, ...], Meta(min_length=1)] | None = None
+    """Those that count. Unless given: all."""
+    abstention: Literal["required", "left-out"] = "required"
+    """What becomes of a question that the history does not answer."""
+    sample: Count | None = None
+
+
 class OwnWorkPlan(Plan, frozen=True, kw_only=True):
-    history: Name
-    test: Name
+    history: Name | None = None
+    test: Name | None = None
     dev: Name | None = None
+    owner_column: Name | None = None
+    """The column of the history and of the tasks that says whose each row is."""
+    benchmark: Benchmark | None = None
+    answers: Literal["json", "plain"] = "json"
     instructions: str = ""
     arms: dict[Name, MemoryArm]
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -91,6 +107,11 @@ class OwnWorkPlan(Plan, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        own_files = ("history", "test", "dev", "owner_column")
+        if self.benchmark and (given := [key for key in own_files if getattr(self, key)]):
+            raise ValueError(f"[benchmark] brings its own histories and tasks; remove it or `{given[0]}`")
+        if not self.benchmark and (missing := [key for key in own_files[:2] if not getattr(self, key)]):
+            raise ValueError(f"it needs the key `{missing[0]}`, or else a [benchmark]")
         if self.model is None:
             raise ValueError("it needs the key `model`, the name of the model under test")
         if others := self.factors.keys() - {BUDGET}:

@@ -1,5 +1,6 @@
 """What the stand-in says. It knows a few instructions by their verbs, and takes all else as a question."""
 
+import functools
 import json
 import math
 import re
@@ -18,17 +19,18 @@ from memtoll.harness.standin.reading import (
 )
 from memtoll.proxy.common.words import mentions, terms
 
-_DIMENSIONS = 256
+DIMENSIONS = 256
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 _LABEL = re.compile(r"^\[[^\]]*\]\s*")
+_MEM0_NEWS = re.compile(r"^## New Messages\n(?:user: )?(.*?)\n+## Observation Date", re.DOTALL | re.MULTILINE)
 _SHAPE_KEY = re.compile(r'("(?:[^"\\]|\\.)*"): \.\.\.')
 
 
 def embed(text: str) -> list[float]:
     """A hashed bag of words, of length one."""
-    vector = [0.0] * _DIMENSIONS
+    vector = [0.0] * DIMENSIONS
     for term in set(terms(text)):
-        vector[zlib.crc32(term.encode()) % _DIMENSIONS] += 1
+        vector[zlib.crc32(term.encode()) % DIMENSIONS] += 1
     length = math.hypot(*vector) or 1.0
     return [round(part / length, 6) for part in vector]
 
@@ -38,6 +40,8 @@ def reply(messages: Sequence[str]) -> str:
     skill = _SKILLS.get(messages[0].lstrip().partition(" ")[0].casefold())
     if skill and (_part(prompt, "records") or _part(prompt, "answer")):
         return skill(prompt)
+    if news := _MEM0_NEWS.search(prompt):  # mem0 asks what to remember, and is told all of it
+        return json.dumps({"memory": [{"text": news[1].strip()}]}, ensure_ascii=False)
     request = _part(prompt, "request") or messages[-1]
     context = _part(prompt, "recalled-memory") or "\n".join(messages[:-1])
     fields = [json.loads(key) for key in _SHAPE_KEY.findall(prompt)]
@@ -64,11 +68,16 @@ def _terms_for(request: str, context: str) -> dict[str, Any]:
     return {said.term: said.value for line in [*lines, asked] for said in line.statements}
 
 
+@functools.lru_cache(maxsize=1 << 13)  # a whole history comes again with each question about it
+def _terms_in(sentence: str) -> frozenset[str]:
+    return frozenset(terms(sentence))
+
+
 def _look_up(question: str, context: str) -> str | None:
     """From the last sentence that shares most with the question, the words that follow what they share."""
     asked = {term for term in terms(question) if len(term) > 3 or not term.isascii()}
     sentences = [_LABEL.sub("", sentence) for sentence in _SENTENCE_END.split(context)]
-    best = max(reversed(sentences), key=lambda sentence: len(asked.intersection(terms(sentence))))
+    best = max(reversed(sentences), key=lambda sentence: len(asked & _terms_in(sentence)))
     if not asked.intersection(terms(best)):
         return None
     words = best.rstrip(".。").split()

@@ -26,24 +26,35 @@ _OWN_FILE = click.Path(exists=True, path_type=Path)
 @click.command(cls=StudyCommand)
 @click.argument("folder", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default=".")
 @click.option(
-    "--template", default="starter", metavar="NAME", help="starter, evomembench, results or own-work."
+    "--template",
+    default="starter",
+    metavar="NAME",
+    help="starter, evomembench, results, own-work, locomo or longmemeval.",
 )
 @click.option("--model", metavar="NAME", help="The model under test.")
-@click.option("--upstream", metavar="URL", help="evomembench, own-work: the gateway's base URL.")
+@click.option("--upstream", metavar="URL", help="The gateway's base URL. Not for starter or results.")
 @click.option(
     "--checkout", type=click.Path(path_type=Path), metavar="DIR", help="evomembench: your clone of it."
 )
 @click.option("--python", metavar="PATH", help="evomembench: the interpreter that has its dependencies.")
 @click.option("--language", metavar="CODE", help="own-work: the invented world's language, en or ja.")
 @click.option("--size", type=click.IntRange(1), metavar="N", help="own-work: the records in its history.")
-@click.option("--seed", type=int, metavar="N", help="own-work: the seed that it is generated from.")
+@click.option("--seed", type=int, metavar="N", help="The seed of that world, or of a sample.")
 @click.option("--history", type=_OWN_FILE, help="own-work: your own past work, in place of that world.")
 @click.option("--tasks", type=_OWN_FILE, help="own-work: your own test tasks.")
 @click.option("--dev", type=_OWN_FILE, help="own-work: your own tuning tasks.")
+@click.option(
+    "--data",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="locomo, longmemeval: the benchmark's file, as published.",
+)
+@click.option(
+    "--sample", type=click.IntRange(1), metavar="N", help="locomo, longmemeval: ask only this many questions."
+)
 @unused_store_option
 def init(folder: Path, template: str, **given: Any) -> None:
     """Write a commented study.toml. It never overwrites a file."""
-    for name in ("history", "tasks", "dev"):
+    for name in ("history", "tasks", "dev", "data"):
         given[name] = given[name] and os.path.relpath(given[name].resolve(), folder.resolve())
     options = TemplateOptions(name=folder.resolve().name or "study", folder=folder, **given)
     for path in init_study(folder, template, options):

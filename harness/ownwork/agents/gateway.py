@@ -34,7 +34,12 @@ class Model:
 
 @contextmanager
 def connect(
-    proxy_url: str, api_key: str, stream: bool, timeout: float, stop: threading.Event
+    proxy_url: str,
+    api_key: str,
+    stream: bool,
+    timeout: float,
+    stop: threading.Event,
+    owner: str | None = None,
 ) -> Iterator["Gateway"]:
     import openai  # a second's work, which `lock` and `review` need not pay
 
@@ -43,7 +48,7 @@ def connect(
     with openai.OpenAI(
         base_url=f"{proxy_url}/v1", api_key=api_key, timeout=timeout, http_client=transport
     ) as client:
-        yield Gateway(proxy_url, client, stream, stop)
+        yield Gateway(proxy_url, client, stream, stop, owner)
 
 
 @contextmanager
@@ -84,16 +89,18 @@ class Gateway:
     client: "OpenAI"
     stream: bool
     stop: threading.Event
+    owner: str | None = None
 
     def _headers(self, purpose: str, task: str | None) -> dict[str, str]:
         """Every call asks for these first, so a long build also ends when the study is stopped."""
         if self.stop.is_set():
             raise CallFailed("The study was stopped.")
-        return tags.headers(purpose=purpose, task=task)
+        return tags.headers(purpose=purpose, task=task, owner=self.owner)
 
     def base_url(self, purpose: str, task: str | None) -> str:
         """For a client that is not ours: an address that tags whatever is sent to it."""
-        prefix = url_prefix({"purpose": purpose, "task": task} if task else {"purpose": purpose})
+        given = {"purpose": purpose, "task": task, "owner": self.owner}
+        prefix = url_prefix({name: value for name, value in given.items() if value})
         return f"{self.proxy_url}{prefix}/v1"
 
     def chat(self, model: Model, prompt: str, purpose: str, task: str | None = None) -> str:

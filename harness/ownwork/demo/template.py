@@ -37,15 +37,12 @@ def _json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
-def study_files(options: TemplateOptions, **settings: Any) -> dict[str, str]:
-    """Each file's text by its name. `settings` replace values in `study.toml.j2`."""
+def common_values(options: TemplateOptions) -> dict[str, Any]:
+    """What every own-work template needs, and `model.toml.j2` reads."""
     if options.upstream and not options.model:
         raise InputError("An upstream needs the name of the model to call there.", settings=("model",))
-    files, material = (
-        _own_material(options) if options.history or options.tasks or options.dev else _invoicing(options)
-    )
     stand_in = options.model is None
-    values: dict[str, Any] = {
+    return {
         "name": options.name,
         "seed": 1 if options.seed is None else options.seed,
         "model": options.model or MODEL,
@@ -54,19 +51,42 @@ def study_files(options: TemplateOptions, **settings: Any) -> dict[str, str]:
         "embedding_model": EMBEDDING_MODEL if stand_in else None,
         # A cap stops a study whose model has no price, so it is set only where it can work.
         "priced": stand_in or Prices().find(options.model, upstream=options.upstream) is not None,
-        "arms": {name: arm for name, arm in ARMS.items() if stand_in or arm["memory"] != "embedding"},
-        "prompts": list(prompts.SLOTS),
+        "max_spend": 5.0,
         "stream": False,
         "parameters": None,
-        **material,
     }
+
+
+def packaged_text(name: str) -> str:
+    """A file of ours, by its path below `ownwork`."""
+    return (resources.files("memtoll.harness.ownwork") / name).read_text(encoding="utf-8")
+
+
+def render(name: str, values: Mapping[str, Any]) -> str:
     environment = jinja2.Environment(
-        trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FunctionLoader(packaged_text),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
     )
-    environment.filters["toml"] = toml_value
-    source = (resources.files(__package__) / "study.toml.j2").read_text(encoding="utf-8")
+    environment.filters |= {"toml": toml_value, "inline": _inline_table}
+    return environment.get_template(name).render(values)
+
+
+def _inline_table(table: Mapping[str, Any]) -> str:
+    return "{ " + ", ".join(f"{key} = {toml_value(value)}" for key, value in table.items()) + " }"
+
+
+def study_files(options: TemplateOptions, **settings: Any) -> dict[str, str]:
+    """Each file's text by its name. `settings` replace values in `study.toml.j2`."""
+    values = common_values(options)
+    files, material = (
+        _own_material(options) if options.history or options.tasks or options.dev else _invoicing(options)
+    )
+    arms = {name: arm for name, arm in ARMS.items() if values["stand_in"] or arm["memory"] != "embedding"}
+    values |= {"arms": arms, "prompts": list(prompts.SLOTS), **material}
     return {
-        "study.toml": environment.from_string(source).render(values | settings),
+        "study.toml": render("demo/study.toml.j2", values | settings),
         **files,
         **{f"prompts/{name}.txt": prompts.default_text(name) for name in prompts.SLOTS},
     }

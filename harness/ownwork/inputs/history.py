@@ -12,7 +12,7 @@ from memtoll.analyzer.tables import read_table, read_text
 from memtoll.harness.ownwork.inputs import columns
 from memtoll.harness.ownwork.inputs.dates import find_date
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import escape_surrogates
+from memtoll.proxy.common.text import composed, escape_surrogates
 
 _ID_COLUMNS = ("id", "record_id")
 _TEXT_COLUMNS = ("text", "content", "note", "body", "message")
@@ -40,16 +40,32 @@ class _RawRecord(NamedTuple):
     id: str
     when: datetime | None
     text: str
+    owner: str | None = None
 
 
 def read_history(path: Path) -> tuple[tuple[Record, ...], list[str]]:
     """The records, oldest first, and notes on what was skipped or assumed."""
+    histories, notes = read_histories(path, None)
+    return histories[None], notes
+
+
+def read_histories(
+    path: Path, owner_column: str | None
+) -> tuple[dict[str | None, tuple[Record, ...]], list[str]]:
+    """`read_history` for each owner. In a folder, each owner has a subfolder."""
     if path.is_dir():
         entries, notes = _from_folder(path)
+        if owner_column:
+            entries = [_owned_by_subfolder(entry, path) for entry in entries]
     elif path.suffix.lower() in _PROSE_SUFFIXES:
+        if owner_column:
+            raise InputError(
+                f"{path} cannot say whose each record is. Give `history` a table with the column "
+                f"{owner_column!r}, or a folder with a subfolder for each owner."
+            )
         entries, notes = _from_paragraphs(path)
     else:
-        entries, notes = _from_table(path)
+        entries, notes = _from_table(path, owner_column)
     if empty := [entry.id for entry in entries if not entry.text]:
         notes.append(
             f"The history leaves out {len(empty)} of its records for having no text, such as {empty[0]}."
@@ -64,8 +80,17 @@ def read_history(path: Path) -> tuple[tuple[Record, ...], list[str]]:
             f"{undated} of the history's {len(entries)} records have no date, and count as the oldest."
         )
     entries.sort(key=lambda entry: entry.when or datetime.min)
-    records = (Record(name, when.date().isoformat() if when else None, text) for name, when, text in entries)
-    return tuple(records), notes
+    histories: dict[str | None, list[Record]] = {}
+    for name, when, text, owner in entries:
+        histories.setdefault(owner, []).append(Record(name, when.date().isoformat() if when else None, text))
+    return {owner: tuple(records) for owner, records in histories.items()}, notes
+
+
+def _owned_by_subfolder(entry: _RawRecord, folder: Path) -> _RawRecord:
+    owner, _, name = entry.id.partition("/")
+    if not name:
+        raise InputError(f"The note {entry.id} in {folder} has no owner. Move it into its owner's subfolder.")
+    return entry._replace(id=name, owner=composed(owner))
 
 
 def _opening_date(text: str) -> datetime | None:
@@ -118,17 +143,18 @@ def _from_paragraphs(path: Path) -> tuple[list[_RawRecord], list[str]]:
     return entries, notes
 
 
-def _from_table(path: Path) -> tuple[list[_RawRecord], list[str]]:
+def _from_table(path: Path, owner_column: str | None) -> tuple[list[_RawRecord], list[str]]:
     table = read_table(path, (*_ID_COLUMNS, *columns.DATE_COLUMNS, *_TEXT_COLUMNS), name=path.name)
     id_column = columns.first_column(table, _ID_COLUMNS)
     date_column = columns.first_column(table, columns.DATE_COLUMNS)
     text_column = columns.first_column(table, _TEXT_COLUMNS)
-    others = [column for column in table.columns if column not in (id_column, date_column, text_column)]
+    owner_column, owners = columns.owners(table, owner_column)
+    used = (id_column, date_column, text_column, owner_column)
+    others = [column for column in table.columns if column not in used]
     bodies = []
     for row, text in zip(table.rows, columns.texts(table, text_column), strict=True):
         labelled = [f"{column}: {cell}" for column in others if (cell := columns.text_of(row.get(column)))]
         bodies.append("; ".join(filter(None, [*labelled, text])))
-    entries = map(
-        _RawRecord, columns.ids(table, id_column, "record"), columns.dates(table, date_column), bodies
-    )
+    names = columns.ids(table, id_column, "record", within=owners)
+    entries = map(_RawRecord, names, columns.dates(table, date_column), bodies, owners)
     return list(entries), list(table.notes)

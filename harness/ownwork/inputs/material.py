@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from memtoll.harness.ownwork.inputs.history import Record, read_history
+from memtoll.harness.ownwork.inputs.history import Record, read_histories
 from memtoll.harness.ownwork.inputs.tasks import Task, read_tasks
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
@@ -19,7 +19,8 @@ _EXAMPLES = 3
 
 @dataclass(frozen=True)
 class Material:
-    history: tuple[Record, ...]
+    histories: Mapping[str | None, tuple[Record, ...]]
+    """By owner. A study without owners has one, under None."""
     splits: Mapping[str, Mapping[str, Task]]
     """`test` and `dev`, each by id."""
     places: Mapping[str, str]
@@ -27,25 +28,29 @@ class Material:
     notes: tuple[str, ...]
 
 
-def read_material(history: Path, test: Path, dev: Path | None) -> Material:
+def read_material(history: Path, test: Path, dev: Path | None, owner_column: str | None = None) -> Material:
     for answers in filter(None, (test, dev)):
         if answers.resolve().is_relative_to(history.resolve()):
             raise InputError(
                 f"The tasks in {answers} are part of the history {history}, so a memory would read their "
                 "answers. Keep the two apart."
             )
-    records, notes = read_history(history)
-    tested, test_notes = read_tasks(test, "test")
-    tuning, dev_notes = read_tasks(dev, "dev") if dev else ([], [])
+    histories, notes = read_histories(history, owner_column)
+    tested, test_notes = read_tasks(test, "test", owner_column)
+    tuning, dev_notes = read_tasks(dev, "dev", owner_column) if dev else ([], [])
     if {task.id for task, _ in tested} & {task.id for task, _ in tuning}:  # both count from 1, say
         tuning = [(replace(task, id=f"dev/{task.id}"), place) for task, place in tuning]
-    known = {record.id for record in records}
+    known = {owner: {record.id for record in records} for owner, records in histories.items()}
+    for task, place in tested + tuning:
+        if task.owner and task.owner not in known:
+            hint = did_you_mean(task.owner, list(filter(None, known))) or " Add some, or remove the task."
+            raise InputError(f"{place}: the history has no record of the owner {task.owner!r}.{hint}")
     splits = {
-        split: {task.id: _with_known_evidence(task, known, place) for task, place in tasks}
+        split: {task.id: _with_known_evidence(task, known[task.owner], place) for task, place in tasks}
         for split, tasks in (("test", tested), ("dev", tuning))
     }
     places = {task.id: place for task, place in tested + tuning}
-    return Material(records, splits, places, (*notes, *test_notes, *dev_notes))
+    return Material(histories, splits, places, (*notes, *test_notes, *dev_notes))
 
 
 def _with_known_evidence(task: Task, known: Set[str], place: str) -> Task:
@@ -64,25 +69,34 @@ def _with_known_evidence(task: Task, known: Set[str], place: str) -> Task:
 
 def overlaps(material: Material) -> Iterator[str]:
     """A sentence for each way in which one input gives another away."""
-    history = {record.id: record.text for record in material.history}
-    test, dev = (
-        {name: task.query.text for name, task in material.splits[s].items()} for s in ("test", "dev")
-    )
+    history = {owner: {it.id: it.text for it in records} for owner, records in material.histories.items()}
+    test, dev = _prompts(material.splits["test"]), _prompts(material.splits["dev"])
     for tasks, others, sentence, quoted in (
         (test, history, "test tasks also stand in the history, so memory may only be copying", True),
         (dev, history, "tuning tasks also stand in the history", True),
         (test, dev, "test tasks repeat a tuning task, so tuning has seen them", False),
     ):
-        if pairs := _repeats(tasks, others, quoted):
-            yield f"Overlap: {len(pairs)} of {len(tasks)} {sentence} ({_some(pairs)})."
-    newest = max(record.date or "" for record in material.history)
-    if early := [
-        task.id for task in material.splits["test"].values() if (task.query.date or newest) < newest
-    ]:
+        pairs = [
+            pair for owner, own in tasks.items() for pair in _repeats(own, others.get(owner, {}), quoted)
+        ]
+        if pairs:
+            yield f"Overlap: {len(pairs)} of {sum(map(len, tasks.values()))} {sentence} ({_some(pairs)})."
+    ends = {owner: max(it.date or "" for it in records) for owner, records in material.histories.items()}
+    tested = material.splits["test"].values()
+    if early := [task.id for task in tested if task.query.date and task.query.date < ends[task.owner]]:
+        end = f"the history ends on {ends[None]}" if None in ends else "their owner's history ends"
         yield (
-            f"{len(early)} of {len(test)} test tasks are dated before the history ends on {newest}, so "
+            f"{len(early)} of {len(tested)} test tasks are dated before {end}, so "
             f"memory knows their future ({_some(early)})."
         )
+
+
+def _prompts(tasks: Mapping[str, Task]) -> dict[str | None, dict[str, str]]:
+    """By owner, and then by id."""
+    prompts: dict[str | None, dict[str, str]] = {}
+    for task in tasks.values():
+        prompts.setdefault(task.owner, {})[task.id] = task.query.text
+    return prompts
 
 
 def _some(examples: Sequence[str]) -> str:

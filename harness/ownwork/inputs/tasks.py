@@ -16,14 +16,12 @@ from memtoll.analyzer.tables.table import ID_COLUMNS
 from memtoll.harness.ownwork.inputs import columns
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
-from memtoll.proxy.common.text import one_line
 
 ONLY_FIELD = "answer"
 """The field of a task whose `expected` is one value."""
 
 _PROMPT_COLUMNS = ("prompt", "question", "request", "input", "task")
 _EXPECTED_COLUMNS = ("expected", "answer", "target", "reference")
-_LONGEST_ID = 200  # it travels in a header
 _LISTS = ("stale", "evidence", "cues")
 _PER_FIELD = re.compile(rf"(expected|{'|'.join(_LISTS)})[\s._:-]+(.+)", re.IGNORECASE)
 
@@ -46,6 +44,8 @@ class Key(Struct, frozen=True):
     """The ids of records, any one of which gives the fact."""
     cues: tuple[str, ...] = ()
     """Words that together show the fact in a memory that rewrites records. `a|b` is either."""
+    needs_all: bool = False
+    """The fact is spread over the records of `evidence`, so no one of them is enough."""
 
 
 class Task(Struct, frozen=True):
@@ -53,9 +53,12 @@ class Task(Struct, frozen=True):
     query: Query
     keys: dict[str, Key]
     attributes: dict[str, str] = {}
+    owner: str | None = None
 
 
-def read_tasks(path: Path, split: str) -> tuple[list[tuple[Task, str]], list[str]]:
+def read_tasks(
+    path: Path, split: str, owner_column: str | None = None
+) -> tuple[list[tuple[Task, str]], list[str]]:
     """Each task with its place in the file, and notes on what was assumed."""
     known = (*_PROMPT_COLUMNS, *ID_COLUMNS, *_EXPECTED_COLUMNS, *_LISTS, *columns.DATE_COLUMNS, "group")
     table = read_table(path, known, name=path.name)  # its notes are published, so they hold no path
@@ -79,13 +82,11 @@ def read_tasks(path: Path, split: str) -> tuple[list[tuple[Task, str]], list[str
     tasks = []
     places = map(table.where, range(len(table.rows)))
     names, dates = columns.ids(table, id_column, split), columns.dates(table, date_column)
-    for row, place, name, when in zip(table.rows, places, names, dates, strict=True):
+    _, owners = columns.owners(table, owner_column)
+    for row, place, name, when, owner in zip(table.rows, places, names, dates, owners, strict=True):
         if not (prompt := columns.text_of(row.get(prompt_column))):
             raise InputError(f"{place}: the task has no {prompt_column}. Fill it in, or remove the row.")
-        if len(name) > _LONGEST_ID or one_line(name) != name:
-            raise InputError(
-                f"{place}: a task's id must be one line of up to {_LONGEST_ID} characters. Shorten it."
-            )
+        columns.check_tag(name, "a task's id", place)
         parts = {part: _structured(row.get(part, "")) for part in _LISTS}
         parts["expected"] = _structured(row.get(expected_column or "", ""))
         by_field: dict[str, dict[str, Any]] = {part: {} for part in parts}
@@ -93,7 +94,7 @@ def read_tasks(path: Path, split: str) -> tuple[list[tuple[Task, str]], list[str
             by_field[found[1].lower()][found[2]] = _structured(row.get(column, ""))
         attributes = {column: cell for column in others if (cell := columns.text_of(row.get(column)))}
         query = Query(prompt, when.date().isoformat() if when else None)
-        tasks.append((Task(name, query, _keys(parts, by_field, place), attributes), place))
+        tasks.append((Task(name, query, _keys(parts, by_field, place), attributes, owner), place))
     notes = list(table.notes)
     for column in others:
         if column_key(column) in (*_PROMPT_COLUMNS, "context"):

@@ -43,7 +43,7 @@ def best(scores: Sequence[float], top_k: int, recency: float) -> list[int]:
     return sorted(merit, key=lambda position: (merit[position], position), reverse=True)[:top_k]
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=16)  # one for each owner whose tasks are under way
 def _index(passages: tuple[str, ...]) -> BM25Plus:
     # With no delta this is BM25 with an IDF that stays positive. Okapi's is zero or less in a short history.
     return BM25Plus([terms(passage) for passage in passages], delta=0)

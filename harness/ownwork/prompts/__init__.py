@@ -37,6 +37,8 @@ SLOTS = {
     "judge": (("answer",), ("request", "field", "expected")),
 }
 """Each prompt, the slots that it must have, and those that it may have."""
+PLAIN_TASK = "task-plain"
+"""Our task prompt for answers in plain words."""
 
 _SLOT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
@@ -45,8 +47,8 @@ def default_text(name: str) -> str:
     return (resources.files(__package__) / f"{name}.txt").read_text(encoding="utf-8")
 
 
-def load_prompts(files: Mapping[str, Path]) -> dict[str, str]:
-    """Every prompt by name: the user's file where there is one, else ours."""
+def load_prompts(files: Mapping[str, Path], plain: bool = False) -> dict[str, str]:
+    """Every prompt by name: the user's file where there is one, else ours. `plain` asks for no JSON."""
     prompts = {name: default_text(name) for name in SLOTS}
     for name, path in files.items():
         if name not in SLOTS:
@@ -54,6 +56,13 @@ def load_prompts(files: Mapping[str, Path]) -> dict[str, str]:
             raise InputError(f"There is no prompt called {name!r} for {path} to replace.{hint}")
         prompts[name] = read_text(path)
         _check_slots(name, prompts[name], path)
+    if plain and prompts["task"] == default_text("task"):
+        prompts["task"] = default_text(PLAIN_TASK)
+    elif plain and "shape" in _SLOT.findall(prompts["task"]):
+        raise InputError(
+            f'{files["task"]} asks for JSON in the slot {{{{shape}}}}, and the study says answers = "plain". '
+            "Remove one of the two."
+        )
     return prompts
 
 

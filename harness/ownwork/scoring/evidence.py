@@ -27,6 +27,8 @@ def trace(
         return None
     if not stored and not shown:
         return "never-stored"
+    if key.needs_all and (share := recalled_share(key.evidence, history, stored, shown)) is not None:
+        return "not-used" if share == 1 else "not-retrieved"
     records = [history[name].text for name in key.evidence]
     value = text_of(key.expected)
     cues = [cue.split("|") for cue in key.cues]
@@ -41,6 +43,21 @@ def trace(
     if not cues:
         return "untraceable"
     return "not-used" if _shows(shown, cues) else "not-retrieved" if _shows(stored, cues) else "never-stored"
+
+
+def recalled_share(
+    evidence: Sequence[str], history: Mapping[str, Record], stored: Sequence[str], shown: Sequence[str]
+) -> float | None:
+    """The share of these records that the prompt held. None if the memory keeps any in other words."""
+    held = []
+    for record in map(history.__getitem__, evidence):
+        if str(record) in stored:  # with its id, a short record is not taken for another that reads alike
+            held.append(str(record) in shown)
+        elif stored and not _quotes(stored, [record.text]):
+            return None
+        else:
+            held.append(_quotes(shown, [record.text]))
+    return sum(held) / len(held) if held else None
 
 
 def _quotes(passages: Sequence[str], records: Sequence[str]) -> bool:

@@ -4,6 +4,7 @@ Invariant: nothing here knows the arm, so every arm is scored alike.
 """
 
 import inspect
+import json
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.common.settings import did_you_mean
 
 JUDGE = "judge"
+NO_ANSWER = "(No answer is known. A right answer says so, and does not guess.)"
+"""The reference of a field whose expected value is null."""
 
 Reason = Literal["blank", "wrong", "stale", "unparsable"]
 
@@ -39,7 +42,19 @@ def user_functions(scoring: ScoringSettings, folder: Path) -> dict[str, UserCode
     return {rule.match: UserCode(rule.match, folder) for rule in rules if ":" in rule.match}
 
 
-def check_scoring(scoring: ScoringSettings, material: Material) -> None:
+def expected_text(task: Task) -> str:
+    """The answer key, for a person or a judge to read."""
+    expected = {field: key.expected for field, key in task.keys.items()}
+    if len(expected) > 1:
+        return json.dumps(expected, ensure_ascii=False, default=str)
+    return _reference(*expected.values())
+
+
+def _reference(expected: Any) -> str:
+    return NO_ANSWER if expected is None else text_of(expected)
+
+
+def check_scoring(scoring: ScoringSettings, material: Material, plain: bool = False) -> None:
     """Refuse, before any money is spent, what could only fail every answer."""
     known = [*MATCHERS, JUDGE]
     for rule in (scoring, *scoring.fields.values()):
@@ -55,6 +70,11 @@ def check_scoring(scoring: ScoringSettings, material: Material) -> None:
         hint = did_you_mean(field, fields) or f" The tasks' fields are {', '.join(fields)}."
         raise InputError(f"[scoring.fields] names {field!r}, which no task expects.{hint}")
     for task in tasks:
+        if plain and len(task.keys) > 1:
+            raise InputError(
+                f"{material.places[task.id]}: the task has {len(task.keys)} fields, and plain words can "
+                'answer only one. Split the task, or remove answers = "plain".'
+            )
         for field, key in task.keys.items():
             if key.expected is not None and (why := unusable(key.expected, scoring.of(field).match)):
                 raise InputError(f"{material.places[task.id]}: the expected {field} {key.expected!r} {why}.")
@@ -82,6 +102,8 @@ class Scorer:
         elif key.expected is None:
             # Saying nothing at all, as a model that ran out of tokens does, is not saying "I do not know".
             score = float(is_blank(answer) and bool(without_reasoning(output).strip()))
+            if rule.match == JUDGE and not is_blank(answer):  # there are many ways to say it
+                score = self._by_judge(task, field, answer)
         elif answer is None:
             score = 0.0
         elif rule.match == JUDGE:
@@ -108,7 +130,7 @@ class Scorer:
         return float(score)
 
     def _by_judge(self, task: Task, field: str, answer: Any) -> float:
-        expected = text_of(task.keys[field].expected)
+        expected = _reference(task.keys[field].expected)
         prompt = fill(
             self.judge_prompt, request=task.query.text, field=field, expected=expected, answer=text_of(answer)
         )

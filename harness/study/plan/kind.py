@@ -50,6 +50,8 @@ TEMPLATES = {
     "evomembench": ("commands", {"model", "upstream", "checkout", "python"}),
     "results": ("results", set()),
     "own-work": ("own-work", {"model", "upstream", "language", "size", "seed", "history", "tasks", "dev"}),
+    "locomo": ("own-work", {"model", "upstream", "seed", "data", "sample"}),
+    "longmemeval": ("own-work", {"model", "upstream", "seed", "data", "sample"}),
 }
 """Each template of `study init`, the kind that writes it, and the `TemplateOptions` that it takes."""
 
@@ -79,7 +81,9 @@ class TemplateOptions:
     history: str | None = None
     tasks: str | None = None
     dev: str | None = None
-    """`history`, `tasks` and `dev` are the user's files, relative to `folder`."""
+    data: str | None = None
+    """`history`, `tasks`, `dev` and `data` are the user's files, relative to `folder`."""
+    sample: int | None = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,11 @@ class Build:
     arm: str
     identity: str
     """A hash of all that shapes the memory (`fingerprints.digest`). The study adds `model` and `upstream`."""
+    owner: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.arm}, owner {self.owner}" if self.owner else self.arm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +146,8 @@ class Job(Work):
     trial: int
     split: Split
     tasks: tuple[str, ...]
+    owner: str | None = None
+    """That of all these tasks."""
     memory: Path | None = None
     """The folder that the build of these tasks filled."""
     earlier: Mapping[str, Outcome] = field(default_factory=dict)
@@ -238,6 +249,10 @@ class RunningKind(Kind[P]):
     def gateway(self, notify: Notify) -> Iterator[str | None]:
         """The proxies' upstream, for as long as the study runs. A kind may serve a stand-in model here."""
         yield self.plan.upstream or os.environ.get("OPENAI_BASE_URL") or None
+
+    def owner_of(self, task: str) -> str | None:
+        """Whose memory the task uses. A job has one owner's tasks, and an owner's work runs in one shard."""
+        return None
 
     def build_of(self, cell: CellKey, task: str) -> Build | None:
         """The memory that the task needs first. All the work that needs one build runs in one shard."""

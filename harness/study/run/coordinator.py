@@ -214,7 +214,7 @@ class _JobPool:
             if isinstance(memory, BuiltMemory):
                 built[build] = memory
             else:
-                self._say(memory, f"{build.arm}: its memory was not built: ")
+                self._say(memory, f"{build.label}: its memory was not built: ")
         if built and not self._listener.quiet:
             count = numbers.counted(len(built), "memory", "memories")
             self._say(Notice(f"{count} ready, to read in {os.path.relpath(self._executor.study.memories)}"))

@@ -36,7 +36,7 @@ def describe_run(study: Study, store: Store, split: Split, shard: Shard) -> Iter
     left, planned = sum(len(it.tasks) for it in work), sum(len(unit.tasks) for unit in units)
     yield f"\nTo run: {left:,} of {numbers.counted(planned, 'episode')}{', in this order' if work else ''}"
     for build in dict.fromkeys(it.build for it in work if it.build):
-        yield f"  {build.arm}: build its memory, unless that is done"
+        yield f"  {build.label}: build its memory, unless that is done"
     redactor = Redactor(tomllib.loads(study.text))
     for it in work:
         how = ", scored again" if it.earlier else ", resumed" if it.resumes else ""

@@ -220,7 +220,7 @@ class Executor:
             raise MemtollError(next(iter(calls.cut_off.values()), "it was stopped"))
         if finished and calls.paid:
             self._warn(
-                f"the memory of {build.arm} could not be restored from the tape alone. "
+                f"the memory of {build.label} could not be restored from the tape alone. "
                 f"{calls.paid} of its calls were paid for again, so it may differ from the one used before."
             )
         write_text(checksum, f"{path_digest(memory.folder)}\n")
@@ -253,6 +253,7 @@ class Executor:
                 trial=unit.trial,
                 split=self.labels.split,
                 tasks=unit.tasks,
+                owner=unit.owner,
                 memory=memory.folder if memory else None,
                 earlier=unit.earlier,
             )
@@ -285,7 +286,12 @@ class Executor:
             return
         attributes = self.study.kind.tasks(self.labels.split)
         outcomes = tuple(
-            replace(outcome, trial=unit.trial, attributes={**outcome.attributes, **attributes[outcome.task]})
+            replace(
+                outcome,
+                trial=unit.trial,
+                owner=unit.owner or outcome.owner,
+                attributes={**outcome.attributes, **attributes[outcome.task]},
+            )
             for outcome in kept
         )
         scoring = Scoring(

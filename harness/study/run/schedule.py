@@ -45,7 +45,7 @@ WHOLE = Shard()
 
 @dataclass(frozen=True)
 class Unit:
-    """One trial of some of a cell's tasks, which all need the same build. A job executes one unit."""
+    """One trial of some of a cell's tasks, which have one owner and one build. A job executes one unit."""
 
     cell: PlannedCell
     identity: str
@@ -53,6 +53,7 @@ class Unit:
     tasks: tuple[str, ...]
     build: Build | None
     indivisible: bool
+    owner: str | None = None
     resumes: str | None = None
     """The run that began these tasks, if any."""
     earlier: Mapping[str, Outcome] = field(default_factory=dict)
@@ -60,7 +61,8 @@ class Unit:
 
     @property
     def label(self) -> str:
-        return f"{self.cell.label}, trial {self.trial}"
+        owner = f", owner {self.owner}" if self.owner else ""
+        return f"{self.cell.label}{owner}, trial {self.trial}"
 
 
 Rounds = Callable[[StudyHistory], Sequence[Unit]]
@@ -73,32 +75,47 @@ def shuffled(names: Iterable[str], seed: int) -> list[str]:
 
 
 def _units(study: Study, cell: PlannedCell, split: Split, trial: int, tasks: Sequence[str]) -> list[Unit]:
-    """One for each build that the tasks need."""
+    """One for each owner of the tasks, and each build that they need."""
     indivisible, identity = study.runner.setup(cell.arm).indivisible, cell.identities[split]
     if indivisible and len(tasks) < len(study.tasks(split)):
         identity = digest([identity, tasks])  # a pilot's short sequence does not count toward the full one
-    by_build: dict[Build | None, list[str]] = {}
+    groups: dict[tuple[str | None, Build | None], list[str]] = {}
     for task in tasks:
-        by_build.setdefault(study.runner.build_of(cell.key, task), []).append(task)
-    return [Unit(cell, identity, trial, tuple(own), build, indivisible) for build, own in by_build.items()]
+        groups.setdefault((study.runner.owner_of(task), study.runner.build_of(cell.key, task)), []).append(
+            task
+        )
+    return [
+        Unit(cell, identity, trial, tuple(own), build, indivisible, owner)
+        for (owner, build), own in groups.items()
+    ]
+
+
+def owners_in_order(study: Study, split: Split) -> list[str]:
+    """The owners of the split's tasks, in the seeded order in which they are run."""
+    return shuffled(set(filter(None, map(study.runner.owner_of, study.tasks(split)))), study.plan.seed)
 
 
 def _in_order(study: Study, units: Iterable[Unit]) -> list[Unit]:
-    """Trial by trial, so that a study cut short has whole trials to compare."""
-    return sorted(units, key=lambda unit: (unit.trial, digest([study.plan.seed, unit.label])))
+    """Trial by trial and owner by owner, so that a study cut short has whole ones to compare."""
+    seed = study.plan.seed
+    return sorted(units, key=lambda it: (it.trial, digest([seed, it.owner]), digest([seed, it.label])))
 
 
 def full_run(study: Study, split: Split, shard: Shard = WHOLE) -> list[Unit]:
     """A shard takes some tasks of every cell, so coupled calls meet in it. The exceptions go whole to one
-    shard: a trial of an arm that cannot be divided, and all the units that need one build."""
+    shard: an owner's work, a trial of an arm that cannot be divided, and all that needs one build."""
     tasks = study.tasks(split)
     own = {task for position, task in enumerate(shuffled(tasks, study.plan.seed)) if shard.takes(position)}
+    owners = {owner for position, owner in enumerate(owners_in_order(study, split)) if shard.takes(position)}
     groups: dict[Build | tuple[CellKey, int], int] = {}
     units = []
     for cell in study.snapshot.cells:
         for trial in range(1, study.plan.trials + 1):
             for unit in _units(study, cell, split, trial, tasks):
-                if unit.build or unit.indivisible:
+                if unit.owner:
+                    if unit.owner in owners:
+                        units.append(unit)
+                elif unit.build or unit.indivisible:
                     if shard.takes(groups.setdefault(unit.build or (cell.key, trial), len(groups))):
                         units.append(unit)
                 elif taken := tuple(task for task in unit.tasks if task in own):

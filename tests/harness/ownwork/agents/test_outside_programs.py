@@ -18,6 +18,7 @@ import pytest
 from memtoll.analyzer.db.connect import connect
 from memtoll.harness.ownwork.prompts import MEMORY_START
 from memtoll.harness.standin.model import embed, reply
+from tests.support.benchmarks import benchmark_study, chat_question
 from tests.support.ownwork import NOTES, write_study
 from tests.support.proxying import calls_in
 from tests.support.upstream import Reply, Upstream, stream_reply
@@ -146,3 +147,13 @@ def test_claude_code_answers_with_no_tools_and_resumes_from_the_tape(tmp_path, s
     assert len(asked) == 4 and not any(request.get("tools") for request in asked)
     assert sum(MEMORY_START in json.dumps(request) for request in asked) == 2
     assert {(cell["input_tokens"], cell["output_tokens"]) for cell in report["cells"]} == {(200, 14)}
+
+
+def test_a_benchmarks_mem0_line_works_once_uncommented(tmp_path, store):
+    python = named("MEMTOLL_MEM0_PYTHON")
+    entries = [chat_question(number) for number in range(4)]
+    file = benchmark_study(tmp_path, "longmemeval", entries, [("# mem0 = ", "mem0 = ")])
+
+    assert rates(run_scrubbed(python, file, store)) == {"none": 0, "full": 1, "bm25": 1, "mem0": 1}
+    built = {call.owner for call in calls_in(store) if call.purpose == "extraction"}
+    assert built == {entry["question_id"] for entry in entries}

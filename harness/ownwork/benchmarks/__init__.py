@@ -1,0 +1,1 @@
+"""The standard memory benchmarks as own-work studies: their files, and their templates."""
