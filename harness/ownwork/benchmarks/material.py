@@ -71,7 +71,8 @@ class _PackedHistories(Mapping[str | None, tuple[Record, ...]]):
 def read_benchmark(settings: Benchmark, path: Path, seed: int) -> Material:
     packed: dict[str | None, bytes] = {}
     tasks: list[Task] = []
-    places, lost = {}, set[str]()
+    places: dict[str, str] = {}
+    lost: set[str] = set()
     for place, entry in _entries(path, BENCHMARKS[settings.name]):
         check_tag(entry.owner, "an id", place)
         if entry.owner in packed:

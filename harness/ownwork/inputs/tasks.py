@@ -140,7 +140,7 @@ def _keys(parts: dict[str, Any], by_field: dict[str, dict[str, Any]], place: str
             f"{place}: the task has no expected answer. Fill it in, or write null if giving none is right."
         )
     spellings = {column_key(name): name for name in expected}
-    lists: dict[str, dict[str, tuple[str, ...]]] = {name: {} for name in expected}
+    lists: dict[str, dict[str, Any]] = {name: {} for name in expected}
     for part in _LISTS:
         given = parts[part] if isinstance(parts[part], dict) else dict.fromkeys(expected, parts[part])
         for name, value in [*given.items(), *by_field[part].items()]:
