@@ -5,9 +5,9 @@ Only the turns become records. The summaries and observations beside them are an
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
-from dateutil.parser import parse
 from msgspec import Struct, convert
 
 from memtoll.harness.ownwork.benchmarks.entry import Entry, question
@@ -15,6 +15,7 @@ from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
 
 UNANSWERABLE = 5
+_TIME = "%I:%M %p on %d %B, %Y"
 _SESSION = re.compile(r"session_(\d+)")
 _TURN_ID = re.compile(r"D:?0*(\d+):0*(\d+)")  # the file also has "D8:6; D9:17", "D:11:26" and "D30:05"
 
@@ -63,7 +64,7 @@ def _records(conversation: dict[str, Any]) -> Iterator[Record]:
     sessions = {int(found[1]): key for key in conversation if (found := _SESSION.fullmatch(key))}
     for _, key in sorted(sessions.items()):
         when = convert(conversation.get(f"{key}_date_time"), str | None)
-        day = parse(when).date().isoformat() if when else None
+        day = datetime.strptime(when, _TIME).date().isoformat() if when else None
         for turn in convert(conversation[key], list[_Turn]):
             picture = f" (shares a picture: {turn.blip_caption})" if turn.blip_caption else ""
             yield Record(turn.dia_id, day, f"{turn.speaker}: {turn.text.strip()}{picture}".strip())

@@ -3,9 +3,9 @@
 The sessions' ids begin with `answer` where they hold the evidence, so a record is named by its position.
 """
 
+from datetime import datetime
 from typing import Any
 
-from dateutil.parser import parse
 from msgspec import Struct, convert
 
 from memtoll.harness.ownwork.benchmarks.entry import Entry, question
@@ -31,13 +31,17 @@ class _Question(Struct):
     haystack_sessions: list[list[_Turn]]
 
 
+def _time(text: str) -> datetime:
+    return datetime.strptime(text, "%Y/%m/%d (%a) %H:%M")
+
+
 def read_entry(raw: Any) -> Entry:
     asked = convert(raw, _Question)
     name, dates, sessions = str(asked.question_id), asked.haystack_dates, asked.haystack_sessions
     if len(dates) != len(sessions):
         raise ValueError(f"it has {len(dates)} `haystack_dates` for {len(sessions)} `haystack_sessions`")
     history, evidence = [], []
-    in_order = sorted(zip(map(parse, dates), sessions, strict=True), key=lambda session: session[0])
+    in_order = sorted(zip(map(_time, dates), sessions, strict=True), key=lambda session: session[0])
     for session, (when, turns) in enumerate(in_order, 1):
         day = when.date().isoformat()
         for number, turn in enumerate(turns, 1):
@@ -46,7 +50,7 @@ def read_entry(raw: Any) -> Entry:
             )
             if turn.has_answer:
                 evidence.append(history[-1].id)
-    query = Query(asked.question.strip(), parse(asked.question_date).date().isoformat())
+    query = Query(asked.question.strip(), _time(asked.question_date).date().isoformat())
     answer = None if name.endswith(_ABSTAIN) else asked.answer
     task = question(name, name, query, answer, tuple(evidence), asked.question_type)
     return Entry(name, tuple(history), (task,))

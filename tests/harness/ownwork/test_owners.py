@@ -6,11 +6,12 @@ from collections import Counter
 
 import pytest
 
+from memtoll.analyzer.db.connect import connect
 from memtoll.harness.ownwork.inputs.material import read_material
+from memtoll.harness.ownwork.scoring.recall import recall_section
 from memtoll.harness.standin.model import reply
 from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.run.schedule import Shard, full_run
-from memtoll.harness.study.verdict.publish import publish
 from memtoll.proxy.common.errors import InputError
 from tests.support.benchmarks import benchmark_study, chat_question, conversation, mark
 from tests.support.ownwork import TASKS, run, scores, write_study
@@ -49,8 +50,8 @@ def test_each_owners_memory_is_built_once_and_reaches_no_other_owners_prompt(tmp
     assert (right.owner, right.detail["question"]) == ("conv-2", "zq2x: What is the locker code?")
     assert right.detail["expected"] == "4002"
     assert half.detail["fields"]["answer"]["trace"] == "not-retrieved"
-    page = publish(load_study(file), store, print, "test").html.with_suffix(".md").read_text()
-    assert re.search(r"\| bm25 +\| +4 \| +75.0% \| +100.0% \| +50.0% \|", page)
+    with connect(store) as db:
+        assert recall_section(db).blocks[0].rows[0] == ("bm25", "4", "75.0%", "100.0%", "50.0%")
 
 
 def test_the_judge_is_asked_whether_other_words_abstain(tmp_path, store):
