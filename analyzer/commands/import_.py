@@ -8,6 +8,7 @@ import click
 
 from memtoll.analyzer.cli import note, store_option
 from memtoll.analyzer.results.importer import import_outcomes
+from memtoll.analyzer.results.matchers import MATCHERS
 from memtoll.analyzer.results.read import ResultFiles, read_results
 from memtoll.proxy.accounting.faults import job_calls
 from memtoll.proxy.common.cell import cell_label, parse_factors
@@ -26,14 +27,19 @@ from memtoll.proxy.store.runs import calls_of, recording_runs
 @click.option("--score-column", metavar="C", help="The column of scores.")
 @click.option("--trial-column", metavar="C", help="The column that tells a task's trials apart.")
 @click.option("--owner-column", metavar="C", help="The column that says whose memory each task used.")
+@click.option("--records", metavar="PATH", help="Where the rows are in a JSON file, such as results.details.")
+@click.option("--where", multiple=True, metavar="C=V", help="Read only rows with this value. Repeatable.")
+@click.option("--answer-column", metavar="C", help="The column of given answers, to score them on import.")
+@click.option("--expected-column", metavar="C", help="The column of expected answers.")
+@click.option("--match", metavar="M", help=f"How to score: {', '.join(MATCHERS)}.  [default: normalised]")
 @click.option("--encoding", metavar="NAME", help="The files' encoding, such as cp1252.  [default: detected]")
 @store_option
 def command(files: tuple[str, ...], arm: str, settings: tuple[str, ...], store: Store, **more: Any) -> None:
     """Add per-task outcomes from a result file.
 
-    FILE is CSV, TSV, xlsx, JSON or JSON Lines with a task id and a score in each row, or a result file of
-    EvoMemBench or BFCL. Several files, or a glob, are read as one run. Importing the same results again
-    changes nothing.
+    FILE is CSV, TSV, xlsx, JSON or JSON Lines with a score and a task id or question in each row, or a result
+    file of Inspect, lm-eval, promptfoo, tau2-bench, EvoMemBench or BFCL. Several files, or a glob, are read
+    as one run. Importing the same results again changes nothing.
 
     \b
     Example:
@@ -41,7 +47,7 @@ def command(files: tuple[str, ...], arm: str, settings: tuple[str, ...], store: 
     """
     factors = parse_factors(settings)
     trial, run = more.pop("trial"), more.pop("run")
-    results = read_results(files, **more)  # the columns and the encoding
+    results = read_results(files, **more)
     imported = import_outcomes(
         store,
         results.outcomes,
@@ -51,6 +57,7 @@ def command(files: tuple[str, ...], arm: str, settings: tuple[str, ...], store: 
         run=run,
         source=results.source,
         trial_labels=results.trial_labels,
+        first_reading=results.first_reading,
     )
     cell = cell_label(arm, factors)
     where = f"{'the new run' if imported.is_new_run else 'the run'} {imported.run}"

@@ -14,8 +14,8 @@ from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.records import Outcome, Scoring
 from memtoll.proxy.store.runs import Attempt, Lineage, Run
 
-_DERIVED = ("asked", LOSS_COLUMN)
-"""Keys of `detail` that are not content."""
+_DERIVED = ("asked", LOSS_COLUMN, "question", "expected", "output")
+"""Keys of `detail` that are not content, or whose content is in `text_hash`."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from memtoll.analyzer.results.attach import NewOutcomes
 from memtoll.proxy.common.text import counted
-from memtoll.proxy.store.records import Scoring
+from memtoll.proxy.store.records import Outcome, Scoring
 from memtoll.proxy.store.runs import Import, Run
 
 _ALIKE = 0.8
@@ -32,6 +32,16 @@ def corrected_imports(named: Run, incoming: NewOutcomes) -> list[Import]:
         return is_same_place and incoming.tasks == recorded and len(tasks - recorded) > len(tasks & recorded)
 
     return [each for each in named.imports if had_wrong_cell(each.scoring) or was_wrong_file(each.scoring)]
+
+
+def says_no_more(new: Iterable[Outcome], old: Iterable[Outcome]) -> bool:
+    """Whether two readings of one file differ only in which columns are private text."""
+
+    def figures(outcomes: Iterable[Outcome]) -> dict[tuple[object, ...], dict[str, str]]:
+        return {(o.task, o.trial, o.score, o.error, o.tokens, o.latency_s): o.attributes for o in outcomes}
+
+    now, before = figures(new), figures(old)
+    return now.keys() == before.keys() and all(now[key].items() <= before[key].items() for key in now)
 
 
 def leftover_notes(run: Run, incoming: NewOutcomes) -> Iterator[str]:

@@ -7,7 +7,7 @@ Invariants:
 """
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
@@ -27,6 +27,7 @@ from memtoll.analyzer.results.corrections import (
     leftover_notes,
     mistyped_arm_notes,
     renumbered_trials,
+    says_no_more,
     undo_command,
 )
 from memtoll.analyzer.results.shortlist import resembles, shortlist
@@ -64,10 +65,12 @@ def import_outcomes(
     run: str | None = None,
     source: str = "",
     trial_labels: Mapping[str, int] = MappingProxyType({}),
+    first_reading: Callable[[], Sequence[Outcome]] = tuple,
 ) -> Imported:
     """Attach outcomes to `run`, else to the cell's one unscored run, else to a run of their own.
 
-    `trial_labels` says which value of a file's trial column each trial stands for.
+    `trial_labels` says which value of a file's trial column each trial stands for. `first_reading` gives
+    the same files as release 0.1.0 read them: an import that it made of them is never counted beside this one.
     """
     if not arm.strip() or (run is not None and not run.strip()):
         raise InputError(
@@ -78,12 +81,14 @@ def import_outcomes(
     as_read = NewOutcomes(CellKey(arm, factors), _numbered(list(outcomes), trial))
     labels = trial_labels if trial is None else {}
     run = run and escape_surrogates(run)
+    first = _first_import(store, as_read.cell, first_reading, trial, labels)
+
     # Refuse before the store or its lock is made.
-    _plan(store, _beside_earlier_files(store, as_read, labels)[0], run)
+    _plan_after(first, store, _beside_earlier_files(store, as_read, labels)[0], run)
     store.create()
     with store.lock(EDIT_LOCK):
         incoming, trials = _beside_earlier_files(store, as_read, labels)
-        imported, target = _plan(store, incoming, run)
+        imported, target = _plan_after(first, store, incoming, run)
         if imported.changed:
             own = RunStart(run=imported.run, arm=arm, factors=factors, trial=trial)
             scoring = Scoring(
@@ -106,6 +111,25 @@ def import_outcomes(
     ]
     notes += (f"These outcomes take the place of {mistake}." for mistake in imported.corrects)
     return dataclasses.replace(imported, notes=(*notes, *imported.notes))
+
+
+def _first_import(
+    store: Store,
+    cell: CellKey,
+    first_reading: Callable[[], Sequence[Outcome]],
+    trial: int | None,
+    labels: Mapping[str, int],
+) -> Import | None:
+    """The cell's import of these files as release 0.1.0 read them, if there is one."""
+    runs = shortlist(store, read_runs(store).values(), cell)
+    if not any(run.scorings_of(cell) for run in runs) or not (outcomes := list(first_reading())):
+        return None
+    former = NewOutcomes(cell, _numbered(outcomes, trial))
+    if former.trials:
+        former = _beside_earlier_files(store, former, labels)[0]
+    earlier = earlier_import(lineages(run for run in runs if not run.start.builds), former)
+    imports = (each for run in runs if earlier and run.name == earlier.run for each in run.imports)
+    return next((each for each in imports if each.scoring == earlier), None)
 
 
 def _beside_earlier_files(
@@ -137,6 +161,21 @@ def _numbered(outcomes: list[Outcome], trial: int | None) -> list[Outcome]:
             settings=("trial",),
         )
     return [replace(outcome, trial=trial) for outcome in outcomes]
+
+
+def _plan_after(
+    first: Import | None, store: Store, incoming: NewOutcomes, run: str | None
+) -> tuple[Imported, Run | None]:
+    """As `_plan`, but files that release 0.1.0 read in another way are no new trial."""
+    imported, target = _plan(store, incoming, run)
+    if not (first and imported.changed) or first.scoring.digest == incoming.digest:
+        return imported, target
+    name = first.scoring.run
+    if imported.run != name and (run or not imported.is_new_run):
+        return imported, target
+    if not run and says_no_more(incoming.outcomes, first.scoring.outcomes):
+        return Imported(name, changed=False), None
+    return Imported(name, True, corrects=(first,)), read_runs(store)[name]
 
 
 def _plan(store: Store, incoming: NewOutcomes, run: str | None) -> tuple[Imported, Run | None]:

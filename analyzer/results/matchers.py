@@ -66,6 +66,17 @@ def _contains(answer: Any, expected: Any, rule: Tolerances) -> bool:
     return all(mentions(text_of(answer), text_of(item)) for item in wanted)
 
 
+def _any(answer: Any, expected: Any, rule: Tolerances) -> bool:
+    """A list, or text with semicolons, gives alternatives."""
+    return any(_normalised(answer, item, rule) for item in _items(expected))
+
+
+def _items(expected: Any) -> list[Any]:
+    if isinstance(expected, str):
+        return [item for item in map(str.strip, expected.split(";")) if item]
+    return expected if isinstance(expected, list) else [expected]
+
+
 def _regex(answer: Any, expected: Any, rule: Tolerances) -> bool:
     return re.search(_pattern(expected), text_of(answer)) is not None
 
@@ -87,6 +98,7 @@ MATCHERS: dict[str, Callable[[Any, Any, Tolerances], bool]] = {
     "exact": _exact,
     "normalised": _normalised,
     "contains": _contains,
+    "any": _any,
     "regex": _regex,
     "number": _number,
 }

@@ -2,14 +2,21 @@
 
 import glob
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from memtoll.analyzer.results.columns import Layout, NamedColumns, find_layout, flattened
-from memtoll.analyzer.results.formats import bfcl, evomembench
+from memtoll.analyzer.results.choices import Choices
+from memtoll.analyzer.results.columns import Layout, find_layout, flattened, header_hints
+from memtoll.analyzer.results.formats import bfcl, evomembench, inspect_ai, lm_eval, promptfoo, tau2
 from memtoll.analyzer.results.formats.format import ResultFormat
+from memtoll.analyzer.results.identify import identify
+from memtoll.analyzer.results.nested import task_table
 from memtoll.analyzer.results.rows import read_outcomes, without_totals
+from memtoll.analyzer.results.scoring import scored
+from memtoll.analyzer.results.selection import selected
 from memtoll.analyzer.results.values import ColumnReader, number_trials
 from memtoll.analyzer.tables import Table, read_table
 from memtoll.analyzer.tables.values import cell_text
@@ -18,7 +25,8 @@ from memtoll.proxy.common.settings import did_you_mean
 from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import Outcome
 
-FORMATS: tuple[ResultFormat, ...] = (*evomembench.FORMATS, *bfcl.FORMATS)
+_FIRST_FORMATS = (*evomembench.FORMATS, *bfcl.FORMATS)  # those of release 0.1.0
+FORMATS = (*_FIRST_FORMATS, *inspect_ai.FORMATS, *lm_eval.FORMATS, *promptfoo.FORMATS, *tau2.FORMATS)
 
 Pattern = str | Path
 
@@ -36,6 +44,8 @@ class ResultFiles:
     encoding_guessed: bool
     trial_labels: dict[str, int]
     """The trial that each value of the trial column became."""
+    first_reading: Callable[[], Sequence[Outcome]] = field(default=tuple, compare=False)
+    """Gives what release 0.1.0 read in these files, which is nothing if it refused them."""
 
     def describe_scores(self) -> str:
         scores = [outcome.score for outcome in self.outcomes if outcome.score is not None]
@@ -57,16 +67,51 @@ def read_results(
     trial_column: str | None = None,
     encoding: str | None = None,
     owner_column: str | None = None,
+    *,
+    answer_column: str | None = None,
+    expected_column: str | None = None,
+    match: str | None = None,
+    records: str | None = None,
+    where: Sequence[str] = (),
 ) -> ResultFiles:
     """The outcomes in a file, or in all the files that globs match, which together are one run."""
     patterns = [pattern] if isinstance(pattern, str | Path) else pattern
     paths = list({path.resolve(): path for each in patterns for path in result_files(each)}.values())
-    choices = NamedColumns(task_column, score_column, trial_column, owner_column)
+    choices = Choices(
+        task=task_column,
+        score=score_column,
+        trial=trial_column,
+        owner=owner_column,
+        answer=answer_column,
+        expected=expected_column,
+        match=match,
+        records=records,
+        where=where,
+        encoding=encoding,
+    )
+    return _read_files(paths, choices)
+
+
+def _first_reading(paths: Sequence[Path], choices: Choices) -> Sequence[Outcome]:
+    if choices.records or choices.where or choices.scores_answers:
+        return ()
+    try:
+        return _read_files(paths, replace(choices, first_rules=True)).outcomes
+    except InputError:
+        return ()
+
+
+def _read_files(paths: Sequence[Path], choices: Choices) -> ResultFiles:
     tables: dict[str, tuple[Table, ResultFormat | None, Layout]] = {}
     for path in paths:
-        table, known = _read(path, paths, choices, encoding)
-        layout = find_layout(table, known, choices)
-        tables.setdefault(table.name, (without_totals(table, layout), known, layout))
+        table, known = _read(path, paths, choices)
+        table, score = (
+            (table, choices.score) if known and not choices.scores_answers else scored(table, choices)
+        )
+        layout = find_layout(table, known, replace(choices, score=score))
+        table = without_totals(table, layout, rates=not choices.first_rules)
+        tables.setdefault(table.name, (table, known, layout))
+    identities, remarks = identify([(table, layout) for table, _, layout in tables.values()])
     # Trials are numbered across the files, since only one of them may hold trial 0.
     labels = {
         label: layout.trial
@@ -76,8 +121,9 @@ def read_results(
     }
     trial_numbers, notes = number_trials(labels.keys(), next(iter(labels.values()), ""))
     found: dict[tuple[str, int | None], tuple[Outcome, Table, int]] = {}
-    for table, known, layout in tables.values():
-        outcomes, remarks = read_outcomes(table, layout, trial_numbers)
+    notes += remarks
+    for (table, known, layout), own in zip(tables.values(), identities, strict=True):
+        outcomes, remarks = read_outcomes(table, layout, own, trial_numbers)
         notes += [*table.notes, *remarks, *_caveats(known, layout)]
         for index, outcome in enumerate(outcomes):
             _, first, first_index = found.setdefault((outcome.task, outcome.trial), (outcome, table, index))
@@ -91,6 +137,7 @@ def read_results(
         columns={role: column for role, column in columns.items() if column},
         notes=tuple(dict.fromkeys(notes)),
         trial_labels=trial_numbers,
+        first_reading=partial(_first_reading, paths, choices),
         encoding_guessed=any(table.encoding_guessed for table, _, _ in tables.values()),
     )
 
@@ -112,19 +159,46 @@ def result_files(pattern: Pattern) -> list[Path]:
     raise InputError(f"There is no file {path}.{did_you_mean(path.name, neighbours) or ' Check the path.'}")
 
 
-def _read(
-    path: Path, paths: Sequence[Path], choices: NamedColumns, encoding: str | None
-) -> tuple[Table, ResultFormat | None]:
-    signatures = (name for known in FORMATS for name in (known.task, *known.scores))
-    table = read_table(path, hints=[*choices.expected(), *signatures], encoding=encoding)
-    known = next((known for known in FORMATS if known.fits(table)), None)
-    if known and known.prepare:
-        table = known.prepare(table, paths)
+def _read(path: Path, paths: Sequence[Path], choices: Choices) -> tuple[Table, ResultFormat | None]:
+    formats = _FIRST_FORMATS if choices.first_rules else FORMATS
+    signatures = (name for known in _FIRST_FORMATS for name in (known.task, *known.scores))
+    searched: list[str] = []
+
+    def find(name: str, document: Any, expect: Set[str]) -> Table:
+        searched.append(name)
+        return task_table(name, document, expect, choices, formats)
+
+    table = inspect_ai.archive_table(path) or read_table(
+        path,
+        hints=[*header_hints(choices), *signatures],
+        encoding=choices.encoding,
+        find=None if choices.first_rules else find,
+        fill_merged=not choices.first_rules,
+    )
+    if choices.records and not searched:
+        raise InputError(f"{path} is not one JSON document, so it has no paths.", settings=("records",))
+    known = next((known for known in formats if known.fits(table)), None)
+    if known in _FIRST_FORMATS:  # their files are checked whole
+        table = selected(_prepared(table, known, paths), choices.where)
+    else:
+        table = _prepared(selected(table, choices.where), known, paths)
     if not table.rows:
         raise InputError(
             f"{table.name} has no rows of results. Check that the program which wrote it finished."
         )
     return flattened(table), known
+
+
+def _prepared(table: Table, known: ResultFormat | None, paths: Sequence[Path]) -> Table:
+    if not (known and known.prepare):
+        return table
+    try:
+        return known.prepare(table, paths)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{table.name} has the columns of {known.name}, but not what it writes in them ({error}). "
+            "Import the file as the runner wrote it, or keep only the columns that you need."
+        ) from error
 
 
 def _caveats(known: ResultFormat | None, layout: Layout) -> list[str]:
@@ -155,6 +229,6 @@ def _duplicate(
         problem += f" The rows differ in {', '.join(differing[:5])}."
     return InputError(
         f"{problem} If they are trials, name the column that tells them apart; if they are of different "
-        "arms, give each arm a file; else remove one.",
-        settings=("trial_column",),
+        "arms, select one arm's rows; else remove one.",
+        settings=("trial_column", "where"),
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from statistics import median_low
 from typing import Any
 
@@ -22,24 +22,33 @@ _COMMENT_OR_TRAILING_COMMA = re.compile(rf"{_STRING}|//[^\n]*|,(?=\s*[\]}}])")
 
 Records = list[tuple[str, dict[str, Any]]]
 """Each record with its place."""
+FindTable = Callable[[str, Any, Set[str]], Table]
+"""Takes a file's name, its one JSON value and the expected columns."""
 
 
 def looks_like_json(text: str, suffix: str) -> bool:
     return suffix.lower() in _SUFFIXES or bool(_OPENING.match(text))
 
 
-def json_table(name: str, text: str, expect: Set[str]) -> Table:
+def json_table(name: str, text: str, expect: Set[str], find: FindTable | None = None) -> Table:
     try:
         values = _parse(name, text)
     except RecursionError as error:
         raise InputError(f"{name} is nested too deeply to read. Give each record plain values.") from error
     if len(values) == 1:
-        records = _records_in(name, values[0][1], expect)
-    else:
-        records = [_record(name, f"line {line}", value) for line, value in values]
+        return (find or document_table)(name, values[0][1], expect)
+    return records_table(name, [_record(name, f"line {line}", value) for line, value in values])
+
+
+def document_table(name: str, document: Any, expect: Set[str]) -> Table:
+    path, records = _records_in(name, document, expect)
+    return records_table(name, records, path)
+
+
+def records_table(name: str, records: Records, path: str = "") -> Table:
     rows = [row for _, row in records]
     columns = tuple(dict.fromkeys(column for row in rows for column in row))
-    return Table(name, columns, rows, [place for place, _ in records])
+    return Table(name, columns, rows, [place for place, _ in records], path=path)
 
 
 def _parse(name: str, text: str) -> list[tuple[int, Any]]:
@@ -89,20 +98,20 @@ def _matches(records: Records, expect: Set[str]) -> int:
     return median_low(len(expect & set(map(column_key, record))) for _, record in records[:20])
 
 
-def _records_in(name: str, document: Any, expect: Set[str]) -> Records:
-    """Find the records in one JSON value: of its collections, the one with most expected columns."""
+def _records_in(name: str, document: Any, expect: Set[str]) -> tuple[str, Records]:
+    """Of a JSON value's collections, the one with most expected columns, and its path."""
     if isinstance(document, list):
-        return [_record(name, f"record {number}", item) for number, item in enumerate(document, 1)]
+        return "", [_record(name, f"record {number}", item) for number, item in enumerate(document, 1)]
     whole = [_record(name, "record 1", document)]
     readings = list(_collections(document, ""))
     best = max((_matches(records, expect) for _, records in readings), default=-1)
     # A summary may have more of the names than the records beside it, so two are enough for those.
     if best < min(_matches(whole, expect), 2) or not readings:
-        return (not _matches(whole, expect) and _keyed_values(document)) or whole
+        return "", (not _matches(whole, expect) and _keyed_values(document)) or whole
     fitting = [(path, records) for path, records in readings if _matches(records, expect) == best]
     if len(lists := [path for path, records in fitting if path and len(records) > 1]) > 1:
         raise InputError(f"{name} has records under each of {', '.join(lists)}. Save one list to a file.")
-    return fitting[0][1]
+    return fitting[0]
 
 
 def _collections(document: dict[str, Any], path: str) -> Iterator[tuple[str, Records]]:

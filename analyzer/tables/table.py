@@ -38,6 +38,8 @@ class Table:
     notes: tuple[str, ...] = ()
     """What was skipped or guessed, for the user."""
     encoding_guessed: bool = False
+    path: str = ""
+    """Where the rows stand in a JSON document, as `results.details`."""
 
     def where(self, index: int) -> str:
         return f"{self.name}, {self.places[index]}"
@@ -61,6 +63,13 @@ class Table:
     def renamed(self, new: Mapping[str, str]) -> Self:
         rows = [{new.get(column, column): cell for column, cell in row.items()} for row in self.rows]
         return replace(self, columns=tuple(new.get(column, column) for column in self.columns), rows=rows)
+
+    def with_rows(self, rows: list[dict[str, Any]]) -> Self:
+        """The table with each row changed, and the columns that they now have."""
+        return replace(self, columns=tuple(dict.fromkeys(key for row in rows for key in row)), rows=rows)
+
+    def with_column(self, name: str, cells: Iterable[Any]) -> Self:
+        return self.with_rows([row | {name: cell} for row, cell in zip(self.rows, cells, strict=True)])
 
     def with_notes(self, notes: Iterable[str]) -> Self:
         return replace(self, notes=(*self.notes, *notes))

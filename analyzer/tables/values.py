@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Literal
 
 from memtoll.proxy.common.text import composed, escape_surrogates
@@ -75,6 +76,18 @@ def decimal_mark(cells: Iterable[Any]) -> DecimalMark | None:
         if len(marks := [mark for mark in MARKS if number(cell, mark) is not None]) == 1
     }
     return shown.pop() if len(shown) == 1 else None
+
+
+def structured(cell: Any) -> Any:
+    """A cell, read as JSON if it is an object, a list or the word null."""
+    if isinstance(cell, str):
+        cell = cell.strip()
+        if cell.lower() == "null":
+            return None
+        if cell.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                return json.loads(cell)
+    return cell
 
 
 def spreadsheet_safe(text: str) -> str:

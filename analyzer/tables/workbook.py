@@ -15,11 +15,11 @@ from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import composed
 
 
-def workbook_table(name: str, data: bytes, expect: Set[str]) -> Table:
+def workbook_table(name: str, data: bytes, expect: Set[str], fill_merged: bool) -> Table:
     """The visible sheet whose header names most expected columns; the first of them in a tie."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no values
-            sheets = _sheets(data)
+            sheets = _sheets(data, fill_merged)
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
         raise InputError(f"{name} is not a sound xlsx workbook. Save it again, as xlsx or CSV.") from error
     if not sheets:
@@ -31,20 +31,23 @@ def workbook_table(name: str, data: bytes, expect: Set[str]) -> Table:
     return table
 
 
-def _sheets(data: bytes) -> dict[str, list[Line]]:
+def _sheets(data: bytes, fill_merged: bool) -> dict[str, list[Line]]:
     values, formulas = (
-        openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=cached) for cached in (True, False)
+        openpyxl.load_workbook(io.BytesIO(data), data_only=cached) for cached in (True, False)
     )
     sheets: dict[str, list[Line]] = {}
     for pair in zip(values.worksheets, formulas.worksheets, strict=True):
         if pair[0].sheet_state != "visible":
             continue
-        readers: tuple[Any, ...] = pair
-        for sheet in readers:
-            sheet.reset_dimensions()  # some programs state a wrong size
-        for number, rows in enumerate(zip(*(sheet.iter_rows() for sheet in readers), strict=True), 1):
-            if any(cells := list(map(_text, *rows))):
-                sheets.setdefault(pair[0].title, []).append(Line(f"row {number}", cells))
+        grid = [list(map(_text, *rows)) for rows in zip(*(sheet.iter_rows() for sheet in pair), strict=True)]
+        filled = [any(cells) for cells in grid]
+        for merged in pair[0].merged_cells.ranges if fill_merged else ():
+            # Only downwards: a title that is merged across the columns is still one cell.
+            top, column = merged.min_row - 1, merged.min_col - 1
+            for cells in grid[top + 1 : merged.max_row]:
+                cells[column] = grid[top][column]
+        if lines := [Line(f"row {index + 1}", cells) for index, cells in enumerate(grid) if filled[index]]:
+            sheets[pair[0].title] = lines
     return sheets
 
 

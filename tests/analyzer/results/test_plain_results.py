@@ -82,9 +82,9 @@ def test_nested_json_values_are_columns(read):
     )
 
 
-def test_answers_are_not_copied_but_still_tell_two_trials_apart(read, store):
+def test_answers_are_private_and_tell_two_trials_apart(read, store):
     first, second = (read([{"id": "a", "score": 1, "answer": text}]).outcomes for text in ("one", "two"))
-    assert "one" not in repr(first).replace("None", "")
+    assert (first[0].detail["output"], first[0].attributes) == ("one", {})
     assert all(import_outcomes(store, outcomes, arm="x").changed for outcomes in (first, second))
 
 
