@@ -1,8 +1,7 @@
 """Each row's task and owner.
 
 A row with no id of its own is known by its question, so that it pairs with another publisher's row whatever
-their order and whatever they call the conversations. The id is a hash, since ids are published and questions
-are private.
+their order and whatever they call the conversations.
 """
 
 import re
@@ -12,11 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memtoll.analyzer.results.columns import CONVERSATION_NAMES, Layout, first_named
-from memtoll.analyzer.results.rows import Identity, question_hash
+from memtoll.analyzer.results.rows import Identity
 from memtoll.analyzer.results.values import ColumnReader
 from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.values import cell_text
 from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.questions import question_id
 from memtoll.proxy.common.text import escape_surrogates
 
 _CONVERSATION_FILE = re.compile(r"conv(ersation)?[-_ ]?\d+", re.IGNORECASE)
@@ -98,9 +98,9 @@ def _by_question(rows: Sequence[_Row], first_file: str, names: Sequence[str]) ->
     seen: Counter[tuple[str, str]] = Counter()
     tasks = {}
     for index in sorted(range(len(rows)), key=lambda i: (rows[i].expected, len(owners[i]), owners[i])):
-        key = question_hash(rows[index].question), rows[index].trial
+        key = question_id(rows[index].question), rows[index].trial
         seen[key] += 1
-        tasks[index] = f"q-{key[0]}" + (f"-{seen[key]}" if seen[key] > 1 else "")
+        tasks[index] = question_id(rows[index].question, seen[key])
     return [Identity(tasks[index], owner or None) for index, owner in enumerate(owners)]
 
 

@@ -70,7 +70,7 @@ def import_outcomes(
     """Attach outcomes to `run`, else to the cell's one unscored run, else to a run of their own.
 
     `trial_labels` says which value of a file's trial column each trial stands for. `first_reading` gives
-    the same files as release 0.1.0 read them: an import that it made of them is never counted beside this one.
+    the same files as release 0.1.0 read them: an import that it made of them never counts beside this one.
     """
     if not arm.strip() or (run is not None and not run.strip()):
         raise InputError(

@@ -13,7 +13,8 @@ from memtoll.analyzer.results.values import ColumnReader
 from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.values import MARKS, cell_text, is_missing, number, verdict
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.text import composed, escape_surrogates
+from memtoll.proxy.common.questions import question_hash
+from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store.records import Outcome, TokenColumns
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|overall:?|gesamt|summe|合計|平均", re.IGNORECASE)
@@ -153,11 +154,6 @@ def read_outcomes(
             )
         )
     return outcomes, extras.notes
-
-
-def question_hash(text: str) -> str:
-    """The same whatever the question's case, spacing and punctuation."""
-    return xxhash.xxh3_64_hexdigest(ascii(re.findall(r"\w+", composed(text).casefold())).encode())
 
 
 def _hashes(bodies: list[tuple[str, str]], questions: Mapping[str, str]) -> dict[str, Any]:

@@ -62,7 +62,9 @@ def _votes(table: Table, column: str) -> _Votes | None:
 
     def vote(cell: Any) -> float | None:
         if isinstance(cell, dict):
-            cell = next((cell[name] for name in (*VERDICT_NAMES, "verdict", "label", "score") if name in cell), cell)
+            cell = next(
+                (cell[name] for name in (*VERDICT_NAMES, "verdict", "label", "score") if name in cell), cell
+            )
         return float(text) if (text := cell_text(cell)) in ("0", "1", "0.0", "1.0") else verdict(cell)
 
     cells = (structured(row.get(column)) for row in table.rows)

@@ -14,11 +14,17 @@ from memtoll.harness.study.kinds.templates import starter
 from memtoll.harness.study.plan import placeholders
 from memtoll.harness.study.plan.fingerprints import digest, path_digest
 from memtoll.harness.study.plan.kind import Identity, ImportingKind, TemplateOptions
+from memtoll.harness.study.plan.lock_file import lock_path, read_lock
 from memtoll.harness.study.plan.schema import Name, Plan, PlanTable, Split, TomlValue, as_texts
-from memtoll.harness.study.plan.validate import check_level, levels_at
+from memtoll.harness.study.plan.validate import attributes_named, check_level, levels_at
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError, Notice
 from memtoll.proxy.store.records import Outcome
+
+_READ_AS_LOCKED = (
+    "The results are read as release 0.1.0 read them when this study was locked. Today's reading differs: "
+    "see what `memtoll import` makes of the files."
+)
 
 
 class CellFile(PlanTable, frozen=True, kw_only=True):
@@ -85,6 +91,22 @@ class ResultsKind(ImportingKind[ResultsPlan]):
 
     @functools.cached_property
     def _read(self) -> tuple[dict[CellKey, tuple[Outcome, ...]], list[str]]:
+        """A lock that release 0.1.0 made holds the tasks as that release read them."""
+        current = self._read_cells(first=False)
+        lock = read_lock(lock_path(self.file))
+        locked = lock.revisions[-1].snapshot.tasks.get("test") if lock else None
+        if locked is None or self._as_locked(current[0]) == locked:
+            return current
+        first, _ = self._read_cells(first=True)
+        return (first, [_READ_AS_LOCKED]) if self._as_locked(first) == locked else current
+
+    def _as_locked(self, outcomes: Mapping[CellKey, Sequence[Outcome]]) -> Tasks:
+        named = attributes_named(self.plan)
+        return {
+            task: {k: v for k, v in it.items() if k in named} for task, it in self._tasks(outcomes).items()
+        }
+
+    def _read_cells(self, *, first: bool) -> tuple[dict[CellKey, tuple[Outcome, ...]], list[str]]:
         outcomes: dict[CellKey, tuple[Outcome, ...]] = {}
         notes: list[str] = []
         for cell in self.cells():
@@ -92,7 +114,7 @@ class ResultsKind(ImportingKind[ResultsPlan]):
             for written, trial in self._sources(cell):
                 results = read_results(self._files(written), *self._columns(cell.arm))
                 notes += results.notes
-                for outcome in results.outcomes:
+                for outcome in results.first_reading() if first else results.outcomes:
                     number = trial or outcome.trial or 1
                     if (outcome.task, number) in found:
                         raise InputError(
@@ -110,9 +132,12 @@ class ResultsKind(ImportingKind[ResultsPlan]):
         return list(self.plan.arms)
 
     def tasks(self, split: Split) -> Tasks:
+        return self._tasks(self._read[0] if split == "test" else {})
+
+    def _tasks(self, outcomes: Mapping[CellKey, Sequence[Outcome]]) -> Tasks:
         tasks: Tasks = {}
-        for cell in self.cells() if split == "test" else ():
-            for outcome in self.outcomes(cell):
+        for each in outcomes.values():
+            for outcome in each:
                 tasks[outcome.task] = outcome.attributes | tasks.get(outcome.task, {})
         return with_attributes(tasks, self.path(self.plan.attributes) if self.plan.attributes else None)
 

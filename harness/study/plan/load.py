@@ -22,7 +22,7 @@ from memtoll.harness.study.plan.kind import (
     TemplateOptions,
     kind_named,
 )
-from memtoll.harness.study.plan.lock_file import read_lock
+from memtoll.harness.study.plan.lock_file import lock_path, read_lock
 from memtoll.harness.study.plan.privacy import Redactor
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.harness.study.plan.snapshot import PlannedCell, Snapshot
@@ -69,7 +69,7 @@ class Study:
 
     @property
     def lock_file(self) -> Path:
-        return _lock_of(self.file)
+        return lock_path(self.file)
 
     def tasks(self, split: Split) -> tuple[str, ...]:
         if split not in self.snapshot.tasks:
@@ -81,10 +81,6 @@ class Study:
 
 def _output_of(file: Path) -> Path:
     return file.with_name(f"{file.stem}-output")
-
-
-def _lock_of(file: Path) -> Path:
-    return file.with_name(f"{file.stem}.lock")
 
 
 def load_study(file: Path, store: Store | None = None, notify: Notify = lambda notice: None) -> Study:
@@ -116,7 +112,7 @@ def load_study(file: Path, store: Store | None = None, notify: Notify = lambda n
             parse_base_url(plan.upstream, "upstream")
     except InputError as error:
         raise InputError(f"{file}: {error}", settings=error.notice.settings) from error
-    lock = read_lock(_lock_of(file))
+    lock = read_lock(lock_path(file))
     aliases = Aliases(_output_of(file) / "hash-aliases.json", lock.revisions[-1].snapshot if lock else None)
     if isinstance(kind, RunningKind):
         runs = read_study_history(store, plan.name).runs if store else ()
@@ -139,7 +135,7 @@ def _unset(value: Any, place: str) -> Iterator[str]:
 def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any], aliases: Aliases) -> Snapshot:
     plan: Plan = kind.plan
     redactor = Redactor(settings)
-    own_files = (kind.file, _lock_of(kind.file), _output_of(kind.file))
+    own_files = (kind.file, lock_path(kind.file), _output_of(kind.file))
     names = kind.cells()
     runner = kind if isinstance(kind, RunningKind) else None
     setups = {arm: runner.setup(arm) if runner else ArmSetup() for arm in kind.arms()}

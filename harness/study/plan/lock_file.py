@@ -41,6 +41,10 @@ class Lock(Versioned, frozen=True):
             raise ValueError("it has no revision")
 
 
+def lock_path(plan_file: Path) -> Path:
+    return plan_file.with_name(f"{plan_file.stem}.lock")
+
+
 def read_lock(path: Path) -> Lock | None:
     if not path.exists():
         return None

@@ -120,7 +120,9 @@ def test_xbench(tmp_path):
     used = {"prompt_tokens": 70, "completion_tokens": 7, "elapsed_time": 3.0}
     record = {"task_id": 4, "golden_answer": "x", "grader_explanation": "y", "score": 1, "metrics": used}
     results = read_results(write(tmp_path / "xbench_results.jsonl", record))
-    assert results.outcomes == (Outcome(task="4", score=1, tokens=tokens(70, 7), latency_s=3, detail={"expected": "x"}),)
+    assert results.outcomes == (
+        Outcome(task="4", score=1, tokens=tokens(70, 7), latency_s=3, detail={"expected": "x"}),
+    )
     assert "memory's calls with the task's" in results.notes[0]
 
 
