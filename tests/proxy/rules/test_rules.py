@@ -82,7 +82,7 @@ def test_a_bad_rule_is_named_with_its_file(text, complaint):
 
 
 def test_every_preset_loads_and_a_wrong_name_gets_a_suggestion():
-    assert preset_names() == ["bfcl", "claude-code", "evomembench"]
+    assert preset_names() == ["bfcl", "claude-code", "evomembench", "longmemeval", "mem0-locomo"]
     assert all(load_rules(presets=[name]).purpose for name in preset_names())
     with pytest.raises(InputError, match="Did you mean 'evomembench'"):
         load_rules(presets=["EvoMem-Bench"])
