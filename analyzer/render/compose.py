@@ -45,7 +45,7 @@ def compose(report: Report, *, brief: bool = False) -> Document:
         toll.toll(report),
         costs.prompts(report),
         spending.writing(report, brief),
-        spending.build(report),
+        spending.build(report, brief),
         costs.task_costs(report),
         spending.spending(report),
         *(added for added in report.sections if not added.leading),

@@ -327,6 +327,15 @@ class Level(Struct, frozen=True, kw_only=True):
     """By their estimates, whatever their verdicts."""
 
 
+class OwnerBuildCost(Struct, frozen=True, kw_only=True):
+    owner: str
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    cost_is_partial: bool
+
+
 class BuildCost(CellKey, frozen=True, kw_only=True):
     """What it cost to build a cell's memory, which is outside the cell's own totals."""
 
@@ -339,6 +348,7 @@ class BuildCost(CellKey, frozen=True, kw_only=True):
     cost_per_use_usd: float | None
     break_even_uses: int | None
     """The uses after which the arm has cost less than the baseline. None: it saves nothing per task."""
+    owners: tuple[OwnerBuildCost, ...] = ()
 
 
 class ModelPrice(Struct, frozen=True, kw_only=True):

@@ -1,12 +1,15 @@
 """Money beside the arms' own cost: building memory, judging, what went upstream, and the prices used."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 from msgspec import Struct, convert
 from msgspec.structs import asdict
 
 from memtoll.analyzer.report.costs import exact_sum, fetch, share
+from memtoll.analyzer.report.grid import natural_order
 from memtoll.analyzer.report.model import BuildCost, Cell, Comparison, ModelPrice, Spending
 from memtoll.analyzer.report.toll.writing import break_even
 
@@ -87,16 +90,24 @@ def load_prices(
     return convert(rows, tuple[ModelPrice, ...])
 
 
+def _build_totals(db: DuckDBPyConnection, keys: str) -> list[dict[str, Any]]:
+    return fetch(
+        db,
+        f"""SELECT {keys}, sum(calls) AS calls, sum(input_tokens) AS input_tokens,
+            sum(output_tokens) AS output_tokens, {exact_sum("cost_usd")} AS cost_usd,
+            bool_or(cost_unknown) AS cost_is_partial
+        FROM build_costs JOIN report_cells USING (arm, factors) GROUP BY {keys} ORDER BY {keys}""",
+    )
+
+
 def load_builds(
     db: DuckDBPyConnection, cells: Sequence[Cell], comparisons: Sequence[Comparison], uses: int | None
 ) -> tuple[BuildCost, ...]:
-    rows = fetch(
-        db,
-        f"""SELECT cell, sum(calls) AS calls, sum(input_tokens) AS input_tokens,
-            sum(output_tokens) AS output_tokens, {exact_sum("cost_usd")} AS cost_usd,
-            bool_or(cost_unknown) AS cost_is_partial
-        FROM build_costs JOIN report_cells USING (arm, factors) GROUP BY cell ORDER BY cell""",
-    )
+    rows = _build_totals(db, "cell")
+    owners = defaultdict(list)
+    for row in _build_totals(db, "cell, owner"):
+        if row["owner"]:
+            owners[row["cell"]].append(row)
     whole = {
         cells[row["cell"]].key: None if row["cost_is_partial"] else row["cost_usd"] or 0.0 for row in rows
     }
@@ -111,5 +122,6 @@ def load_builds(
         theirs = whole.get(paired.baseline, 0.0) if paired else None
         extra = None if cost is None or theirs is None else cost - theirs
         row["break_even_uses"] = paired and break_even(extra, paired.extra_cost_per_task_usd)
+        row["owners"] = sorted(owners[row["cell"]], key=lambda it: natural_order(it["owner"]))
         builds.append(convert(row, BuildCost))
     return tuple(builds)

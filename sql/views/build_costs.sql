@@ -16,7 +16,8 @@ built AS (
         sum(output_tokens)::BIGINT AS output_tokens,
         fsum(cost_usd) AS cost_usd,
         bool_or(cost_unknown) AS cost_unknown,
-        fsum(latency_s) AS latency_s
+        fsum(latency_s) AS latency_s,
+        if(min(owner) = max(owner), min(owner), NULL) AS owner  -- whose memory the run built
     FROM calls
     WHERE builds AND (is_model_call OR is_service) AND is_original AND NOT abandoned
     GROUP BY root, purpose

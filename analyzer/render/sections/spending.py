@@ -55,7 +55,7 @@ def writing(report: Report, brief: bool) -> Section:
     )
 
 
-def build(report: Report) -> Section:
+def build(report: Report, brief: bool) -> Section:
     priced = any(built.cost_usd is not None for built in report.builds)
     rows = [
         {
@@ -79,7 +79,26 @@ def build(report: Report) -> Section:
             and "This cost is paid once. Of the figures above, only the ratio with building has it.",
             priced and "A memory breaks even only if a task costs less with it than in the baseline.",
         ),
+        None if brief else _builds_by_owner(report, priced),
     )
+
+
+def _builds_by_owner(report: Report, priced: bool) -> TableBlock | None:
+    rows: list[dict[str, Entry]] = [
+        {
+            "Cell": built.label,
+            "Owner": owner.owner,
+            "Calls": count(owner.calls),
+            "Input tokens": count(owner.input_tokens),
+            "Output tokens": count(owner.output_tokens),
+            "Dollars": priced and usd(owner.cost_usd, at_least=owner.cost_is_partial),
+        }
+        for built in report.builds
+        for owner in sorted(built.owners, key=lambda owner: -(owner.cost_usd or 0))[:_MOST_OWNERS]
+    ]
+    is_cut = any(len(built.owners) > _MOST_OWNERS for built in report.builds)
+    cut = f": the {_MOST_OWNERS} who cost most. The JSON report has all" if is_cut else ""
+    return table(rows, ["Owner"], f"By owner{cut}")
 
 
 def spending(report: Report) -> Section:

@@ -7,6 +7,8 @@ from collections import Counter
 import pytest
 
 from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.options import ReportOptions
 from memtoll.harness.ownwork.inputs.material import read_material
 from memtoll.harness.ownwork.scoring.recall import recall_section
 from memtoll.harness.standin.model import reply
@@ -50,7 +52,10 @@ def test_each_owners_memory_is_built_once_and_reaches_no_other_owners_prompt(tmp
     assert (right.owner, right.detail["question"]) == ("conv-2", "zq2x: What is the locker code?")
     assert right.detail["expected"] == "4002"
     assert half.detail["fields"]["answer"]["trace"] == "not-retrieved"
-    with connect(store) as db:
+    with connect(store, prices=load_study(file).prices) as db:
+        (built,) = build_report(db, ReportOptions(baseline="none")).builds
+        assert [(it.owner, it.calls) for it in built.owners] == [("conv-1", 1), ("conv-2", 1)]
+        assert sum(it.cost_usd for it in built.owners) == pytest.approx(built.cost_usd) != 0
         assert recall_section(db).blocks[0].rows[0] == ("bm25", "4", "75.0%", "100.0%", "50.0%")
 
 
