@@ -14,6 +14,7 @@ from memtoll.proxy.rules.libraries import Library
 from memtoll.proxy.rules.model import InjectedRule, Rules
 from memtoll.proxy.rules.spans import Span, merged, overlaps, recalled_spans
 from memtoll.proxy.wire.cache import Cache
+from memtoll.proxy.wire.edit import Edits, Replacement
 from memtoll.proxy.wire.messages import defined_tools
 from memtoll.proxy.wire.types import Message
 
@@ -26,6 +27,13 @@ class MemoryParts(Struct, frozen=True):
     """By a message's place in the request: the ranges of its text that memory put there, in order."""
     tools: frozenset[str] = frozenset()
     """The names of the memory tools that the request offers."""
+    whole: frozenset[int] = frozenset()
+    """The places of messages that are there only for memory: its tools' results, and a session's past."""
+
+    def removal(self) -> Edits:
+        """The edits that leave the request with none of this."""
+        texts = {place: [Replacement(*span) for span in spans] for place, spans in self.spans.items()}
+        return Edits(texts=texts, messages=self.whole, tools=self.tools)
 
 
 class MemoryFinder:
@@ -65,6 +73,7 @@ class MemoryFinder:
         elsewhere = [text for text in recalled if text not in instructions]
         called: dict[str, str] = {}
         spans = {}
+        whole = set()
         for place, message in enumerate(messages):
             for call in message.tool_calls:
                 called[call.id] = call.name
@@ -74,12 +83,13 @@ class MemoryFinder:
             )
             if is_result or place in carried_over:
                 spans[place] = [(0, len(message.text))]
+                whole.add(place)
             # What the model wrote, or a tool's description, may quote memory without being it.
             elif message.role not in ("assistant", "tools") and (
                 found := self._in_text(message, recalled if message.role == "system" else elsewhere)
             ):
                 spans[place] = found
-        return MemoryParts(spans, tools)
+        return MemoryParts(spans, tools, frozenset(whole))
 
     def is_memory_tool(self, name: str, offered: Container[str] = ()) -> bool:
         """`offered` are the request's memory tools, some of which may be known only by their description."""
