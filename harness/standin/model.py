@@ -40,7 +40,7 @@ def reply(messages: Sequence[str]) -> str:
     skill = _SKILLS.get(messages[0].lstrip().partition(" ")[0].casefold())
     if skill and (_part(prompt, "records") or _part(prompt, "answer")):
         return skill(prompt)
-    if news := _MEM0_NEWS.search(prompt):  # mem0 asks what to remember, and is told all of it
+    if news := _MEM0_NEWS.search(messages[-1]):  # mem0 asks what to remember, and is told all of it
         return json.dumps({"memory": [{"text": news[1].strip()}]}, ensure_ascii=False)
     request = _part(prompt, "request") or messages[-1]
     context = _part(prompt, "recalled-memory") or "\n".join(messages[:-1])
