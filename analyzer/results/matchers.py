@@ -11,6 +11,16 @@ from memtoll.proxy.common.words import mentions, normalise
 
 _NO_ANSWER = {"", "null", "none", "n/a", "unknown", "i don't know", "i do not know"}
 _NO_ANSWER |= {"不明", "わかりません", "未知"}
+_SOURCE = r"(the|our|my|your|these) ((given|provided) )?(conversation|note|history|context|record|memor(y|ie))s?"
+# The whole answer must be one of these: "I don't know, but perhaps Rex" is a guess.
+_ABSTENTION = re.compile(
+    r"((i'm )?sorry,? (but )?)?("
+    r"i (don't|do not) (know|have (that|this|the|enough|any) information)|i (can't|cannot) (tell|say|answer)"
+    r"|((it|that|this)('s| is| was) )?not (mentioned|stated|specified|known|answerable)"
+    r"|(there is )?(no|not enough) information( (is )?available)?|cannot be determined"
+    rf"|{_SOURCE} (does|do)(n't| not) (say|mention|specify)"
+    rf")( (about )?(that|this|it))?( (in|from) {_SOURCE})?"
+)
 _TRUTHS = {"true": True, "yes": True, "はい": True, "false": False, "no": False, "いいえ": False}
 _FIGURES = re.compile(r"-?(?!0\d)\d[\d., ]*(?:e[-+]?\d+)?")  # 007 is a code
 _NUMBER = re.compile(
@@ -30,7 +40,9 @@ class Tolerances(Protocol):
 
 
 def is_blank(answer: Any) -> bool:
-    return answer in ([], {}) or normalise(text_of(answer)).rstrip(".。").replace("’", "'") in _NO_ANSWER
+    """Whether it is no answer, or says only that there is none."""
+    text = normalise(text_of(answer)).rstrip(".。").replace("’", "'")
+    return answer in ([], {}) or text in _NO_ANSWER or bool(_ABSTENTION.fullmatch(text))
 
 
 def number_in(value: Any) -> Decimal | None:
@@ -45,6 +57,8 @@ def number_in(value: Any) -> Decimal | None:
 
 def _exact(answer: Any, expected: Any, rule: Tolerances) -> bool:
     """As text, since a CSV has no types. But a JSON number has no spelling, so 1200 is also "1,200.00"."""
+    if isinstance(answer, list) and isinstance(expected, str) and ";" in expected:
+        expected = _items(expected)
     texts = text_of(answer), text_of(expected)
     if {int, float} & {type(answer), type(expected)} and all(_FIGURES.fullmatch(normalise(t)) for t in texts):
         return number_in(answer) == number_in(expected)
@@ -52,6 +66,8 @@ def _exact(answer: Any, expected: Any, rule: Tolerances) -> bool:
 
 
 def _normalised(answer: Any, expected: Any, rule: Tolerances) -> bool:
+    if isinstance(answer, list) and isinstance(expected, str) and ";" in expected:
+        expected = _items(expected)
     if isinstance(answer, list) and isinstance(expected, list):
         return len(answer) == len(expected) and all(map(_normalised, answer, expected, [rule] * len(answer)))
     given, wanted = normalise(text_of(answer)), normalise(text_of(expected))
@@ -62,16 +78,16 @@ def _normalised(answer: Any, expected: Any, rule: Tolerances) -> bool:
 
 def _contains(answer: Any, expected: Any, rule: Tolerances) -> bool:
     """A list asks for every item."""
-    wanted = expected if isinstance(expected, list) else [expected]
-    return all(mentions(text_of(answer), text_of(item)) for item in wanted)
+    return all(mentions(text_of(answer), text_of(item)) for item in _items(expected) or [expected])
 
 
 def _any(answer: Any, expected: Any, rule: Tolerances) -> bool:
-    """A list, or text with semicolons, gives alternatives."""
+    """A list gives alternatives."""
     return any(_normalised(answer, item, rule) for item in _items(expected))
 
 
 def _items(expected: Any) -> list[Any]:
+    """A table writes a list with semicolons."""
     if isinstance(expected, str):
         return [item for item in map(str.strip, expected.split(";")) if item]
     return expected if isinstance(expected, list) else [expected]

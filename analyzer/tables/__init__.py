@@ -44,6 +44,7 @@ def read_table(
     name: str = "",
     find: FindTable | None = None,
     fill_merged: bool = True,
+    as_shown: bool = False,
 ) -> Table:
     """Read the rows of a file, whose content decides its format.
 
@@ -51,7 +52,7 @@ def read_table(
     records, and a column that differs from one only in case, spaces or hyphens takes its spelling.
     `hints` help in the same way, and change no spelling. Messages call the file `name`, else by its path.
     `find` takes over finding the rows in a JSON document. With `fill_merged`, each row of a workbook's merged
-    cell has its value.
+    cell has its value. With `as_shown`, its numbers and times are in their formats, as `15%`.
     """
     path, expected, name = Path(path), tuple(expect), name or str(path)
     keys = frozenset(map(column_key, (*expected, *hints)))
@@ -64,7 +65,7 @@ def read_table(
     if data.startswith(_ZIP):
         from memtoll.analyzer.tables.workbook import workbook_table  # openpyxl is slow to import
 
-        return workbook_table(name, data, keys, fill_merged).spelled(expected)
+        return workbook_table(name, data, keys, fill_merged, as_shown).spelled(expected)
     notes: list[str] = []
     text = _cleaned(decode_text(data, name, encoding, notes.append))
     if fenced := _FENCED.fullmatch(text):  # a Markdown code fence around it all; lines keep their numbers

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Set
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 from memtoll.analyzer.tables.grid import HEADER_SEARCH_ROWS, Line, find_header, grid_table
@@ -27,7 +28,7 @@ def delimited_table(name: str, text: str, expect: Set[str]) -> Table:
     if not lines:
         raise InputError(f"{name} has only empty cells. Check that the program which wrote it finished.")
     advice = f"Put quotes round any value that holds {separator!r}."
-    return grid_table(name, lines, expect, ragged_advice=advice)
+    return replace(grid_table(name, lines, expect, ragged_advice=advice), separator=separator)
 
 
 def _fit(name: str, text: str, separator: str, expect: Set[str]) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from memtoll.analyzer.tables.values import cell_text
@@ -38,6 +38,10 @@ class Table:
     notes: tuple[str, ...] = ()
     """What was skipped or guessed, for the user."""
     encoding_guessed: bool = False
+    separator: str = ""
+    """Of delimited text."""
+    stored: Mapping[str, str] = field(default_factory=dict)
+    """For a workbook that was read as it is shown, the value behind each formatted text."""
     path: str = ""
     """Where the rows stand in a JSON document, as `results.details`."""
 

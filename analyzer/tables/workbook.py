@@ -4,34 +4,45 @@ import datetime
 import io
 import re
 import warnings
-from collections.abc import Set
+from collections.abc import Callable, Set
+from dataclasses import replace
 from typing import Any
 
 import openpyxl
 
+from memtoll.analyzer.tables.display import displayed
 from memtoll.analyzer.tables.grid import Line, find_header, grid_table
 from memtoll.analyzer.tables.table import Table
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import composed
 
 
-def workbook_table(name: str, data: bytes, expect: Set[str], fill_merged: bool) -> Table:
+def workbook_table(name: str, data: bytes, expect: Set[str], fill_merged: bool, as_shown: bool) -> Table:
     """The visible sheet whose header names most expected columns; the first of them in a tie."""
+    stored: dict[str, str] = {}
+
+    def text(cell: Any, formula: Any) -> str:
+        plain = _text(cell, formula)
+        shown = displayed(cell.value, cell.number_format or "") if as_shown else None
+        if shown and shown != plain:
+            stored[shown] = plain
+        return shown or plain
+
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no values
-            sheets = _sheets(data, fill_merged)
+            sheets = _sheets(data, text, fill_merged)
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
         raise InputError(f"{name} is not a sound xlsx workbook. Save it again, as xlsx or CSV.") from error
     if not sheets:
         raise InputError(f"{name} is empty. Check that it was saved after it was filled in.")
     title = max(sheets, key=lambda title: sheets[title][find_header(sheets[title], expect)].matches(expect))
-    table = grid_table(name, sheets[title], expect)
+    table = replace(grid_table(name, sheets[title], expect), stored=stored)
     if others := ", ".join(repr(other) for other in sheets if other != title):
         return table.with_notes([f"{name}: read the sheet {title!r} and not {others}."])
     return table
 
 
-def _sheets(data: bytes, fill_merged: bool) -> dict[str, list[Line]]:
+def _sheets(data: bytes, text: Callable[[Any, Any], str], fill_merged: bool) -> dict[str, list[Line]]:
     values, formulas = (
         openpyxl.load_workbook(io.BytesIO(data), data_only=cached) for cached in (True, False)
     )
@@ -39,7 +50,7 @@ def _sheets(data: bytes, fill_merged: bool) -> dict[str, list[Line]]:
     for pair in zip(values.worksheets, formulas.worksheets, strict=True):
         if pair[0].sheet_state != "visible":
             continue
-        grid = [list(map(_text, *rows)) for rows in zip(*(sheet.iter_rows() for sheet in pair), strict=True)]
+        grid = [list(map(text, *rows)) for rows in zip(*(sheet.iter_rows() for sheet in pair), strict=True)]
         filled = [any(cells) for cells in grid]
         for merged in pair[0].merged_cells.ranges if fill_merged else ():
             # Only downwards: a title that is merged across the columns is still one cell.

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 
-from memtoll.analyzer.tables import Table
+from memtoll.analyzer.tables import Table, read_table
 from memtoll.analyzer.tables.values import text_of as text_of
 from memtoll.harness.ownwork.inputs.dates import read_dates
 from memtoll.proxy.common.errors import InputError
@@ -11,6 +12,11 @@ from memtoll.proxy.common.text import composed, one_line
 
 DATE_COLUMNS = ("date", "timestamp", "created_at")
 _LONGEST_TAG = 200  # it travels in a header
+
+
+def read_input(path: Path, names: Iterable[str], first_rules: bool) -> Table:
+    """Its notes are published, so they hold no path."""
+    return read_table(path, names, name=path.name, fill_merged=not first_rules, as_shown=not first_rules)
 
 
 def first_column(table: Table, names: Iterable[str]) -> str | None:

@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from memtoll.analyzer.tables import read_table, read_text
+from memtoll.analyzer.tables import Table, column_key, read_text
+from memtoll.analyzer.tables.values import number
 from memtoll.harness.ownwork.inputs import columns
-from memtoll.harness.ownwork.inputs.dates import find_date
+from memtoll.harness.ownwork.inputs.dates import find_date, instant, read_dates, written_date
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import composed, escape_surrogates
 
@@ -20,7 +22,17 @@ _PROSE_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
 _DATED_OPENING = re.compile(
     r"\A\W*(?=\d)(.{8,12})|^\W*(?:date|日付|日期)\W+(.+)", re.IGNORECASE | re.MULTILINE
 )
+_BEFORE_A_DATE = re.compile(r"\A\W*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+)?", re.IGNORECASE)
 _OPENING_CHARACTERS = 400
+_DATE_NAME = re.compile(
+    r"((created?|creation|sent|posted|session|message)_?)(at|on|date|time|date_?time)?"
+    r"|date_?time|time|ts|when|day|datum|fecha|日付|日時|日期"
+)
+_DATE_CHARACTERS = 45
+_CLUTTER = re.compile(
+    r".*~|#.*#|~\$.*|.*\.(bak|orig|swp|tmp)|desktop\.ini|thumbs\.db|.*:zone\.identifier", re.IGNORECASE
+)
+_RICH_TEXT = "{\\rtf"
 
 
 class Record(Struct, frozen=True):
@@ -50,11 +62,11 @@ def read_history(path: Path) -> tuple[tuple[Record, ...], list[str]]:
 
 
 def read_histories(
-    path: Path, owner_column: str | None
+    path: Path, owner_column: str | None, first_rules: bool = False
 ) -> tuple[dict[str | None, tuple[Record, ...]], list[str]]:
     """`read_history` for each owner. In a folder, each owner has a subfolder."""
     if path.is_dir():
-        entries, notes = _from_folder(path)
+        entries, notes = _from_folder(path, first_rules)
         if owner_column:
             entries = [_owned_by_subfolder(entry, path) for entry in entries]
     elif path.suffix.lower() in _PROSE_SUFFIXES:
@@ -63,9 +75,9 @@ def read_histories(
                 f"{path} cannot say whose each record is. Give `history` a table with the column "
                 f"{owner_column!r}, or a folder with a subfolder for each owner."
             )
-        entries, notes = _from_paragraphs(path)
+        entries, notes = _from_paragraphs(path, first_rules)
     else:
-        entries, notes = _from_table(path, owner_column)
+        entries, notes = _from_table(path, owner_column, first_rules)
     if empty := [entry.id for entry in entries if not entry.text]:
         notes.append(
             f"The history leaves out {len(empty)} of its records for having no text, such as {empty[0]}."
@@ -79,7 +91,12 @@ def read_histories(
         notes.append(
             f"{undated} of the history's {len(entries)} records have no date, and count as the oldest."
         )
-    entries.sort(key=lambda entry: entry.when or datetime.min)
+    elif undated > 1:
+        order = "their names" if path.is_dir() else "the file"
+        notes.append(f"No date was found in the history, so its records are in the order of {order}.")
+    if first_rules:
+        entries = [it._replace(when=it.when and it.when.replace(tzinfo=None)) for it in entries]
+    entries.sort(key=lambda entry: instant(entry.when))
     histories: dict[str | None, list[Record]] = {}
     for name, when, text, owner in entries:
         histories.setdefault(owner, []).append(Record(name, when.date().isoformat() if when else None, text))
@@ -93,62 +110,108 @@ def _owned_by_subfolder(entry: _RawRecord, folder: Path) -> _RawRecord:
     return entry._replace(id=name, owner=composed(owner))
 
 
-def _opening_date(text: str) -> datetime | None:
-    """The date that a note begins with, or gives as `date:` near its top."""
-    found = _DATED_OPENING.finditer(text[:_OPENING_CHARACTERS])
-    return next(filter(None, (find_date(line[1] or line[2]) for line in found)), None)
+def _note_dates(
+    texts: Sequence[str], names: Sequence[str], notes: list[str], first_rules: bool
+) -> list[datetime | None]:
+    """The date in each note's name, else the one that it begins with, or gives as `date:` near its top."""
+    dates, written = [], []
+    for text, name in zip(texts, names, strict=True):
+        top = text[:_OPENING_CHARACTERS]
+        lines = list(_DATED_OPENING.finditer(top))
+        opening = next(filter(None, (find_date(line[1] or line[2]) for line in lines)), None)
+        dates.append(find_date(name) or opening)
+        forms = (
+            written_date(name),
+            written_date(_BEFORE_A_DATE.sub("", top), at_start=True),
+            *(written_date(line[2]) for line in lines if line[2]),
+        )
+        written.append("" if dates[-1] or first_rules else next(filter(None, forms), ""))
+    try:
+        others = read_dates(written, [name or "A paragraph" for name in names])
+    except InputError as error:
+        notes.append(f"{error} Until then, the history's dates that have the year last are not used.")
+        return dates
+    return [date or other for date, other in zip(dates, others, strict=True)]
 
 
 def _natural_order(name: Path) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part.casefold()) for part in name.parts]
 
 
-def _from_folder(folder: Path) -> tuple[list[_RawRecord], list[str]]:
+def _from_folder(folder: Path, first_rules: bool) -> tuple[list[_RawRecord], list[str]]:
     names = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
     names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    names = sorted(sorted(names), key=_natural_order)
+    clutter = [name for name in names if _CLUTTER.fullmatch(name.name) and not first_rules]
+    names = [name for name in names if name not in clutter]
     stems = Counter(name.with_suffix("") for name in names)
-    entries, skipped = [], []
+    texts, skipped = {}, []
     notes: list[str] = []
-    for name in sorted(sorted(names), key=_natural_order):
+    for name in names:
         try:
             text = read_text(folder / name, notes.append, name=f"{folder.name}/{name.as_posix()}").strip()
         except InputError:
             if name.suffix.lower() in _PROSE_SUFFIXES:
                 raise
-            skipped.append(escape_surrogates(name.as_posix()))
-            continue
-        short = name.with_suffix("") if stems[name.with_suffix("")] == 1 else name
-        entries.append(
-            _RawRecord(
-                escape_surrogates(short.as_posix()), find_date(name.as_posix()) or _opening_date(text), text
-            )
-        )
-    if skipped:
-        notes.append(
-            f"The history leaves out {len(skipped)} of its files, which are not text: "
-            f"{', '.join(skipped[:5])}."
-        )
-    return entries, notes
+            text = None
+        if text is None or (text.startswith(_RICH_TEXT) and not first_rules):
+            skipped.append(name)
+        else:
+            texts[name] = text
+    for left_out, what in ((skipped, "not text"), (clutter, "backups or a system's own")):
+        if left_out:
+            some = ", ".join(escape_surrogates(name.as_posix()) for name in left_out[:5])
+            notes.append(f"The history leaves out {len(left_out)} of its files, which are {what}: {some}.")
+    paths = [escape_surrogates(name.as_posix()) for name in texts]
+    dates = _note_dates(list(texts.values()), paths, notes, first_rules)
+    shorts = (name.with_suffix("") if stems[name.with_suffix("")] == 1 else name for name in texts)
+    ids = [escape_surrogates(short.as_posix()) for short in shorts]
+    return list(map(_RawRecord, ids, dates, texts.values())), notes
 
 
-def _from_paragraphs(path: Path) -> tuple[list[_RawRecord], list[str]]:
+def _from_paragraphs(path: Path, first_rules: bool) -> tuple[list[_RawRecord], list[str]]:
     """A paragraph with no date of its own has that of the one before, as under a heading in a diary."""
     entries, when = [], None
     notes: list[str] = []
-    for number, paragraph in enumerate(
-        re.split(r"\n\s*\n", read_text(path, notes.append, name=path.name).strip()), 1
-    ):
-        when = _opening_date(paragraph) or when
-        entries.append(_RawRecord(f"record-{number}", when, paragraph.strip()))
+    paragraphs = re.split(r"\n\s*\n", read_text(path, notes.append, name=path.name).strip())
+    dates = _note_dates(paragraphs, [""] * len(paragraphs), notes, first_rules)
+    for position, (paragraph, own) in enumerate(zip(paragraphs, dates, strict=True), 1):
+        when = own or when
+        entries.append(_RawRecord(f"record-{position}", when, paragraph.strip()))
     return entries, notes
 
 
-def _from_table(path: Path, owner_column: str | None) -> tuple[list[_RawRecord], list[str]]:
-    table = read_table(path, (*_ID_COLUMNS, *columns.DATE_COLUMNS, *_TEXT_COLUMNS), name=path.name)
+def _other_date_column(table: Table, taken: Sequence[str | None]) -> str | None:
+    """The one column that holds dates, or of several, the one that is named for a record's own."""
+
+    def holds_dates(column: str) -> bool:
+        cells = list(filter(None, columns.texts(table, column)))
+        is_named = _DATE_NAME.fullmatch(column_key(column))
+        # Under any name, a number or a sentence with a date in it is something else.
+        if not is_named and not all(len(it) < _DATE_CHARACTERS and not number(it, ".") for it in cells):
+            return False
+        try:
+            return 2 * sum(map(bool, columns.dates(table, column))) > len(table.rows)
+        except InputError:
+            return False
+
+    found = [column for column in table.columns if column not in taken and holds_dates(column)]
+    found = [column for column in found if _DATE_NAME.fullmatch(column_key(column))] or found
+    return found[0] if len(found) == 1 else None
+
+
+def _from_table(path: Path, owner_column: str | None, first_rules: bool) -> tuple[list[_RawRecord], list[str]]:
+    if path.suffix.lower() == ".rtf":
+        raise InputError(f"The history {path} is rich text. Save it as plain text.")
+    table = columns.read_input(path, (*_ID_COLUMNS, *columns.DATE_COLUMNS, *_TEXT_COLUMNS), first_rules)
     id_column = columns.first_column(table, _ID_COLUMNS)
     date_column = columns.first_column(table, columns.DATE_COLUMNS)
     text_column = columns.first_column(table, _TEXT_COLUMNS)
     owner_column, owners = columns.owners(table, owner_column)
+    if not (date_column or first_rules) and (
+        date_column := _other_date_column(table, (id_column, text_column, owner_column))
+    ):
+        table = table.with_notes([f"The history is dated and ordered by its column {date_column!r}."])
     used = (id_column, date_column, text_column, owner_column)
     others = [column for column in table.columns if column not in used]
     bodies = []

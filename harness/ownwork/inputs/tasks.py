@@ -3,17 +3,18 @@
 Invariant: a task is a `Query` and its answer key. Agents and memories are only ever handed the query.
 """
 
-import json
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from memtoll.analyzer.tables import Table, column_key, read_table
+from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.table import ID_COLUMNS
+from memtoll.analyzer.tables.values import structured
 from memtoll.harness.ownwork.inputs import columns
+from memtoll.harness.ownwork.inputs.keys import mark_of, meant
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
@@ -46,6 +47,8 @@ class Key(Struct, frozen=True):
     """Words that together show the fact in a memory that rewrites records. `a|b` is either."""
     needs_all: bool = False
     """The fact is spread over the records of `evidence`, so no one of them is enough."""
+    also: str = ""
+    """Another spelling that is right, such as `0.15` for a cell that shows `15%`."""
 
 
 class Task(Struct, frozen=True):
@@ -57,11 +60,16 @@ class Task(Struct, frozen=True):
 
 
 def read_tasks(
-    path: Path, split: str, owner_column: str | None = None
+    path: Path, split: str, owner_column: str | None = None, first_rules: bool = False
 ) -> tuple[list[tuple[Task, str]], list[str]]:
     """Each task with its place in the file, and notes on what was assumed."""
     known = (*_PROMPT_COLUMNS, *ID_COLUMNS, *_EXPECTED_COLUMNS, *_LISTS, *columns.DATE_COLUMNS, "group")
-    table = read_table(path, known, name=path.name)  # its notes are published, so they hold no path
+    table = columns.read_input(path, known, first_rules)
+    if table.find("haystack_sessions") and not first_rules:
+        raise InputError(
+            f"{path} gives each question a history of its own, as LongMemEval does. Use it through "
+            "`memtoll study init --template longmemeval --data FILE`."
+        )
     prompt_column = columns.first_column(table, _PROMPT_COLUMNS)
     expected_column = columns.first_column(table, _EXPECTED_COLUMNS)
     per_field = {column: found for column in table.columns if (found := _PER_FIELD.fullmatch(column))}
@@ -73,12 +81,17 @@ def read_tasks(
         raise InputError(f"{path} has a header and no tasks. Add a row for each task.")
     id_column = columns.first_column(table, (name for name in ID_COLUMNS if name != prompt_column))
     date_column = columns.first_column(table, columns.DATE_COLUMNS)
+    if not first_rules:
+        id_column = id_column or table.find("question_id")
+        date_column = date_column or columns.first_column(table, ("question_date", "datetime"))
     used = {prompt_column, expected_column, id_column, date_column, *per_field, *_LISTS}
     others = [column for column in table.columns if column not in used]
     for column in others:
         if "." in column and (hint := did_you_mean(column.partition(".")[0], ("expected", *_LISTS))):
             raise InputError(f"{path}: the start of the column name {column!r} is not known.{hint}")
 
+    key_columns = [expected_column or "", *(c for c, it in per_field.items() if it[1].lower() == "expected")]
+    mark = "." if first_rules else mark_of(table, key_columns)
     tasks = []
     places = map(table.where, range(len(table.rows)))
     names, dates = columns.ids(table, id_column, split), columns.dates(table, date_column)
@@ -87,15 +100,22 @@ def read_tasks(
         if not (prompt := columns.text_of(row.get(prompt_column))):
             raise InputError(f"{place}: the task has no {prompt_column}. Fill it in, or remove the row.")
         columns.check_tag(name, "a task's id", place)
-        parts = {part: _structured(row.get(part, "")) for part in _LISTS}
-        parts["expected"] = _structured(row.get(expected_column or "", ""))
+        parts = {part: structured(row.get(part, "")) for part in _LISTS}
+        parts["expected"] = structured(row.get(expected_column or "", ""))
         by_field: dict[str, dict[str, Any]] = {part: {} for part in parts}
         for column, found in per_field.items():
-            by_field[found[1].lower()][found[2]] = _structured(row.get(column, ""))
+            by_field[found[1].lower()][found[2]] = structured(row.get(column, ""))
         attributes = {column: cell for column in others if (cell := columns.text_of(row.get(column)))}
         query = Query(prompt, when.date().isoformat() if when else None)
-        tasks.append((Task(name, query, _keys(parts, by_field, place), attributes, owner), place))
+        keys = _keys(parts, by_field, place)
+        if not isinstance(parts["expected"], dict):  # JSON has its own way to write numbers
+            for field, key in keys.items():
+                expected, also = meant(key.expected, table, mark, place)
+                keys[field] = replace(key, expected=expected, also=also)
+        tasks.append((Task(name, query, keys, attributes, owner), place))
     notes = list(table.notes)
+    if mark == ",":
+        notes.append(f"The numbers in {path.name} are read with a decimal comma, so 1.250 is 1250.")
     for column in others:
         if column_key(column) in (*_PROMPT_COLUMNS, "context"):
             notes.append(
@@ -109,18 +129,6 @@ def _missing_column(table: Table, column: str, meaning: str) -> InputError:
         f"{table.name} has no column `{column}` for {meaning}. Its columns are {', '.join(table.columns)}. "
         "Rename one, or add it."
     )
-
-
-def _structured(cell: Any) -> Any:
-    """A cell, read as JSON if it is an object, a list or the word null."""
-    if isinstance(cell, str):
-        cell = cell.strip()
-        if cell.lower() == "null":
-            return None
-        if cell.startswith(("{", "[")):
-            with suppress(ValueError, RecursionError):
-                return json.loads(cell)
-    return cell
 
 
 def _items(value: Any) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ from memtoll.proxy.common.settings import did_you_mean
 JUDGE = "judge"
 NO_ANSWER = "(No answer is known. A right answer says so, and does not guess.)"
 """The reference of a field whose expected value is null."""
+_DECLINED = "I do not know."
 
 Reason = Literal["blank", "wrong", "stale", "unparsable"]
 
@@ -105,11 +106,13 @@ class Scorer:
             if rule.match == JUDGE and not is_blank(answer):  # there are many ways to say it
                 score = self._by_judge(task, field, answer)
         elif answer is None:
-            score = 0.0
+            # The key may itself say, in a sentence, that there is no answer.
+            asks_judge = rule.match == JUDGE and without_reasoning(output).strip()
+            score = self._by_judge(task, field, _DECLINED) if asks_judge else 0.0
         elif rule.match == JUDGE:
             score = self._by_judge(task, field, answer)
         else:
-            score = float(MATCHERS[rule.match](answer, key.expected, rule))
+            score = float(MATCHERS[rule.match](answer, key.expected, rule) or _is_spelled_as(answer, key.also, rule))
         return FieldVerdict(score, None if score == 1 else _reason(answer, key.stale, rule))
 
     def _by_function(self, code: UserCode, task: Task, field: str, answer: Any, output: str) -> float:
@@ -142,6 +145,12 @@ class Scorer:
                 this_task_only=True,
             )
         return float(said == "true")
+
+
+def _is_spelled_as(answer: Any, spelling: str, rule: Match) -> bool:
+    """As text alone, since `2,125` read as a number may be another one."""
+    way = "contains" if rule.match == "contains" else "normalised"
+    return bool(spelling) and MATCHERS[way](text_of(answer), spelling, rule)
 
 
 def _reason(answer: Any, stale: tuple[str, ...], rule: Match) -> Reason:
