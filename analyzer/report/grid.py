@@ -216,8 +216,13 @@ def _check_range(db: DuckDBPyConnection, cells: Sequence[CellKey], options: Repo
     ).fetchall()
     if outside:
         cell, task, value = outside[0]
+        marker = (
+            "If it marks a judge's failure, it is missing and must not be averaged in: empty such cells, and "
+            "import the file again into the same run. If it is a real score, declare"
+        )
         raise InputError(
             f"Task {task!r} of {cells[cell].label} has {options.metric or SCORE} {value:.15g}, outside the "
-            f"range {low:g} to {high:g}. Declare the least and greatest possible.",
+            f"range {low:g} to {high:g}. {marker if value < 0 == low else 'Declare'} the least and "
+            "greatest possible.",
             settings=("range",),
         )

@@ -11,7 +11,9 @@ from memtoll.proxy.common.words import mentions, normalise
 
 _NO_ANSWER = {"", "null", "none", "n/a", "unknown", "i don't know", "i do not know"}
 _NO_ANSWER |= {"不明", "わかりません", "未知"}
-_SOURCE = r"(the|our|my|your|these) ((given|provided) )?(conversation|note|history|context|record|memor(y|ie))s?"
+_SOURCE = (
+    r"(the|our|my|your|these) ((given|provided) )?(conversation|note|history|context|record|memor(y|ie))s?"
+)
 # The whole answer must be one of these: "I don't know, but perhaps Rex" is a guess.
 _ABSTENTION = re.compile(
     r"((i'm )?sorry,? (but )?)?("

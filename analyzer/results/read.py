@@ -129,9 +129,12 @@ def _read_files(paths: Sequence[Path], choices: Choices) -> ResultFiles:
             _, first, first_index = found.setdefault((outcome.task, outcome.trial), (outcome, table, index))
             if first is not table or first_index != index:
                 raise _duplicate(outcome, first, first_index, table, index, layout)
+    outcomes = [outcome for outcome, _, _ in found.values()]
+    if all(it.score is None for it in outcomes) and any("output" in it.detail for it in outcomes):
+        notes.append("No row has a score. To get some, import again into this run and match the answers.")
     columns = {"task": layout.task, "score": layout.score, "trial": layout.trial, "owner": layout.owner}
     return ResultFiles(
-        outcomes=tuple(outcome for outcome, _, _ in found.values()),
+        outcomes=tuple(outcomes),
         source=escape_surrogates(paths[0].name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""),
         format=", ".join(dict.fromkeys(known.name if known else "table" for _, known, _ in tables.values())),
         columns={role: column for role, column in columns.items() if column},

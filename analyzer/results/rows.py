@@ -13,8 +13,7 @@ from memtoll.analyzer.results.values import ColumnReader
 from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.values import MARKS, cell_text, is_missing, number, verdict
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.questions import question_hash
-from memtoll.proxy.common.text import escape_surrogates
+from memtoll.proxy.common.text import composed, escape_surrogates
 from memtoll.proxy.store.records import Outcome, TokenColumns
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|overall:?|gesamt|summe|合計|平均", re.IGNORECASE)
@@ -158,7 +157,8 @@ def read_outcomes(
 
 def _hashes(bodies: list[tuple[str, str]], questions: Mapping[str, str]) -> dict[str, Any]:
     """Two trials may differ only in their answers, and two arms may give one id to unlike questions."""
-    asked = {name: question_hash(text) for name, text in questions.items() if text}
+    words = {name: re.findall(r"\w+", composed(text).casefold()) for name, text in questions.items() if text}
+    asked = {name: xxhash.xxh3_64_hexdigest(ascii(found).encode()) for name, found in words.items()}
     detail = {"text_hash": xxhash.xxh3_64_hexdigest(repr(bodies).encode())} if bodies else {}
     return {**detail, "asked": asked} if asked else detail
 

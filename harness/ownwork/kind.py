@@ -17,7 +17,7 @@ from memtoll.harness.ownwork.benchmarks.material import BENCHMARKS, read_benchma
 from memtoll.harness.ownwork.benchmarks.template import benchmark_files
 from memtoll.harness.ownwork.demo.template import study_files
 from memtoll.harness.ownwork.episodes import Episodes
-from memtoll.harness.ownwork.inputs.material import Material, overlaps, read_material
+from memtoll.harness.ownwork.inputs.material import Material, as_first_locked, overlaps, read_material
 from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context
 from memtoll.harness.ownwork.scoring.reasons import reasons_section
@@ -36,6 +36,7 @@ from memtoll.harness.study.plan.kind import (
     TemplateOptions,
     Work,
 )
+from memtoll.harness.study.plan.lock_file import lock_path, read_lock
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.wrap.process import require_program
 from memtoll.proxy.common.cell import CellKey
@@ -86,7 +87,10 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
                 f"{self.file} lies inside its own history, which would then take in the study's results. "
                 "Move the study out of that folder."
             )
-        return read_material(history, test, self.path(plan.dev) if plan.dev else None, plan.owner_column)
+        dev = self.path(plan.dev) if plan.dev else None
+        read = functools.partial(read_material, history, test, dev, plan.owner_column)
+        lock = read_lock(lock_path(self.file))
+        return as_first_locked(read) if lock and lock.revisions[0].snapshot.aliases is None else read()
 
     @classmethod
     def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:

@@ -33,7 +33,7 @@ def hook_environment(
         "hosts": sorted(proxy.captured_hosts),
         "key": proxy.hook_key,
         "ids": [
-            (kind, site, rule.local)
+            (kind, site, f"?{rule.local}" if rule.question else rule.local)
             for kind, of_kind in id_rules.items()
             for rule in of_kind
             for site in each_site(rule.site)

@@ -22,12 +22,16 @@ class IdRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     field: str | None = None
     """A key of the body, with dots for nesting: `metadata.thread`."""
     header: str | None = None
+    question: bool = False
+    """The local holds a question's text, and the id is the one that `import` gives that question."""
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.site, self.field, self.header))) != 1 or bool(self.site) != bool(self.local):
             raise ValueError("give one of `site` with `local`, `field` or `header`")
         if self.local and not re.fullmatch(r"\w+(\.[^.\[\]]+)*", self.local):
             raise ValueError(f"`local` is {self.local!r}. Join names with dots: entry.id, not entry['id']")
+        if self.question and not self.local:
+            raise ValueError("`question` goes with `site` and `local`")
         if self.header and is_credential(self.header):
             raise ValueError(
                 f"the header {self.header!r} may hold a key, which is never stored. Name another"

@@ -87,15 +87,11 @@ def _row(sample: dict[str, Any]) -> dict[str, Any]:
 
 def _samples(table: Table, paths: Sequence[Path]) -> Table:
     rows = list(map(_row, table.rows))
-    notes = []
     if not any(row["scores"] for row in rows):
         rows = [row | {"score": None} for row in rows]
-        notes.append(
-            f"{table.name} was not scored. Score it with `inspect score`, or match its answers here."
-        )
     if len({model for row in rows for model in row.get("model_usage") or {}}) > 1:
-        notes.append("The tokens are those of all the log's models together, any grader included.")
-    return table.with_rows(rows).with_notes(notes)
+        table = table.with_notes(["The tokens are those of all the log's models, any grader included."])
+    return table.with_rows(rows)
 
 
 def _data_frame(table: Table, paths: Sequence[Path]) -> Table:

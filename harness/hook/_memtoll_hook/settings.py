@@ -25,7 +25,10 @@ class HookSettings:
         self.key: str | None = given["key"]
         """With it, the proxy takes calls for Ollama and Bedrock at any host."""
         self.ids: list[list[str]] = given["ids"]
-        """Where to read an id: its kind (`task`, `owner`, `thread` or `user`), a site and a local."""
+        """Where to read an id: its kind (`task`, `owner`, `thread` or `user`), a site and a local.
+
+        A `?` before the local says that it holds a question.
+        """
         self.libraries: list[dict[str, Any]] = given["libraries"]
         """What the hook needs of each memory library's file."""
         self.max_id_length: int = given["max_id_length"]

@@ -195,16 +195,28 @@ def _qualified_name(frame: FrameType) -> str:
 def _id_in(frame: FrameType, kind: str, local: str) -> str | None:
     """Follow `entry.id` through keys, positions and attributes. An id is a scalar, not a container."""
     with Guard(f"reading the {kind}'s id from {local}"):
-        name, *steps = local.split(".")
+        name, *steps = local.lstrip("?").split(".")
         value = frame.f_locals.get(name)
         for step in steps:
             value = _step(value, step)
         if value is None or (hasattr(value, "__len__") and not isinstance(value, str)):
             return None
+        if local.startswith("?"):
+            return _question_id(str(value))
         # The proxy refuses a tag that is very long or holds control characters.
         letters = str(value).strip()[: settings().max_id_length]
         return letters.translate(_CONTROLS).strip()
     return None
+
+
+def _question_id(text: str) -> str:
+    """As `proxy/common/questions.py`, which the hook cannot import."""
+    import hashlib
+    import re
+    import unicodedata
+
+    words = re.findall(r"\w+|[-+*/=<>^%](?=\s*\d)", unicodedata.normalize("NFKC", text).casefold())
+    return "q-" + hashlib.sha256(" ".join(words).encode()).hexdigest()[:16]
 
 
 def _step(value: Any, step: str) -> Any:

@@ -22,11 +22,14 @@ _MONTH = (
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _GAP = r"[-_ .,/]{1,2}"
 _IN_WORDS = re.compile(
-    rf"(?<![a-z\d])(?:{_DAY}(?: of)?(?:{_GAP})?{_MONTH}(?:{_GAP})?|{_MONTH}{_GAP}{_DAY}{_GAP})(?:19|20)\d\d(?!\d)",
+    rf"(?<![a-z\d])(?:{_DAY}(?: of)?(?:{_GAP})?{_MONTH}(?:{_GAP})?|{_MONTH}{_GAP}{_DAY}{_GAP})"
+    r"(?:19|20)\d\d(?!\d)",
     re.IGNORECASE,
 )
 _SHORT_YEAR_IN_WORDS = re.compile(rf"(\d\d?[- ]{_MONTH}[- ])(\d\d)(?![\d:])", re.IGNORECASE)
-_WRITTEN = re.compile(rf"{_IN_WORDS.pattern}|(?<![\d.])\d\d?([-/._])\d\d?\1(?:19|20)\d\d(?!\d)", re.IGNORECASE)
+_WRITTEN = re.compile(
+    rf"{_IN_WORDS.pattern}|(?<![\d.])\d\d?([-/._])\d\d?\1(?:19|20)\d\d(?!\d)", re.IGNORECASE
+)
 _UNIX = re.compile(r"(\d{10})(?:\d{3}){0,3}(?:[.,]\d+)?")  # seconds, or thousandths of them and finer
 _SERIAL = re.compile(r"[2-6]\d{4}(?:[.,]\d+)?")  # a spreadsheet's count of days, for 1954 to 2091
 _SERIAL_ZERO = datetime(1899, 12, 30)
@@ -85,7 +88,9 @@ def _with_centuries(cells: list[str]) -> list[str]:
         return cell[:year] + ("19" if cell[year] in "789" else "20") + cell[year:]
 
     short = [found for cell in cells if (found := _SHORT_YEAR.match(cell))]
-    may_be_year_first = short and all(len(it[1]) == 2 and int(it[3]) <= 12 and int(it[4]) <= 31 for it in short)
+    may_be_year_first = short and all(
+        len(it[1]) == 2 and int(it[3]) <= 12 and int(it[4]) <= 31 for it in short
+    )
     if may_be_year_first and len({it[1] for it in short}) <= len({it[4] for it in short}):
         return cells
     return [full(_SHORT_YEAR.match(cell) or _SHORT_YEAR_IN_WORDS.match(cell), cell) for cell in cells]

@@ -200,7 +200,9 @@ def _other_date_column(table: Table, taken: Sequence[str | None]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def _from_table(path: Path, owner_column: str | None, first_rules: bool) -> tuple[list[_RawRecord], list[str]]:
+def _from_table(
+    path: Path, owner_column: str | None, first_rules: bool
+) -> tuple[list[_RawRecord], list[str]]:
     if path.suffix.lower() == ".rtf":
         raise InputError(f"The history {path} is rich text. Save it as plain text.")
     table = columns.read_input(path, (*_ID_COLUMNS, *columns.DATE_COLUMNS, *_TEXT_COLUMNS), first_rules)

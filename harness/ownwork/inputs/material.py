@@ -1,6 +1,8 @@
 """The three inputs together: what must hold between them, and where they overlap."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,10 @@ from memtoll.proxy.common.words import normalise, terms
 _NEARLY_THE_SAME = 0.95  # the share of their words that two texts have in common
 _SHORTEST_QUOTE = 12  # characters; a shorter prompt turns up in a record by chance
 _EXAMPLES = 3
+_READ_AS_LOCKED = (
+    "The history and tasks are read as release 0.1.0 read them when this study was locked. Today's reading "
+    "of their dates, numbers or stray files differs, and a new study would use it."
+)
 
 
 @dataclass(frozen=True)
@@ -28,16 +34,19 @@ class Material:
     notes: tuple[str, ...]
 
 
-def read_material(history: Path, test: Path, dev: Path | None, owner_column: str | None = None) -> Material:
+def read_material(
+    history: Path, test: Path, dev: Path | None, owner_column: str | None = None, first_rules: bool = False
+) -> Material:
+    """With `first_rules`, the files are read as release 0.1.0 read them."""
     for answers in filter(None, (test, dev)):
         if answers.resolve().is_relative_to(history.resolve()):
             raise InputError(
                 f"The tasks in {answers} are part of the history {history}, so a memory would read their "
                 "answers. Keep the two apart."
             )
-    histories, notes = read_histories(history, owner_column)
-    tested, test_notes = read_tasks(test, "test", owner_column)
-    tuning, dev_notes = read_tasks(dev, "dev", owner_column) if dev else ([], [])
+    histories, notes = read_histories(history, owner_column, first_rules)
+    tested, test_notes = read_tasks(test, "test", owner_column, first_rules)
+    tuning, dev_notes = read_tasks(dev, "dev", owner_column, first_rules) if dev else ([], [])
     if {task.id for task, _ in tested} & {task.id for task, _ in tuning}:  # both count from 1, say
         tuning = [(replace(task, id=f"dev/{task.id}"), place) for task, place in tuning]
     known = {owner: {record.id for record in records} for owner, records in histories.items()}
@@ -51,6 +60,18 @@ def read_material(history: Path, test: Path, dev: Path | None, owner_column: str
     }
     places = {task.id: place for task, place in tested + tuning}
     return Material(histories, splits, places, (*notes, *test_notes, *dev_notes))
+
+
+def as_first_locked(read: Callable[[bool], Material]) -> Material:
+    """The material of a study that release 0.1.0 locked, whose hashes hold the files as it read them."""
+    try:
+        first = read(True)
+    except InputError:  # the files have changed since
+        return read(False)
+    with suppress(InputError):
+        if (now := read(False)).histories == first.histories and now.splits == first.splits:
+            return now
+    return dataclasses.replace(first, notes=(*first.notes, _READ_AS_LOCKED))
 
 
 def _with_known_evidence(task: Task, known: Set[str], place: str) -> Task:

@@ -112,7 +112,9 @@ class Scorer:
         elif rule.match == JUDGE:
             score = self._by_judge(task, field, answer)
         else:
-            score = float(MATCHERS[rule.match](answer, key.expected, rule) or _is_spelled_as(answer, key.also, rule))
+            score = float(
+                MATCHERS[rule.match](answer, key.expected, rule) or _is_spelled_as(answer, key.also, rule)
+            )
         return FieldVerdict(score, None if score == 1 else _reason(answer, key.stale, rule))
 
     def _by_function(self, code: UserCode, task: Task, field: str, answer: Any, output: str) -> float:

@@ -154,8 +154,11 @@ class ResultsKind(ImportingKind[ResultsPlan]):
     def identity(self, cell: CellKey, split: Split) -> Identity:
         return [list(self._digests(cell).values()), self._columns(cell.arm)]
 
+    def cautions(self) -> Iterable[str]:
+        return [note for note in self._read[1] if note is _READ_AS_LOCKED]
+
     def notices(self) -> Iterable[Notice]:
-        return dict.fromkeys(map(Notice, self._read[1]))
+        return dict.fromkeys(Notice(note) for note in self._read[1] if note is not _READ_AS_LOCKED)
 
 
 def pattern_under(folder: Path, written: str) -> Path:

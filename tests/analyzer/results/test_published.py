@@ -10,8 +10,11 @@ import zstandard
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.db.scope import save_rows
+from memtoll.analyzer.results import rows
 from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results
+from memtoll.harness.study.plan.load import load_study
+from memtoll.harness.study.plan.lock import lock_in_force, lock_study
 from memtoll.proxy.common.errors import InputError
 from tests.support.reports import analyzer
 
@@ -244,3 +247,15 @@ def test_a_file_that_the_first_release_read_otherwise_counts_once(write, store, 
 
 def test_a_task_that_is_called_accuracy_stays(write):
     assert len(read_results(write("task,score\ntone,0.2\nstyle,0.3\naccuracy,0.9\n", "r.csv")).outcomes) == 3
+
+
+def test_a_locked_study_keeps_the_tasks_that_it_was_locked_with(write, store, monkeypatch):
+    for arm in "xy":
+        write("task,success\na,1\nb,0\nAccuracy,0.5\n", f"{arm}.csv")
+    plan = write('name="s"\nkind="results"\nbaseline="x"\nresults="{arm}.csv"\n[arms.x]\n[arms.y]', "s.toml")
+    assert load_study(plan).tasks("test") == ("a", "b")
+    with monkeypatch.context() as patch:
+        patch.setattr(rows, "_start_of_rates", lambda table, layout: len(table.rows))
+        lock_study(load_study(plan), store)
+    study = load_study(plan)
+    assert lock_in_force(study) and "release 0.1.0" in study.snapshot.cautions[0]

@@ -14,6 +14,7 @@ import pytest
 
 from memtoll.harness.wrap.hook_env import HOOK_FOLDER, hook_environment
 from memtoll.harness.wrap.journal import JournalReader
+from memtoll.proxy.common.questions import question_id
 from memtoll.proxy.rules.model import PurposeRule, parse_rules
 from memtoll.proxy.wire.types import Request
 from tests.support import hooked_program
@@ -319,3 +320,9 @@ def test_a_process_that_reads_a_queue_does_not_keep_the_task_that_started_it(hoo
         worker.join()
     """)
     assert [request.headers["X-Memtoll-Task"] for request in hooked.proxy.requests] == ["first", None]
+
+
+def test_a_question_is_tagged_with_the_id_that_import_gives_it(hooked):
+    asked = "Où est la boîte 2 + 3 ? " * 20
+    hooked.script(f"def solve(entry): post()\nsolve({{'id': {asked!a}}})", rules=f"{RULES}\nquestion = true")
+    assert hooked.proxy.requests[0].headers["X-Memtoll-Task"] == question_id(asked)
