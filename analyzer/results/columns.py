@@ -79,6 +79,7 @@ class Layout:
     texts: Texts
     task_is_question: bool
     """The rows have no ids."""
+    usd: str | None
 
 
 def header_hints(choices: Choices) -> list[str]:
@@ -156,6 +157,7 @@ def find_layout(table: Table, known: ResultFormat | None, choices: Choices) -> L
     if error and any(number(row.get(error), ".") not in (None, 0, 1) for row in table.rows):
         error = None  # a measured error, such as a distance from the answer
     latency = first_named(table, [known.latency] if known and known.latency else _LATENCY_NAMES)
+    usd = table.find(known.usd) if known and known.usd else None
     used = {task, score, trial, error, latency, *(column for names in tokens.values() for column in names)}
     if not has_id:
         used.add(OWNER)
@@ -163,7 +165,7 @@ def find_layout(table: Table, known: ResultFormat | None, choices: Choices) -> L
     others = [c for c in table.columns if c not in used and (_is_kept(c, known) or c in stated)]
     # The owner's column is kept too, so that a report can be split by it under its own name.
     owner = choose(table, "owner", choices.owner, ()) if choices.owner else first_named(table, [OWNER])
-    return Layout(task, score, trial, owner, error, latency, tokens, _names(others), texts, not has_id)
+    return Layout(task, score, trial, owner, error, latency, tokens, _names(others), texts, not has_id, usd)
 
 
 def named(table: Table, name: str) -> list[str]:

@@ -131,7 +131,7 @@ def _read_files(paths: Sequence[Path], choices: Choices) -> ResultFiles:
                 raise _duplicate(outcome, first, first_index, table, index, layout)
     outcomes = [outcome for outcome, _, _ in found.values()]
     if all(it.score is None for it in outcomes) and any("output" in it.detail for it in outcomes):
-        notes.append("No row has a score. To get some, import again into this run and match the answers.")
+        notes.append("No row has a score. To score the answers, use `memtoll import --run RUN --match M`.")
     columns = {"task": layout.task, "score": layout.score, "trial": layout.trial, "owner": layout.owner}
     return ResultFiles(
         outcomes=tuple(outcomes),

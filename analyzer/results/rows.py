@@ -111,6 +111,7 @@ def read_outcomes(
     latencies = (
         cells.numbers(layout.latency, "is not a number of seconds. Mend it.") if layout.latency else blank
     )
+    dollars = cells.numbers(layout.usd, "is not a sum of dollars. Mend it.") if layout.usd else blank
     counts = {name: list(map(cells.counts, columns)) for name, columns in layout.tokens.items()}
     extras = _extras(cells, layout.kept, private=layout.texts)
     private = {key: list(map(cell_text, cells.raw(c))) for key, c in layout.texts._asdict().items() if c}
@@ -133,6 +134,8 @@ def read_outcomes(
         }
         # A runner that loses a task loses its counters too, and writes zeros for what was really spent.
         lost = errors[row] is not None and not any(tokens.values())
+        # Runners write 0 where they know no price.
+        stated = {"usd": usd} if (usd := dollars[row]) and usd > 0 else {}
         bodies = sorted((name, texts[row]) for name, texts in extras.bodies.items() if texts[row])
         outcomes.append(
             Outcome(
@@ -149,6 +152,7 @@ def read_outcomes(
                 latency_s=None if lost and not latencies[row] else latencies[row],
                 detail=_hashes(bodies, {name: texts[row] for name, texts in questions.items()})
                 | loss
+                | stated
                 | {key: texts[row] for key, texts in private.items() if texts[row]},
             )
         )

@@ -17,6 +17,8 @@ class TextFreeDetail(TypedDict, total=False):
     text_hash: str
     asked: dict[str, str]
     """A hash of each imported column that says what the task asked, by the column's name."""
+    usd: float
+    """What the runner says that the episode cost."""
 
 
 class Detail(TextFreeDetail, total=False):

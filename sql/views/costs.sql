@@ -29,7 +29,7 @@ WITH from_calls AS (
 ),
 
 runner_columns AS (
-    SELECT arm, factors, task, trial, unnest([
+    SELECT arm, factors, task, trial, TRY_CAST(detail ->> '$.usd' AS DOUBLE) AS stated_usd, unnest([
         {purpose: 'task', input_tokens: runner_task_input_tokens, output_tokens: runner_task_output_tokens},
         {
             purpose: 'memory',
@@ -50,10 +50,13 @@ flat_price AS (
 
 from_runner AS (
     SELECT
-        r.*,
+        r.* EXCLUDE (stated_usd),
         'runner' AS source,
         purpose = 'memory' AS is_memory,
-        (input_tokens * input_usd_per_mtok + output_tokens * output_usd_per_mtok) / 1e6 AS cost_usd,
+        coalesce(
+            (input_tokens * input_usd_per_mtok + output_tokens * output_usd_per_mtok) / 1e6,
+            if(purpose = 'task', stated_usd, NULL)
+        ) AS cost_usd,
         cost_usd IS NULL AS cost_unknown
     FROM runner_columns AS r
     LEFT JOIN flat_price ON true

@@ -53,6 +53,7 @@ SELECT
         WHEN has_calls THEN 'calls'
         WHEN s.in_run_calls THEN 'untasked calls'
         WHEN coalesce(s.runner_task_input_tokens, s.runner_task_output_tokens) IS NOT NULL THEN 'runner'
+        WHEN TRY_CAST(s.detail ->> '$.usd' AS DOUBLE) IS NOT NULL THEN 'runner'
     END AS cost_source,
     s.score,
     s.error,

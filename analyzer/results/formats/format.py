@@ -28,6 +28,8 @@ class ResultFormat:
     tokens: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For a field of `TokenColumns`, the columns that add up to it."""
     latency: str | None = None
+    usd: str | None = None
+    """The column of the dollars that the agent's own calls cost."""
     keep: tuple[str, ...] = ("*",)
     derived: tuple[str, ...] = ()
     """Of the other columns, those that match a pattern of `keep` and none of `derived` are kept."""

@@ -23,9 +23,7 @@ def _samples(table: Table, paths: Sequence[Path]) -> Table:
     if others:
         kept = [index for index, row in enumerate(table.rows) if str(row.get("filter")) == first]
         table = replace(table, rows=[table.rows[i] for i in kept], places=[table.places[i] for i in kept])
-        note = (
-            f"Read the rows with filter={first}. For {' or '.join(others)}, select the rows with that filter."
-        )
+        note = f"Read the filter {first}. For another, use `memtoll import --where filter={others[0]}`."
         table = table.with_notes([note])
     benchmark = _benchmark(Path(table.name)) if len(set(map(_benchmark, paths))) > 1 else ""
 

@@ -64,6 +64,7 @@ FORMATS = (
             "task_output": ("response.tokenUsage.completion",),
         },
         latency="latency_s",
+        usd="cost",
         keep=("score", "cost", "provider_id", "named_scores.*", "*metadata.*", "vars.category"),
         derived=("response.*", "grading_result.*", "metadata.*"),
         texts={"question": "question", "expected": "expected", "output": "response.output"},

@@ -35,6 +35,6 @@ FORMATS = (
         tokens={"task_input": ("prompt_tokens",), "task_output": ("completion_tokens",)},
         latency="duration",
         prepare=_simulations,
-        caveat="The dollars that τ²-bench states are the metric agent_cost. A report prices the tokens.",
+        usd="agent_cost",
     ),
 )

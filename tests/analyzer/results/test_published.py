@@ -228,6 +228,15 @@ def test_tau2_counts_the_agents_tokens_and_no_fault_of_the_infrastructure(write)
     assert (good.score, good.tokens.task_input, good.metrics["agent_cost"], lost.score) == (1, 18, 0.05, None)
 
 
+def test_the_dollars_that_a_runner_states_are_its_cost(write, store):
+    run = {"termination_reason": "user_stop", "reward_info": {"reward": 1.0}, "messages": [], "user_cost": 9}
+    for arm, usd in (("none", 0.02), ("mem", 0.05)):
+        runs = [run | {"task_id": task, "agent_cost": usd} for task in "abc"]
+        analyzer(store, "import", write({"simulations": runs}), "--arm", arm)
+    report = json.loads(analyzer(store, "report", "--baseline", "none", "--format", "json").stdout)
+    assert report["comparisons"][0]["cost_ratio"]["ratio"] == pytest.approx(2.5)
+
+
 @pytest.mark.parametrize(
     ("content", "episodes"),
     [

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from memtoll.analyzer.db.connect import connect
+from memtoll.proxy.common.questions import question_id
 from tests.support.benchmarks import chat_question
 from tests.support.evomembench import location
 from tests.support.upstream import Reply, Upstream
@@ -91,8 +92,8 @@ def test_mem0s_rag_and_judge(tmp_path, record):
         for owner, text in asked.items()
         for call in (
             ("extraction", None, owner, False),
-            ("retrieval", text, owner, False),
-            ("task", text, owner, True),
-            ("judge", text, owner, False),
+            ("retrieval", question_id(text), owner, False),
+            ("task", question_id(text), owner, True),
+            ("judge", question_id(text), owner, False),
         )
     )
