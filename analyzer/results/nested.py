@@ -33,6 +33,8 @@ _IDS = {name for tier in RUNNER_ID_COLUMNS for name in tier}
 _SCORES = {name.rpartition(".")[0] or name for tier in SCORE_NAMES for name in tier}
 _SUMMARY_PATH = re.compile(r"summar|aggregat|overall|breakdown|statistics|categor|(by|per)_\w*type", re.I)
 _TASK_COUNT = re.compile(r"(num|n|total)_(questions|tasks|samples|examples)|(question|task|sample)_count")
+_COUNT = re.compile(rf"count|n|total|support|{_TASK_COUNT.pattern}")
+_MOST_CATEGORIES = 10
 _KIND_NAMES = ("category", "question_type", "type")
 _DEEPEST = 5
 _ROWS_LOOKED_AT = 20
@@ -60,7 +62,7 @@ def task_table(
         if not groups:
             raise
         table = None
-    is_summary = table is not None and not choices.records and _is_summary(table)
+    is_summary = table is not None and not choices.records and _is_summary(table, groups)
     if table and not is_summary and not (groups and _stands_for(groups, table, choices)):
         return table
     if not groups:
@@ -76,6 +78,12 @@ def task_table(
             settings=("records",),
         )
     table = _grouped_table(name, groups)
+    if (
+        isinstance(document, dict)
+        and not table.find(OWNER)
+        and (owner := _cell(document, CONVERSATION_NAMES))
+    ):
+        table = table.with_column(OWNER, [owner] * len(table.rows))
     if others := [group for group in found if len(group.path) != len(groups[0].path)]:
         return table.with_notes([f"{name}: read {_listed(groups)} and not {_listed(others)}."])
     return table
@@ -144,6 +152,9 @@ def _groups(value: Any, path: tuple[str, ...], choices: Choices) -> Iterator[_Gr
         else:
             for key, item in value.items():
                 yield from _groups(item, (*path, key), choices)
+    elif isinstance(value, list) and value and all(isinstance(item, list) for item in value):
+        for index, item in enumerate(value):
+            yield from (group for group in _groups(item, (*path, str(index)), choices) if _asks(group.rows))
     elif _is_rows(value):
         are_results = _are_results(value, choices)
         is_conversations = not _asks(value) and not _own_names(value).isdisjoint(CONVERSATION_NAMES)
@@ -176,16 +187,21 @@ def _is_keyed(table: Table) -> bool:
     return table.places[0].startswith(("record '", 'record "'))
 
 
-def _is_summary(table: Table) -> bool:
+def _is_summary(table: Table, groups: Sequence[_Group]) -> bool:
     """Whether each row sums up several tasks, as its count of them or the table's own name shows."""
     if not table.rows or _asks(table.rows):
         return False
     names = _own_names(table.rows)
+    has_count = any(map(_COUNT.fullmatch, names))
+    is_named_so = bool(_SUMMARY_PATH.search(table.path))
+    if groups and _asks(groups[0].rows) and (has_count or is_named_so):
+        return True
     if not _is_keyed(table) and names & _IDS - {"name"}:
         return False
-    counts_tasks = any(map(_TASK_COUNT.fullmatch, names)) or {"correct", "total"} <= names
-    is_named_so = _SUMMARY_PATH.search(table.path) and not _has_verdicts(table)
-    return bool(is_named_so or (counts_tasks and (table.path or "num_questions" in names)))
+    if any(map(_TASK_COUNT.fullmatch, names)):
+        return True
+    gives_rates = has_count and not names.isdisjoint(("accuracy", "acc", "llm_score", "correct"))
+    return (is_named_so or (gives_rates and len(table.rows) <= _MOST_CATEGORIES)) and not _has_verdicts(table)
 
 
 def _stands_for(groups: Sequence[_Group], table: Table, choices: Choices) -> bool:

@@ -82,9 +82,13 @@ def _unknowns(cells: Sequence[Cell], priced: bool) -> list[Entry]:
     def tally(numbers: list[tuple[Cell, int]]) -> str:
         return series(f"{_unknown_items(cell, number)} of {cell.label}" for cell, number in numbers if number)
 
-    no_usage = tally([(cell, cell.unknown_usage) for cell in cells])
-    no_price = priced and tally([(cell, cell.unknown_cost - cell.unknown_usage) for cell in cells])
+    stated = [
+        cell for cell in cells if cell.cost_source == "runner" and cell.unknown_usage > cell.unknown_cost
+    ]
+    no_usage = tally([(cell, cell.unknown_cost if cell in stated else cell.unknown_usage) for cell in cells])
+    no_price = priced and tally([(cell, max(cell.unknown_cost - cell.unknown_usage, 0)) for cell in cells])
     return [
+        bool(stated) and f"For {series(it.label for it in stated)}, the runner gives dollars without tokens.",
         no_usage and f"Usage is unknown for {no_usage}.",
         no_price and f"No price is known for {no_price}.",
         (no_usage or no_price)

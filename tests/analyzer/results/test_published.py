@@ -57,6 +57,9 @@ def in_order(results):
         ({"1": BO, "0": ANA}, {"0", "1"}),
         ({"summary": SUMMARY, "detailed_results": {"u_b": BO[::-1], "u_a": ANA}}, {"u_a", "u_b"}),
         ({"summary_by_category": SUMMARY, "responses": BO + ANA}, {None}),
+        ({"table": [{"id": n, "accuracy": 0.5, "count": 2} for n in range(7)], "rows": BO + ANA}, {None}),
+        ({"conversation_id": "c", "rows": BO + ANA}, {"c"}),
+        ([BO, ANA], {"0", "1"}),
         ({"name": "x", "accuracy": 0.67, "responses": BO + ANA}, {None}),
         ({"a": {"accuracy": 0.6, "qa": ANA}, "b": {"accuracy": 0.6, "qa": BO}}, {"a", "b"}),
         ([{"sample_id": n, "accuracy": 0.6, "qa": qa} for n, qa in (("a", ANA), ("b", BO))], {"a", "b"}),
@@ -84,7 +87,12 @@ def test_one_question_of_two_owners_pairs_in_any_order(write):
 
 @pytest.mark.parametrize(
     ("document", "setting"),
-    [({"summary_by_category": SUMMARY}, "records"), ({"none": BO, "mem": BO}, "records"), (BO + BO, "where")],
+    [
+        ({"summary_by_category": SUMMARY}, "records"),
+        ({n: {"llm_score": 0.5, "count": 9} for n in "12"}, "records"),
+        ({"none": BO, "mem": BO}, "records"),
+        (BO + BO, "where"),
+    ],
 )
 def test_a_summary_or_two_arms_are_never_one_arms_tasks(write, document, setting):
     with pytest.raises(InputError) as refusal:
@@ -235,6 +243,7 @@ def test_the_dollars_that_a_runner_states_are_its_cost(write, store):
         analyzer(store, "import", write({"simulations": runs}), "--arm", arm)
     report = json.loads(analyzer(store, "report", "--baseline", "none", "--format", "json").stdout)
     assert report["comparisons"][0]["cost_ratio"]["ratio"] == pytest.approx(2.5)
+    assert "No price is known" not in analyzer(store, "report", "--baseline", "none").stdout
 
 
 @pytest.mark.parametrize(
