@@ -4,11 +4,13 @@ import datetime
 import io
 import re
 import warnings
+import zipfile
 from collections.abc import Callable, Set
 from dataclasses import replace
 from typing import Any
 
 import openpyxl
+from openpyxl.worksheet.cell_range import CellRange
 
 from memtoll.analyzer.tables.display import displayed
 from memtoll.analyzer.tables.grid import Line, find_header, grid_table
@@ -44,22 +46,38 @@ def workbook_table(name: str, data: bytes, expect: Set[str], fill_merged: bool, 
 
 def _sheets(data: bytes, text: Callable[[Any, Any], str], fill_merged: bool) -> dict[str, list[Line]]:
     values, formulas = (
-        openpyxl.load_workbook(io.BytesIO(data), data_only=cached) for cached in (True, False)
+        openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=cached) for cached in (True, False)
     )
+    merged = _merged_cells(data) if fill_merged else {}
     sheets: dict[str, list[Line]] = {}
     for pair in zip(values.worksheets, formulas.worksheets, strict=True):
         if pair[0].sheet_state != "visible":
             continue
-        grid = [list(map(text, *rows)) for rows in zip(*(sheet.iter_rows() for sheet in pair), strict=True)]
-        filled = [any(cells) for cells in grid]
-        for merged in pair[0].merged_cells.ranges if fill_merged else ():
+        readers: tuple[Any, ...] = pair
+        for sheet in readers:
+            sheet.reset_dimensions()  # some programs state a wrong size
+        grid: dict[int, list[str]] = {}
+        for number, rows in enumerate(zip(*(sheet.iter_rows() for sheet in readers), strict=True), 1):
+            if any(cells := list(map(text, *rows))):
+                grid[number] = cells
+        for area in merged.get(pair[0].title, ()):
             # Only downwards: a title that is merged across the columns is still one cell.
-            top, column = merged.min_row - 1, merged.min_col - 1
-            for cells in grid[top + 1 : merged.max_row]:
-                cells[column] = grid[top][column]
-        if lines := [Line(f"row {index + 1}", cells) for index, cells in enumerate(grid) if filled[index]]:
-            sheets[pair[0].title] = lines
+            column, top = area.min_col - 1, grid.get(area.min_row, [])
+            for cells in filter(None, map(grid.get, range(area.min_row + 1, area.max_row + 1))):
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = top[column] if column < len(top) else ""
+        if grid:
+            sheets[pair[0].title] = [Line(f"row {number}", cells) for number, cells in grid.items()]
     return sheets
+
+
+def _merged_cells(data: bytes) -> dict[str, list[CellRange]]:
+    """By sheet. Only a full load, which is slow, gives them."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if not any(b"mergeCell " in archive.read(name) for name in archive.namelist() if "sheet" in name):
+            return {}
+    book = openpyxl.load_workbook(io.BytesIO(data))
+    return {sheet.title: list(sheet.merged_cells.ranges) for sheet in book.worksheets}
 
 
 def _text(cell: Any, formula: Any) -> str:
