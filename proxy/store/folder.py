@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, NamedTuple
 
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.files import atomic_write
@@ -40,6 +40,14 @@ SegmentState = Literal["closed", "recording", "interrupted", "damaged"]
 def run_key(run: str) -> str:
     """The part of a segment's name that says which run it holds."""
     return hashlib.sha256(escape_surrogates(run).encode()).hexdigest()[:16]
+
+
+class _SegmentFile(NamedTuple):
+    name: str
+    run_key: str
+    created_us: int
+    size: int
+    modified_ns: int
 
 
 @dataclass(frozen=True)
@@ -185,33 +193,46 @@ class Store:
 
         A file's own time says only whether to read it, since an archive or a file server can make that wrong.
         """
-        segments = self.segments()
-        times_us = [*self.forgotten().values(), *(segment.created_us for segment in segments)]
+        listed = self._listed(None)
+        times_us = [*self.forgotten().values(), *(file.created_us for file in listed)]
         latest = max(now, max(times_us, default=0) / 1e6)
-        for segment in sorted(segments, key=lambda segment: -segment.modified_ns):
-            if segment.modified_ns / 1e9 > now and segment.modified_ns / 1e9 + FILE_TIME_ERROR_S > latest:
-                latest = max([latest, *(record.at for record in SegmentReader(segment))])
+        for file in sorted(listed, key=lambda file: -file.modified_ns):
+            if file.modified_ns / 1e9 > now and file.modified_ns / 1e9 + FILE_TIME_ERROR_S > latest:
+                latest = max([latest, *(record.at for record in SegmentReader(self._segment(file)))])
         return latest
 
     def segments(self, run: str | None = None) -> list[Segment]:
         """The live segments of one run or of all, oldest first."""
-        forgotten, undone = self.forgotten(), self.undone()
-        found: dict[str, Segment] = {}
+        return sorted(map(self._segment, self._listed(run)), key=lambda it: (it.created_us, it.name))
+
+    def _segment(self, file: _SegmentFile) -> Segment:
+        return Segment(self.tape / file.name, file.run_key, file.created_us, file.size, file.modified_ns)
+
+    def _listed(self, run: str | None) -> list[_SegmentFile]:
+        """Every writer calls this as it starts, and a study may have thousands, so it makes no `Path`."""
+        forgotten, undone, folder = self.forgotten(), self.undone(), os.fspath(self.tape)
+        prefix = run_key(run) if run is not None else ""
+        try:
+            names = [name for name in os.listdir(folder) if name.startswith(prefix)]
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []
+        found: dict[str, _SegmentFile] = {}
         # A copy taken during a recording leaves an open twin, which the closed file replaces.
-        for path in sorted(self.tape.glob(f"{run_key(run) if run is not None else ''}*")):
-            name = _SEGMENT_NAME.fullmatch(path.stem)
-            if not name or path.suffix not in (OPEN_SUFFIX, CLOSED_SUFFIX):
+        for name in sorted(names):
+            stem, _, suffix = name.rpartition(".")
+            parts = _SEGMENT_NAME.fullmatch(stem)
+            if not parts or f".{suffix}" not in (OPEN_SUFFIX, CLOSED_SUFFIX):
                 continue
-            if int(name[2]) <= forgotten.get(name[1], -1) or path.stem.partition("-")[2] in undone:
+            if int(parts[2]) <= forgotten.get(parts[1], -1) or stem.partition("-")[2] in undone:
                 continue
-            for candidate in (path, path.with_suffix(CLOSED_SUFFIX)):
+            for candidate in (name, stem + CLOSED_SUFFIX):
                 try:
-                    stat = candidate.stat()
+                    stat = os.stat(f"{folder}/{candidate}")
                 except FileNotFoundError:
                     continue
-                found[path.stem] = Segment(candidate, name[1], int(name[2]), stat.st_size, stat.st_mtime_ns)
+                found[stem] = _SegmentFile(candidate, parts[1], int(parts[2]), stat.st_size, stat.st_mtime_ns)
                 break
-        return sorted(found.values(), key=lambda segment: (segment.created_us, segment.name))
+        return list(found.values())
 
     def records(self, run: str) -> Iterator[RunRecord]:
         """Every sound record of a run, segment by segment."""

@@ -138,8 +138,17 @@ class Lineage(list[Run]):
 
 def read_runs(store: Store, *, unreadable: bool = False) -> dict[str, Run]:
     """Every run by name, oldest first. `unreadable` adds those whose name cannot be read, by their keys."""
+    return _runs_in(store.segments(), unreadable)
+
+
+def read_run(store: Store, name: str) -> Run | None:
+    """One run, found without opening any other's files."""
+    return _runs_in(store.segments(name), unreadable=False).get(name)
+
+
+def _runs_in(segments: Iterable[Segment], unreadable: bool) -> dict[str, Run]:
     by_key: dict[str, Run] = {}
-    for segment in store.segments():
+    for segment in segments:
         run = by_key.setdefault(segment.run_key, Run(segment.run_key))
         run.segments.append(segment)
         first = next(iter(SegmentReader(segment)), None)
