@@ -45,6 +45,7 @@ _TABLES = {
                coalesce(prompt_hash, request_hash) AS prompt,
                input_tokens, output_tokens, usage_source, usage_inconsistent, billable, cost_unknown,
                injected_tokens, context_truncated, request_bytes, run, provider, sent_tokens,
+               without_memory, removed_id IS NOT NULL AS had_memory_removed,
                message_ids[1] AS first_message, message_ids[-1] AS last_message,
                {CUT_OFF} AS cut_off,
                counted AND NOT is_embedding AND purpose = CASE
@@ -53,6 +54,7 @@ _TABLES = {
         FROM calls JOIN audit_cells USING (arm, factors)
         JOIN (SELECT run, call_id, provider, sent_tokens FROM tape_calls) USING (run, call_id)
         WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')
+            AND NOT (without_memory AND is_memory)
     """,
     "audit_episodes": """
         SELECT * EXCLUDE (metrics, attributes, detail), score AS value

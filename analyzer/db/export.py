@@ -41,7 +41,7 @@ def portable_query(db: DuckDBPyConnection, view: str, *, narrowed: bool) -> str:
         for name, kind in zip(relation.columns, relation.types, strict=True)
     )
     if view == "messages" and narrowed:
-        used = "SELECT unnest(list_append(message_ids, reply_id)) FROM calls"
+        used = "SELECT unnest(message_ids || [reply_id, removed_id]) FROM calls"
         return f"SELECT {columns} FROM messages WHERE messages.message_id IN ({used})"
     return f"SELECT {columns} FROM {view}"
 

@@ -371,7 +371,7 @@ class ModelPrice(Struct, frozen=True, kw_only=True):
 
 
 class Spending(Struct, frozen=True, kw_only=True):
-    """What went upstream: arms + build + judge + abandoned + unplanned - coupled = spent."""
+    """What went upstream: arms + build + judge + abandoned + unplanned + unused memory - coupled = spent."""
 
     arms_calls: int = 0
     arms_usd: float | None = None
@@ -396,6 +396,9 @@ class Spending(Struct, frozen=True, kw_only=True):
     billed_calls: int = 0
     billed_usd: float | None = None
     """The gateway's own figure, for the calls that carried one."""
+    unused_memory_calls: int = 0
+    unused_memory_usd: float | None = None
+    """Memory's own calls in arms whose memory the proxy removed."""
 
 
 class ReportSettings(Struct, frozen=True, kw_only=True):

@@ -38,7 +38,8 @@ def load_spending(db: DuckDBPyConnection) -> StoreSpending:
             EXCEPT SELECT arm, factors FROM report_cells
         ),
         chosen AS (
-            SELECT *, is_original AND NOT abandoned AS kept
+            SELECT *, is_original AND NOT abandoned AS kept,
+                without_memory AND (is_memory OR is_service) AND NOT builds AS is_unused
             FROM calls
             WHERE (is_model_call OR is_service) AND if(
                 builds,
@@ -52,7 +53,8 @@ def load_spending(db: DuckDBPyConnection) -> StoreSpending:
             {_part("build", "kept AND builds")},
             {_part("judge", "kept AND NOT builds AND purpose = 'judge'")},
             {_part("abandoned", "abandoned AND origin = 'upstream'", "spent_usd")},
-            {_part("unplanned", "kept AND NOT (counted OR builds OR purpose = 'judge')")},
+            {_part("unplanned", "kept AND NOT (counted OR builds OR is_unused OR purpose = 'judge')")},
+            {_part("unused_memory", "kept AND is_unused AND purpose <> 'judge'")},
             {_part("coupled", "kept AND origin = 'coupled'")},
             {_part("spent", "origin = 'upstream'", "spent_usd")},
             {_part("billed", "billed_usd IS NOT NULL", "billed_usd")},

@@ -34,6 +34,11 @@ _OPTIONS = (
         multiple=True,
         help="Also record calls meant for HOST, and send them to URL if given. Repeatable.",
     ),
+    click.option(
+        "--without-memory",
+        is_flag=True,
+        help="Remove memory from task calls, to make the agent its own baseline.",
+    ),
     click.option("--max-spend", type=float, metavar="USD", help="Refuse calls once the run has spent this."),
     click.option("--price", metavar="IN,OUT", help="USD per million tokens, for every model."),
     click.option("--prices", type=click.Path(path_type=Path), metavar="FILE", help="Prices by model."),

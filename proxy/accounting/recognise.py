@@ -131,6 +131,8 @@ class Recogniser:
             found += [library for _, library in _libraries_defining(request.messages[0])]
         if imported:
             found += [library for library in known_libraries() if library.name in imported]
+        if call.removed:
+            found += [library for library in known_libraries() if library.name in call.removed.libraries]
         before = len(self.versions)
         for library in found:
             self.versions[library] = imported.get(library.name) or self.versions.get(library)

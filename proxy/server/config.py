@@ -34,6 +34,7 @@ class ProxyConfig:
     replay: str | None = None
     on_miss: Literal["error", "record"] = "error"
     max_spend: float | None = None
+    without_memory: bool = False
     builds: bool = False
     uses: tuple[str, ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)

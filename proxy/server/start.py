@@ -38,6 +38,10 @@ from memtoll.proxy.store.writer import Tape
 from memtoll.proxy.wire.apis import likely_api
 
 _SIGNAL_POLL_S = 0.05
+_STILL_WRITES = (
+    "Warning: memory is taken out of the prompts, but the agent still writes to its real memory. "
+    "Point it at a copy, or later runs will recall what this one said."
+)
 
 
 class RunningProxy:
@@ -77,6 +81,8 @@ class RunningProxy:
         self.halted, self.halt_codes = self._notify.halted, self._notify.halt_codes
         self._replayer = _replayer(config, given, lineage, self._notify) if lineage else None
         self._coupler = coupler
+        if config.without_memory:
+            self._notify(_STILL_WRITES)
         if budget is None and config.max_spend is not None and config.goes_upstream:
             runs = [lineage.root if lineage else self.run]
             budget = Budget(config.max_spend, config.store, runs, config.prices)
@@ -131,6 +137,7 @@ class RunningProxy:
             unwritten=self._unwritten,
             held=self._recorder.held,
             dropped=self._recorder.dropped,
+            removals=self._recorder.removals,
             read_calls=functools.partial(self._own_calls, runs, self.tape.now()),
         )
 
@@ -272,6 +279,7 @@ def _run_start(config: ProxyConfig, run: str, lineage: Lineage | None, router: R
         resumes=lineage is not None and config.goes_upstream,
         rules=tuple(map(without_keys, config.rules.texts)),
         prices=config.prices.dumps(),
+        without_memory=config.without_memory,
         builds=config.builds,
         uses=tuple(config.uses),
         labels=dict(config.labels),

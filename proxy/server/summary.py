@@ -89,6 +89,8 @@ class ProxySummary:
     """Calls that the spend cap made wait."""
     dropped: int = 0
     """Those of `held` whose client gave up."""
+    removals: int = 0
+    """Calls that memory was taken out of."""
 
     @functools.cached_property
     def purposes(self) -> dict[str, PurposeTotals]:
@@ -147,7 +149,21 @@ def describe(summary: ProxySummary) -> str:
     lines = [head, *(totals_table(summary.purposes) if summary.purposes else [])]
     if summary.held:
         lines.append(describe_held(summary))
+    if config.without_memory and summary.calls:
+        lines.append(_describe_removals(summary))
     return "\n".join(lines)
+
+
+def _describe_removals(summary: ProxySummary) -> str:
+    if not summary.removals:
+        return (
+            "Warning: no memory was found to remove, so this run may be no baseline. If the prompts hold "
+            "memory, mark it with an [[injected]] or [[memory_tool]] rule (`memtoll tags suggest`)."
+        )
+    text = f"Removed memory from {counted(summary.removals, 'call')}."
+    if any(map(summary.config.rules.is_memory, summary.purposes)):
+        return f"{text} Memory's own calls were spent, and are outside this arm's cost."
+    return text
 
 
 def describe_held(summary: ProxySummary) -> str:

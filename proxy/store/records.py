@@ -65,6 +65,8 @@ class RunStart(_TapeRecord, frozen=True, kw_only=True, tag="run-start"):
     labels: dict[str, str] = {}
     version: str = ""
     """The release of memtoll that wrote this."""
+    without_memory: bool = False
+    """The proxy took memory out of task calls."""
 
     @property
     def cell(self) -> CellKey:
@@ -113,6 +115,16 @@ class Observed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Texts that a library had returned, and that the request holds."""
 
 
+class Removed(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The memory that the proxy took out of a request."""
+
+    texts: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    """Their names."""
+    libraries: tuple[str, ...] = ()
+    """Those that were recognised by then, which what is left of the request may no longer show."""
+
+
 class Call(_TapeRecord, frozen=True, kw_only=True, tag="call"):
     """One request and its response. `at` is when the request arrived."""
 
@@ -140,7 +152,8 @@ class Call(_TapeRecord, frozen=True, kw_only=True, tag="call"):
     request_headers: tuple[tuple[str, str], ...] = ()
     """Both lists of headers have lower-case names, and no keys or cookies."""
     request: bytes = b""
-    """The body as the client sent it, still in its content encoding."""
+    """The body as the client sent it, still in its content encoding; with `removed`, what was left of it."""
+    removed: Removed | None = None
     changes: dict[str, Any] = {}
     """Top-level keys that the proxy set in the body before sending it. None marks a key that it dropped."""
 

@@ -9,7 +9,8 @@ WITH grouped AS (
         min(owner) AS owner,
         min(started_at) AS first_at,
         max(started_at) AS last_at,
-        bool_or(is_service OR is_memory_turn OR memory_tool_tokens > 0) AS has_tools_or_services,  -- memory's
+        bool_or((is_service AND NOT without_memory) OR is_memory_turn OR memory_tool_tokens > 0)
+            AS has_tools_or_services,  -- memory's
         bool_or(is_paid AND purpose = 'judge') AS has_judge_calls,
         bool_or(is_paid AND purpose <> 'judge') AS has_originals,
         -- An embedding answers nothing, unless it is tagged as the task itself.

@@ -17,7 +17,8 @@ SELECT
         a.superseded_by_lineage OR (a.superseded_by_run IS NOT NULL AND r.run IS NULL)
     ) AS abandoned,
     (is_model_call OR c.is_service) AND is_original
-        AND NOT (abandoned OR a.builds OR a.is_left_out OR c.purpose = 'judge') AS counted,
+        AND NOT (abandoned OR a.builds OR a.is_left_out OR c.purpose = 'judge')
+        AND NOT (c.without_memory AND (c.is_memory OR c.is_service)) AS counted,
     CASE WHEN is_original AND NOT abandoned THEN price_usd ELSE 0 END AS cost_usd,
     is_original AND billable AND lacks_price AS cost_unknown
 FROM step_priced_calls AS c

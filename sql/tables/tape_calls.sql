@@ -77,5 +77,7 @@ CREATE TABLE tape_calls (
         other_model VARCHAR, price_id UBIGINT, input_tokens BIGINT, output_tokens BIGINT,
         cache_read_tokens BIGINT, cache_write_tokens BIGINT, cache_write_1h_tokens BIGINT
     )[],
+    without_memory BOOLEAN NOT NULL DEFAULT false,
+    removed_id UBIGINT,
     tokens_before_injected BIGINT
 );

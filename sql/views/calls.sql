@@ -77,5 +77,7 @@ SELECT
     is_background,  -- memory's work that the user does not wait for
     memory_use,  -- `read` or `write`
     memory_tool_tokens,  -- the part of tool_definition_tokens that defines memory tools
-    hidden_tokens  -- context that the provider keeps, and that the request does not show
+    hidden_tokens,  -- context that the provider keeps, and that the request does not show
+    without_memory,  -- recorded with --without-memory; memory's own calls are then not `counted`
+    removed_id  -- the message that holds what --without-memory took out of it, if anything
 FROM step_placed_calls;

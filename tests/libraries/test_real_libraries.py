@@ -145,6 +145,24 @@ def test_langmems_tools_cost_their_definitions_results_and_turns_even_when_renam
     }
 
 
+@pytest.mark.parametrize(("library", "mode"), [("mem0", "pool"), ("langmem", "tools"), ("langmem", "worker")])
+def test_without_memory_an_agent_does_what_its_own_off_switch_gives(shop, library, mode):
+    shop.record(library, "off", "--run", "off", "--arm", "off")
+    switched_off = shop.model.log.copy()
+    shop.model.log.clear()
+    assert "Removed memory from" in shop.record(library, mode, "--without-memory", "--arm", "removed")
+    assert [call.body for call in shop.model.logged(kind="task")] == [call.body for call in switched_off]
+
+    report = shop.report("--baseline", "off")
+    off, removed = report["cells"]
+    assert (removed["passed"], removed["tasks"]) == (off["passed"], off["tasks"]) == (0, 2)
+    assert removed["cost_usd"] == pytest.approx(sum(call.usd for call in switched_off))
+    own_usd = shop.model.usd() - shop.model.usd(kind="task")
+    assert (report["spending"]["unused_memory_usd"] or 0) == pytest.approx(own_usd)
+    assert (own_usd > 0) == (mode != "tools")
+    assert f"{len(shop.model.log)} hits, 0 misses, 0 unused" in shop.run(library, mode, "--replay", "first")
+
+
 def test_agno(shop):
     shop.check("agno", "-", between(r"<memories_from.*</memories_from_previous_interactions>"))
     assert shop.rows("SELECT task, owner FROM tape_calls") == set(THREADS.items())

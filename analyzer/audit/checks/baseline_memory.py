@@ -1,4 +1,4 @@
-"""`baseline-memory`: a baseline that is named as having no memory has some in its prompts."""
+"""`baseline-memory`: a baseline that is named as having no memory has some in its prompts, or may have."""
 
 from collections.abc import Iterator
 
@@ -17,9 +17,30 @@ _INJECTED = """
         bool_or(is_memory)
     FROM audit_calls GROUP BY cell HAVING count(injected_tokens) FILTER (is_task) > 0 ORDER BY cell
 """
+_NOTHING_REMOVED = """
+    SELECT cell, count(*) FROM audit_calls WHERE counted AND without_memory AND NOT is_embedding
+    GROUP BY cell HAVING NOT bool_or(had_memory_removed) ORDER BY cell
+"""
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
+    if untouched := dict(subject.rows(_NOTHING_REMOVED)):
+        yield Finding(
+            CODE,
+            "serious",
+            f"No memory was found to remove from {subject.named(untouched)}, so it may be no baseline.",
+            evidence(
+                f"{subject.label(cell)}: {counted(calls, 'call')} sent unchanged"
+                for cell, calls in untouched.items()
+            ),
+            "Read one with `memtoll show TASK`. Mark the memory with an [[injected]] or [[memory_tool]] "
+            "rule, and record the baseline again.",
+            subject.keys(untouched),
+        )
+    yield from _injected(subject)
+
+
+def _injected(subject: AuditData) -> Iterator[Finding | NotRun]:
     baselines = {baseline for baseline, _ in subject.scope.pairs}
     rows = subject.rows(_INJECTED)
     if not baselines & {cell for cell, *_ in rows}:

@@ -14,6 +14,7 @@ CODE = "params-differ"
 _UNSET = "not set"
 _MOST_FIXED_VALUES = 3  # with more on both sides, the runner sets it call by call
 _LONGEST_VALUE = 80
+_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls", "function_call", "toolConfig", "tool_config")
 _SYNONYMS = {"max_completion_tokens": "max_tokens", "max_output_tokens": "max_tokens"}
 
 _SETTINGS = """
@@ -41,12 +42,17 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
 
     lines: dict[tuple[str, str, str], list[tuple[int, int]]] = defaultdict(list)
     weakened = []
+    edited = {
+        cell for (cell,) in subject.rows("SELECT DISTINCT cell FROM audit_calls WHERE had_memory_removed")
+    }
     for baseline, arm in pairs:
         ours, theirs = sent[baseline], sent[arm]
         if untagged & {baseline, arm}:
             ours, theirs = _likeliest_task_calls(ours, theirs)
         declared = {name for name, _ in subject.factors(baseline).items() ^ subject.factors(arm).items()}
         for name in sorted({name for settings, _ in ours + theirs for name in settings} - declared):
+            if edited & {baseline, arm} and name.startswith(_TOOL_SETTINGS):  # they went with the tools
+                continue
             before, after = _shares(ours, name), _shares(theirs, name)
             if _differ(name, before, after):
                 lines[name, _describe(before), _describe(after)].append((baseline, arm))

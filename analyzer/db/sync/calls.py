@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.db.sync.batch import Batch
 from memtoll.analyzer.db.sync.prompts import PromptSplitter
-from memtoll.analyzer.db.sync.rows import Row, call_row, step_row
+from memtoll.analyzer.db.sync.rows import Row, call_row, removed_message, step_row
 from memtoll.proxy.accounting.call import ParsedCall, may_have_run, price_of, read_call
 from memtoll.proxy.accounting.cost import steps_of
 from memtoll.proxy.accounting.recognise import Recogniser
@@ -27,6 +27,7 @@ class CallReader:
         self.rules = _rules((later.rules if later else ()) + start.rules)
         self._batch = batch
         self._run = start.run
+        self._without_memory = start.without_memory
         self._prices = _prices(start.prices)
         self._recogniser = Recogniser(self.rules, _rules(later.rules) if later else None)
         self._splitter = PromptSplitter(self.rules.truncation_markers, batch.keep_message)
@@ -54,12 +55,17 @@ class CallReader:
             "is_background": found.is_background,
             "worker": call.observed.worker if call.observed and is_handed_over else None,
             "memory_use": use,
+            "without_memory": self._without_memory,
         }
         row |= self._splitter.split(request, found.parts, usage.input_tokens if usage else None)
         if not found.are_parts_known:
             row["injected_tokens"] = None
         if found.parts.spans and not found.is_memory:  # memory's own prompts only quote it
             row["injected_spans"] = [[at, *span] for at, spans in found.parts.spans.items() for span in spans]
+        if call.removed:
+            removed = removed_message(call.removed)
+            self._batch.keep_message(removed)
+            row["removed_id"] = removed.id
         if reading.response.reply:
             self._batch.keep_message(reading.response.reply)
         if usage:

@@ -13,7 +13,8 @@ from memtoll.proxy.accounting.cost import Step
 from memtoll.proxy.accounting.user_prices import Price
 from memtoll.proxy.common.text import composed
 from memtoll.proxy.rules import Rules
-from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring, TokenColumns
+from memtoll.proxy.store.records import Call, Removed, Retag, RunEnd, RunStart, Scoring, TokenColumns
+from memtoll.proxy.wire.messages import message
 from memtoll.proxy.wire.types import Message, Usage
 from memtoll.proxy.wire.values import canonical
 
@@ -123,6 +124,11 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         "usage_inconsistent": bool(usage and usage.inconsistent),
     }
     return row | _copied(usage, *_USAGE_COLUMNS) if usage else row
+
+
+def removed_message(removed: Removed) -> Message:
+    """All that was taken out of a request, as one message."""
+    return message("system", "\n".join([*removed.texts, *(f"[tool: {name}]" for name in removed.tools)]))
 
 
 def step_row(step: Step, price_id: int | None) -> Row:

@@ -133,6 +133,7 @@ def _spending_table(spent: Spending) -> TableBlock | None:
         ("Judging, which is in no arm's cost", spent.judge_calls, spent.judge_usd),
         ("Abandoned attempts", spent.abandoned_calls, spent.abandoned_usd),
         ("Scored tasks outside the plan", spent.unplanned_calls, spent.unplanned_usd),
+        ("Memory's own calls where memory was removed", spent.unused_memory_calls, spent.unused_memory_usd),
         ("Less coupled copies, never sent", -spent.coupled_calls, spent.coupled_usd and -spent.coupled_usd),
     ]
     if not any(calls for _, calls, _ in others):

@@ -61,6 +61,8 @@ class RecordRedactor:
                 record,
                 site=tuple(map(self._text, record.site)),
                 observed=record.observed and self._observed(record.observed),
+                removed=record.removed
+                and replace(record.removed, texts=tuple(map(redactor.text, record.removed.texts))),
                 upstream=record.upstream and self._text(record.upstream),
                 path=redactor.without_keys(record.path),
                 request_headers=self._headers(record.request_headers),

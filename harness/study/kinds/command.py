@@ -133,6 +133,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
             "inputs": self._inputs_of(cell),
             "tasks": self._digest(self.path(table)) if table else None,
             "capture": [runner.capture or (), bool(runner.intercept), runner.hook is not False],
+            **({"without_memory": True} if runner.without_memory else {}),  # so that older hashes stay
         }
 
     def scorer(self, split: Split) -> Identity:
@@ -148,6 +149,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
             rules=self._rules[arm],
             presets=several(runner.preset),
             captures=parse_captures(runner.capture or ()),
+            without_memory=bool(runner.without_memory),
             carries_over=bool(runner.carries_over),
             carries_within=runner.carries_over if isinstance(runner.carries_over, str) else None,
             selects_tasks=bool(self._invocation(CellKey(arm, self.plan.levels()[0])).used & SELECTORS),

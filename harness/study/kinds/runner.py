@@ -34,6 +34,7 @@ class Runner(PlanTable, frozen=True, kw_only=True):
     capture: tuple[Name, ...] | None = None
     intercept: bool | None = None
     hook: bool | None = None
+    without_memory: bool | None = None
     carries_over: bool | Name | None = None
     task_column: Name | None = None
     score_column: Name | None = None

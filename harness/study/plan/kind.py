@@ -94,6 +94,8 @@ class ArmSetup:
     presets: Sequence[str] = ()
     """The names of the last of `rules.texts`, which are memtoll's own."""
     captures: Mapping[str, str | None] = field(default_factory=dict)
+    without_memory: bool = False
+    """The proxy takes memory out of its task calls."""
     carries_over: bool = False
     """One task's memory reaches the next, so the tasks run together and in order."""
     carries_within: str | None = None

@@ -152,6 +152,7 @@ class Executor:
             rules=rules,
             prices=self.study.prices,
             captures=self.study.runner.setup(arm).captures,
+            without_memory=self.study.runner.setup(arm).without_memory,
             replay=resumes,
             on_miss="record" if resumes else "error",
             drain_s=ProxyConfig.timeout_s,  # a call that a halt cut short would be paid for again

@@ -44,7 +44,7 @@ class IncomingCall:
     """The body's top level, where it is a JSON object and is needed."""
 
 
-def _is_signed(incoming: IncomingCall) -> bool:
+def is_signed(incoming: IncomingCall) -> bool:
     """With AWS's Signature Version 4, which covers the host, the path and the body."""
     return incoming.request.headers.get("Authorization", "").startswith("AWS4")
 
@@ -97,7 +97,7 @@ class Forwarder:
             and incoming.api in ("chat", "completions")
             and wants_stream(incoming.fields, "")
             # A signature covers the body.
-            and not _is_signed(incoming)
+            and not is_signed(incoming)
         )
 
     async def _exchange(
@@ -155,7 +155,7 @@ class Forwarder:
             self._notify.halt(Notice(text, code="quota"))
         elif status < 400 and incoming.api != "other":
             self._notify(f"{url} redirects, and a client that follows goes unrecorded. Give the final URL.")
-        elif status == 403 and _is_signed(incoming) and incoming.call.host != destination.url.raw_authority:
+        elif status == 403 and is_signed(incoming) and incoming.call.host != destination.url.raw_authority:
             self._notify(
                 f"{url} answered 403. The request was signed for another host (SigV4). Leave the client's "
                 "endpoint as it was and start it with `memtoll run`, or use a Bedrock API key."

@@ -1,4 +1,4 @@
-"""The steps that a call goes through: guard, tag, read; then replay, couple or forward; record; answer.
+"""A call's steps: guard, tag, read, remove memory if asked; then replay, couple or forward; record; answer.
 
 Invariants:
 - No client has the end of an answer before the call is on the tape.
@@ -21,6 +21,7 @@ from memtoll.proxy.server.budget import Budget, Reservation
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.coupling import Coupler
 from memtoll.proxy.server.http import access, intake
+from memtoll.proxy.server.http.ablation import MemoryRemover
 from memtoll.proxy.server.http.exchange import Exchange, has_left
 from memtoll.proxy.server.http.forwarder import Forwarder, IncomingCall
 from memtoll.proxy.server.http.masking import stored_request_headers, with_request
@@ -72,6 +73,7 @@ class Handler:
         )
         self._environment_keys = environment_keys()
         self.forwarder = Forwarder(self.config, self.notify)
+        self._remover = MemoryRemover(self.config.rules) if self.config.without_memory else None
         self.stopping = False
         self._assumed_fees: set[str] = set()
         self._arrived: dict[Reservation, asyncio.Future[Refusal | None]] = {}
@@ -145,12 +147,14 @@ class Handler:
         request, limit = incoming.request, self.config.max_body_bytes
         incoming.body = await intake.read_body(request, limit)
         decoded = intake.decode_request(incoming.body, request.headers.get("Content-Encoding"), limit)
-        incoming.size = len(decoded)
-        if self.config.goes_upstream and (incoming.api != "other" or self.config.rules.route):
-            incoming.fields = intake.top_level(decoded)
         incoming.call, incoming.secrets = with_request(
             incoming.call, incoming.body, decoded, incoming.secrets
         )
+        if self._remover is not None:
+            decoded = self._remover.remove(incoming, decoded)
+        incoming.size = len(decoded)
+        if self.config.goes_upstream and (incoming.api != "other" or self.config.rules.route):
+            incoming.fields = intake.top_level(decoded)
 
     def _require_open(self) -> None:
         self.recorder.require_working()
@@ -280,6 +284,8 @@ class Handler:
         except Refusal as refusal:
             self.notify.halt(refusal.notice)
             return refusal
+        if self._remover is not None:
+            self._remover.learn(call)
         return None
 
     def _copy(self, incoming: IncomingCall, source: Call, origin: Origin) -> web.StreamResponse:

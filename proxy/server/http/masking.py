@@ -25,7 +25,7 @@ _STORED_RESPONSE = re.compile(
 )
 
 
-def _without_encoding(headers: Iterable[Header]) -> tuple[Header, ...]:
+def without_encoding(headers: Iterable[Header]) -> tuple[Header, ...]:
     return tuple(header for header in headers if header[0] != _ENCODING)
 
 
@@ -58,7 +58,7 @@ def with_request(call: Call, sent: bytes, decoded: bytes, secrets: Secrets) -> t
     clean = secrets.scrub(clean)
     if clean == decoded:
         return replace(call, request=sent), secrets
-    return replace(call, request=clean, request_headers=_without_encoding(call.request_headers)), secrets
+    return replace(call, request=clean, request_headers=without_encoding(call.request_headers)), secrets
 
 
 def without_keys(call: Call, secrets: Secrets, limit: int) -> Call:
@@ -75,7 +75,7 @@ def without_keys(call: Call, secrets: Secrets, limit: int) -> Call:
         body = decode_body(call.response, dict(call.response_headers).get(_ENCODING), limit)
     except ValueError:
         if error:  # it might hold a key, and cannot be searched
-            return replace(call, response=b"", response_headers=_without_encoding(call.response_headers))
+            return replace(call, response=b"", response_headers=without_encoding(call.response_headers))
         body = call.response
     if secrets.scrub(body, error=True) == body:
         return call
@@ -92,6 +92,6 @@ def without_keys(call: Call, secrets: Secrets, limit: int) -> Call:
     return replace(
         call,
         response=before + withheld + after,
-        response_headers=_without_encoding(call.response_headers),
+        response_headers=without_encoding(call.response_headers),
         withheld=call.withheld and (len(before), len(before) + len(withheld)),
     )

@@ -25,6 +25,8 @@ class Recorder:
         self.calls_by_run: Counter[str] = Counter()
         self.held = self.dropped = 0
         """Calls that the spend cap held, and those of them whose client gave up."""
+        self.removals = 0
+        """Calls that memory was taken out of."""
         self._notify = notify
         self._on_call = on_call
         self._backlog: deque[Call] = deque()
@@ -56,6 +58,7 @@ class Recorder:
         if self._backlog:
             self._rescue_backlog()
         self.calls_by_run[call.run] += 1
+        self.removals += call.removed is not None
         if call.held_s:
             self.held += 1
             self.dropped += call.was_dropped

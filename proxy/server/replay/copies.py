@@ -15,7 +15,7 @@ _ANSWER = (
 
 def without_request(call: Call) -> Call:
     """A recorded call with its request's body and stack removed, for an index in memory."""
-    return replace(call, request=b"", site=(), observed=None)
+    return replace(call, request=b"", site=(), observed=None, removed=None)
 
 
 def succeeded(call: Call) -> bool:

@@ -30,6 +30,12 @@ def continuing(config: ProxyConfig, lineage: Lineage) -> ProxyConfig:
     """`config` for a new run of `lineage`, with what it leaves unset taken from the newest recording."""
     recorded = [start for start in lineage.starts if not start.is_replay]
     last = (recorded or lineage.starts)[-1]
+    if config.without_memory and not last.without_memory:
+        raise InputError(
+            f"The run {lineage.root!r} was recorded with its memory, and a replay or a resume keeps to that. "
+            "Record the baseline as a new run.",
+            settings=("without_memory", "replay"),
+        )
     # The recording's own command line, with --replay added, still names the first run.
     is_new = config.run is not None and all(start.run != config.run for start in lineage.starts)
     suffix = f"-{'resume' if config.goes_upstream else 'replay'}-{token_hex(3)}"
@@ -43,6 +49,7 @@ def continuing(config: ProxyConfig, lineage: Lineage) -> ProxyConfig:
         trial=config.trial or last.trial,
         rules=config.rules if config.rules != Rules() else parse_rules(last.rules),
         prices=config.prices if config.prices.dumps() else Prices.loads(last.prices),
+        without_memory=last.without_memory,
         builds=config.builds or last.builds,
         uses=config.uses or last.uses,
         labels={**last.labels, **config.labels},

@@ -1,4 +1,4 @@
-"""LangGraph with LangMem. Modes: `tools`, or `worker`, whose executor the first conversation starts."""
+"""LangGraph and LangMem. Modes: `off`, `tools` or `worker`, whose executor the first conversation starts."""
 
 import functools
 import warnings

@@ -1,4 +1,4 @@
-"""mem0 under a heading of our own. Modes: `pool` (adds in a worker), `later` (a week on), or a URL."""
+"""mem0 under our own heading. Modes: `pool` (adds in a worker), `later` (a week on), `off`, or a URL."""
 
 import datetime
 import tempfile
@@ -29,7 +29,8 @@ client, pool = OpenAI(), ThreadPoolExecutor(1)
 def converse(thread, user, turns):
     history = []
     for turn in turns:
-        found = sorted(each["memory"] for each in memory.search(turn, filters={"user_id": user})["results"])
+        results = [] if MODE == "off" else memory.search(turn, filters={"user_id": user})["results"]
+        found = sorted(each["memory"] for each in results)
         notes = "".join(f"\n{number}. {text}" for number, text in enumerate(found, 1))
         system = f"## On file{notes}\n{INSTRUCTIONS}" if found else INSTRUCTIONS
         history.append({"role": "user", "content": turn})
@@ -38,7 +39,7 @@ def converse(thread, user, turns):
         history.append({"role": "assistant", "content": answer})
     if MODE == "pool":
         pool.submit(memory.add, history, user_id=user).result()
-    else:
+    elif MODE != "off":
         memory.add(history, user_id=user)
     return answer
 
