@@ -33,7 +33,7 @@ from memtoll.proxy.server.tag_parser import Tags
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Call, RunStart
 from memtoll.proxy.store.rescue import take_back_rescued
-from memtoll.proxy.store.runs import Lineage, calls_of, read_runs
+from memtoll.proxy.store.runs import Lineage, calls_of, read_run
 from memtoll.proxy.store.writer import Tape
 from memtoll.proxy.wire.apis import likely_api
 
@@ -65,7 +65,7 @@ class RunningProxy:
         config = continuing(given, lineage) if lineage else given
         self.run = config.run or new_run_name(config.arm, config.factors)
         self.config = config = replace(config, run=self.run)
-        known = read_runs(config.store).get(self.run) if given.run and not lineage else None
+        known = read_run(config.store, self.run) if given.run and not lineage else None
         if known and known.root != self.run:
             problem = f"The run {self.run!r} is a replay of {known.root!r}."
             raise InputError(f"{problem} Give this run another name.", settings=("run",))
