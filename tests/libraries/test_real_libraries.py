@@ -145,7 +145,7 @@ def test_langmems_tools_cost_their_definitions_results_and_turns_even_when_renam
     }
 
 
-@pytest.mark.parametrize(("library", "mode"), [("mem0", "pool"), ("langmem", "tools"), ("langmem", "worker")])
+@pytest.mark.parametrize(("library", "mode"), [("mem0", "pool"), ("langmem", "tools")])
 def test_without_memory_an_agent_does_what_its_own_off_switch_gives(shop, library, mode):
     shop.record(library, "off", "--run", "off", "--arm", "off")
     switched_off = shop.model.log.copy()

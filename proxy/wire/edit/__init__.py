@@ -16,7 +16,7 @@ from memtoll.proxy.wire.edit.shapes import SHAPES, Shape
 from memtoll.proxy.wire.edit.text import Replacement, replace_text
 from memtoll.proxy.wire.edit.tools import drop_tools
 from memtoll.proxy.wire.types import Api, ToolCall
-from memtoll.proxy.wire.values import Object, parse_json
+from memtoll.proxy.wire.values import Object, as_text, parse_json
 
 __all__ = ["Edits", "Replacement", "Uneditable", "edit_request"]
 
@@ -64,12 +64,12 @@ def _drop_messages(shape: Shape, located: Sequence[Located], edits: Edits) -> No
     for place, each in enumerate(located):
         is_dropped = place in edits.messages
         if each.message.role != "tool":
-            if is_dropped:
+            if is_dropped or any(_is_of_server(node, edits) for node in each.nodes):
                 _drop(shape, each)
             if each.calls:
                 unanswered = []
             for call, node in zip(each.message.tool_calls, each.calls, strict=True):
-                goes = is_dropped or call.name in edits.tools or node.get("server_label") in edits.tools
+                goes = is_dropped or call.name in edits.tools or _is_of_server(node, edits)
                 unanswered.append((call, node, goes))
                 if goes:
                     discard(node)
@@ -80,6 +80,11 @@ def _drop_messages(shape: Shape, located: Sequence[Located], edits: Edits) -> No
                 _drop(shape, each)
         elif is_dropped:  # the provider holds the call, and waits for a result
             replace_text(shape, each, [Replacement(0, len(each.message.text))])
+
+
+def _is_of_server(item: Object, edits: Edits) -> bool:
+    """In the Responses API, an MCP server is offered as one tool, and its items bear that name."""
+    return as_text(item.get("server_label")) in edits.tools
 
 
 def _drop(shape: Shape, located: Located) -> None:

@@ -1,6 +1,7 @@
 """Real, unmodified runners against the scripted model. `docs/runners.md` says how to set them up."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -167,25 +168,53 @@ def anthropic_stream(request):
     )
 
 
-def test_claude_code_replays_in_another_folder_and_its_memory_file_counts_as_injected(
-    memtoll, store, tmp_path, offline
-):
-    def ask(folder, *options, zone):
-        folder.mkdir()
-        (folder / "CLAUDE.md").write_text("Amounts are in yen.")
+@pytest.fixture
+def claude(memtoll, tmp_path, offline):
+    """Has Claude Code answer one prompt in a folder, under `memtoll run` with these options."""
+    (tmp_path / "home").mkdir()
+
+    def ask(folder, *options, zone="UTC", tools=""):
         # Nothing of the developer's own settings or sign-in, and no traffic but model calls.
         alone = 'env -i PATH="$PATH" HOME="$1" TZ="$2" https_proxy="$https_proxy" ANTHROPIC_API_KEY=scripted'
         alone += ' no_proxy="$no_proxy" ANTHROPIC_BASE_URL="$ANTHROPIC_BASE_URL"'
-        alone += " CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"
-        script = f'{alone} "$0" -p hello --tools "" --no-session-persistence'
-        command = ["sh", "-c", script, location("MEMTOLL_CLAUDE"), tmp_path / "home", zone]
+        alone += " CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 DISABLE_TELEMETRY=1 DISABLE_AUTOUPDATER=1"
+        script = f'{alone} "$0" -p hello --tools "$3" --no-session-persistence'
+        command = ["sh", "-c", script, location("MEMTOLL_CLAUDE"), tmp_path / "home", zone, tools]
         return memtoll("run", *options, *command, cwd=folder, env=offline, input="")
 
-    (tmp_path / "home").mkdir()
+    return ask
+
+
+def project(folder):
+    folder.mkdir()
+    (folder / "CLAUDE.md").write_text("Amounts are in yen.")
+    return folder
+
+
+def test_claude_code_replays_in_another_folder_and_its_memory_file_counts_as_injected(
+    claude, store, tmp_path
+):
     with Upstream(anthropic_stream) as upstream:
         options = ["--preset", "claude-code", "--upstream", upstream.url, "--run", "first"]
-        recorded = ask(tmp_path / "one", *options, zone="Etc/GMT+12")
-    replayed = ask(tmp_path / "two", "--replay", "first", zone="Etc/GMT-14")  # always another date
+        recorded = claude(project(tmp_path / "one"), *options, zone="Etc/GMT+12")
+    replayed = claude(
+        project(tmp_path / "two"), "--replay", "first", zone="Etc/GMT-14"
+    )  # always another date
 
     assert recorded.stdout == replayed.stdout == "scripted\n"
     assert query(store, "SELECT purpose, injected_tokens > 0 FROM calls WHERE counted") == [("task", True)]
+
+
+def test_without_memory_claude_code_sends_what_it_sends_with_no_memory_file(claude, tmp_path):
+    folder = project(tmp_path / "one")
+    subprocess.run(["git", "init", "--quiet", folder], check=True)  # its status is sent in a reminder too
+    (folder / ".gitignore").write_text("CLAUDE.md")
+    with Upstream(anthropic_stream) as upstream:
+        options = ["--preset", "claude-code", "--upstream", upstream.url]
+        said = claude(folder, *options, "--without-memory", tools="default")
+        (folder / "CLAUDE.md").unlink()
+        claude(folder, *options, tools="default")
+    removed, absent = (each.json for each in upstream.requests if "/messages?" in each.path)
+
+    assert said.stdout == "scripted\n" and "Removed memory from 1 call" in said.stderr
+    assert removed["tools"] and removed | {"metadata": None} == absent | {"metadata": None}

@@ -178,6 +178,23 @@ def test_a_reasoning_item_goes_with_the_call_that_it_led_to():
     assert edited("responses", body, tools=["recall"]) == responses("", ["clock"])
 
 
+def test_an_mcp_server_goes_with_its_listing_and_its_calls():
+    listing = {"type": "mcp_list_tools", "server_label": "notes", "tools": [{"name": "find"}]}
+    call = {"type": "mcp_call", "id": "mcp_1", "server_label": "notes", "name": "find", "output": "MEMO"}
+    said = [user("Q"), assistant("A"), user("R")]
+    body = {"tools": [{"type": "mcp", "server_label": "notes"}], "input": [said[0], listing, call, *said[1:]]}
+    assert edited("responses", body, tools=["notes"]) == {"input": said}
+
+
+def test_a_sessions_past_goes_with_its_images_and_calls():
+    image = {"type": "image", "source": {"data": "AA=="}}
+    past = [user([text("old"), image]), assistant([text("Wait."), use("clock")]), user([result("clock")])]
+    body = {"messages": [*past, assistant("Done."), user("Q")]}
+    assert edited("anthropic", body, drop=["old", "Wait.", "clock says", "Done."]) == {
+        "messages": [user("Q")]
+    }
+
+
 def test_a_result_whose_call_the_provider_holds_is_emptied():
     output = {"type": "function_call_output", "call_id": "c1", "output": "MEMO"}
     body = {"previous_response_id": "resp_1", "input": [output]}
