@@ -19,11 +19,11 @@ _SPEED_WINDOW_S = 7 * 24 * 3600
 
 
 @contextmanager
-def showing_progress(*, quiet: bool = False) -> Iterator[Listener]:
+def showing_progress(*, quiet: bool = False, unit: str = "episodes") -> Iterator[Listener]:
     bar = Progress(
         BarColumn(),
         MofNCompleteColumn(),
-        TextColumn("episodes, {task.description}, time left", markup=False),
+        TextColumn(unit + ", {task.description}, time left", markup=False),
         TimeRemainingColumn(),
         console=Console(stderr=True),
         speed_estimate_period=_SPEED_WINDOW_S,

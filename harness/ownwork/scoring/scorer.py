@@ -136,17 +136,23 @@ class Scorer:
 
     def _by_judge(self, task: Task, field: str, answer: Any) -> float:
         expected = _reference(task.keys[field].expected)
-        prompt = fill(
-            self.judge_prompt, request=task.query.text, field=field, expected=expected, answer=text_of(answer)
+        prompt = judge_prompt(self.judge_prompt, task.query.text, expected, text_of(answer), field)
+        return float(judge_verdict(self.ask_judge(prompt, task.id)))
+
+
+def judge_prompt(template: str, request: str, expected: str, answer: str, field: str = "answer") -> str:
+    return escape_markers(fill(template, request=request, field=field, expected=expected, answer=answer))
+
+
+def judge_verdict(reply: str) -> bool:
+    """Raises `CallFailed` if the judge's reply holds none."""
+    said = text_of((find_object(reply, ["correct"]) or {}).get("correct")).lower()
+    if said not in ("true", "false"):
+        raise CallFailed(
+            'The judge gave no {"correct": true or false}. Change [judge] or its prompt, and rescore.',
+            this_task_only=True,
         )
-        found = find_object(self.ask_judge(escape_markers(prompt), task.id), ["correct"]) or {}
-        said = text_of(found.get("correct")).lower()
-        if said not in ("true", "false"):
-            raise CallFailed(
-                'The judge gave no {"correct": true or false}. Change [judge] or its prompt, and rescore.',
-                this_task_only=True,
-            )
-        return float(said == "true")
+    return said == "true"
 
 
 def _is_spelled_as(answer: Any, spelling: str, rule: Match) -> bool:
