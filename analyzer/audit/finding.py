@@ -67,5 +67,7 @@ class Scope(Struct, frozen=True, kw_only=True):
     """The baseline was chosen by its name, as the arm without memory."""
     first_edition: bool = False
     """The report uses edition 1 of the methods, whose claims must not meet a wider check."""
+    rejudged: bool = False
+    """The scores are the verdicts of one judge, which `memtoll judge` asked for every arm."""
     scores_from_report: bool = False
     """The table `report_episodes` holds the scores as the report counts them."""

@@ -6,7 +6,16 @@ from msgspec import Struct
 
 from memtoll.analyzer.document.blocks import Item, Paragraph, Section
 from memtoll.analyzer.render.folding import fold_arms
-from memtoll.analyzer.render.sections import answer, costs, outcomes, spending, toll, trust, variation
+from memtoll.analyzer.render.sections import (
+    answer,
+    costs,
+    judging,
+    outcomes,
+    spending,
+    toll,
+    trust,
+    variation,
+)
 from memtoll.analyzer.report.model import Report
 
 _TITLE = "Does memory help, and what does it cost?"
@@ -37,6 +46,7 @@ def compose(report: Report, *, brief: bool = False) -> Document:
     sections: tuple[Section, ...] = (
         answer.answer(report),
         *(added for added in report.sections if added.leading),
+        judging.judge_check(report),
         outcomes.success(report),
         outcomes.gains(report, brief),
         variation.contrasts(report),

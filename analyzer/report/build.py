@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from memtoll.analyzer.audit.finding import Scope
 from memtoll.analyzer.audit.run import audit
+from memtoll.analyzer.db.answers import METRIC_PREFIX, judges
 from memtoll.analyzer.report import caveats
 from memtoll.analyzer.report.attributes import Attributes
 from memtoll.analyzer.report.cells import describe_cells, pool_arms
@@ -18,6 +19,7 @@ from memtoll.analyzer.report.data import ReportData
 from memtoll.analyzer.report.dependence import Dependence, load_questions
 from memtoll.analyzer.report.grid import load_grid
 from memtoll.analyzer.report.history import carried_over, provisional
+from memtoll.analyzer.report.judging import load_judge_checks
 from memtoll.analyzer.report.model import Report, ReportSettings, TaskResult
 from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
 from memtoll.analyzer.report.outages import outage_findings
@@ -79,10 +81,13 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         found=caveats.for_audit([*(caveat for c in comparisons for caveat in c.caveats), *doubts]),
         baseline_assumed=selection.choice == "name",
         first_edition=options.methods < 2,
+        rejudged=options.metric in [METRIC_PREFIX + judge for judge in judges(db)],
         scores_from_report=options.methods > 1,
     )
     checks = audit(db, scope)
     comparisons = caveats.beside(comparisons, [*checks.findings, *doubts])
+
+    rejudged, corrected = load_judge_checks(db, data, scored_pairs)
 
     report = Report(
         title=options.title,
@@ -108,6 +113,8 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         cells=cells,
         comparisons=comparisons,
         uncompared=selection.uncompared,
+        rejudged=rejudged,
+        corrected=corrected,
         contrasts=contrast_gains(data, scored_pairs),
         levels=rank_levels(selection.cells, comparisons),
         strata=stratify(data, scored_pairs, by),

@@ -10,6 +10,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
+from memtoll.analyzer.db.answers import METRIC_PREFIX, judges
 from memtoll.analyzer.report.options import SCORE, ReportOptions
 from memtoll.analyzer.report.outages import void_outages
 from memtoll.analyzer.report.pairing import quoted_names
@@ -195,8 +196,12 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
 
 def _use_metric(db: DuckDBPyConnection, name: str, partial: bool) -> None:
     keys = db.sql("SELECT DISTINCT unnest(json_keys(metrics)) FROM report_episodes").fetchall()
-    known = [key for (key,) in keys]
-    found = find_name(name, known)
+    by_judges = {METRIC_PREFIX + judge: judge for judge in judges(db)}
+    known = [*(key for (key,) in keys), *by_judges]
+    if name in by_judges:
+        _use_verdicts(db, by_judges[name])
+        return
+    found = find_name(name, (key for (key,) in keys))
     if not found and name == SCORE:
         return
     if not found and not partial:
@@ -205,6 +210,18 @@ def _use_metric(db: DuckDBPyConnection, name: str, partial: bool) -> None:
             f"No outcome has the metric {name!r}.{did_you_mean(name, known)} {choices}", settings=("metric",)
         )
     db.execute("UPDATE report_episodes SET value = (metrics ->> $1)::DOUBLE", [json_pointer(found or name)])
+
+
+def _use_verdicts(db: DuckDBPyConnection, judge: str) -> None:
+    """An answer that has no verdict is missing, and its old scorer's error is none of the agent's."""
+    db.execute("UPDATE report_episodes SET value = NULL")
+    db.execute(
+        """UPDATE report_episodes AS e SET value = v.correct::INT, error = NULL
+        FROM step_answers AS a JOIN report_cells AS c USING (arm, factors)
+        LEFT JOIN (FROM step_verdicts WHERE judge = $1) AS v USING (answer_id)
+        WHERE (e.cell, e.task) = (c.cell, a.task) AND e.trial IS NOT DISTINCT FROM a.trial""",
+        [judge],
+    )
 
 
 def _check_range(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> None:

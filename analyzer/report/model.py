@@ -294,6 +294,39 @@ class Comparison(Effect, frozen=True, kw_only=True):
     """Only when the gain's interval lies above zero."""
 
 
+class RejudgedGain(CellKey, frozen=True, kw_only=True):
+    """A cell against its baseline cell, by the verdicts of one judge that scored both again."""
+
+    baseline: CellKey
+    judge: str
+    tasks: int
+    tasks_left_out: int
+    """Those of the comparison that lack a verdict on either side."""
+    baseline_rate: float
+    arm_rate: float
+    gain: float
+    interval: Interval | None
+
+
+class CorrectedGain(CellKey, frozen=True, kw_only=True):
+    """A cell's gain as the user would have marked it, estimated from a sample of the tasks."""
+
+    baseline: CellKey
+    judge: str | None
+    """Whose verdicts were checked. None: the stored scores were."""
+    tasks: int
+    drawn: int
+    marked: int
+    """The drawn tasks with both answers marked."""
+    judged_gain: float
+    gain: float | None
+    interval: Interval | None
+    gap: Literal["too-few-marks", "answers-changed"] | None
+    """Why there is no gain."""
+    not_simulated: tuple[str, ...]
+    """What these data have that the method was not tried on: `clusters`, `graded` or `trials`."""
+
+
 class Contrast(Struct, frozen=True, kw_only=True):
     """How an arm's gain changes between two values of a factor, on the tasks that all four cells scored."""
 
@@ -437,6 +470,8 @@ class Report(Struct, frozen=True, kw_only=True):
     comparisons: tuple[Comparison, ...] = ()
     uncompared: tuple[CellKey, ...] = ()
     """Cells that have no baseline cell at the same factor values."""
+    rejudged: tuple[RejudgedGain, ...] = ()
+    corrected: tuple[CorrectedGain, ...] = ()
     contrasts: tuple[Contrast, ...] = ()
     levels: tuple[Level, ...] = ()
     strata: tuple[Stratum, ...] = ()

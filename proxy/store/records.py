@@ -241,4 +241,33 @@ class Scoring(_TapeRecord, frozen=True, kw_only=True, tag="scoring"):
         return CellKey.of(self.arm, self.factors)
 
 
-RunRecord = RunStart | RunEnd | Retag | Call | Scoring
+class Verdicts(_TapeRecord, frozen=True, kw_only=True, tag="verdicts"):
+    """Whether stored answers are right. They stand beside the outcomes' scores, and replace none."""
+
+    run: str
+    judge: str | None
+    """None: the user marked them."""
+    correct: dict[str, bool]
+    """By the answer's id, which is a hash of its texts."""
+
+
+class Sample(_TapeRecord, frozen=True, kw_only=True, tag="sample"):
+    """The tasks of one comparison that were drawn for the user to mark."""
+
+    run: str
+    baseline: CellKey
+    cell: CellKey
+    judge: str | None
+    """Whose verdicts made the strata. None: the stored scores did."""
+    seed: int
+    digest: str
+    """A hash of all the answers that it was drawn from."""
+    judged_gain: float
+    graded: bool
+    sizes: tuple[int, ...]
+    """The strata: how many tasks the cell scored lower than the baseline, the same and higher."""
+    drawn: tuple[tuple[tuple[str, str], ...], ...]
+    """For each stratum and drawn task, the ids of the baseline's answer and the cell's."""
+
+
+RunRecord = RunStart | RunEnd | Retag | Call | Scoring | Verdicts | Sample

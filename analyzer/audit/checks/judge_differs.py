@@ -45,6 +45,8 @@ class _Judge(NamedTuple):
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
+    if subject.scope.rejudged:
+        return
     judges = {cell: _Judge(*judge) for cell, *judge in subject.rows(_JUDGES)}
     pairs = [pair for pair in subject.scope.pairs if judges.keys() >= set(pair)]
     if not pairs:
@@ -76,6 +78,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             "serious",
             f"The judge of {subject.named(arms)} is not the baseline's, so a gain may come from the grading.",
             evidence(line for _, line in lines),
-            "Grade every arm again with one model and one prompt, which shows nothing of the arm.",
+            "Grade every arm again with one model and one prompt, which shows nothing of the arm. Where the "
+            "answers are stored, `memtoll judge` does that.",
             subject.keys(arms),
         )

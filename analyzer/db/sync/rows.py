@@ -13,7 +13,17 @@ from memtoll.proxy.accounting.cost import Step
 from memtoll.proxy.accounting.user_prices import Price
 from memtoll.proxy.common.text import composed
 from memtoll.proxy.rules import Rules
-from memtoll.proxy.store.records import Call, Removed, Retag, RunEnd, RunStart, Scoring, TokenColumns
+from memtoll.proxy.store.records import (
+    Call,
+    Removed,
+    Retag,
+    RunEnd,
+    RunStart,
+    Sample,
+    Scoring,
+    TokenColumns,
+    Verdicts,
+)
 from memtoll.proxy.wire.messages import message
 from memtoll.proxy.wire.types import Message, Usage
 from memtoll.proxy.wire.values import canonical
@@ -62,6 +72,15 @@ def run_end_row(end: RunEnd) -> Row:
 
 def retag_row(retag: Retag) -> Row:
     return {"retag_id": retag.id, "run": retag.run, "given_at": _timestamp(retag.at), "rules": retag.rules}
+
+
+def verdict_rows(verdicts: Verdicts) -> Iterator[Row]:
+    shared = {"run": verdicts.run, "given_at": _timestamp(verdicts.at), "judge": verdicts.judge}
+    return (shared | {"answer_id": key, "correct": correct} for key, correct in verdicts.correct.items())
+
+
+def sample_row(sample: Sample) -> Row:
+    return {"run": sample.run, "drawn_at": _timestamp(sample.at), "sample": canonical(sample)}
 
 
 def outcome_rows(scoring: Scoring) -> Iterator[Row]:

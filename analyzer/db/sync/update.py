@@ -20,7 +20,7 @@ from memtoll.analyzer.db.sync.settle import settle_calls
 from memtoll.proxy.accounting.tokens import counter_name
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader
-from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Scoring
+from memtoll.proxy.store.records import Call, Retag, RunEnd, RunStart, Sample, Scoring, Verdicts
 
 _SEGMENT_TABLES = (
     "tape_runs",
@@ -29,6 +29,8 @@ _SEGMENT_TABLES = (
     "tape_calls",
     "tape_outcomes",
     "tape_libraries",
+    "tape_verdicts",
+    "tape_samples",
 )
 _BATCH_ROWS = 30_000
 _PROGRESS_FROM_BYTES = 1 << 20  # of tape, which is some thousands of calls
@@ -115,6 +117,11 @@ class _Loader:
                     case Scoring():
                         for row in rows.outcome_rows(record):
                             add("tape_outcomes", row)
+                    case Verdicts():
+                        for row in rows.verdict_rows(record):
+                            add("tape_verdicts", row)
+                    case Sample():
+                        add("tape_samples", rows.sample_row(record))
                     case RunEnd():
                         add("tape_run_ends", rows.run_end_row(record))
                     case Retag():

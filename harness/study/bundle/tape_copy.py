@@ -23,6 +23,7 @@ from memtoll.proxy.store.records import (
     RunEnd,
     RunRecord,
     RunStart,
+    Scoring,
     SegmentEnd,
     SegmentStart,
 )
@@ -84,6 +85,8 @@ class RecordRedactor:
             return replace(
                 record, uncaptured={redactor.without_keys(k): n for k, n in record.uncaptured.items()}
             )
+        if not isinstance(record, Scoring):  # verdicts and samples hold no text
+            return record
         return replace(
             record, source=redactor.data(record.source), outcomes=tuple(map(self._outcome, record.outcomes))
         )
