@@ -27,6 +27,13 @@ _SUFFIXES: dict[str, ReportFormat] = {
 }
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
+report_format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(get_args(ReportFormat)),
+    help="[default: by the suffix of -o, else text]",
+)
+
 
 def _as_range(context: click.Context, parameter: click.Parameter, text: str) -> tuple[float, float]:
     try:
@@ -117,12 +124,7 @@ def _as_factors(
 @click.option("--prices", type=_FILE, help="A table of prices by model.")
 @click.option("--uses", type=int, metavar="N", help="Spread the cost of making a memory over N tasks.")
 @click.option("--per-task", is_flag=True, help="Also give each task's cost by purpose.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(get_args(ReportFormat)),
-    help="[default: by the suffix of -o, else text]",
-)
+@report_format_option
 @click.option("-o", "--output", type=_FILE, help="Write the report to this file.")
 @click.option(
     "--charts", type=click.Path(file_okay=False, path_type=Path), help="Also write SVG charts here."
@@ -158,12 +160,12 @@ def command(
     if side_tables and not (options.by or options.cluster):
         note("--attributes has no effect without --by or --cluster, which name a column to use.")
     own_prices = Prices.from_options(price, prices) if price is not None or prices else None
-    form = form or _SUFFIXES.get(output.suffix.lower() if output else "", "text")
+    form = format_for(output, form)
 
     with connect(store, runs or None, own_prices) as db:
         report = build_report(db, options)
         _note_unused(report, options, own_prices)
-        _write(render(report, form, db), form, output)
+        write_report(render(report, form, db), form, output)
     if charts:
         from memtoll.analyzer.render.html import save_charts  # slow to load
 
@@ -181,7 +183,11 @@ def _note_unused(report: Report, options: ReportOptions, prices: Prices | None) 
         note("The prices that you gave have no effect, as they fit no model or service in this report.")
 
 
-def _write(text: str, form: ReportFormat, output: Path | None) -> None:
+def format_for(output: Path | None, chosen: ReportFormat | None) -> ReportFormat:
+    return chosen or _SUFFIXES.get(output.suffix.lower() if output else "", "text")
+
+
+def write_report(text: str, form: ReportFormat, output: Path | None) -> None:
     if output and str(output) != "-":
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(text, encoding="utf-8")

@@ -44,7 +44,7 @@ def compose(report: Report, *, brief: bool = False) -> Document:
         *(Item(note, label="Note") for note in report.notes),
     )
     sections: tuple[Section, ...] = (
-        answer.answer(report),
+        *([] if any(added.key == "answer" for added in report.sections) else [answer.answer(report)]),
         *(added for added in report.sections if added.leading),
         judging.judge_check(report),
         outcomes.success(report),

@@ -12,6 +12,7 @@ from contextlib import suppress
 from memtoll.analyzer.db.connect import sync
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.ablations import ablations_of
 from memtoll.proxy.store.folder import EDIT_LOCK, SegmentReader, run_key
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.store.runs import Run, no_such_run, read_runs
@@ -92,6 +93,8 @@ def _write_tombstones(store: Store, runs: Collection[Run]) -> None:
 
 def _delete_segments(store: Store, runs: Collection[Run]) -> None:
     for run in runs:
+        for folder in ablations_of(store, run.key):
+            shutil.rmtree(folder)
         for path in store.tape.glob(f"{run.key}-*"):
             path.unlink(missing_ok=True)
 

@@ -1,0 +1,49 @@
+"""What an ablation adds to the report of its comparison, as the records of its JSON."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.stats import Interval
+from memtoll.harness.ablate.safety import Skip
+
+
+class EntryEffect(Struct, frozen=True, kw_only=True):
+    text: str
+    injections: int
+    """In every task call of the tasks that were asked again. Tokens and dollars are summed over these."""
+    tokens: int
+    cost_usd: float | None
+    helped_tasks: tuple[str, ...]
+    harmed_tasks: tuple[str, ...]
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    """A paired difference between two rates."""
+
+    tasks: int
+    rate: float
+    reference_rate: float
+    interval: Interval | None
+    p: float | None
+
+
+class Ablation(Struct, frozen=True, kw_only=True):
+    source: str
+    scoring: Literal["expected", "judge"] | None
+    tasks: int
+    skipped: dict[Skip, int]
+    finished: bool
+    calls: int
+    cost_usd: float | None
+    """Of every answer that it used, the tests of entries among them, whenever it was paid for."""
+    answer_changes: dict[str, Difference]
+    """With no scoring, for each ablated arm: how often it differs from the recorded answer, against how
+    often the unchanged request does."""
+    against_placebo: Difference | None
+
+
+class AblationReport(Report, frozen=True, kw_only=True):
+    ablation: Ablation
+    entries: tuple[EntryEffect, ...] = ()

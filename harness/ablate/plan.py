@@ -1,0 +1,148 @@
+"""What an ablation will ask, in which order, and what that should cost."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Struct
+
+from memtoll.harness.ablate.asking import BASELINE, ENTRY_TESTS, MEMORY, PLACEBO, Ask, in_words
+from memtoll.harness.ablate.attribution import SCREENING_REPEATS, repeats_needed
+from memtoll.harness.ablate.placebo import Placebos
+from memtoll.harness.ablate.safety import Skip
+from memtoll.harness.ablate.scoring import ByExpected, ByJudge, Scorer, expected_for
+from memtoll.harness.ablate.sender import Sender
+from memtoll.harness.ablate.source import Recorded, Source
+from memtoll.harness.study.run.schedule import shuffled
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.text import counted
+
+DEFAULT_MATCH = "contains"
+"""A model that was not asked for a bare answer gives a sentence."""
+
+_SKIPS: dict[Skip, str] = {
+    "no_memory": "no memory was found in the prompt",
+    "provider_state": "the call would change or read what the provider keeps",
+    "provider_tools": "the provider would run its own tools",
+    "uneditable": "the memory cannot be taken out of the request",
+    "no_expected": "there is no expected answer",
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source
+    asks: Sequence[Mapping[str, Ask]]
+    """For each task, its request in each arm. The order is seeded, so any first part is a random sample."""
+    scorer: Scorer | None
+    entries: bool
+    skipped: Mapping[Skip, int]
+
+    @property
+    def tasks(self) -> list[Recorded]:
+        return [arms[MEMORY].recorded for arms in self.asks]
+
+    @property
+    def requests(self) -> list[Ask]:
+        return [ask for arms in self.asks for ask in arms.values()]
+
+
+class Estimate(Struct, frozen=True, kw_only=True):
+    """What is left to pay for. Dollars are None if a model has no known price."""
+
+    tasks: int
+    skipped: dict[Skip, int]
+    calls: int
+    usd: float | None
+    entry_calls: int
+    entry_usd: float | None
+    """For the tests of entries, if memory changes every task and one entry of each is the cause."""
+    destinations: tuple[str, ...]
+
+
+def describe_skips(skipped: Mapping[Skip, int]) -> str:
+    reasons = "; ".join(f"{counted(n, 'task')} where {_SKIPS[skip]}" for skip, n in skipped.items())
+    return f"Skipped: {reasons}." if reasons else ""
+
+
+def make_plan(
+    source: Source,
+    *,
+    expected: Mapping[str, Any] | None = None,
+    match: str = DEFAULT_MATCH,
+    judge: str | None = None,
+    entries: bool = False,
+    placebo: bool = False,
+    sample: int | None = None,
+    seed: int = 0,
+) -> Plan:
+    skipped, tasks = Counter(source.skipped.values()), source.tasks
+    if not tasks:
+        advice = " Mark it with rules: see `memtoll tags suggest`." if "no_memory" in skipped else ""
+        raise InputError(f"No task of {source.name!r} can be asked again. {describe_skips(skipped)}{advice}")
+    scorer: Scorer | None = ByJudge(judge) if judge else None
+    if expected is not None:
+        found = expected_for(tasks, expected, match)
+        if not found:
+            raise InputError(
+                f"No task has an expected answer. Give a file with ids such as {next(iter(tasks))!r}, or "
+                "with each question as it was asked.",
+                settings=("expected",),
+            )
+        skipped.update("no_expected" for task in tasks if task not in found)
+        scorer, tasks = ByExpected(found, match), {task: tasks[task] for task in found}
+    chosen = [tasks[task] for task in shuffled(tasks, seed)[:sample]]
+    asks = [{MEMORY: Ask(r, MEMORY), BASELINE: Ask(r, BASELINE, r.parts.removal())} for r in chosen]
+    if placebo:
+        placebos = Placebos(source.tasks.values())
+        for recorded, arms in zip(chosen, asks, strict=True):
+            if edits := placebos.edits(recorded):
+                arms[PLACEBO] = Ask(recorded, PLACEBO, edits)
+        if not any(PLACEBO in arms for arms in asks):
+            raise InputError(
+                "A placebo needs other owners' entries, and this run has none. Record several owners.",
+                settings=("placebo",),
+            )
+    return Plan(source, asks, scorer, entries, dict(skipped))
+
+
+def estimate(plan: Plan, sender: Sender) -> Estimate:
+    def judging(whole: Ask, ablated: Ask) -> list[Ask]:
+        """Answers that are still to come are taken to differ, and to be as long as the recorded one."""
+        if not isinstance(plan.scorer, ByJudge):
+            return []
+        first, second = sender.known(whole), sender.known(ablated)
+        if first and second:
+            return sender.unanswered(plan.scorer.asks_about(ablated, first, second))
+        answer = in_words(whole.recorded.reading.response.reply)
+        return plan.scorer.asks(ablated, answer, answer)
+
+    def usd(asks: Sequence[Ask]) -> float | None:
+        costs = []
+        for ask in asks:
+            price = plan.source.prices.find(ask.model, upstream=str(sender.target(ask).url))
+            if price is None:
+                return None
+            costs.append(price.cost(ask.likely_usage()))
+        return sum(costs)
+
+    asks = sender.unanswered(plan.requests)
+    for arms in plan.asks:
+        asks += (each for arm, ask in arms.items() if arm != MEMORY for each in judging(arms[MEMORY], ask))
+    tests: list[Ask] = []
+    if plan.entries and plan.scorer:
+        repeats = repeats_needed(plan.scorer, sum(len(recorded.entries) for recorded in plan.tasks))
+        for recorded in plan.tasks:
+            left_out = SCREENING_REPEATS * (len(recorded.entries) - 1) + repeats
+            ask = Ask(recorded, ENTRY_TESTS, trial=0)  # no trial has this number, so it is never answered
+            tests += [ask] * repeats + [ask, *judging(ask, ask)] * left_out
+    return Estimate(
+        tasks=len(plan.asks),
+        skipped=dict(plan.skipped),
+        calls=len(asks),
+        usd=usd(asks),
+        entry_calls=len(tests),
+        entry_usd=usd(tests),
+        destinations=tuple(sender.destinations([*plan.requests, *asks])),
+    )

@@ -1,0 +1,165 @@
+"""An ablation's report: the ordinary one, of a scratch store that holds only this ablation's calls.
+
+The recording itself also holds earlier ablations of the same run, with other samples and other scoring.
+"""
+
+import tempfile
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from duckdb import DuckDBPyConnection
+from msgspec.structs import asdict, replace
+
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.options import OWNER, ReportOptions
+from memtoll.analyzer.stats.paired import paired_gain
+from memtoll.analyzer.stats.power import fewest_units
+from memtoll.harness.ablate import wording
+from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO, Ask, in_words, reply_of
+from memtoll.harness.ablate.model import Ablation, AblationReport, Difference
+from memtoll.harness.ablate.plan import Plan
+from memtoll.harness.ablate.run import Results, entry_effects
+from memtoll.harness.ablate.scoring import ByExpected, Scores
+from memtoll.harness.ablate.sender import RUN, Sender
+from memtoll.harness.ablate.source import Recorded
+from memtoll.proxy.common.cell import CellKey
+from memtoll.proxy.rules.purposes import TASK
+from memtoll.proxy.store import Store
+from memtoll.proxy.store.records import Observed, Outcome, RunStart, Scoring
+from memtoll.proxy.store.writer import Tape
+
+_MARKING_RULES = ("injected", "memory_tool", "truncation_markers")
+_SPENDING = "SELECT count(*), if(bool_or(cost_unknown), NULL, round(fsum(spent_usd), 12)) FROM calls"
+
+
+@contextmanager
+def ablation_report(
+    plan: Plan, sender: Sender, results: Results
+) -> Iterator[tuple[AblationReport, DuckDBPyConnection]]:
+    """The connection supplies the transcripts of the HTML page."""
+    scores = _scores_by_arm(plan, results)
+    options = ReportOptions(
+        baseline=BASELINE,
+        arms=tuple(arm for arm in scores if arm != BASELINE) or (MEMORY,),
+        primary=CellKey.of(MEMORY, {}) if PLACEBO in scores else None,
+        title=f"Ablation of {plan.source.name}",
+    )
+    with tempfile.TemporaryDirectory(dir=sender.config.store.root) as folder:
+        scratch = Store(Path(folder))
+        _write_tape(scratch, plan, sender, results, scores)
+        with connect(scratch) as db:
+            report = build_report(db, options)
+            ablation = _summary(db, plan, sender, results, report.settings.cluster == OWNER)
+            tasks = results.pairs[BASELINE]
+            entries = entry_effects(plan.source, tasks, results.attribution) if plan.entries else ()
+            added: dict[str, Any] = {
+                "notes": wording.notes(plan, ablation),
+                "sections": wording.sections(plan, ablation, entries, results.attribution),
+            }
+            yield AblationReport(**asdict(report) | added, ablation=ablation, entries=entries), db
+
+
+def _scores_by_arm(plan: Plan, results: Results) -> dict[str, dict[str, float | None]]:
+    """A judge's score holds only within its pair, so a judged placebo cannot stand beside the baseline."""
+    if plan.scorer is None:
+        return {}
+    main = results.pairs[BASELINE]
+    scores = {
+        arm: {task: both[side] for task, both in main.items()} for side, arm in enumerate((MEMORY, BASELINE))
+    }
+    if isinstance(plan.scorer, ByExpected) and PLACEBO in results.pairs:
+        scores[PLACEBO] = {task: both[1] for task, both in results.pairs[PLACEBO].items()}
+    return scores
+
+
+def _write_tape(
+    store: Store,
+    plan: Plan,
+    sender: Sender,
+    results: Results,
+    scores: Mapping[str, Mapping[str, float | None]],
+) -> None:
+    asks = {arms[MEMORY].recorded.task: arms for arms in plan.asks}
+    texts = dict.fromkeys(text for recorded in plan.tasks for text in recorded.rules.texts)
+    rules = [{key: v for key, v in tomllib.loads(text).items() if key in _MARKING_RULES} for text in texts]
+    start = RunStart(run=RUN, rules=tuple(map(tomli_w.dumps, rules)), prices=plan.source.prices.dumps())
+    with Tape(store, start) as tape:
+        for call in sender.used.values():
+            if call.task and call.task in results.pairs[BASELINE]:
+                ask = asks[call.task].get(call.arm or "") if call.purpose == TASK else None
+                tape.append(
+                    replace(call, run=RUN, factors={}, at=tape.now(), observed=ask and _observed(ask))
+                )
+        for arm, by_task in scores.items():
+            outcomes = (_outcome(plan, sender, asks[task][arm], score) for task, score in by_task.items())
+            tape.append(Scoring(run=RUN, arm=arm, outcomes=tuple(outcomes), source="ablate"))
+
+
+def _observed(ask: Ask) -> Observed | None:
+    """What the source run knew of its libraries, without which their memory would not be recognised here."""
+    recorded = ask.recorded
+    if ask.arm == BASELINE or not recorded.libraries:
+        return None
+    swapped = [each.text for edits in ask.edits.texts.values() for each in edits]
+    seen = recorded.call.observed or Observed()
+    recalled = swapped or seen.recalled or [entry.text for entry in recorded.entries]
+    return Observed(libraries=recorded.libraries, thread=seen.thread, recalled=tuple(recalled))
+
+
+def _outcome(plan: Plan, sender: Sender, ask: Ask, score: float | None) -> Outcome:
+    call, task = sender.known(ask), ask.recorded.task
+    detail = {"output": in_words(reply_of(call))} if call else {}
+    if isinstance(plan.scorer, ByExpected):
+        detail["expected"] = plan.scorer.expected[task]
+    error = None
+    if score is None:
+        why = "The reply calls a tool." if isinstance(plan.scorer, ByExpected) else "There is no verdict."
+        error = sender.failures.get(ask.key, why)
+    return Outcome(task=task, trial=1, score=score, error=error, owner=ask.recorded.owner, detail=detail)
+
+
+def _summary(
+    db: DuckDBPyConnection, plan: Plan, sender: Sender, results: Results, by_owner: bool
+) -> Ablation:
+    tasks = plan.source.tasks
+    changes = {}
+    if plan.scorer is None:
+        by_owner = len({recorded.owner for recorded in plan.tasks}) >= fewest_units()
+        for arm, values in results.pairs.items():
+            if found := _difference({task: both[::-1] for task, both in values.items()}, tasks, by_owner):
+                changes[arm] = found
+    ((calls, cost_usd),) = db.sql(_SPENDING).fetchall()
+    return Ablation(
+        calls=calls,
+        cost_usd=cost_usd,
+        source=plan.source.name,
+        scoring="expected" if isinstance(plan.scorer, ByExpected) else "judge" if plan.scorer else None,
+        tasks=len(results.pairs[BASELINE]),
+        skipped=dict(plan.skipped),
+        finished=not (sender.stopped or sender.failures),
+        answer_changes=changes,
+        against_placebo=_difference(results.pairs.get(PLACEBO, {}), tasks, by_owner) if plan.scorer else None,
+    )
+
+
+def _difference(
+    values: Mapping[str, Scores], tasks: Mapping[str, Recorded], by_owner: bool
+) -> Difference | None:
+    known = {task: (a, b) for task, (a, b) in values.items() if a is not None and b is not None}
+    if not known:
+        return None
+    first, second = zip(*known.values(), strict=True)
+    clusters = [tasks[task].owner or task for task in known] if by_owner else None
+    found = paired_gain([a - b for a, b in known.values()], clusters, binary={*first, *second} <= {0, 1})
+    return Difference(
+        tasks=len(known),
+        rate=sum(first) / len(known),
+        reference_rate=sum(second) / len(known),
+        interval=found.interval,
+        p=found.p,
+    )

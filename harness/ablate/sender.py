@@ -1,0 +1,151 @@
+"""Sending an ablation's requests, and finding those that were answered before."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from yarl import URL
+
+from memtoll.harness.ablate.asking import DIGEST_FACTOR, Ask, Key
+from memtoll.harness.batch import answered_calls, send_batch
+from memtoll.harness.ownwork.agents.gateway import CallFailed, Gateway, sdk_errors
+from memtoll.proxy import tags
+from memtoll.proxy.common.errors import InputError, Notice
+from memtoll.proxy.common.secrets import public_url
+from memtoll.proxy.server.budget import Budget
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.refusal import print_notice
+from memtoll.proxy.store.records import Call
+
+RUN = "ablation"
+_KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+_BEARER = "Authorization"
+_KEYS = {
+    "anthropic": (("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", _BEARER)),
+    "gemini": (("GEMINI_API_KEY", "x-goog-api-key"), ("GOOGLE_API_KEY", "x-goog-api-key")),
+    "bedrock": (("AWS_BEARER_TOKEN_BEDROCK", _BEARER),),
+    "ollama": (("OLLAMA_API_KEY", _BEARER),),
+}
+_OPENAI_KEYS = (("OPENAI_API_KEY", _BEARER),)
+_HOST_KEYS = {
+    ".azure.com": ("AZURE_OPENAI_API_KEY", "api-key"),
+    "openrouter.ai": ("OPENROUTER_API_KEY", _BEARER),
+}
+
+
+class Target(NamedTuple):
+    """Where a request goes, and the environment variable and the header of its key."""
+
+    url: URL
+    key_variable: str
+    key_header: str
+
+    @property
+    def key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip()
+
+
+class Sender:
+    """`config.upstream`, if set, takes the place of each call's recorded address."""
+
+    def __init__(self, config: ProxyConfig, workers: int) -> None:
+        self.progress: Callable[[int, int, Budget], None] = lambda done, total, budget: None
+        self.notify: Callable[[Notice], None] = print_notice
+        self.config = replace(config, run=RUN)
+        self.stopped: Notice | None = None
+        """Once this is set, nothing more is sent."""
+        self.failures: dict[Key, str] = {}
+        self.used: dict[Key, Call] = {}
+        """Every answer that was asked for, in the order of asking."""
+        self._workers = workers
+        self._answered = self._read_tape()
+
+    def _read_tape(self) -> dict[Key, Call]:
+        """The first answer stands, so a resume sees what the run before it saw."""
+        return {Key.of(call): call for call in reversed(list(answered_calls(self.config.store, RUN)))}
+
+    def known(self, ask: Ask) -> Call | None:
+        return self._answered.get(ask.key)
+
+    def unanswered(self, asks: Iterable[Ask]) -> list[Ask]:
+        return list({ask.key: ask for ask in asks if ask.key not in self._answered}.values())
+
+    def answers(self, asks: Sequence[Ask]) -> list[Call | None]:
+        """None for a request that failed or was not sent."""
+        new = [ask for ask in self.unanswered(asks) if ask.key not in self.failures]
+        if new and not self.stopped:
+            self._send_all(new)
+        self.used |= {ask.key: self._answered[ask.key] for ask in asks if ask.key in self._answered}
+        return list(map(self.known, asks))
+
+    def target(self, ask: Ask) -> Target:
+        address = self.config.upstream or ask.at(ask.recorded.call.upstream or "")
+        url = URL(address, encoded=True)
+        if not url.host:
+            raise InputError("The run does not say where its calls went. Name it.", settings=("upstream",))
+        keys = [key for host, key in _HOST_KEYS.items() if url.host.endswith(host)]
+        keys += _KEYS.get(ask.api, _OPENAI_KEYS)
+        for route in reversed(ask.recorded.rules.route):
+            if route.key_env and (route.to is None or URL(route.to).host == url.host):
+                keys.insert(0, (route.key_env, keys[0][1]))
+        targets = [Target(url, *key) for key in keys]
+        return next((target for target in targets if target.key), targets[0])
+
+    def destinations(self, asks: Iterable[Ask]) -> list[str]:
+        """Each address and its key, in words."""
+        targets = dict.fromkeys(map(self.target, asks))
+        described = (
+            f"{public_url(target.url)}, with "
+            + (
+                f"the key in {target.key_variable}"
+                if target.key
+                else f"no key ({target.key_variable} is unset)"
+            )
+            for target in targets
+        )
+        return list(dict.fromkeys(described))
+
+    def _send_all(self, asks: Sequence[Ask]) -> None:
+        urls = () if self.config.upstream else {self.target(ask).url for ask in asks}
+        config = replace(self.config, captures={f"{url.host_subcomponent}:{url.port}": None for url in urls})
+        batch = send_batch(
+            config, asks, self._send, workers=self._workers, progress=self.progress, notify=self.notify
+        )
+        self.stopped, self._answered = batch.stopped, self._read_tape()
+        self.failures |= {asks[position].key: str(failure) for position, failure in batch.failures.items()}
+        broken = (asks[position].key for position in batch.results)
+        self.failures |= {
+            key: "The answer broke off, or is not in the API's form."
+            for key in broken
+            if key not in self._answered
+        }
+
+    def _send(self, gateway: Gateway, ask: Ask) -> None:
+        """The SDK is only a client with retries here. The answer is read from the tape, in any API."""
+        import openai
+
+        if gateway.stop.is_set():
+            raise CallFailed("The ablation was stopped.")
+        recorded, target = ask.recorded, self.target(ask)
+        headers: dict[str, str | openai.Omit] = {_BEARER: openai.Omit()}
+        headers |= {name: value for name, value in recorded.call.request_headers if name in _KEPT_HEADERS}
+        headers |= tags.headers(
+            purpose=ask.purpose,
+            task=recorded.task,
+            owner=recorded.owner,
+            arm=ask.arm,
+            trial=ask.trial,
+            factors={DIGEST_FACTOR: ask.key.digest},
+        )
+        if target.key:
+            headers[target.key_header] = (
+                f"Bearer {target.key}" if target.key_header == _BEARER else target.key
+            )
+        path = ask.at(recorded.call.path)
+        if not self.config.upstream:
+            headers["X-Memtoll-Host"], path = str(target.url.origin()), target.url.raw_path_qs
+        with sdk_errors(ask.purpose):
+            gateway.client.post(
+                gateway.proxy_url + path, cast_to=bytes, body=ask.body(), options={"headers": headers}
+            )

@@ -1,0 +1,62 @@
+"""What each real SDK sent is asked again as it was, and as that SDK would send it with no memory."""
+
+import pytest
+
+from memtoll.harness.ablate.plan import make_plan
+from memtoll.harness.ablate.run import run_plan
+from memtoll.harness.ablate.sender import Sender
+from memtoll.harness.ablate.source import read_source
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.rules.model import parse_rules
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.server.start import start_proxy
+from memtoll.proxy.store.ablations import ablation_store
+from tests.proxy.server.http.test_ablation import ASKERS, MEMORY, RULES
+from tests.support.dialects import answer, answer_events, sse
+from tests.support.upstream import Reply, Upstream, stream_reply
+
+KEYS = {
+    "chat": ("OPENAI_API_KEY", "Authorization"),
+    "responses": ("OPENAI_API_KEY", "Authorization"),
+    "anthropic": ("ANTHROPIC_API_KEY", "x-api-key"),
+    "gemini": ("GEMINI_API_KEY", "x-goog-api-key"),
+}
+
+
+def _prompt(request):
+    return {key: value for key, value in request.json.items() if key not in ("store", "stream_options")}
+
+
+@pytest.mark.parametrize(("api", "ask"), ASKERS.items())
+def test_each_api_is_asked_again_and_judged_in_its_own_form(store, monkeypatch, api, ask):
+    for variable, _ in KEYS.values():
+        monkeypatch.setenv(variable, f"key-1-of-{variable}")
+
+    def reply(request):
+        text = "Tea." if b"Likes tea" in request.body else "Water."
+        if b"<reply-1>" in request.body:
+            text = '{"better": "1"}' if b"<reply-1>\\nTea." in request.body else '{"better": "2"}'
+        if request.json.get("stream") or ":stream" in request.path:
+            return stream_reply([sse(*answer_events(api, text))])
+        return Reply(answer(api, text))
+
+    with Upstream(reply) as upstream:
+        config = ProxyConfig(store, upstream.base_url, "live", rules=parse_rules([RULES]))
+        with start_proxy(config) as proxy:
+            for stream in (False, True):
+                ask(proxy.url, f"Be kind.\n{MEMORY}\nBe brief.", ["recall", "clock"], stream)
+                ask(proxy.url, "Be kind.\nBe brief.", ["clock"], stream)
+        by_sdk = upstream.requests[:]
+        source = read_source(store, "live", Prices())
+        plan = make_plan(source, judge="wise")
+        results = run_plan(plan, Sender(ProxyConfig(ablation_store(store, "live")), workers=2))
+    again = upstream.requests[len(by_sdk) :]
+
+    asked = [(r.path, _prompt(r)) for r in again if b"<reply-1>" not in r.body]
+    assert len(asked) == 4
+    assert all((request.path, _prompt(request)) in asked for request in by_sdk)
+    assert sum(r.json.get("model") == "wise" or "/wise:" in r.path for r in again) == 4
+    variable, header = KEYS[api]
+    assert all(request.headers[header].endswith(variable) for request in again)
+    assert all(header == "Authorization" or "Authorization" not in request.headers for request in again)
+    assert (list(results.pairs["none"].values()), plan.skipped) == ([(1, 0), (1, 0)], {"no_memory": 2})
