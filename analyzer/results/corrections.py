@@ -3,7 +3,10 @@
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 
+from msgspec.structs import replace
+
 from memtoll.analyzer.results.attach import NewOutcomes
+from memtoll.analyzer.results.columns import Texts
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.store.records import Outcome, Scoring
 from memtoll.proxy.store.runs import Import, Run
@@ -35,13 +38,25 @@ def corrected_imports(named: Run, incoming: NewOutcomes) -> list[Import]:
 
 
 def says_no_more(new: Iterable[Outcome], old: Iterable[Outcome]) -> bool:
-    """Whether two readings of one file differ only in which columns are private text."""
+    """Whether two readings of one file give the same scores, and the new one no further attribute."""
 
     def figures(outcomes: Iterable[Outcome]) -> dict[tuple[object, ...], dict[str, str]]:
         return {(o.task, o.trial, o.score, o.error, o.tokens, o.latency_s): o.attributes for o in outcomes}
 
     now, before = figures(new), figures(old)
     return now.keys() == before.keys() and all(now[key].items() <= before[key].items() for key in now)
+
+
+def with_texts(old: Scoring, incoming: NewOutcomes) -> tuple[Outcome, ...]:
+    """The outcomes of an import of the same file, with any questions and answers that it did not keep."""
+
+    def place(outcome: Outcome) -> tuple[str, int | None]:
+        return outcome.task, outcome.trial if len(incoming.trials) > 1 else None
+
+    texts = {
+        place(o): {key: o.detail[key] for key in Texts._fields if key in o.detail} for o in incoming.outcomes
+    }
+    return tuple(replace(o, detail=texts.get(place(o), {}) | o.detail) for o in old.outcomes)
 
 
 def leftover_notes(run: Run, incoming: NewOutcomes) -> Iterator[str]:

@@ -3,12 +3,13 @@
 Invariants:
 - An import is one record, so it is whole or absent. A refused import writes nothing, not even an empty store.
 - The same content for the same cell a second time changes nothing, unless it is given as another trial or a
-  newer recording is waiting for it.
+  newer recording is waiting for it. It only adds any questions and answers that were not kept.
 """
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from secrets import token_hex
 from types import MappingProxyType
 
 from msgspec.structs import replace
@@ -29,6 +30,7 @@ from memtoll.analyzer.results.corrections import (
     renumbered_trials,
     says_no_more,
     undo_command,
+    with_texts,
 )
 from memtoll.analyzer.results.shortlist import resembles, shortlist
 from memtoll.analyzer.results.values import LARGEST_TRIAL
@@ -38,7 +40,7 @@ from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import EDIT_LOCK
 from memtoll.proxy.store.records import Outcome, RunStart, Scoring
-from memtoll.proxy.store.runs import Import, Lineage, Run, lineages, read_runs
+from memtoll.proxy.store.runs import Import, Lineage, Run, lineages, read_run, read_runs
 from memtoll.proxy.store.tombstones import withdraw
 from memtoll.proxy.store.writer import Tape
 
@@ -104,6 +106,9 @@ def import_outcomes(
                 tape.append(scoring)
             for mistake in imported.corrects:
                 withdraw(store, mistake.segment)
+        elif _add_texts(store, imported.run, incoming, first):
+            note = "The run held these outcomes already. Their questions and answers were added to them."
+            imported = Imported(imported.run, changed=True, notes=(note,))
     notes = [
         f"The trial {label!r} is trial {number} here, to follow this cell's earlier files."
         for label, number in trials.items()
@@ -111,6 +116,24 @@ def import_outcomes(
     ]
     notes += (f"These outcomes take the place of {mistake}." for mistake in imported.corrects)
     return dataclasses.replace(imported, notes=(*notes, *imported.notes))
+
+
+def _add_texts(store: Store, name: str, incoming: NewOutcomes, first: Import | None) -> bool:
+    """Put a fuller copy in the place of an import. It keeps its time, and so its trial and its precedence."""
+    if (run := read_run(store, name)) is None:
+        return False
+    digests = {incoming.digest, first and first.scoring.digest}
+    same = [
+        each for each in run.imports if each.scoring.cell == incoming.cell and each.scoring.digest in digests
+    ]
+    added = False
+    for each in same:
+        if (outcomes := with_texts(each.scoring, incoming)) != each.scoring.outcomes:
+            with Tape(store, run.start) as tape:
+                tape.append(replace(each.scoring, id=token_hex(12), outcomes=outcomes))
+            withdraw(store, each.segment)
+            added = True
+    return added
 
 
 def _first_import(

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any, Protocol
 
 from memtoll.analyzer.tables.values import number, text_of
@@ -25,6 +26,11 @@ _ABSTENTION = re.compile(
 )
 _TRUTHS = {"true": True, "yes": True, "はい": True, "false": False, "no": False, "いいえ": False}
 _FIGURES = re.compile(r"-?(?!0\d)\d[\d., ]*(?:e[-+]?\d+)?")  # 007 is a code
+_PLAIN_NUMBER = re.compile(r"-?(?!0\d)([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d+)?", re.ASCII)
+# 1.10 may be a version and 1.000 a thousand, so their zeros stay.
+_NO_VALUE = re.compile(r",|\.(?!000$)0+$")
+_STOPS = ".。! "
+_WRAPPED = re.compile(r"""\*\*(.+)\*\*|`(.+)`|"(.+)"|“(.+)”|「(.+)」""")
 _NUMBER = re.compile(
     r"(?P<minus>(?<![\w.])[-−][$€£¥]?)?(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e[-+]?\d{1,3}(?!\d))?|\.\d+)",
     re.ASCII,
@@ -67,14 +73,26 @@ def _exact(answer: Any, expected: Any, rule: Tolerances) -> bool:
     return texts[0] == texts[1]
 
 
-def _normalised(answer: Any, expected: Any, rule: Tolerances) -> bool:
+def _bare(text: str) -> str:
+    """Normalised, without the full stop, quotes or bold type that a plain answer may come in."""
+    text = normalise(text)
+    bare = text.rstrip(_STOPS)
+    while wrapped := _WRAPPED.fullmatch(bare):
+        bare = next(filter(None, wrapped.groups())).rstrip(_STOPS)
+    return bare or text
+
+
+def _normalised(answer: Any, expected: Any, rule: Tolerances, first_rules: bool = False) -> bool:
     if isinstance(answer, list) and isinstance(expected, str) and ";" in expected:
         expected = _items(expected)
     if isinstance(answer, list) and isinstance(expected, list):
-        return len(answer) == len(expected) and all(map(_normalised, answer, expected, [rule] * len(answer)))
-    given, wanted = normalise(text_of(answer)), normalise(text_of(expected))
+        pairs = zip(answer, expected, strict=False)
+        return len(answer) == len(expected) and all(_normalised(*pair, rule, first_rules) for pair in pairs)
+    given, wanted = map(normalise if first_rules else _bare, (text_of(answer), text_of(expected)))
     if bool in (type(answer), type(expected)):
         return given in _TRUTHS and _TRUTHS[given] == _TRUTHS.get(wanted)
+    if not first_rules and _PLAIN_NUMBER.fullmatch(given) and _PLAIN_NUMBER.fullmatch(wanted):
+        given, wanted = _NO_VALUE.sub("", given), _NO_VALUE.sub("", wanted)
     return given == wanted or _exact(answer, expected, rule)
 
 
@@ -120,6 +138,8 @@ MATCHERS: dict[str, Callable[[Any, Any, Tolerances], bool]] = {
     "regex": _regex,
     "number": _number,
 }
+FIRST_MATCHERS = MATCHERS | {"normalised": partial(_normalised, first_rules=True)}
+"""For a study that release 0.1.0 locked, whose scores must not move."""
 
 
 def unusable(expected: Any, match: str) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from memtoll.analyzer.results.columns import QUESTION_NAMES, VERDICT_NAMES, Layout, Texts
+from memtoll.analyzer.results.columns import QUESTION_NAMES, VERDICT_NAMES, Layout
 from memtoll.analyzer.results.direction import LOSS_COLUMN, reads_as_loss
 from memtoll.analyzer.results.values import ColumnReader
 from memtoll.analyzer.tables import Table, column_key
@@ -113,7 +113,7 @@ def read_outcomes(
     )
     dollars = cells.numbers(layout.usd, "is not a sum of dollars. Mend it.") if layout.usd else blank
     counts = {name: list(map(cells.counts, columns)) for name, columns in layout.tokens.items()}
-    extras = _extras(cells, layout.kept, private=layout.texts)
+    extras = _extras(cells, layout.kept)
     private = {key: list(map(cell_text, cells.raw(c))) for key, c in layout.texts._asdict().items() if c}
     if -1 in scores and set(scores) <= {-1, 0, 1, None} and 0 in scores:
         extras.notes.append(
@@ -167,15 +167,14 @@ def _hashes(bodies: list[tuple[str, str]], questions: Mapping[str, str]) -> dict
     return {**detail, "asked": asked} if asked else detail
 
 
-def _extras(cells: ColumnReader, kept: Mapping[str, str], private: Texts) -> _Extras:
+def _extras(cells: ColumnReader, kept: Mapping[str, str]) -> _Extras:
     extras = _Extras()
     for column, name in kept.items():
         name, raw = escape_surrogates(name), cells.raw(column)
         texts = list(map(cell_text, raw))
         present = [cell for cell in raw if not is_missing(cell)]
         is_long = any(len(text) > _ATTRIBUTE_CHARACTERS for text in texts)
-        is_text = is_long or column in private
-        if is_text or _BODY_NAME.fullmatch(name) or any(isinstance(cell, list | dict) for cell in present):
+        if is_long or _BODY_NAME.fullmatch(name) or any(isinstance(cell, list | dict) for cell in present):
             extras.bodies[name] = texts
             continue
         is_label = _LABEL_NAME.fullmatch(name) or any(re.match(r"0\d", text) for text in texts)

@@ -5,10 +5,14 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from python_calamine import CalamineError, CalamineWorkbook
+
 from memtoll.analyzer.db.answers import Answer
 from memtoll.analyzer.tables import Table, read_table, spreadsheet_safe
+from memtoll.analyzer.tables.grid import Line, grid_table
 from memtoll.analyzer.tables.values import cell_text, verdict
 from memtoll.harness.ownwork.scoring.answers import without_reasoning
+from memtoll.proxy.common.decoding import read_bytes
 from memtoll.proxy.common.errors import InputError
 
 _WIDTHS = {"id": 19, "question": 45, "expected": 35, "answer": 60, "correct": 10}
@@ -69,7 +73,7 @@ def _workbook(rows: Sequence[Sequence[str]]) -> bytes:
 
 def read_marks(path: Path, answers: Sequence[Answer]) -> tuple[dict[str, bool], list[str]]:
     """The marks by answer id, and notes for the user. An empty cell is no mark."""
-    table = read_table(path, _WIDTHS, fill_merged=False)
+    table = _read_sheet(path)
     if lacking := [column for column in ("id", "correct") if column not in table.columns]:
         raise InputError(
             f"{table.name} has no column {lacking[0]!r}. Give the marked sheet, with its heading row."
@@ -102,6 +106,23 @@ def read_marks(path: Path, answers: Sequence[Answer]) -> tuple[dict[str, bool], 
     if not marks:
         raise InputError(f"{table.name} has no marks. Write yes or no in the column 'correct', and save it.")
     return marks, notes
+
+
+def _read_sheet(path: Path) -> Table:
+    """Any table, and also the forms that LibreOffice and older versions of Excel save in."""
+    if path.suffix.lower() not in (".ods", ".xls", ".xlsb"):
+        return read_table(path, _WIDTHS, fill_merged=False)
+    try:
+        rows = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path))).get_sheet_by_index(0).to_python()
+    except CalamineError as error:
+        raise InputError(f"Cannot read {path} ({error}). Save it again, as xlsx or CSV.") from error
+    texts = (
+        [cell_text(cell) if isinstance(cell, float) else str(cell).strip() for cell in row] for row in rows
+    )
+    lines = [Line(f"row {number}", cells) for number, cells in enumerate(texts, 1) if any(cells)]
+    if not lines:
+        raise InputError(f"{path} is empty. Check that it was saved after it was filled in.")
+    return grid_table(str(path), lines, _WIDTHS.keys()).spelled(_WIDTHS)
 
 
 def _mark(table: Table, index: int) -> bool:

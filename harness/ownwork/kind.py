@@ -89,8 +89,13 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
             )
         dev = self.path(plan.dev) if plan.dev else None
         read = functools.partial(read_material, history, test, dev, plan.owner_column)
+        return as_first_locked(read) if self._first_rules else read()
+
+    @functools.cached_property
+    def _first_rules(self) -> bool:
+        """Whether release 0.1.0 locked the study."""
         lock = read_lock(lock_path(self.file))
-        return as_first_locked(read) if lock and lock.revisions[0].snapshot.aliases is None else read()
+        return lock is not None and lock.revisions[0].snapshot.aliases is None
 
     @classmethod
     def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
@@ -236,7 +241,9 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
                 stored=stored,
                 recall=recall,
                 ask=self._agent(job, gateway),
-                scorer=Scorer(self.plan.scoring, self._functions, self._prompts["judge"], ask_judge),
+                scorer=Scorer(
+                    self.plan.scoring, self._functions, self._prompts["judge"], ask_judge, self._first_rules
+                ),
             )
             yield from episodes.run(job, self.material.splits[job.split])
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from memtoll.analyzer.results.matchers import MATCHERS, is_blank, number_in, unusable
+from memtoll.analyzer.results.matchers import FIRST_MATCHERS, MATCHERS, is_blank, number_in, unusable
 from memtoll.harness.ownwork.agents.gateway import CallFailed
 from memtoll.harness.ownwork.inputs.columns import text_of
 from memtoll.harness.ownwork.inputs.material import Material
@@ -88,6 +88,8 @@ class Scorer:
     judge_prompt: str
     ask_judge: Callable[[str, str], str]
     """Takes the prompt and the task's id."""
+    first_rules: bool = False
+    """Match as release 0.1.0 did."""
 
     def verdicts(self, task: Task, output: str) -> dict[str, FieldVerdict]:
         """Raises `CallFailed` if a judge gives no verdict."""
@@ -112,9 +114,11 @@ class Scorer:
         elif rule.match == JUDGE:
             score = self._by_judge(task, field, answer)
         else:
-            score = float(
-                MATCHERS[rule.match](answer, key.expected, rule) or _is_spelled_as(answer, key.also, rule)
-            )
+            matchers = FIRST_MATCHERS if self.first_rules else MATCHERS
+            # The other spelling counts as text alone, since `2,125` read as a number may be another one.
+            as_text = FIRST_MATCHERS["contains" if rule.match == "contains" else "normalised"]
+            is_spelled_so = bool(key.also) and as_text(text_of(answer), key.also, rule)
+            score = float(matchers[rule.match](answer, key.expected, rule) or is_spelled_so)
         return FieldVerdict(score, None if score == 1 else _reason(answer, key.stale, rule))
 
     def _by_function(self, code: UserCode, task: Task, field: str, answer: Any, output: str) -> float:
@@ -153,12 +157,6 @@ def judge_verdict(reply: str) -> bool:
             this_task_only=True,
         )
     return said == "true"
-
-
-def _is_spelled_as(answer: Any, spelling: str, rule: Match) -> bool:
-    """As text alone, since `2,125` read as a number may be another one."""
-    way = "contains" if rule.match == "contains" else "normalised"
-    return bool(spelling) and MATCHERS[way](text_of(answer), spelling, rule)
 
 
 def _reason(answer: Any, stale: tuple[str, ...], rule: Match) -> Reason:

@@ -9,7 +9,6 @@ import pytest
 import zstandard
 
 from memtoll.analyzer.db.connect import connect
-from memtoll.analyzer.db.scope import save_rows
 from memtoll.analyzer.results import rows
 from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results
@@ -17,6 +16,7 @@ from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.plan.lock import lock_in_force, lock_study
 from memtoll.proxy.common.errors import InputError
 from tests.support.reports import analyzer
+from tests.support.studies import study_cli
 
 
 def asked(n, score, **more):
@@ -142,16 +142,36 @@ def test_answers_are_scored_on_import(write, match, right):
     assert in_order(results) == [*right, None]
 
 
-def test_texts_are_kept_and_rows_without_bodies_have_none(write, store, tmp_path):
-    path = write([{"question": "Qqq?", "gold": "Eee", "hypothesis": "Ooo", "score": 1}])
-    analyzer(store, "import", path, "--arm", "a")
-    (folder := tmp_path / "rows").mkdir()
+def test_short_texts_are_attributes_too_and_a_bundle_without_bodies_has_none(write, store, tmp_path):
+    for arm in "xy":
+        row = {"query": "Qqq?", "gold": "Eee", "hypothesis": "Ooo", "score": 1}
+        write([row | {"id": task} for task in "ab"], f"{arm}.json")
+    plan = write('name="s"\nkind="results"\nbaseline="x"\nresults="{arm}.json"\n[arms.x]\n[arms.y]', "s.toml")
+    for words in (["lock"], ["report"], ["bundle", "--no-bodies", "-o", tmp_path / "lean"]):
+        study_cli(*words, plan, "--store", store.root)
+    report = json.loads(
+        analyzer(store, "report", "--baseline", "x", "--by", "gold", "--format", "json").stdout
+    )
+    assert [stratum["value"] for stratum in report["strata"]] == ["Eee"]
     with connect(store) as db:
         detail = json.loads(db.sql("SELECT detail FROM episodes").fetchall()[0][0])
         assert [detail[key] for key in ("question", "expected", "output")] == ["Qqq?", "Eee", "Ooo"]
-        save_rows(db, folder)
-        saved = repr([db.sql(f"FROM '{file}'").fetchall() for file in folder.rglob("*.parquet")])
-    assert "text_hash" in saved and not any(text in saved for text in ("Qqq", "Eee", "Ooo"))
+        saved = "".join(
+            repr(db.sql(f"FROM '{file}'").fetchall()) if file.suffix == ".parquet" else file.read_text()
+            for file in (tmp_path / "lean").rglob("*.*")
+        )
+    assert "asked" in saved and not any(text in saved for text in ("Qqq", "Eee", "Ooo"))
+
+
+def test_importing_again_adds_the_texts_and_moves_no_trial(write, store):
+    paths = [write(f"id,expected,response,score\na,top,say {n},{n}\n", f"{n}.csv") for n in (0, 1)]
+    for path in paths:
+        import_outcomes(store, read_results(path).first_reading(), arm="a")
+    for path in reversed(paths):
+        analyzer(store, "import", path, "--arm", "a")
+    with connect(store) as db:
+        rows = db.sql("SELECT trial, score, detail ->> 'output' FROM outcomes ORDER BY 1").fetchall()
+    assert rows == [(1, 0, "say 0"), (2, 1, "say 1")]
 
 
 def sample(task, epoch, value):

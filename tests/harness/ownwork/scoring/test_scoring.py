@@ -64,6 +64,10 @@ def test_any_output_gets_a_verdict(output, match):
         ({}, 1200, ["1,200", "1200.0", "1.2E+03", "１２００", "1\xa0200", "1.200,0"], ["1.200", "1200 yen"]),
         ({}, "14,5", [14.5], [145]),
         ({}, "1.10", [1.1], ["1.1"]),
+        ({}, "top shelf", ["Top shelf.", '**"Top shelf"**.', "top shelf!"], ["top shelf?", "Not top shelf."]),
+        ({}, "1250.0", ["1250", "1,250.", "1250.00"], ["1250.5", "12500", "01250", "1250.000"]),
+        ({}, True, ["Yes."], ["No."]),
+        ({}, "A*", ["a*"], ["A"]),
         ({}, "007", ["007"], [7]),
         ({}, 0, [0, 0.0, "0"], [False]),
         ({}, "none", ["None"], ["some"]),
@@ -181,3 +185,13 @@ def test_near_misses_are_told_from_plain_mistakes():
         near_miss_reason(*pair)
         for pair in [(None, "Bo"), (30, 45), ("Mara Quill", "Jonah Pryce"), ("Bo", None)]
     )
+
+
+@pytest.mark.parametrize(("output", "expected"), [("Top shelf.", "top shelf"), ("1250", "1250.0")])
+def test_a_lock_of_the_first_release_keeps_its_stricter_match(output, expected):
+    task = Task("t1", Query("the question"), {"x": Key(expected)})
+    scores = [
+        Scorer(ScoringSettings(), {}, "", None, first).verdicts(task, output)["x"].score
+        for first in (False, True)
+    ]
+    assert scores == [1, 0]
