@@ -119,7 +119,7 @@ def _outcome(plan: Plan, sender: Sender, ask: Ask, score: float | None) -> Outco
     error = None
     if score is None:
         why = "The reply calls a tool." if isinstance(plan.scorer, ByExpected) else "There is no verdict."
-        error = sender.failures.get(ask.key, why)
+        error = str(sender.failures.get(ask.key, why))
     return Outcome(task=task, trial=1, score=score, error=error, owner=ask.recorded.owner, detail=detail)
 
 
@@ -141,7 +141,7 @@ def _summary(
         scoring="expected" if isinstance(plan.scorer, ByExpected) else "judge" if plan.scorer else None,
         tasks=len(results.pairs[BASELINE]),
         skipped=dict(plan.skipped),
-        finished=not (sender.stopped or sender.failures),
+        finished=sender.is_finished,
         answer_changes=changes,
         against_placebo=_difference(results.pairs.get(PLACEBO, {}), tasks, by_owner) if plan.scorer else None,
     )

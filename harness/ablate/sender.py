@@ -55,7 +55,7 @@ class Sender:
         self.config = replace(config, run=RUN)
         self.stopped: Notice | None = None
         """Once this is set, nothing more is sent."""
-        self.failures: dict[Key, str] = {}
+        self.failures: dict[Key, CallFailed] = {}
         self.used: dict[Key, Call] = {}
         """Every answer that was asked for, in the order of asking."""
         self._workers = workers
@@ -64,6 +64,12 @@ class Sender:
     def _read_tape(self) -> dict[Key, Call]:
         """The first answer stands, so a resume sees what the run before it saw."""
         return {Key.of(call): call for call in reversed(list(answered_calls(self.config.store, RUN)))}
+
+    @property
+    def is_finished(self) -> bool:
+        """A request that was itself at fault would fail again, so it is missing for good."""
+        is_lost = all(failure.this_task_only for failure in self.failures.values())
+        return is_lost and bool(self.used) and not self.stopped
 
     def known(self, ask: Ask) -> Call | None:
         return self._answered.get(ask.key)
@@ -113,10 +119,10 @@ class Sender:
             config, asks, self._send, workers=self._workers, progress=self.progress, notify=self.notify
         )
         self.stopped, self._answered = batch.stopped, self._read_tape()
-        self.failures |= {asks[position].key: str(failure) for position, failure in batch.failures.items()}
+        self.failures |= {asks[position].key: failure for position, failure in batch.failures.items()}
         broken = (asks[position].key for position in batch.results)
         self.failures |= {
-            key: "The answer broke off, or is not in the API's form."
+            key: CallFailed("The answer broke off, or is not in the API's form.")
             for key in broken
             if key not in self._answered
         }

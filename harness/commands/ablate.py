@@ -110,9 +110,12 @@ def command(
     if results.pairs and sender.used:
         with ablation_report(plan, sender, results) as (report, db):
             write_report(render(report, form, db), form, output)
-    if sender.stopped or sender.failures:
-        first = next(iter(sender.failures.values()), "")
-        failed = f"{counted(len(sender.failures), 'call')} got no answer. {first}"
+    failed = ""
+    if failures := list(sender.failures.values()):
+        failed = f"{counted(len(failures), 'call')} got no answer. {one_line(str(failures[0])).rstrip('.')}."
+    if sender.is_finished and failed:
+        note(failed, "Warning")
+    elif not sender.is_finished:
         raise MemtollError(
             f"{one_line(sender.stopped.text if sender.stopped else failed)} Run the command again to go on; "
             "no answer is paid for twice.",

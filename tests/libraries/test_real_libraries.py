@@ -182,3 +182,16 @@ def test_compaction_in_the_agents_sdk_is_memorys_own_call_and_its_result_is_hidd
     assert shop.rows("SELECT count(*) FROM tape_calls WHERE purpose = 'task' AND hidden_tokens > 10") == {
         (4,)
     }
+
+
+@pytest.mark.parametrize(("library", "mode"), [("mem0", "pool"), ("langmem", "tools")])
+def test_ablate_finds_a_librarys_entries_and_what_they_change(shop, library, mode):
+    shop.record(library, mode)
+    shop.model.log.clear()
+    said = shop.memtoll("ablate", "first", "--entries", "--format", "json", env=ENVIRONMENT).stdout
+    report = json.loads(said)
+    print(report["entries"], report["ablation"], [c["toll"] for c in report["cells"]], [f["code"] for f in report["findings"]])
+    changes = report["ablation"]["answer_changes"]["none"]
+    assert changes["rate"] > changes["reference_rate"] == 0
+    assert report["entries"]
+    assert report["ablation"]["cost_usd"] == pytest.approx(shop.model.usd())

@@ -125,7 +125,7 @@ def test_calls_with_effects_are_skipped_and_a_failure_is_missing(store, model, t
         return reply
 
     model.answer = answer
-    report = ablate_json(store, "--expected", write_expected(tmp_path), status=1)
+    report = ablate_json(store, "--expected", write_expected(tmp_path))
     assert report["ablation"]["skipped"] == {"provider_tools": 2, "provider_state": 1}
     assert len(model.requests) == 6
     assert not any(request.json.get("store") for request in model.requests)
