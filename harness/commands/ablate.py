@@ -117,8 +117,8 @@ def command(
         note(failed, "Warning")
     elif not sender.is_finished:
         raise MemtollError(
-            f"{one_line(sender.stopped.text if sender.stopped else failed)} Run the command again to go on; "
-            "no answer is paid for twice.",
+            f"{one_line(sender.stopped.text if sender.stopped else failed).rstrip('.')}. "
+            "Run the command again to go on; no answer is paid for twice.",
             settings=sender.stopped.settings if sender.stopped else (),
         )
 

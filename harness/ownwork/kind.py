@@ -61,8 +61,10 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         self.material = self._read_material()
         plain = plan.answers == "plain"
         check_scoring(plan.scoring, self.material, plain)
+        tasks = (task for split in self.material.splits.values() for task in split.values())
+        may_decline = any(key.expected is None for task in tasks for key in task.keys.values())
         self._prompts = prompts.load_prompts(
-            {name: self.path(it) for name, it in plan.prompts.items()}, plain
+            {name: self.path(it) for name, it in plan.prompts.items()}, plain, may_decline
         )
         self._own_rules = load_rules(map(self.path, plan.rules))
         self._model = Model(str(plan.model), plan.parameters)

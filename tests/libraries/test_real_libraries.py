@@ -190,8 +190,7 @@ def test_ablate_finds_a_librarys_entries_and_what_they_change(shop, library, mod
     shop.model.log.clear()
     said = shop.memtoll("ablate", "first", "--entries", "--format", "json", env=ENVIRONMENT).stdout
     report = json.loads(said)
-    print(report["entries"], report["ablation"], [c["toll"] for c in report["cells"]], [f["code"] for f in report["findings"]])
     changes = report["ablation"]["answer_changes"]["none"]
     assert changes["rate"] > changes["reference_rate"] == 0
-    assert report["entries"]
+    assert "The customer's town is Porto." in [entry["text"] for entry in report["entries"]]
     assert report["ablation"]["cost_usd"] == pytest.approx(shop.model.usd())

@@ -39,6 +39,8 @@ SLOTS = {
 """Each prompt, the slots that it must have, and those that it may have."""
 PLAIN_TASK = "task-plain"
 """Our task prompt for answers in plain words."""
+_MAY_DECLINE = 'If you cannot tell, say "I do not know".\n'
+"""Added to it only where that can be right, since a small model then says little else."""
 
 _SLOT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
@@ -47,7 +49,7 @@ def default_text(name: str) -> str:
     return (resources.files(__package__) / f"{name}.txt").read_text(encoding="utf-8")
 
 
-def load_prompts(files: Mapping[str, Path], plain: bool = False) -> dict[str, str]:
+def load_prompts(files: Mapping[str, Path], plain: bool = False, may_decline: bool = False) -> dict[str, str]:
     """Every prompt by name: the user's file where there is one, else ours. `plain` asks for no JSON."""
     prompts = {name: default_text(name) for name in SLOTS}
     for name, path in files.items():
@@ -56,8 +58,8 @@ def load_prompts(files: Mapping[str, Path], plain: bool = False) -> dict[str, st
             raise InputError(f"There is no prompt called {name!r} for {path} to replace.{hint}")
         prompts[name] = read_text(path)
         _check_slots(name, prompts[name], path)
-    if plain and prompts["task"] == default_text("task"):
-        prompts["task"] = default_text(PLAIN_TASK)
+    if plain and prompts["task"] in (default_text("task"), default_text(PLAIN_TASK)):
+        prompts["task"] = default_text(PLAIN_TASK) + (_MAY_DECLINE if may_decline else "")
     elif plain and "shape" in _SLOT.findall(prompts["task"]):
         raise InputError(
             f'{files["task"]} asks for JSON in the slot {{{{shape}}}}, and the study says answers = "plain". '

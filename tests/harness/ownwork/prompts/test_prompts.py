@@ -87,3 +87,10 @@ def test_a_replaced_prompt_is_checked(tmp_path, name, text, message):
     (tmp_path / "p.txt").write_text(text)
     with pytest.raises(InputError, match=message):
         load_prompts({name: tmp_path / "p.txt"})
+
+
+@pytest.mark.parametrize("may_decline", [False, True])
+def test_a_plain_prompt_offers_declining_only_where_that_can_be_right(tmp_path, may_decline):
+    (tmp_path / "task.txt").write_text(load_prompts({}, plain=True)["task"])
+    for files in ({}, {"task": tmp_path / "task.txt"}):
+        assert ("I do not know" in load_prompts(files, True, may_decline)["task"]) == may_decline
