@@ -39,12 +39,12 @@ _TABLES = {
                unnest($factors::TEXT[]) AS factors
     """,
     "audit_calls": f"""
-        SELECT cell, root, task, trial, purpose, is_memory, counted, origin, started_at, status, outcome,
+        SELECT cell, root, task, trial, owner, purpose, is_memory, counted, origin, started_at, status,
                api = 'embeddings' AS is_embedding, request_model, model, fingerprint, params::TEXT AS params,
                hash(response_id) AS response_key, response_id IS NOT NULL AS has_response_id, reply_id,
-               coalesce(prompt_hash, request_hash) AS prompt,
+               coalesce(prompt_hash, request_hash) AS prompt, outcome,
                input_tokens, output_tokens, usage_source, usage_inconsistent, billable, cost_unknown,
-               injected_tokens, context_truncated, request_bytes, run, provider, sent_tokens,
+               cost_usd, injected_tokens, context_truncated, request_bytes, run, provider, sent_tokens,
                without_memory, removed_id IS NOT NULL AS had_memory_removed,
                message_ids[1] AS first_message, message_ids[-1] AS last_message,
                {CUT_OFF} AS cut_off,

@@ -10,11 +10,12 @@ from memtoll.analyzer.cli import note, store_option
 from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.matchers import MATCHERS
 from memtoll.analyzer.results.read import ResultFiles, read_results
-from memtoll.proxy.accounting.faults import job_calls
+from memtoll.proxy.accounting.job_calls import job_calls
 from memtoll.proxy.common.cell import cell_label, parse_factors
 from memtoll.proxy.common.text import counted, one_line
+from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.store import Store
-from memtoll.proxy.store.runs import calls_of, recording_runs
+from memtoll.proxy.store.runs import calls_of, read_run, recording_runs
 
 
 @click.command("import")
@@ -79,8 +80,10 @@ def command(files: tuple[str, ...], arm: str, settings: tuple[str, ...], store: 
 def _warn_of_outside_faults(store: Store, run: str, arm: str, results: ResultFiles) -> None:
     """A runner writes a task down as failed when the gateway or the cap cut it off."""
     runs = recording_runs(store, [run])
+    # A resume repeats the calls that were answered before it.
     calls = (call for _, call in calls_of(store, runs[-1]) if call.arm in (arm, None))
-    cut_off = job_calls(calls).cut_off  # a resume repeats the calls that were answered before it
+    last = read_run(store, runs[-1])
+    cut_off = job_calls(calls, parse_rules(last.start.rules if last else ())).cut_off_among(results.outcomes)
     failed = {outcome.task for outcome in results.outcomes if outcome.score is not None and outcome.score < 1}
     if tasks := sorted(failed & cut_off.keys()):
         what = f"{counted(len(tasks), 'task')} did not pass after a fault that was not the arm's."

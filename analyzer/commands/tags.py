@@ -6,6 +6,7 @@ import click
 
 from memtoll.analyzer.cli import group_store_option, note, runs_option, store_option
 from memtoll.analyzer.db.connect import connect, require_tape
+from memtoll.analyzer.db.maintenance.move import move_to_arm
 from memtoll.analyzer.db.suggest.memory import likely_markers, likely_tools
 from memtoll.analyzer.db.suggest.purposes import suggest, tagged_frames, untagged_groups
 from memtoll.analyzer.db.suggest.starter import starter_file
@@ -52,21 +53,28 @@ def suggest_command(runs: tuple[str, ...], output: Path | None, store: Store) ->
 @command.command("apply")
 @click.option("--rules", "files", metavar="FILE", multiple=True, help="A rules file. Repeatable.")
 @click.option("--preset", "presets", metavar="NAME", multiple=True, help="Built-in rules. Repeatable.")
+@click.option("--arm", metavar="A", help="Move the runs named by --run to this arm.")
 @runs_option
 @store_option
 def apply_command(
-    files: tuple[str, ...], presets: tuple[str, ...], runs: tuple[str, ...], store: Store
+    files: tuple[str, ...], presets: tuple[str, ...], arm: str | None, runs: tuple[str, ...], store: Store
 ) -> None:
     """Tag recorded runs again, with rules that come before those they were recorded with.
 
     The rules replace any that an earlier `apply` gave. A marker replaces a recorded one that it overlaps.
     A purpose that a call set for itself stays.
+
+    With --arm, the runs' calls and outcomes move to that arm, as after a mistyped name.
     """
+    rules = load_rules(files, presets)
+    if arm is not None:
+        _move(store, runs, arm.strip())
+        if not files and not presets:
+            return
     if not files and not presets:
         raise InputError(
             "Name the rules with --rules FILE or --preset NAME. `memtoll tags suggest` writes some."
         )
-    rules = load_rules(files, presets)
     require_tape(store)
     roots = {name: run.root for name, run in read_runs(store).items()}
     for run in runs:
@@ -90,3 +98,13 @@ def apply_command(
         note(
             "Note: an id in a local or a header is read while its call is made, so it only serves later runs."
         )
+
+
+def _move(store: Store, runs: tuple[str, ...], arm: str) -> None:
+    if not (runs and arm):
+        raise InputError("To move a run, name both it and its new arm: --run NAME --arm ARM.")
+    require_tape(store)
+    if moved := move_to_arm(store, runs, arm):
+        click.echo(one_line(f"Moved {', '.join(moved)} to the arm {arm}."))
+    else:
+        click.echo(one_line(f"Nothing changed: the arm is {arm} already."))

@@ -9,6 +9,7 @@ import msgspec
 from duckdb import DuckDBPyConnection
 
 from memtoll import sql
+from memtoll.analyzer.db.public_params import public_params
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.detail import TextFreeDetail
@@ -114,15 +115,20 @@ def _text_free(detail: str) -> str:
     return msgspec.json.encode(msgspec.json.decode(detail, type=TextFreeDetail)).decode()
 
 
-def save_rows(db: DuckDBPyConnection, folder: Path) -> None:
+def save_rows(db: DuckDBPyConnection, folder: Path, *, whole_params: bool = True) -> None:
     """Write the selected runs' rows as Parquet, with no text of a prompt or a response."""
     folder.mkdir(parents=True, exist_ok=True)
     db.create_function("text_free", _text_free)
+    db.create_function("public_params", public_params)
     try:
         for table, query in _ROWS_WITHOUT_TEXT.items():
+            if table == "tape_calls" and not whole_params:
+                public = (f"public_params({name})::JSON AS {name}" for name in ("params", "changes"))
+                query = f"SELECT * REPLACE ({', '.join(public)}) FROM ({query})"
             db.sql(query).write_parquet(str(folder / f"{table}.parquet"), compression="zstd")
     finally:
         db.remove_function("text_free")
+        db.remove_function("public_params")
 
 
 @contextmanager

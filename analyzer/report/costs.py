@@ -54,6 +54,12 @@ _PLACED_COSTS = """
     FROM costs JOIN report_cells USING (arm, factors)
     LEFT JOIN (SELECT cell, task, trial, is_unscored, value FROM report_episodes) USING (cell, task, trial)
 """
+_UNCAPTURED = """
+    SELECT cell, sum(list_sum(map_values(uncaptured::MAP(TEXT, BIGINT)))) AS calls
+    FROM (SELECT root, uncaptured FROM runs WHERE kind <> 'replay')
+    JOIN (SELECT arm, factors, root FROM calls UNION SELECT arm, factors, root FROM episodes) USING (root)
+    JOIN report_cells USING (arm, factors) WHERE {roots} GROUP BY cell HAVING calls > 0
+"""
 
 
 class CellCosts(Struct, frozen=True, kw_only=True):
@@ -69,6 +75,14 @@ class CellCosts(Struct, frozen=True, kw_only=True):
     """Those of unscored tasks that have no outcome at all, so that no score is missing."""
     places: CostPlaces | None
     runner_memory_usd: float
+    uncaptured: int
+    """Model calls that went round the proxy. Their usage and their cost are unknown."""
+
+
+def load_uncaptured(db: DuckDBPyConnection, roots: str = "true") -> dict[int, int]:
+    """For each cell with any, the calls that went round the proxy. `roots` is a condition on lineages."""
+    any_at_all = db.sql("FROM tape_run_ends WHERE uncaptured::TEXT <> '{}' LIMIT 1").fetchall()
+    return dict(db.sql(_UNCAPTURED.format(roots=roots)).fetchall()) if any_at_all else {}
 
 
 def total(values: Iterable[Number | None]) -> Number | None:
@@ -102,11 +116,15 @@ def load_costs(db: DuckDBPyConnection, cells: int, options: ReportOptions) -> li
     ):
         rows[row["cell"]].append(row)
     episodes = {row["cell"]: row for row in fetch(db, _EPISODES)}
-    return [_cell_costs(rows[cell], episodes.get(cell, {}), options) for cell in range(cells)]
+    uncaptured = load_uncaptured(db) if options.methods >= 2 else {}
+    return [
+        _cell_costs(rows[cell], episodes.get(cell, {}), uncaptured.get(cell, 0), options)
+        for cell in range(cells)
+    ]
 
 
 def _cell_costs(
-    rows: Sequence[dict[str, Any]], episodes: dict[str, Any], options: ReportOptions
+    rows: Sequence[dict[str, Any]], episodes: dict[str, Any], uncaptured: int, options: ReportOptions
 ) -> CellCosts:
     def summed(column: str, among: Sequence[dict[str, Any]] = rows) -> Any:
         return total(row[column] for row in among)
@@ -127,6 +145,7 @@ def _cell_costs(
         teaching_episodes=episodes.get("teaching", 0),
         places=CostPlaces(**places) if summed("cost_usd") else None,
         runner_memory_usd=summed("runner_memory_usd") or 0.0,
+        uncaptured=uncaptured,
     )
 
 
@@ -147,7 +166,7 @@ def totals(cells: Sequence[CellCosts]) -> Totals:
     if not everything:
         return Totals()
     memory = [cost for cost in everything if cost.is_memory]
-    uncosted = sum(cell.uncosted_episodes for cell in cells)
+    uncosted = sum(cell.uncosted_episodes + cell.uncaptured for cell in cells)
     unknown_usage = uncosted + sum(cost.unknown_usage for cost in everything)
     unknown_cost = uncosted + sum(cost.unknown_cost for cost in everything)
     input_tokens, output_tokens, cost_usd = _sums(everything)

@@ -64,7 +64,7 @@ class ReportData:
         else:
             partial = any(cost.unknown_usage for cost in costs.purposes)
         has_untasked = sharing and sharing.has_untasked
-        if partial or (has_untasked and costs.uncosted_episodes):
+        if partial or costs.uncaptured or (has_untasked and costs.uncosted_episodes):
             return np.full(len(own), np.nan)
         if not sharing:
             return own

@@ -34,6 +34,8 @@ def _gap(data: ReportData, pair: Pair, comparison: Comparison) -> RatioGap | Non
     if not data.paired(pair).any():
         return "no-paired-tasks"
     purposes = [purpose for cell in pair for purpose in data.costs[cell].purposes]
+    if any(data.costs[cell].uncaptured for cell in pair):
+        return "no-usage"
     if any(data.costs[cell].uncosted_episodes for cell in pair):
         return "no-calls"
     if any(purpose.unknown_usage for purpose in purposes):

@@ -102,7 +102,7 @@ def check_named(named: Run, lineage: Lineage, incoming: NewOutcomes) -> None:
         theirs = " and ".join(sorted(cell_label(cell.arm or "no arm", cell.factors) for cell in cells))
         raise InputError(
             f"The run {named.name!r} is of the cell {theirs}, not {incoming.cell.label}. "
-            "Give its own arm and factors, or another run.",
+            "Give its own arm and factors, or another run. `memtoll tags apply` moves a run to another arm.",
             settings=("arm", "factor", "run"),
         )
     if _is_other_trial(lineage, incoming):

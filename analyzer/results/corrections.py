@@ -1,6 +1,7 @@
 """Mistakes in importing: which earlier imports a new one takes back, and what to warn of."""
 
 import difflib
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
@@ -72,14 +73,25 @@ def leftover_notes(run: Run, incoming: NewOutcomes) -> Iterator[str]:
             )
 
 
+def move_command(run: str, arm: str) -> str:
+    return f"`{shlex.join(['memtoll', 'tags', 'apply', '--run', run, '--arm', arm])}`"
+
+
 def mistyped_arm_notes(runs: Iterable[Run], arm: str, run: str) -> Iterator[str]:
-    """Arms such as `notes-1` and `notes-2` are told apart on purpose, so digits make no likeness."""
+    if alike := likely_meant(runs, arm):
+        yield f"The arm {arm!r} is new, and is like {alike!r}. If it is mistyped, use {undo_command(run)}."
+
+
+def likely_meant(runs: Iterable[Run], arm: str) -> str | None:
+    """The runs' arm that a new one may be a mistyping of.
+
+    Arms such as `notes-1` and `notes-2` are told apart on purpose, so digits make no likeness.
+    """
     arms = {start.arm for each in runs for start in each.starts if start.arm}
     if arm in arms:
-        return
+        return None
     others = [other for other in sorted(arms) if _letters(other) != _letters(arm)]
-    if alike := difflib.get_close_matches(arm, others, 1, _ALIKE):
-        yield f"The arm {arm!r} is new, and is like {alike[0]!r}. If it is mistyped, use {undo_command(run)}."
+    return next(iter(difflib.get_close_matches(arm, others, 1, _ALIKE)), None)
 
 
 def _letters(name: str) -> str:

@@ -13,7 +13,12 @@ import click
 
 from memtoll.analyzer.cli import note
 from memtoll.harness.commands.closing import sync_and_describe_toll
-from memtoll.harness.commands.proxy_options import proxy_config, proxy_options, warn_of_reused_run
+from memtoll.harness.commands.proxy_options import (
+    proxy_config,
+    proxy_options,
+    warn_of_mistyped_arm,
+    warn_of_reused_run,
+)
 from memtoll.harness.wrap.signals import stop_signals
 from memtoll.proxy.common.errors import MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
@@ -110,6 +115,7 @@ def _conclude(proxy: RunningProxy) -> None:
     except KeyboardInterrupt:
         note("Every call is on the tape. The next report brings the database up to date.")
         return
+    warn_of_mistyped_arm(config, proxy.run)
     if proxy.halt or summary.dropped:
         run = shlex.quote(config.replay or proxy.run)
         if proxy.halt:

@@ -118,6 +118,19 @@ def proxy_config(
     )
 
 
+def warn_of_mistyped_arm(config: ProxyConfig, run: str) -> None:
+    from memtoll.analyzer.results.corrections import likely_meant, move_command  # slow to load
+
+    if config.arm and config.replay is None:
+        others = (each for name, each in read_runs(config.store).items() if name != run)
+        if alike := likely_meant(others, config.arm):
+            note(
+                f"The arm {config.arm!r} is new, and is like {alike!r}. If it is mistyped, "
+                f"{move_command(run, alike)} moves this run there.",
+                "Warning",
+            )
+
+
 def warn_of_reused_run(config: ProxyConfig) -> None:
     run = read_runs(config.store).get(config.run) if config.run and config.replay is None else None
     if not run or run.root != run.name:

@@ -13,7 +13,12 @@ import click
 
 from memtoll.analyzer.cli import note
 from memtoll.harness.commands.closing import sync_and_describe_toll
-from memtoll.harness.commands.proxy_options import proxy_config, proxy_options, warn_of_reused_run
+from memtoll.harness.commands.proxy_options import (
+    proxy_config,
+    proxy_options,
+    warn_of_mistyped_arm,
+    warn_of_reused_run,
+)
 from memtoll.harness.wrap import Wrapped, run_wrapped
 from memtoll.harness.wrap.intercept import find_mitmdump
 from memtoll.harness.wrap.process import require_program
@@ -21,7 +26,7 @@ from memtoll.harness.wrap.results import ResultWatch, scored_as
 from memtoll.harness.wrap.signals import stop_signals
 from memtoll.harness.wrap.summary import changed_outcomes, warnings
 from memtoll.harness.wrap.variables import default_upstream, with_services
-from memtoll.proxy.accounting.faults import job_calls
+from memtoll.proxy.accounting.job_calls import job_calls
 from memtoll.proxy.common.errors import InputError, MemtollError, as_flag
 from memtoll.proxy.common.secrets import public_url
 from memtoll.proxy.common.text import counted, one_line
@@ -154,9 +159,12 @@ def _require_task_rules(config: ProxyConfig, recorded: Rules) -> None:
 def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: ResultWatch) -> int:
     """Import, sync and sum up. Gives the exit status."""
     summary = proxy.summary()
+    if wrapped.interrupted:  # that is why a held call's client left
+        summary = replace(summary, held=0, dropped=0)
     note(f"\n{describe(summary)}")
     for warning in warnings(proxy, summary, wrapped, hook=job.hook):
         note(warning, "Warning")
+    warn_of_mistyped_arm(proxy.config, proxy.run)
 
     status = wrapped.exit_status
     was_signalled = wrapped.interrupted or _SIGNALLED < status <= _SIGNALLED + signal.NSIG
@@ -173,6 +181,10 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
         _not_imported(job, "a replay with misses never replaces a scoring")
         note("To send the missing calls upstream, add --on-miss record.")
         status = 1
+    elif wrapped.journal.uncaptured and not proxy.config.goes_upstream:
+        note("Calls that go round a replay are misses: they were not answered from the recording.")
+        _not_imported(job, "a replay with misses never replaces a scoring")
+        status = status or 1
     elif was_signalled:
         _not_imported(job, "the command was interrupted")
         if summary.calls:
@@ -195,15 +207,15 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
 
 def _import_finished(proxy: RunningProxy, job: _RunOptions, watch: ResultWatch) -> bool:
     """Score the tasks that no outside fault cut off. Return whether that is all of them."""
-    cut_off = job_calls(proxy.summary().read_calls()).cut_off
-    if (reason := cut_off.get(None)) and watch.written():
+    calls = job_calls(proxy.summary().read_calls(), proxy.config.rules)
+    if (reason := calls.cut_off.get(None)) and watch.written():
         problem = f"{reason}, and the call names no task, so any of the failures may be due to it"
         if proxy.config.goes_upstream:
             _not_imported(job, problem)
             _say_how_to_import(proxy)
             return False
         note(f"In the recording, {problem}.", "Warning")
-    note("\n".join(watch.import_into(proxy, cut_off, **job.columns)))
+    note("\n".join(watch.import_into(proxy, calls, **job.columns)))
     for line in changed_outcomes(proxy) if proxy.config.replay is not None else ():
         note(line)
     if watch.unfinished:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results, result_files
+from memtoll.proxy.accounting.job_calls import JobCalls
 from memtoll.proxy.common.cell import UNNAMED_ARM
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import counted
@@ -57,12 +58,10 @@ class ResultWatch:
     def _files(self) -> list[Path]:
         return list(dict.fromkeys(path for pattern in self._patterns for path in result_files(pattern)))
 
-    def import_into(
-        self, proxy: RunningProxy, cut_off: Mapping[str | None, str], **columns: str
-    ) -> list[str]:
+    def import_into(self, proxy: RunningProxy, calls: JobCalls, **columns: str) -> list[str]:
         """Attach the outcomes to the proxy's run, and say what was done.
 
-        Tasks in `cut_off` get its reason in place of their score. `columns` are `read_results`'s.
+        Tasks that were cut off get the reason in place of their score. `columns` are `read_results`'s.
         """
         paths = self.written()
         stale = [path for path in self._files() if path not in paths]
@@ -72,6 +71,7 @@ class ResultWatch:
             )
         results = read_results(paths, **columns)
         run, (cell, trial) = scored_as(proxy)
+        cut_off = calls.cut_off_among(results.outcomes)
         self.unfinished = {it.task: cut_off[it.task] for it in results.outcomes if it.task in cut_off}
         results = dataclasses.replace(
             results,

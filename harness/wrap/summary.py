@@ -14,8 +14,10 @@ from memtoll.proxy.server.summary import ProxySummary
 _CHANGES_LISTED = 20
 
 
-def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, hook: bool) -> Iterator[Notice]:
-    """The ways in which the recording may be less than the user thinks."""
+def warnings(
+    proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, hook: bool, in_study: bool = False
+) -> Iterator[Notice]:
+    """The ways in which the recording may be less than the user thinks. A study resumes by itself."""
     for place, calls in wrapped.journal.uncaptured.items():
         yield uncaptured_notice(counted(calls, "model call"), place)
     for fault in wrapped.journal.faults:
@@ -35,10 +37,9 @@ def warnings(proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, ho
         return
     failed = sum(totals.failed for totals in summary.purposes.values())
     if failed and proxy.config.goes_upstream and not proxy.halt:
-        yield Notice(
-            f"{counted(failed, 'call')} failed, which a runner may hide or score as a failed task. "
-            f"`memtoll run --replay {proxy.config.replay or proxy.run} --on-miss record` tries them again."
-        )
+        text = f"{counted(failed, 'call')} failed, which a runner may hide or score as a failed task."
+        resume = f"`memtoll run --replay {proxy.config.replay or proxy.run} --on-miss record`"
+        yield Notice(text if in_study else f"{text} {resume} tries them again.")
 
     rules = proxy.config.rules
     task_sites = dict.fromkeys(site for rule in rules.task for site in each_site(rule.site))

@@ -4,9 +4,10 @@ Runners swallow errors: a task whose call the cap refused is written down as a f
 published as one. So an outcome is kept only if the tape shows that its calls were answered.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
-from memtoll.proxy.accounting.faults import JobCalls
+from memtoll.proxy.accounting.job_calls import JobCalls
 from memtoll.proxy.store.records import Outcome
 
 
@@ -28,11 +29,13 @@ def vet(
     calls: JobCalls,
     *,
     tasks: Sequence[str],
+    planned: Collection[str] = (),
     rescored: Iterable[str] = (),
     indivisible: bool = False,
 ) -> tuple[list[Outcome], dict[str, str]]:
-    """The outcomes to keep, and why each other task is unfinished."""
+    """The outcomes to keep, and why each other task is unfinished. `planned` are all the study's tasks."""
     given, again = {outcome.task: outcome for outcome in outcomes}, set(rescored)
+    calls = replace(calls, cut_off=calls.cut_off_among(given.values(), {*tasks, *planned}))
     reasons = {
         task: _why_unfinished(given[task], calls, task in again)
         if task in given

@@ -7,6 +7,7 @@ The library matches many names by their beginning, which would price `claude-3-h
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
 
 from genai_prices import types
@@ -14,6 +15,7 @@ from genai_prices.data import providers
 from genai_prices.data_snapshot import find_provider_by_id
 
 from memtoll.proxy.accounting.price import Price, Rates, resolved_rates
+from memtoll.proxy.wire.paid_tools import FILE_SEARCH, WEB_SEARCH
 
 _NAMESPACE = re.compile(r"^(?:.*/)?(?:(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|openai|qwen|google)\.)?")
 _SNAPSHOT = re.compile(
@@ -26,6 +28,7 @@ _MAX_NAME_CHARACTERS = 300
 _STANDARD_TIERS = (None, "default", "standard", "auto", "on_demand")
 _TIERS_WITH_OWN_RATES = ("flex", "priority", "fast", "batch")
 _ONE_RATE_FOR_ALL_TIERS = ("groq",)
+_TOOL_RATES = {WEB_SEARCH: "web_searches_kcount", FILE_SEARCH: "storage_searches_kcount"}
 
 _Listed = tuple[types.Provider, types.ModelInfo]
 
@@ -36,10 +39,26 @@ def listed_price(
 ) -> Price | None:
     """The price in force in a minute since the Unix epoch."""
     tier = None if service_tier in _STANDARD_TIERS else service_tier
+    listed = _row_of(model, request_model, upstream)
+    return row_price(*listed, datetime.fromtimestamp(minute * 60, UTC), tier) if listed else None
+
+
+def listed_tool_fees(
+    model: str | None, request_model: str | None, upstream: str | None, at: float
+) -> dict[str, float]:
+    """USD for one use of each of the provider's tools that the list has a rate for."""
+    if not (listed := _row_of(model, request_model, upstream)):
+        return {}
+    prices = listed[1].get_prices(datetime.fromtimestamp(at, UTC))
+    rates = {tool: getattr(prices, key, None) for tool, key in _TOOL_RATES.items()}
+    return {tool: float(rate) / 1000 for tool, rate in rates.items() if isinstance(rate, Decimal)}
+
+
+def _row_of(model: str | None, request_model: str | None, upstream: str | None) -> _Listed | None:
     listed = _look_up(model or request_model or "", upstream)
     if listed is None and model and request_model and _words(model) == _words(request_model):
-        listed = _look_up(request_model, upstream)  # a snapshot newer than the list, served for its alias
-    return row_price(*listed, datetime.fromtimestamp(minute * 60, UTC), tier) if listed else None
+        return _look_up(request_model, upstream)  # a snapshot newer than the list, served for its alias
+    return listed
 
 
 @lru_cache(maxsize=1024)

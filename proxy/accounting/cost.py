@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from memtoll.proxy.accounting.call import ParsedCall
+from memtoll.proxy.accounting.catalog import listed_tool_fees
 from memtoll.proxy.accounting.price import Price
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire.apis import makes_cache
+from memtoll.proxy.wire.paid_tools import OTHER
 from memtoll.proxy.wire.types import Usage
 
 
@@ -24,6 +26,9 @@ class Cost(NamedTuple):
     is_lower_bound: bool
 
 
+_NO_TOOLS = Cost(0.0, False)
+
+
 def steps_of(
     call: Call, reading: ParsedCall, price: Price | None, prices: Prices, overrides: Prices | None = None
 ) -> list[Step]:
@@ -39,10 +44,23 @@ def steps_of(
     return [step(usage) for usage in reading.usage.steps or (reading.usage,)] if reading.usage else []
 
 
-def cost_of(call: Call, steps: list[Step], price: Price) -> Cost:
-    """A fee for each call is paid once, at `price`. A step with no price is left out."""
-    usd = price.tiers[0].per_call
+def tool_fees(call: Call, reading: ParsedCall) -> Cost:
+    """What the provider's own tools cost at the list's rates, whoever priced the tokens."""
+    uses = reading.response.paid_tools
+    if not uses and "web_search_options" in reading.request.params and reading.response.reply:
+        uses = {OTHER: 1}  # such a model always searches
+    fees = listed_tool_fees(reading.model, reading.request.model, call.upstream, call.at) if uses else {}
+    return Cost(sum(fees.get(tool, 0.0) * count for tool, count in uses.items()), bool(uses.keys() - fees))
+
+
+def cost_of(call: Call, steps: list[Step], price: Price, tools: Cost = _NO_TOOLS) -> Cost:
+    """A fee for each call is paid once, at `price`, and stands for any tool that has no rate.
+
+    A step with no price is left out.
+    """
+    usd = price.tiers[0].per_call + tools.usd
     is_lower_bound = price.source == "genai-prices" and makes_cache(call.path)
+    is_lower_bound |= tools.is_lower_bound and not price.tiers[0].per_call
     for step in steps:
         if step.price:
             usd += step.price.token_cost(step.usage)

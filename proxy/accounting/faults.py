@@ -1,15 +1,11 @@
 """Whose fault a failed call is. Only a failure that the request itself caused may count against an arm."""
 
-import hashlib
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from memtoll.proxy.accounting.call import ParsedCall, read_call, response_body
-from memtoll.proxy.accounting.meter import may_be_billed
-from memtoll.proxy.store.records import Call, RunRecord
+from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire.apis import classify
-from memtoll.proxy.wire.types import Request
+from memtoll.proxy.wire.values import leading_values, read_json
 
 OUT_OF_CREDIT = re.compile(
     rb"insufficient_quota|billing_hard_limit_reached|budget_exceeded|credit balance is too low|AccountOverdue"
@@ -37,6 +33,27 @@ _OUTAGE_CODE = re.compile(
 _ERROR_BYTES = 4096  # an error ends a stream
 FAILED_FINISHES = ("error", "insufficient_system_resource")
 """Finish reasons with which a gateway ends an answer that it could not complete."""
+_CHOICE = re.compile(rb'"choices"\s*:\s*\[\s*\{')
+_NO_VECTORS = re.compile(rb'"data"\s*:\s*(?:null|\[\s*\])')
+_FILTERED = re.compile(rb'"(?:filtered|blocked)"\s*:\s*true|"content_filter"|"block_?[Rr]eason"\s*:\s*"')
+
+
+def is_hollow(call: Call, reading: ParsedCall) -> bool:
+    """Whether it has an answer's form, but no choice or vector in it. A content filter's is an answer."""
+    response = reading.response
+    if response.outcome != "ok" or response.reply or response.finish_reason:
+        return False
+    if reading.api == "embeddings":
+        return bool(_NO_VECTORS.search(response_body(call)[:_ERROR_BYTES]))
+    if response.shape not in ("chat", "completions"):
+        return False
+    body = response_body(call)
+    return not (_CHOICE.search(body) or _FILTERED.search(body))
+
+
+def _is_broken_json(body: bytes) -> bool:
+    is_json = body.lstrip().startswith((b"{", b"["))
+    return is_json and read_json(body) is None and next(iter(leading_values(body)), None) is None
 
 
 def was_cut_by_client(call: Call) -> bool:
@@ -63,53 +80,23 @@ def outside_fault(call: Call, reading: ParsedCall) -> str | None:
     response = reading.response
     if response.finish_reason in FAILED_FINISHES:
         return "the gateway could not complete an answer"
-    if response.outcome == "ok" or 300 <= call.status < 400:
+    if is_hollow(call, reading):
+        return f"the gateway sent a {call.status} with no answer in it"
+    is_model_call = classify(call.method, call.path) != "other"  # a service's 404 is an answer
+    if 300 <= call.status < 400:
+        return f"the gateway redirected a call ({call.status})" if is_model_call else None
+    if response.outcome == "ok":
         return None
     said = response_body(call)[-_ERROR_BYTES:]
     if _OUTAGE_CODE.search(said) or OUT_OF_CREDIT.search(said):
         return f"the gateway reported an outage or a quota ({call.status})"
     if call.status >= 400:
-        is_model_call = classify(call.method, call.path) != "other"  # a service's 404 is an answer
         return (
             f"the gateway failed ({call.status})"
             if is_model_call and call.status not in _BAD_REQUEST
             else None
         )
     if response.outcome == "truncated":  # events that memtoll does not know may well be whole
-        return None if response.shape == "other" or call.client_left else "the gateway cut an answer short"
+        is_cut = response.shape != "other" or _is_broken_json(response_body(call))
+        return "the gateway cut an answer short" if is_cut and not call.client_left else None
     return None if _BAD_REQUEST_CODE.search(said) else f"the gateway reported an error inside a {call.status}"
-
-
-@dataclass
-class JobCalls:
-    """A run's model calls, by task. Calls with no task are under None."""
-
-    answered: set[str | None] = field(default_factory=set)
-    failed: dict[str | None, str] = field(default_factory=dict)
-    """A request was never answered well, though retries may have been made."""
-    cut_off: dict[str | None, str] = field(default_factory=dict)
-    """As `failed`, and through no fault of the arm's."""
-    paid: int = 0
-
-
-def job_calls(records: Iterable[RunRecord]) -> JobCalls:
-    calls = JobCalls()
-    last: dict[tuple[str | None, bytes], tuple[str | None, int | None]] = {}
-    for call in records:
-        if isinstance(call, Call) and may_be_billed(call):
-            reading = read_call(call, Request())  # only the response matters
-            reason, is_model_call = outside_fault(call, reading), reading.api != "other"
-            request = hashlib.sha256(call.path.encode(errors="replace") + call.request).digest()
-            calls.paid += is_model_call and call.origin == "upstream"
-            has_failed = is_model_call and (call.status >= 400 or reading.response.outcome == "error")
-            last[call.task, request] = reason, call.status if has_failed else None
-            if reason is None and is_model_call and not has_failed:
-                calls.answered.add(call.task)
-            elif reason and call.origin == "refused" and not call.client_left:  # no retry makes up for this
-                calls.cut_off[call.task] = reason
-    for (task, _), (reason, status) in last.items():
-        if reason:
-            calls.cut_off.setdefault(task, reason)
-        elif status is not None:
-            calls.failed[task] = f"the gateway answered with an error ({status})"
-    return calls

@@ -19,7 +19,7 @@ from memtoll.proxy.accounting.call import (
     request_body,
     response_body,
 )
-from memtoll.proxy.accounting.cost import cost_of, steps_of
+from memtoll.proxy.accounting.cost import cost_of, steps_of, tool_fees
 from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.accounting.tokens import rough_count
 from memtoll.proxy.accounting.user_prices import Price, Prices
@@ -35,12 +35,19 @@ ASSUMED_OUTPUT_TOKENS = 4096
 ASSUMED_FEE_USD = 0.001
 """For a call that names no model and has no price, such as a memory service's."""
 _LEAST_OUTPUT_TOKENS = 1024
-_SHORT_PROMPT_TOKENS = 500
 _BYTES_PER_TOKEN = 2  # English has about 4, and Japanese or a table of figures about 3
 _TOKENS_PER_ATTACHMENT = 2000
 _MAY_HOLD_ATTACHMENTS_BYTES = 64 << 10
 # Billed later, for work that the request does not hold.
 _DEFERRED = re.compile(r"(/batches|/fine_tuning/jobs|:batchGenerateContent|/model-invocation-job)/?$")
+# Keys and tool types by which a request has the provider fetch more. Inside a text, the quotes are escaped.
+_FETCHES = re.compile(
+    rb'"(?:file_?(?:[iI]d|[uU]r[il])|s3Location|data_?[sS]ources|web_search_options|search_parameters|mcp_servers'
+    rb'|google_?[sS]earch\w*|url_?[cC]ontext|code_?[eE]xecution|file_?[sS]earch)"\s*:'
+    rb'|"(?:image_|video_|document_)?url"\s*:\s*"https?:'
+    rb'|"type"\s*:\s*"(?:web_search|web_fetch|x_search|file_search|code_interpreter|code_execution|mcp"'
+    rb"|image_generation|item_reference)"
+)
 
 
 @dataclass(slots=True)
@@ -57,19 +64,12 @@ class Quote:
     assumed_for: str | None = None
     """The service whose fee is `ASSUMED_FEE_USD`, for want of a price."""
     is_deferred: bool = False
+    may_stand_for_more: bool = False
+    """Most of its cost may lie in what the provider keeps or fetches, and its model has had no bill yet."""
 
     @property
     def is_priced(self) -> bool:
         return self.price is not None or self.fee_usd is not None
-
-    @property
-    def may_stand_for_more(self) -> bool:
-        """Whether most of its cost may lie in a prompt that the gateway keeps or fetches."""
-        is_short = self.prompt_tokens < _SHORT_PROMPT_TOKENS
-        wants_long_answer = (self.request.max_output_tokens or 0) > ASSUMED_OUTPUT_TOKENS
-        return self.price is not None and (
-            self.request.hidden_context or (is_short and not wants_long_answer)
-        )
 
 
 @dataclass(slots=True)
@@ -154,6 +154,8 @@ class Meter:
         model = request.model
         price = self._overrides.own(model) or prices.find(model, model, call.upstream, call.at)
         quote = Quote(request, tokens, price)
+        if price and not self.has_billed(model):
+            quote.may_stand_for_more = request.hidden_context or bool(_FETCHES.search(request_body(call)))
         if api == "other":
             library, host = _library_of(call), call.host or urlsplit(call.upstream or "").netloc
             if library or not model:
@@ -205,7 +207,7 @@ class Meter:
         steps = steps_of(call, reading, price, prices, self._overrides)
         # A step with no price is charged at that of the call's own model.
         priced = [step if step.price else step._replace(price=price) for step in steps]
-        return self._learn(model, reading.usage, cost_of(call, priced, price).usd)
+        return self._learn(model, reading.usage, cost_of(call, priced, price, tool_fees(call, reading)).usd)
 
     def _learn(self, model: str | None, usage: Usage, cost: float) -> float:
         earlier = self._costs.get(model) or self._costs.setdefault(model, _ModelCosts())

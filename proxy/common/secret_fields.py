@@ -5,6 +5,7 @@ Invariant: what is said to the model, and the schemas of its tools, are never se
 
 import functools
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -14,7 +15,9 @@ from memtoll.proxy.common.secrets import (
     Credential,
     is_credential,
     is_surely_credential,
+    passwords_in,
     url_credentials,
+    without_passwords,
 )
 from memtoll.proxy.common.urls import http_url
 
@@ -26,13 +29,17 @@ _CONTENT = frozenset(
         *("schema", "input_schema", "inputSchema", "input_examples"),
     }
 )
+_DATA_SOURCES = ("data_sources", "dataSources")
+"""Azure's. Their `parameters` are settings, and no schema."""
+_HOLDS_CREDENTIALS = re.compile(r"auth(entication|orization)?|credentials?", re.IGNORECASE)
+_CONNECTION_STRING = re.compile(r"connection_?string", re.IGNORECASE)
 _SHORTEST_UNNAMED_KEY = 20
 _split_top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def mask_fields(value: Any, found: list[Credential], name: str = "", parent: str = "") -> Any:
     """Plain data with its credentials masked. Those that could be echoed are added to `found`."""
-    if name in _CONTENT:
+    if name in _CONTENT and parent not in _DATA_SOURCES:
         return value
     if isinstance(value, dict):
         return {key: mask_fields(item, found, key, name) for key, item in value.items()}
@@ -45,11 +52,15 @@ def mask_fields(value: Any, found: list[Credential], name: str = "", parent: str
         if is_credential(name) or value.startswith("Bearer ") or (is_long and "/" not in value):
             found.append((name, value))
         return MASK.decode()
-    if is_surely_credential(name):
+    is_by_place = is_credential(name) and (parent == "parameters" or _HOLDS_CREDENTIALS.fullmatch(parent))
+    if is_surely_credential(name) or is_by_place or _CONNECTION_STRING.fullmatch(name):
         found.append((name, value))
         return MASK.decode()
     if name.lower().endswith(("url", "base")) and (url := http_url(value)):
         found += url_credentials(url)
+    if passwords := passwords_in(value):
+        found += [("password", password) for password in passwords]
+        return without_passwords(value.encode("utf-8", "replace")).decode()
     return value
 
 

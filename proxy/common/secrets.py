@@ -45,6 +45,11 @@ _KEY_BY_SHAPE = re.compile(
     rb"|(?i:api[-_ ]?key(?: provided)?|secret[-_]access[-_]key)\\?[\"']? ?[:=] ?\\?[\"']?)"
     rb"(?=[\w+/.-]{0,200}\d)[\w+/-][\w+/.-]{18,}[\w+/=-]"
 )
+# A password in a URL of any scheme, or in a connection string.
+_PASSWORD = re.compile(
+    rb"""(:(?:\\?/){2}[^\s/:@"']{0,200}:)([^\s/"']{1,500})(?=@)"""
+    rb"""|((?<![A-Za-z])(?i:password|AccountKey|SharedAccessKey)=|;(?i:pwd)=)([^\s;&,)"'\\]+)"""
+)
 _WORDS = re.compile(r"(?!sk-)[A-Za-z_ -]{0,19}")
 _MOST_RELAYED = 256
 
@@ -92,6 +97,16 @@ def basic_authorization(url: URL) -> str | None:
 def url_credentials(url: URL) -> tuple[tuple[str, str], ...]:
     basic = basic_authorization(url)
     return split_credentials(url.raw_path_qs)[1] + ((("authorization", basic),) if basic else ())
+
+
+def passwords_in(text: str) -> list[str]:
+    """Those in URLs and connection strings, as written and unescaped."""
+    found = (it[2] or it[4] for it in _PASSWORD.finditer(text.encode("utf-8", "replace")))
+    return [spelling for each in found for spelling in (each.decode(), unquote(each))]
+
+
+def without_passwords(data: bytes) -> bytes:
+    return _PASSWORD.sub(rb"\1\3" + MASK, data)
 
 
 def _values(name: str, value: str) -> Iterator[str]:
@@ -163,7 +178,7 @@ class _AnyTextSecrets(Secrets):
 
     def scrub(self, data: bytes, *, error: bool = False) -> bytes:
         data = super().scrub(data, error=error)
-        return _KEY_BY_SHAPE.sub(rb"\1" + MASK, data) if error else data
+        return without_passwords(_KEY_BY_SHAPE.sub(rb"\1" + MASK, data)) if error else data
 
 
 @functools.lru_cache(maxsize=8)
@@ -207,6 +222,7 @@ def environment_secrets(*keys: str, environment: Mapping[str, str] = os.environ)
     """The environment's credentials, and `keys`."""
     values = [value.strip() for name, value in environment.items() if is_credential(name)]
     lines = [line for value in values if not _is_path(value) for line in value.splitlines()]
+    lines += [password for value in environment.values() for password in passwords_in(value)]
     urls = filter(None, map(http_url, environment.values()))
     return Secrets(tuple(found for url in urls for found in url_credentials(url)), [*keys, *lines])
 

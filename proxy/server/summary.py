@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from memtoll.proxy.accounting.call import may_have_run, price_of, read_call
-from memtoll.proxy.accounting.cost import cost_of, steps_of
-from memtoll.proxy.accounting.faults import was_cut_by_client
+from memtoll.proxy.accounting.cost import cost_of, steps_of, tool_fees
+from memtoll.proxy.accounting.faults import is_hollow, was_cut_by_client
 from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.accounting.service import service_of
 from memtoll.proxy.common.text import counted, one_line, usd
@@ -51,7 +51,8 @@ def add_call(
         for name, amount in vars(earlier).items():
             setattr(task, name, getattr(task, name) + amount)
     totals.calls += 1
-    totals.failed += reading.response.outcome != "ok" and not was_cut_by_client(call)
+    is_broken = reading.response.outcome != "ok" and not was_cut_by_client(call)
+    totals.failed += is_broken or is_hollow(call, reading)
     totals.estimated += reading.usage_source == "estimated"
     totals.unknown_usage += reading.billable and reading.usage is None
     if reading.usage:
@@ -65,7 +66,9 @@ def add_call(
     elif reading.billable and call.origin == "upstream":
         price = price_of(call, reading, config.prices)
         if price and reading.usage:
-            cost = cost_of(call, steps_of(call, reading, price, config.prices), price)
+            cost = cost_of(
+                call, steps_of(call, reading, price, config.prices), price, tool_fees(call, reading)
+            )
             totals.spent_usd += cost.usd
             totals.unknown_cost += cost.is_lower_bound
         else:
@@ -129,7 +132,7 @@ def totals_table(purposes: dict[str, PurposeTotals]) -> list[str]:
     if total.unknown_usage:
         lines.append(f"Tokens are unknown for {counted(total.unknown_usage, 'call')}.")
     if total.unknown_cost > total.unknown_usage + total.unpriced_service:
-        lines.append("Some models have no price. `memtoll report --price IN,OUT` gives them one.")
+        lines.append("Some models or tools have no price. `memtoll report --price IN,OUT` gives a model one.")
     return lines
 
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from memtoll.proxy.common.files import atomic_write
 from memtoll.proxy.store.folder import CLOSED_SUFFIX, OPEN_SUFFIX, Segment, SegmentReader, Store
-from memtoll.proxy.store.records import FORMAT, RunStart, SegmentEnd, SegmentStart
+from memtoll.proxy.store.records import FORMAT, RunRecord, RunStart, SegmentEnd, SegmentStart
 from memtoll.proxy.store.segment import SegmentEncoder
 
 
@@ -48,7 +48,7 @@ def copy_segment(segment: Segment, store: Store, key: str, run: str, renamed: Ma
     target = store.tape / f"{key}-{segment.identity}{suffix}"
     with source, atomic_write(target, private=True) as file:
         if renamed:
-            _rewrite(segment, file, run, renamed)
+            rewrite(segment, file, run, lambda record: _renamed(record, run, renamed))
         else:
             shutil.copyfileobj(source, file)
     if segment.modified_ns > target.stat().st_mtime_ns:  # its writer's clock was ahead of ours
@@ -57,16 +57,18 @@ def copy_segment(segment: Segment, store: Store, key: str, run: str, renamed: Ma
     target.with_suffix(twin).unlink(missing_ok=True)
 
 
-def _rewrite(segment: Segment, file: BinaryIO, run: str, renamed: Mapping[str, str]) -> None:
+def _renamed(record: RunRecord, run: str, renamed: Mapping[str, str]) -> RunRecord:
+    if isinstance(record, RunStart):
+        root = record.replay_of and renamed.get(record.replay_of, record.replay_of)
+        record = replace(record, replay_of=root, uses=tuple(renamed.get(name, name) for name in record.uses))
+    return replace(record, run=run)
+
+
+def rewrite(segment: Segment, file: BinaryIO, run: str, change: Callable[[RunRecord], RunRecord]) -> None:
     """The copy ends as the original does, so damage or an interruption is still reported."""
     encode, reader = SegmentEncoder().encode, SegmentReader(segment)
     file.write(encode(SegmentStart(format=FORMAT, run=run)))
     for record in reader:
-        if isinstance(record, RunStart):
-            root = record.replay_of and renamed.get(record.replay_of, record.replay_of)
-            record = replace(
-                record, replay_of=root, uses=tuple(renamed.get(name, name) for name in record.uses)
-            )
-        file.write(encode(replace(record, run=run)))
+        file.write(encode(change(record)))
     if reader.state == "closed":
         file.write(encode(SegmentEnd()))

@@ -4,7 +4,7 @@
     tape/RUN-TIME-ID.zst        a closed segment; RUN is a hash of the run's name, TIME is in microseconds
     tape/RUN-TIME-ID.open       a segment being written (its writer holds a lock), or whose writer was killed
     forgotten/RUN-TIME          the run's segments from before TIME are dead, wherever they come from
-    undone/TIME-ID              that segment held an import that was taken back
+    undone/TIME-ID              that segment held an import that was taken back, or a run that was moved
     memtoll.duckdb              derived from the tape; safe to delete
 
 Every name is globally unique, so stores merge by copying files.

@@ -51,6 +51,6 @@ def mark_undone(store: Store, identity: str) -> None:
 
 
 def withdraw(store: Store, segment: Segment) -> None:
-    """Take back the import that `segment` holds."""
+    """Take back what `segment` holds, here and in any store that this one is merged into."""
     mark_undone(store, segment.identity)
     segment.path.unlink(missing_ok=True)

@@ -12,6 +12,7 @@ from memtoll.proxy.wire.aws_events import read_events, starts_frame
 from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.dialects.generic import BEDROCK_METRICS, stated_usage
 from memtoll.proxy.wire.messages import message, tool_call
+from memtoll.proxy.wire.paid_tools import paid_tools
 from memtoll.proxy.wire.sse import Event, is_done, split_events
 from memtoll.proxy.wire.types import Api, Message, Response, ResponseOutcome
 from memtoll.proxy.wire.usage import read_usage, service_tier
@@ -75,6 +76,7 @@ def parse_response(
         usage_is_final=builder.usage_is_final or outcome == "ok" or not found.streamed,
         reply=_reply(builder),
         unshown="".join(builder.unshown),
+        paid_tools=paid_tools(builder),
         finish_reason=builder.finish_reason[:_MAX_NAME_CHARACTERS] or None,
         error=builder.error and builder.error[:_MAX_ERROR_CHARACTERS],
     )

@@ -103,5 +103,7 @@ class Response(Struct, frozen=True, kw_only=True):
     reply: Message | None = None
     unshown: str = ""
     """Generated text that is not part of the reply: reasoning, and further choices."""
+    paid_tools: dict[str, int] = {}
+    """How often the provider ran each of its own tools that has a fee, such as `web_search`."""
     finish_reason: str | None = None
     error: str | None = None

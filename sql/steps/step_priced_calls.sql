@@ -68,8 +68,8 @@ SELECT
         + (c.write_tokens - c.write_1h_tokens) * p.cache_write_usd_per_mtok
         + c.write_1h_tokens * p.cache_write_1h_usd_per_mtok
         + c.output_tokens * p.output_usd_per_mtok
-    ) / 1e6) + p.per_call_usd AS price_usd,
-    price_usd IS NULL OR coalesce(
+    ) / 1e6) + p.per_call_usd + coalesce(c.tool_fees_usd, 0) AS price_usd,
+    price_usd IS NULL OR coalesce(c.lacks_tool_fee AND p.per_call_usd = 0, false) OR coalesce(
         s.is_lower_bound,
         (c.write_1h_tokens > 0 AND p.lacks_long_write_rate) OR (c.makes_cache AND p.price_source = 'genai-prices'),
         false

@@ -79,5 +79,7 @@ CREATE TABLE tape_calls (
     )[],
     without_memory BOOLEAN NOT NULL DEFAULT false,
     removed_id UBIGINT,
+    tool_fees_usd DOUBLE,  -- for tools that the provider ran, such as web search
+    lacks_tool_fee BOOLEAN,  -- it ran one that has no listed rate
     tokens_before_injected BIGINT
 );

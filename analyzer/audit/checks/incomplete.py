@@ -30,7 +30,13 @@ _CALL_GAPS = (
         "Tag them with a header, a preset or rules. `memtoll tags` suggests rules for recorded runs.",
     ),
     _Gap(
-        "cost_unknown AND input_tokens IS NOT NULL",
+        "cost_unknown AND cost_usd IS NOT NULL",
+        "{} had a part with no price, such as a provider's tool, so the dollars are a lower bound.",
+        "Compare the totals with the gateway's bill, or price that part with `memtoll report --prices FILE`.",
+        "model",
+    ),
+    _Gap(
+        "cost_unknown AND cost_usd IS NULL AND input_tokens IS NOT NULL",
         "{} had no price, and the dollars leave them out.",
         "Use `memtoll report --price IN,OUT` or `memtoll report --prices FILE`.",
         "model",
@@ -100,7 +106,7 @@ _UNPAIRED = """
     FROM sides GROUP BY baseline, arm, cell ORDER BY arm, baseline, cell
 """
 _RUNS = """
-    SELECT cell, uncaptured::MAP(TEXT, BIGINT), unmatched_rules, kind = 'replay' AND misses > 0
+    SELECT cell, uncaptured::MAP(TEXT, BIGINT), unmatched_rules, kind = 'replay', misses > 0
     FROM audit_runs
     JOIN (SELECT cell, root FROM audit_calls UNION SELECT cell, root FROM audit_episodes) USING (root)
     ORDER BY cell
@@ -162,11 +168,14 @@ def _unpaired(subject: AuditData) -> Iterator[Finding]:
 def _runs(subject: AuditData) -> Iterator[Finding]:
     bypassed: Counter[tuple[int, str]] = Counter()
     unmatched, missed = set(), set()
-    for cell, uncaptured, unmatched_rules, misses in subject.rows(_RUNS):
+    first_edition = subject.scope.first_edition
+    for cell, uncaptured, unmatched_rules, is_replay, misses in subject.rows(_RUNS):
+        if is_replay and not first_edition:  # no figure comes from it
+            misses, uncaptured = misses or bool(uncaptured), {}
         bypassed.update({(cell, place): calls for place, calls in uncaptured.items()})
         if unmatched_rules:
             unmatched.add(cell)
-        if misses:
+        if is_replay and misses:
             missed.add(cell)
     if bypassed:
         yield Finding(
@@ -179,6 +188,7 @@ def _runs(subject: AuditData) -> Iterator[Finding]:
                 for (cell, place), calls in sorted(bypassed.items())
             ),
             "Run again with `memtoll run --capture HOST` for each host.",
+            subject.keys(() if first_edition else sorted({cell for cell, _ in bypassed})),
         )
     if unmatched:
         yield Finding(

@@ -13,7 +13,7 @@ _SERIOUS_SHARE = 0.05
 # A request is all the attempts at one prompt in one episode. It has failed if the last of them did.
 _FAILURES = """
     WITH requests AS (
-        SELECT cell, root, task, trial, purpose, is_memory,
+        SELECT cell, root, task, trial, purpose, is_memory, min(owner) AS owner,
                arg_max(outcome <> 'ok' OR cut_off AND is_memory, (started_at, outcome = 'ok')) AS failed,
                arg_max(CASE WHEN status >= 400 THEN 'HTTP ' || status
                             WHEN cut_off THEN 'cut off at the token limit' ELSE 'a broken response' END,
@@ -21,13 +21,20 @@ _FAILURES = """
         FROM audit_calls WHERE is_memory OR purpose = 'untagged'
         GROUP BY cell, root, task, trial, purpose, is_memory, prompt
     ),
-    normal AS (SELECT cell, task, trial FROM audit_episodes WHERE score IS NOT NULL AND error IS NULL),
+    normal AS (SELECT cell, task, trial, owner FROM audit_episodes WHERE score IS NOT NULL AND error IS NULL),
+    scored AS (SELECT task FROM audit_episodes WHERE score IS NOT NULL OR error IS NOT NULL),
+    users AS (SELECT DISTINCT cell, owner FROM normal),
     judged AS (
-        SELECT r.*, failed AND CASE WHEN r.task IS NULL THEN r.cell IN (SELECT cell FROM normal)
-                                    ELSE normal.cell IS NOT NULL END AS hidden
+        SELECT r.*, normal.cell IS NOT NULL AS is_normal, failed AND CASE
+            WHEN r.task IS NULL THEN r.cell IN (SELECT cell FROM normal)
+            WHEN $teaching AND r.task NOT IN (FROM scored) THEN EXISTS (  -- it teaches its owner's memory
+                FROM users u WHERE u.cell = r.cell AND (u.owner <> r.owner) IS NOT true
+            )
+            ELSE is_normal END AS hidden
         FROM requests r LEFT JOIN normal USING (cell, task, trial)
     )
-    SELECT is_memory, cell, count(*), count(*) FILTER (hidden), count(DISTINCT task) FILTER (hidden),
+    SELECT is_memory, cell, count(*), count(*) FILTER (hidden),
+           count(DISTINCT task) FILTER (hidden AND is_normal),
            list_sort(list(DISTINCT purpose) FILTER (hidden)), list_sort(list(DISTINCT cause) FILTER (hidden))
     FROM judged GROUP BY ALL HAVING bool_or(hidden) ORDER BY cell
 """
@@ -53,7 +60,8 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
         return
     baselines = {baseline for baseline, _ in subject.scope.pairs}
     memory, untagged, serious = [], [], []
-    for is_memory, cell, requests, failed, tasks, purposes, causes in subject.rows(_FAILURES):
+    failures = subject.rows(_FAILURES, teaching=not subject.scope.first_edition)
+    for is_memory, cell, requests, failed, tasks, purposes, causes in failures:
         line = (
             f"{subject.label(cell)}: {failed:,} of {counted(requests, 'request')} failed "
             f"({series(purposes)}; {series(causes)})"

@@ -9,7 +9,7 @@ from memtoll.analyzer.db.sync.batch import Batch
 from memtoll.analyzer.db.sync.prompts import PromptSplitter
 from memtoll.analyzer.db.sync.rows import Row, call_row, removed_message, step_row
 from memtoll.proxy.accounting.call import ParsedCall, may_have_run, price_of, read_call
-from memtoll.proxy.accounting.cost import steps_of
+from memtoll.proxy.accounting.cost import steps_of, tool_fees
 from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.accounting.service import Service, service_of
 from memtoll.proxy.accounting.user_prices import Prices
@@ -77,7 +77,10 @@ class CallReader:
         keep, price = self._batch.keep_price, price_of(call, reading, self._prices)
         steps = steps_of(call, reading, price, self._prices)
         rows = [step_row(step, keep(step.price) if step.price else None) for step in steps if len(steps) > 1]
+        tools = tool_fees(call, reading)
         return {
+            "tool_fees_usd": tools.usd or None,
+            "lacks_tool_fee": tools.is_lower_bound,
             "price_id": price and keep(price),
             "steps": rows or None,
             "makes_cache": reading.api == "gemini" and makes_cache(call.path),

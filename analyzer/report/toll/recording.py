@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.costs import exact_sum
+from memtoll.analyzer.report.costs import exact_sum, load_uncaptured
 from memtoll.analyzer.report.toll.calls import gather_calls
 from memtoll.analyzer.report.toll.model import Library, Toll
 from memtoll.analyzer.report.toll.parts import load_parts, toll_from
@@ -43,11 +43,14 @@ def load_recording_toll(db: DuckDBPyConnection, runs: Sequence[str]) -> Recordin
     db.execute(_ROOTS, [list(runs)])
     db.execute(_CELLS)
     gather_calls(db, _IS_OWN)
-    parts = load_parts(db)
+    parts, uncaptured = load_parts(db), load_uncaptured(db, _IS_OWN)
     return RecordingToll(
         {Library(name, version): tested for name, version, tested in db.sql(_LIBRARIES).fetchall()},
         {
-            CellKey(arm, json.loads(factors)): (toll_from(parts[cell], usd, is_partial), usd)
+            CellKey(arm, json.loads(factors)): (
+                toll_from(parts[cell], usd, is_partial or cell in uncaptured),
+                usd,
+            )
             for cell, arm, factors, usd, is_partial in db.sql(_DOLLARS).fetchall()
             if usd
         },

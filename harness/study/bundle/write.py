@@ -76,7 +76,7 @@ def _fill(folder: Path, study: Study, lock: Lock | None, store: Store, copy: Sto
     if not copy.segments():
         raise NoResults(study.plan.name, "test")
     with connect(copy, prices=study.prices) as whole:
-        save_rows(whole, folder / layout.ROWS)
+        save_rows(whole, folder / layout.ROWS, whole_params=bodies)
         with open_rows(folder / layout.ROWS, prices=study.prices) as rows:
             write_json(folder / layout.PRICES, layout.pinned_prices(rows, study.plan))
             analysed = analyse(rows, snapshot, lock, "test")

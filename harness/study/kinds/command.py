@@ -260,7 +260,8 @@ class CommandsKind(RunningKind[CommandsPlan]):
         if ended.stopped:
             return  # a runner that is told to stop may write its open tasks down as failures
         if ended.journal.uncaptured or (tasks[0] == job.tasks[0] and ended.exit_status == 0):
-            for notice in warnings(job.proxy, job.proxy.summary(), ended, hook=runner.hook is not False):
+            hook = runner.hook is not False
+            for notice in warnings(job.proxy, job.proxy.summary(), ended, hook=hook, in_study=True):
                 job.notify(Notice(f"Warning: {notice.text}", notice.settings))
         if not (fresh := watch.written()):
             raise MemtollError(f"the command wrote no {pattern}. {_ending(ended.exit_status, log)}")

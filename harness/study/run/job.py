@@ -21,7 +21,7 @@ from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.run.schedule import Unit
 from memtoll.harness.wrap.variables import with_services
 from memtoll.harness.wrap.vetting import vet
-from memtoll.proxy.accounting.faults import job_calls
+from memtoll.proxy.accounting.job_calls import job_calls
 from memtoll.proxy.common.cell import new_run_name
 from memtoll.proxy.common.errors import MemtollError, Notice
 from memtoll.proxy.common.files import write_text
@@ -71,6 +71,8 @@ class ActiveWork:
     deadline: float | None
     begun: set[str | None]
     """The tasks that have made a call."""
+    tasks: tuple[str, ...] = ()
+    """Those that it is to finish."""
     stop: threading.Event = field(default_factory=threading.Event)
     timed_out: bool = False
     outcomes: list[Outcome] = field(default_factory=list)
@@ -83,7 +85,7 @@ class ActiveWork:
     @property
     def progress(self) -> int:
         """About how many tasks are done. A command tells nothing before its end, but its calls do."""
-        return max(len(self.outcomes), len(self.begun - {None}) - 1)
+        return min(max(len(self.outcomes), len(self.begun.intersection(self.tasks)) - 1), len(self.tasks))
 
 
 @dataclass
@@ -185,7 +187,7 @@ class Executor:
     def _retire(self, work: ActiveWork) -> None:
         self.active.discard(work)
         self.halt(work.proxy.halt)  # a call that was still in flight may have reached the cap
-        if (summary := work.proxy.summary()).held:
+        if (summary := work.proxy.summary()).held and not work.stop.is_set():  # else we made it give up
             self.notices.append(Notice(f"{work.proxy.run}: {describe_held(summary)}"))
 
     def _given(self, work: ActiveWork, folder: Path) -> Work:
@@ -216,7 +218,7 @@ class Executor:
         rules = self.study.runner.setup(build.arm).rules
         with self._working(build.arm, rules, resumes, None, run=name, builds=True, labels=labels) as work:
             self.study.runner.build(build, self._given(work, memory.folder))
-        calls = job_calls(self.store.records(name))
+        calls = job_calls(self.store.records(name), rules)
         if work.stop.is_set() or work.tape_failed or calls.cut_off:
             raise MemtollError(next(iter(calls.cut_off.values()), "it was stopped"))
         if finished and calls.paid:
@@ -248,6 +250,7 @@ class Executor:
         with self._working(
             cell.arm, self._rules(unit), unit.resumes, plan.timeout, uses=uses, **settings
         ) as work:
+            work.tasks = unit.tasks
             job = Job(
                 **vars(self._given(work, folder)),
                 cell=cell,
@@ -267,8 +270,9 @@ class Executor:
             folder.rmdir()
         kept, unfinished = vet(
             [] if work.tape_failed else work.outcomes,
-            job_calls(self.store.records(name)),
+            job_calls(self.store.records(name), work.proxy.config.rules),
             tasks=unit.tasks,
+            planned=self.study.tasks(self.labels.split),
             rescored=unit.earlier,
             indivisible=unit.indivisible,
         )

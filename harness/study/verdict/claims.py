@@ -3,7 +3,8 @@
 A claim is SUPPORTED when its two-sided test at 5%, or its 95% bound, clears the threshold, and
 DIRECTION_ONLY when only the estimate does. One that spans several cells or figures needs them all, which
 calls for no further correction. As with a report's verdict, the test of a gain is Holm-corrected, and must
-survive the missing scores. A serious caveat on a comparison holds its claims back.
+survive the missing scores. A serious caveat on a comparison holds its claims back, and a serious finding that
+names no cell holds them all.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -158,6 +159,9 @@ def _caveats(
         arms = {results.plan.baseline, *(cell.arm for cell in cells)}
         carried = any(cell.carries_over and cell.arm in arms for cell in results.cells)
         return [*found, _CARRIED_OVER] if carried and not results.plan.analysis.cluster else found
+    # One that names no cell may concern any. That about tiers is weighed above, for the claims that use them.
+    general = (it for it in report.findings if it.severity == "serious" and not it.cells)
+    found += [it for it in general if it.code != _TIERS_FOLLOW_BASELINE.code]
     for caveat in (it for c in report.comparisons if c.key in cells for it in c.caveats):
         # These two are weighed against the report's verdict, and a claim has its own threshold.
         if caveat.code == CARRY_OVER:

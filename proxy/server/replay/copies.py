@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from memtoll.proxy.accounting.call import read_call
-from memtoll.proxy.accounting.faults import FAILED_FINISHES, was_cut_by_client
+from memtoll.proxy.accounting.faults import FAILED_FINISHES, is_hollow, was_cut_by_client
 from memtoll.proxy.store.records import Call, Origin
 
 _PLACE = ("arm", "factors", "trial")
@@ -21,8 +21,9 @@ def without_request(call: Call) -> Call:
 def succeeded(call: Call) -> bool:
     if call.fault or call.status >= 400:
         return False
-    response = read_call(without_request(call)).response
-    return response.outcome == "ok" and response.finish_reason not in FAILED_FINISHES
+    reading = read_call(without_request(call))
+    is_whole = reading.response.outcome == "ok" and reading.response.finish_reason not in FAILED_FINISHES
+    return is_whole and not is_hollow(call, reading)
 
 
 def copy_of(source: Call, asked: Call, origin: Origin) -> Call:

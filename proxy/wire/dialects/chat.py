@@ -83,6 +83,7 @@ def _gather_message(builder: ResponseBuilder, said: Object, is_delta: bool) -> N
     if len(said) > 1 or not content:
         builder.add_reasoning(said.get("reasoning_content") or said.get("reasoning"))
         builder.attachments += map(attachment, objects(said.get("images")))
+        builder.is_grounded |= any("url_citation" in note for note in objects(said.get("annotations")))
         for call in _tool_calls(said):
             if is_delta:
                 _gather_call_delta(builder, call)

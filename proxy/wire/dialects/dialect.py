@@ -33,6 +33,8 @@ class ResponseBuilder:
         self.calls: list[PartialToolCall] = []
         self.open_calls: dict[Hashable, PartialToolCall] = {}
         """The tool calls that later events may add to, by the index or the id that the stream gives them."""
+        self.is_grounded = False
+        """It shows that the provider searched, but not how often that is billed."""
         self.usage: Object = {}
         self.usage_is_final = False
         self.ended = False

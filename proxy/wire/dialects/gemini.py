@@ -75,6 +75,7 @@ def _gather(builder: ResponseBuilder, document: Object) -> None:
                 builder.attachments.append(attachment(part))
             else:
                 builder.add_text(_text(part))
+        builder.is_grounded |= bool(as_object(candidate.get("groundingMetadata")).get("webSearchQueries"))
         if is_first:
             reason = candidate.get("finishReason") or reason
     if reason:

@@ -11,6 +11,7 @@ from memtoll.harness.cli import main
 from memtoll.proxy.store.records import Scoring
 from tests.support import small_runner
 from tests.support.proxying import run_starts
+from tests.support.tapes import record
 from tests.support.upstream import Reply, Upstream
 
 # Three tasks with a call each, on the standard library, which starts faster than an SDK.
@@ -256,3 +257,15 @@ def test_an_outage_is_not_scored_as_a_failure_and_a_resume_mends_it(run, upstrea
 
     run("--replay", "r", "--on-miss", "record", *options)
     assert scored() == [[1, 1, 1], *scores] and len(upstream.requests) == 4
+
+
+def test_a_mistyped_arm_is_pointed_out_and_a_replay_that_goes_live_is_a_miss(run, store, upstream):
+    record(store, "first", [], arm="notes")
+    results = ["--results", "results.csv"]
+    said = run("--upstream", upstream.base_url, "--arm", "noets", "--run", "r", *results, *bench())
+    assert "memtoll tags apply --run r --arm notes" in said
+
+    live = f"import os; os.environ['OPENAI_BASE_URL'] = {upstream.base_url!r}\n{BENCH}"
+    said = run("--replay", "r", *results, "--", sys.executable, "-c", live, "Solve ", status=1)
+    assert "went round" in said and "No outcome changed" not in said
+    assert len(scorings(store)) == 1

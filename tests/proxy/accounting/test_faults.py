@@ -4,6 +4,7 @@ import pytest
 
 from memtoll.proxy.accounting.call import read_call
 from memtoll.proxy.accounting.faults import outside_fault
+from memtoll.proxy.server.replay.copies import succeeded
 from memtoll.proxy.store.records import Call
 from tests.support.proxying import CHAT, prompt
 from tests.support.upstream import chat_events, chat_reply
@@ -28,10 +29,13 @@ def fault_of(status, body, path=CHAT):
         response_headers=(("content-type", kind),),
         response=body,
     )
-    return outside_fault(call, read_call(call))
+    fault = outside_fault(call, read_call(call))
+    assert not (fault and succeeded(call)), "a resume would replay it"
+    return fault
 
 
 BEGUN = chat_events()[0]
+AZURES_FIRST = event(b'{"choices": [], "prompt_filter_results": [{"hate": {"filtered": false}}]}')
 OVERLOADED = b'{"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}'
 FAILED = b'{"object": "response", "status": "failed", "output": [], "error": {"code": "server_error"}}'
 THE_GATEWAYS = {
@@ -48,10 +52,20 @@ THE_GATEWAYS = {
     "a memory service's outage": (503, b"{}", "/v1/memories/"),
     "a web page in a 200": (200, b"<html>Service unavailable</html>"),
     "an empty 200": (200, b""),
+    "no choices": (200, b'{"object": "chat.completion", "choices": []}'),
+    "null choices": (200, b'{"id": null, "choices": null, "usage": null}'),
+    "a stream with no choices": (200, AZURES_FIRST + event(b"[DONE]")),
+    "no vectors": (200, b'{"object": "list", "data": [], "usage": {"prompt_tokens": 1}}', "/v1/embeddings"),
+    "JSON cut short": (200, b'{"id": "x", "choices": [{"message": {"con'),
+    "a redirect to a login page": (302, b""),
 }
 NOT_THE_GATEWAYS = {
     "an answer": (200, json.dumps(chat_reply("server_error").body).encode()),
     "a whole stream": (200, b"".join(chat_events())),
+    "Azure's stream": (200, AZURES_FIRST + b"".join(chat_events())),
+    "a filtered prompt": (200, AZURES_FIRST.replace(b"false", b"true") + event(b"[DONE]")),
+    "a filtered answer": (200, b'{"choices": [{"finish_reason": "content_filter", "message": {}}]}'),
+    "an empty answer": (200, b'{"choices": [{"message": {"role": "assistant", "content": ""}}]}'),
     "a prompt too long": (400, error(code="context_length_exceeded")),
     "a prompt too long, in a 200": (200, error(code="context_length_exceeded")),
     "a memory that is not there": (404, b"{}", "/v1/memories/7/"),

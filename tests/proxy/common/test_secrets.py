@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
-from memtoll.proxy.common.secrets import environment_secrets, is_credential
+from memtoll.proxy.common.secret_fields import mask_body
+from memtoll.proxy.common.secrets import environment_secrets, is_credential, known_secrets
 
 SECRET = """Authorization x-api-key apiKey Cookie sig code AWS_SECRET_ACCESS_KEY DUMMY_API_KEY HF_TOKEN
 PGPASSWORD
@@ -31,3 +34,30 @@ def test_the_environments_secrets_are_masked_and_its_paths_and_other_values_are_
     assert secrets.scrub_text(" ".join([*environment.values(), "sk-given"]), error=True) == (
         f"[redacted] [redacted] http://me:[redacted]@localhost:3128 {tmp_path} gpt-4o-mini-2024 [redacted]"
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "postgres://u:hush@db/x",
+        "redis://:hush@db:6379",
+        r"mongodb+srv:\/\/u:hu@sh@db/",
+        "Server=db;Password=hush;",
+    ],
+)
+def test_a_password_in_an_address_is_masked_in_an_error(text):
+    masked = known_secrets().scrub_text(f"failed: {text} at http://host:80/a@b", error=True)
+    assert "hu" not in masked and "sh@" not in masked
+    assert "db" in masked and masked.endswith("http://host:80/a@b")
+
+
+def test_the_keys_of_a_data_source_are_masked_and_a_tools_schema_is_not():
+    source = {
+        "index_name": "kept",
+        "embeddingKey": "hush-1",
+        "authentication": {"type": "api_key", "key": "hush-2", "connection_string": "hush-3"},
+    }
+    tools = [{"name": "f", "parameters": {"key": "kept"}}]
+    body = {"data_sources": [{"parameters": source}], "tools": tools, "db": "mysql://u:hush-4@db/x"}
+    masked = mask_body(json.dumps(body).encode())[0]
+    assert (masked.count(b"hush"), masked.count(b"kept"), masked.count(b"api_key")) == (0, 2, 1)

@@ -56,7 +56,7 @@ def test_many_concurrent_calls_overshoot_by_less_than_one_call(start, upstream, 
 def test_short_requests_that_are_billed_as_long_ones_do_not_all_get_in_at_first(start, upstream, release):
     usage = (99_960, 10)  # $0.25
     upstream.answer = lambda request: release.wait(60) and chat_reply(usage=usage)
-    asked = prompt("go on", max_tokens=10)
+    asked = prompt("go on", max_tokens=10, previous_response_id="resp_1")
     with start(max_spend=1, prices=Prices.from_options("2.5,10", None)) as proxy:
         connections = [begin(proxy, asked) for _ in range(12)]
         eventually(lambda: proxy.in_flight == 12)
@@ -77,8 +77,9 @@ def test_pessimistic_reservations_make_calls_wait_but_refuse_none(start):
 def test_far_below_the_cap_calls_run_side_by_side(start, upstream):
     together = threading.Barrier(8)
     upstream.answer = lambda request: str(together.wait(60))
-    with start(max_spend=1000, prices=PRICES) as proxy:
+    with start(max_spend=2, prices=Prices.from_options("1,4", None)) as proxy:
         assert {finish(connection).status for connection in [begin(proxy, ASKED) for _ in range(8)]} == {200}
+    assert proxy.summary().held == 0
 
 
 def test_a_high_limit_on_output_holds_no_call_far_from_the_cap(start, upstream):

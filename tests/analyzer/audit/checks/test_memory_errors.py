@@ -13,6 +13,7 @@ def fill(store):
     add(store, "none", task_calls())
     add(store, "broken", task_calls() + reflections(**failure()) * 3)
     add(store, "untasked", task_calls(task=None) + reflections(task=None, **failure(400)))
+    add(store, "taught", task_calls() + reflections(task="teach", **failure()))
     add(store, "capped", task_calls() + reflections(origin="refused", **failure(400)))
     many = [{"task": "t1", "purpose": "curation", "prompt": str(n)} for n in range(40)]
     add(store, "rarely", task_calls() + many + reflections(**failure())[:1])
@@ -43,6 +44,7 @@ check = checker("memory-errors", fill)
     [
         ("broken", "broken: 4 of 4 requests failed (reflection; HTTP 500), in 4 scored tasks"),
         ("untasked", "untasked: 4 of 4 requests failed (reflection; HTTP 400)"),
+        ("taught", "taught: 4 of 4 requests failed (reflection; HTTP 500)"),
         ("capped", "capped: 4 of 4 requests failed (reflection; HTTP 400), in 4 scored tasks"),
         ("built", "built: 1 of 5 requests failed while its memory was built"),
     ],

@@ -151,6 +151,12 @@ def test_a_serious_caveat_holds_back_only_the_claims_on_its_comparison(report):
     assert judged(weakened("bad budget=16k", "serious"), below({}, "bad")).status == "SUPPORTED"
 
 
+def test_a_serious_finding_that_names_no_cell_holds_back_every_claim(report):
+    damaged = (Finding("tape-damaged", "serious", "The tape is damaged."),)
+    assert judged(report, gain("good"), findings=damaged).status == "DIRECTION_ONLY"
+    assert judged(report, gain("good"), findings=damaged, methods=1).status == "SUPPORTED"
+
+
 def test_the_first_edition_of_the_methods_held_back_a_memory_that_carries_over(report):
     assert judged(report, gain("good"), carrying=["good"], methods=1).status == "DIRECTION_ONLY"
     assert judged(report, gain("good"), carrying=["bad"], methods=1).status == "SUPPORTED"

@@ -1,9 +1,11 @@
 import gzip
 import json
+from uuid import UUID
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memtoll.proxy.rules.libraries import known_libraries
 from memtoll.proxy.rules.model import VolatileRule
 from memtoll.proxy.server.replay.key import Matcher
 from memtoll.proxy.store.records import Call
@@ -85,3 +87,17 @@ def test_a_forms_random_boundary_makes_no_difference():
         return key(f"--{boundary}\r\n\r\n{content}\r\n--{boundary}--".encode(), request_headers=headers)
 
     assert form("a1", "x") == form("b2", "x") != form("b2", "y")
+
+
+def test_mem0s_results_injected_whole_match_whatever_their_ids_and_dates():
+    def asked(write, digit, fact="Lives in Oslo"):
+        found = {
+            "id": str(UUID(digit * 32)),
+            "memory": fact,
+            "created_at": f"2026-01-0{digit}T10:00:00.1+00:00",
+        }
+        body = json.dumps({"messages": [{"role": "system", "content": write([found])}]}).encode()
+        return Matcher((), known_libraries()).key(Call(run="r", path="/", request=body, status=0))
+
+    for write in (str, json.dumps):
+        assert asked(write, "1") == asked(write, "2") != asked(write, "2", "Lives in Rome")
