@@ -24,6 +24,8 @@ METHODS = 2
 old way under `options.methods < N`, so that a bundle is verified by the methods that made it."""
 
 IntervalMethod = Literal["default", "bootstrap"]
+Repeats = Literal["orders", "builds"]
+"""What was new in each trial of a cell: the order of its tasks, or the build of its memory."""
 
 
 class SideTable(Struct, frozen=True):

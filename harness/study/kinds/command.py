@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from memtoll.analyzer.results.read import read_results
 from memtoll.analyzer.tables.values import cell_text
 from memtoll.harness.study.kinds.results import pattern_under
-from memtoll.harness.study.kinds.runner import SELECTORS, Invocation, Runner, several
+from memtoll.harness.study.kinds.runner import SCRATCH, SELECTORS, Invocation, Runner, several
 from memtoll.harness.study.kinds.tasklists import TaskList, Tasks, listed, read_task_list, with_attributes
 from memtoll.harness.study.kinds.templates import evomembench, starter
 from memtoll.harness.study.plan import placeholders
@@ -74,6 +74,13 @@ class CommandsKind(RunningKind[CommandsPlan]):
             raise InputError(
                 f"{file}: {{tasks}} joins ids by commas, and {with_comma[0]!r} has one. Use {{tasks_file}}."
             )
+        for arm in plan.arms if plan.orders else ():
+            setup = self.setup(arm)
+            if not setup.selects_tasks and (arm != plan.baseline or setup.carries_over):
+                raise InputError(
+                    f"{file}: with `orders`, the arm {arm!r} must be told the order of its tasks. "
+                    "Put {tasks}, {tasks_file} or {task} in its command."
+                )
 
     @classmethod
     def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
@@ -153,6 +160,8 @@ class CommandsKind(RunningKind[CommandsPlan]):
             carries_over=bool(runner.carries_over),
             carries_within=runner.carries_over if isinstance(runner.carries_over, str) else None,
             selects_tasks=bool(self._invocation(CellKey(arm, self.plan.levels()[0])).used & SELECTORS),
+            repeats="orders" if self.plan.orders else "builds" if self.plan.builds else None,
+            builds_itself=bool(self.plan.builds),
         )
 
     def checkouts(self, cell: CellKey) -> Mapping[str, Path]:
@@ -177,6 +186,12 @@ class CommandsKind(RunningKind[CommandsPlan]):
             ]
             if unused and arm != self.plan.baseline:
                 yield f"The command of {arm} is never told {', '.join(unused)}, so its cells are alike."
+            repeats = self.setup(arm).repeats
+            if repeats and arm != self.plan.baseline and not used & {"out", "trial", SCRATCH}:
+                yield (
+                    f"The command of {arm} is given no folder of its own, so its {repeats} may not start "
+                    "from an empty memory. Have it keep its memory in {scratch}."
+                )
 
     def describe(self, cell: CellKey, trial: int, tasks: Sequence[str]) -> str:
         shown = tasks if len(tasks) <= 3 else [*tasks[:2], "..."]
@@ -240,6 +255,10 @@ class CommandsKind(RunningKind[CommandsPlan]):
             "here": str(self.file.parent),
             "base_url": f"{job.proxy.url}{url_prefix(tags)}/v1",
         }
+        if SCRATCH not in invocation.values:
+            values[SCRATCH] = str(job.folder / SCRATCH)
+            if SCRATCH in invocation.used:
+                (job.folder / SCRATCH).mkdir(exist_ok=True)
         written = runner.results or ""
         if written.startswith("{out}/"):
             pattern = pattern_under(out, invocation.filled(written.removeprefix("{out}/"), values))

@@ -16,6 +16,8 @@ SPREAD = "{tasks...}"
 """As a whole argument, it becomes one argument for each task."""
 SELECTORS = {"task", "tasks", "tasks_file"}
 _OF_THE_JOB = {*SELECTORS, "trial", "out", "base_url", "here"}
+SCRATCH = "scratch"
+"""An empty folder that a job's tasks share. A factor or value of the same name takes its place."""
 _SCRIPT = re.compile(r"[^\n]{1,255}\.(py|sh|bash|js|mjs|cjs|ts|rb|pl|jl|r)", re.IGNORECASE)
 
 
@@ -68,7 +70,8 @@ class Invocation:
                 raise InputError(f"{where}: {{{name}}} is taken. Give that factor or value another name.")
         made = cls(runner, own | as_texts(runner.values) | cell.factors)
         placeholders.require_known([runner.cwd or "", *(runner.data or ())], made.values, where)
-        placeholders.require_known([*made._sent(), runner.results or ""], [*made.values, *_OF_THE_JOB], where)
+        known = [*made.values, *_OF_THE_JOB, SCRATCH]
+        placeholders.require_known([*made._sent(), runner.results or ""], known, where)
         if any(SPREAD in text and text != SPREAD for text in made._sent()):
             raise InputError(
                 f"{where}: {SPREAD} must be a whole argument. For ids joined by commas, use {{tasks}}."
@@ -85,7 +88,7 @@ class Invocation:
 
     def filled(self, template: str, job: Mapping[str, str] | None = None) -> str:
         """What the job alone knows stays a placeholder, unless it is given."""
-        unknown = {name: f"{{{name}}}" for name in _OF_THE_JOB}
+        unknown = {name: f"{{{name}}}" for name in (*_OF_THE_JOB, SCRATCH)}
         return placeholders.fill(template, {**unknown, **self.values, **(job or {})})
 
     def command(self, job: Mapping[str, str] | None = None, tasks: Sequence[str] = (SPREAD,)) -> list[str]:

@@ -50,6 +50,10 @@ class Labels(Struct, frozen=True, kw_only=True):
     """`PlannedCell.carries`."""
     episodes: str = ""
     """How many its cell is to have. With these two, a plain report weighs a verdict as the study does."""
+    repeats: str = ""
+    """`ArmSetup.repeats`."""
+    sequences: str = ""
+    """Under `orders`, a JSON list: for each of `tasks`, a number shared by those that use one memory."""
 
     def on_tape(self) -> dict[str, str]:
         fields = msgspec.structs.asdict(self)

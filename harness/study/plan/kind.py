@@ -24,6 +24,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.document.blocks import Section
+from memtoll.analyzer.report.options import Repeats
 from memtoll.harness.study.plan.fingerprints import CodeDigest
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.proxy.common.cell import CellKey
@@ -102,6 +103,10 @@ class ArmSetup:
     """The task attribute at each of whose values that memory starts empty."""
     selects_tasks: bool = True
     """The arm can be told to run only some tasks."""
+    repeats: Repeats | None = None
+    """What is new in each of its trials: the order of its tasks, or the build of its memory."""
+    builds_itself: bool = False
+    """Each job builds the memory that it uses, so one build's tasks run together."""
 
     @property
     def own_rules(self) -> tuple[str, ...]:
@@ -110,7 +115,7 @@ class ArmSetup:
 
     @property
     def indivisible(self) -> bool:
-        return self.carries_over or not self.selects_tasks
+        return self.carries_over or self.builds_itself or self.repeats == "orders" or not self.selects_tasks
 
 
 @dataclass(frozen=True)
@@ -121,10 +126,13 @@ class Build:
     identity: str
     """A hash of all that shapes the memory (`fingerprints.digest`). The study adds `model` and `upstream`."""
     owner: str | None = None
+    number: int | None = None
+    """Which of the plan's `builds` it is. The study sets this."""
 
     @property
     def label(self) -> str:
-        return f"{self.arm}, owner {self.owner}" if self.owner else self.arm
+        owner = f", owner {self.owner}" if self.owner else ""
+        return f"{self.arm}{owner}, build {self.number}" if self.number else f"{self.arm}{owner}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -156,6 +156,8 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any], aliases: Ali
         code = [checkouts[label].content for label in code_folders[cell] if label in checkouts]
         common = [plan.kind, cell.arm, cell.factors, split, plan.model, plan.upstream, plan.couple]
         own = [kind.identity(cell, split), rules[cell.arm], code, list(tasks[split]) if whole else None]
+        if repeats := setups[cell.arm].repeats:  # not how many, so that more can be added
+            own.append([repeats, plan.seed if plan.orders else None, bool(plan.builds)])
         return digest([*common, *own])
 
     cells = tuple(

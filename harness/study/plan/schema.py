@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import force_setattr
 
 from memtoll.proxy.accounting.user_prices import Prices
 
@@ -117,6 +118,9 @@ class Plan(PlanTable, frozen=True, kw_only=True):
     baseline: Name
     factors: dict[Name, tuple[TomlValue, ...]] = {}
     trials: Annotated[int, Meta(ge=1, le=MOST_TRIALS)] = 1
+    orders: Annotated[int, Meta(ge=1, le=MOST_TRIALS)] | None = None
+    builds: Annotated[int, Meta(ge=1, le=MOST_TRIALS)] | None = None
+    """Each order, and each build, is one trial. So either of these sets `trials`."""
     seed: int = 0
     model: Name | None = None
     upstream: Name | None = None
@@ -138,6 +142,14 @@ class Plan(PlanTable, frozen=True, kw_only=True):
             texts = [as_text(value) for value in values]
             if not texts or "" in texts or len(set(texts)) < len(texts):
                 raise ValueError(f"the factor {name!r} needs one or more values, each given once")
+        for key in ("orders", "builds"):
+            if count := getattr(self, key):
+                if self.trials not in (1, count) or self.orders not in (None, count):
+                    raise ValueError(
+                        "each order and each build is one trial, so `orders`, `builds` and `trials` cannot "
+                        f"differ; keep `{key}` alone"
+                    )
+                force_setattr(self, "trials", count)
 
     def own_prices(self) -> Prices:
         """`prices`, with `price` for every other model."""

@@ -1,5 +1,6 @@
 """Executing one build or one job under a proxy of its own, and recording the outcomes."""
 
+import json
 import os
 import shutil
 import threading
@@ -18,6 +19,7 @@ from memtoll.harness.study.plan.fingerprints import digest, path_digest
 from memtoll.harness.study.plan.history import Labels, StudyHistory
 from memtoll.harness.study.plan.kind import Build, Job, Work
 from memtoll.harness.study.plan.load import Study
+from memtoll.harness.study.plan.orders import sequence_numbers
 from memtoll.harness.study.run.schedule import Unit
 from memtoll.harness.wrap.variables import with_services
 from memtoll.harness.wrap.vetting import vet
@@ -200,6 +202,8 @@ class Executor:
         """The build's memory: as it was saved, else made again from the tape, else built. May raise."""
         plan = self.study.plan
         identity = digest([build.arm, build.identity, plan.model, plan.upstream])
+        if build.number and build.number > 1:  # the first is the one that a plan with no `builds` has
+            identity = digest([identity, build.number])
         attempts = self.history.of([identity])
         finished = [run for run in attempts if run.ended_well]
         resumes = (finished or attempts)[0].root if attempts else None
@@ -243,7 +247,11 @@ class Executor:
             memory=memory.run if memory else "",
             carries_over=unit.cell.carries,
             episodes=str(len(self.study.snapshot.tasks[self.labels.split]) * plan.trials),
+            repeats=self.study.runner.setup(cell.arm).repeats or "",
         )
+        if labels.repeats == "orders":
+            numbers = sequence_numbers(self.study, labels.split, unit.tasks, unit.cell.carries_within)
+            labels = replace(labels, sequences=json.dumps(numbers))
         settings = {"run": name, "factors": cell.factors, "trial": unit.trial, "labels": labels.on_tape()}
         uses = (memory.run,) if memory else ()
         problem = None

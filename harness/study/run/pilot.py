@@ -68,7 +68,7 @@ def _projection(study: Study, split: Split, report: Report) -> Projection | None
     scale = math.fsum(per_task) / statistics.fmean(costs) if any(costs) else 1.0
     if spending.arms_usd:
         scale *= 1 + ((spending.judge_usd or 0) - (spending.coupled_usd or 0)) / spending.arms_usd
-    once = spending.build_usd or 0
+    once = (spending.build_usd or 0) * (study.plan.builds or 1)
     bounds = arms.interval and (arms.interval[0] * scale + once, arms.interval[1] * scale + once)
     return Projection(arms.usd * scale + once, bounds)
 

@@ -12,6 +12,7 @@ from memtoll.harness.study.plan.fingerprints import digest
 from memtoll.harness.study.plan.history import Scored, StudyHistory
 from memtoll.harness.study.plan.kind import Build
 from memtoll.harness.study.plan.load import Study
+from memtoll.harness.study.plan.orders import in_order
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.plan.snapshot import PlannedCell
 from memtoll.proxy.common.cell import CellKey
@@ -80,10 +81,11 @@ def _units(study: Study, cell: PlannedCell, split: Split, trial: int, tasks: Seq
     if indivisible and len(tasks) < len(study.tasks(split)):
         identity = digest([identity, tasks])  # a pilot's short sequence does not count toward the full one
     groups: dict[tuple[str | None, Build | None], list[str]] = {}
-    for task in tasks:
-        groups.setdefault((study.runner.owner_of(task), study.runner.build_of(cell.key, task)), []).append(
-            task
-        )
+    for task in in_order(study, split, trial, tasks) if study.plan.orders else tasks:
+        build = study.runner.build_of(cell.key, task)
+        if build and study.plan.builds:
+            build = replace(build, number=trial)
+        groups.setdefault((study.runner.owner_of(task), build), []).append(task)
     return [
         Unit(cell, identity, trial, tuple(own), build, indivisible, owner)
         for (owner, build), own in groups.items()
