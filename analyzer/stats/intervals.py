@@ -7,7 +7,7 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtr, stdtrit
 
 from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Z
 
@@ -18,12 +18,12 @@ _DRAWS_AT_ONCE = 2_000_000
 
 
 @lru_cache(maxsize=4096)
-def tango(rescued: int, harmed: int, n: int) -> Interval:
+def tango(rescued: int, harmed: int, n: int, z: float = Z) -> Interval:
     """Tango's (1998) score interval for the difference of two paired proportions."""
-    return -_tango_upper(harmed, rescued, n), _tango_upper(rescued, harmed, n)
+    return -_tango_upper(harmed, rescued, n, z), _tango_upper(rescued, harmed, n, z)
 
 
-def _tango_upper(rescued: int, harmed: int, n: int) -> float:
+def _tango_upper(rescued: int, harmed: int, n: int, z: float) -> float:
     inside, outside = (rescued - harmed) / n, 1.0
     for _ in range(52):
         gain = (inside + outside) / 2
@@ -31,7 +31,7 @@ def _tango_upper(rescued: int, harmed: int, n: int) -> float:
         slope = (2 * n - rescued + harmed) * gain - rescued - harmed
         harm = (math.sqrt(max(slope**2 + 8 * n * harmed * gain * (1 - gain), 0)) - slope) / (4 * n)
         variance = n * (2 * harm + gain * (1 - gain))
-        if (rescued - harmed - n * gain) ** 2 <= Z**2 * variance:
+        if (rescued - harmed - n * gain) ** 2 <= z**2 * variance:
             inside = gain
         else:
             outside = gain
@@ -48,10 +48,10 @@ def adjusted_mean(sums: Floats, sizes: Integers, bound: float) -> tuple[float, f
     return mean, math.sqrt(math.fsum(np.square(all_sums - mean * all_sizes).tolist())) / tasks
 
 
-def adjusted_wald(sums: Floats, sizes: Integers, bound: float) -> Interval:
+def adjusted_wald(sums: Floats, sizes: Integers, bound: float, z: float = Z) -> Interval:
     """Bonett and Price's (2012) interval for passes and failures, extended to any bounded differences."""
     mean, error = adjusted_mean(sums, sizes, bound)
-    return max(mean - Z * error, -bound), min(mean + Z * error, bound)
+    return max(mean - z * error, -bound), min(mean + z * error, bound)
 
 
 def cluster_error(values: Floats, sums: Floats, sizes: Integers, bound: float) -> tuple[float, float]:
@@ -68,11 +68,11 @@ def cluster_error(values: Floats, sums: Floats, sizes: Integers, bound: float) -
     return max(error, least), float(1 / (np.square(shares).sum() + u.sum() ** 2 - np.square(u).sum()))
 
 
-def cluster_robust(values: Floats, sums: Floats, sizes: Integers, bound: float) -> Interval:
+def cluster_robust(values: Floats, sums: Floats, sizes: Integers, bound: float, z: float = Z) -> Interval:
     """Student's interval on `cluster_error`, for two or more large clusters."""
     mean = math.fsum(values.tolist()) / len(values)
     error, freedom = cluster_error(values, sums, sizes, bound)
-    half = float(stdtrit(freedom, 1 - ALPHA / 2)) * error
+    half = float(stdtrit(freedom, ndtr(z))) * error
     return max(mean - half, -bound), min(mean + half, bound)
 
 

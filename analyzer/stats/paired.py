@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from memtoll.analyzer.stats import Floats, Integers, Interval, Method, intervals
+from memtoll.analyzer.stats import Floats, Integers, Interval, Method, Z, intervals
 from memtoll.analyzer.stats.signflip import sign_flip_test
 
 
@@ -41,12 +41,13 @@ def paired_gain(
     large: bool = False,
     bound: float = 1.0,
     bootstrap_seed: int | None = None,
+    z: float | None = None,
 ) -> Estimate:
     """The mean of per-task differences, with its interval and sign-flip p.
 
     `clusters` gives each task's cluster. `binary` says that each side is one trial's pass or failure.
     `large` says that the clusters are large. `bound` is the largest possible difference: 1 for a gain,
-    2 for a change of gain.
+    2 for a change of gain. `z` stands for 1.96 at a look of a sequential test, where no p is valid.
     """
     values = np.asarray(differences, np.float64)
     if not len(values):
@@ -56,13 +57,13 @@ def paired_gain(
     if clusters is not None and len(sums) == 1:
         return Estimate(units=1, mean=mean)
     method: Method
-    if bootstrap_seed is not None:
+    if bootstrap_seed is not None and z is None:
         method, interval = "bootstrap", intervals.bootstrap(sums, sizes, bootstrap_seed)
     elif binary and len(sums) == len(values):
         method = "tango"
-        interval = intervals.tango(int((values > 0).sum()), int((values < 0).sum()), len(values))
+        interval = intervals.tango(int((values > 0).sum()), int((values < 0).sum()), len(values), z or Z)
     elif large and len(sums) < len(values):
-        method, interval = "cr2", intervals.cluster_robust(values, sums, sizes, bound)
+        method, interval = "cr2", intervals.cluster_robust(values, sums, sizes, bound, z or Z)
     else:
-        method, interval = "adjusted-wald", intervals.adjusted_wald(sums, sizes, bound)
-    return Estimate(len(sums), mean, interval, sign_flip_test(sums), method)
+        method, interval = "adjusted-wald", intervals.adjusted_wald(sums, sizes, bound, z or Z)
+    return Estimate(len(sums), mean, interval, None if z else sign_flip_test(sums), method)
