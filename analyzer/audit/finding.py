@@ -55,6 +55,8 @@ class Scope(Struct, frozen=True, kw_only=True):
     cells: tuple[CellKey, ...]
     pairs: tuple[tuple[int, int], ...] = ()
     """Each comparison as two indexes into `cells`, the baseline's first."""
+    unrun: dict[tuple[int, int], tuple[str, ...]] = {}
+    """For a comparison that may stop early, the tasks beyond its blocks."""
     tiers: dict[str, dict[str, str]] = {}
     """For each attribute that the report splits by, every task's value."""
     clusters: dict[str, str] = {}

@@ -27,6 +27,9 @@ from memtoll.analyzer.report.pairing import select
 from memtoll.analyzer.report.ratios import complete_ratios
 from memtoll.analyzer.report.sharing import load_sharing
 from memtoll.analyzer.report.spending import load_builds, load_prices, load_spending
+from memtoll.analyzer.report.stopping.decisions import load_looks
+from memtoll.analyzer.report.stopping.rule import with_recorded_rule
+from memtoll.analyzer.report.stopping.savings import savings, tasks_needed
 from memtoll.analyzer.report.strata import rates_by, stratify
 from memtoll.analyzer.report.toll.calls import gather_calls
 from memtoll.analyzer.report.toll.parts import load_libraries, with_tolls
@@ -37,6 +40,7 @@ from memtoll.analyzer.report.units import choose_units
 
 def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     """The same data and options always give the same report. Leaves temporary tables named `report_*`."""
+    options = with_recorded_rule(db, options)
     selection = select(db, options)
     grid = load_grid(db, selection.cells, options)
     store_spending = load_spending(db)
@@ -45,6 +49,8 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     held_out = [TIER] if options.tier_trials else []
     by = {name: attributes.values(name) for name in (*options.by, *held_out)}
     units = choose_units(grid, attributes, options)
+
+    early_trials = load_early_trials(db, grid, options)
 
     gather_calls(db)
     costs = load_costs(db, len(selection.cells), options)
@@ -55,7 +61,8 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         costs=costs,
         sharing=load_sharing(db, grid),
         units=units,
-        early_trials=load_early_trials(db, grid, options),
+        early_trials=early_trials,
+        looks=load_looks(db, options, selection, grid, units, early_trials),
         carried_over=carried_over(db, selection.cells, units.name, options),
     )
     cells = with_tolls(db, describe_cells(data), costs)
@@ -71,10 +78,11 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     doubts = list(caveats.read_backwards(db, selection.cells, options))
     doubts += outage_findings(db, selection.cells)
     doubts += dependence.findings()
-    doubts += provisional(db, selection.cells, options)
+    doubts += provisional(db, selection.cells, options, tasks_needed(data, selection.pairs))
     scope = Scope(
         cells=selection.cells,
         pairs=selection.pairs,
+        unrun={pair: grid.names(~look.tasks) for pair, look in data.looks.items()},
         tiers={name: values for name, values in by.items() if name not in held_out},
         clusters=units.values,
         groupings=groupings,
@@ -113,6 +121,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         cells=cells,
         comparisons=comparisons,
         uncompared=selection.uncompared,
+        stopping=savings(data, selection.pairs, cells, builds),
         rejudged=rejudged,
         corrected=corrected,
         contrasts=contrast_gains(data, scored_pairs),

@@ -8,11 +8,19 @@ from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report import caveats
 from memtoll.analyzer.report.costs import share
-from memtoll.analyzer.report.data import Pair, ReportData, mean
+from memtoll.analyzer.report.data import Look, Pair, ReportData, mean
 from memtoll.analyzer.report.differences import Difference
 from memtoll.analyzer.report.effects import gain_of, measure
 from memtoll.analyzer.report.model import Comparison, Effect, Outlook
-from memtoll.analyzer.report.verdicts import adjusted_p, as_scored, extremes, rivals_of, shown_sign, verdict
+from memtoll.analyzer.report.verdicts import (
+    adjusted_p,
+    as_scored,
+    extremes,
+    rivals_of,
+    shown_sign,
+    verdict,
+    verdict_at,
+)
 from memtoll.analyzer.stats import ALPHA, power
 from memtoll.analyzer.stats.intervals import adjusted_mean, cluster_error
 from memtoll.analyzer.stats.paired import by_unit
@@ -24,9 +32,23 @@ def compare(data: ReportData, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
     comparisons = [_comparison(data, pair, gain) for pair, gain in zip(pairs, gains, strict=True)]
     judged = []
     for comparison, pair, gain in zip(comparisons, pairs, gains, strict=True):
+        if pair in data.looks:
+            judged.append(_stopped(comparison, data.looks[pair]))
+            continue
         rivals = rivals_of(comparison, comparisons)
         judged.append(_weakened(data, pair, _judged(data, comparison, gain, rivals), rivals))
     return tuple(judged)
+
+
+def _stopped(c: Comparison, look: Look) -> Comparison:
+    """The comparison with its stopping rule's verdict, which has allowed for the missing scores."""
+    c = replace(c, verdict=verdict_at(look.stop.reason))
+    if c.verdict == "inconclusive" and c.if_missing and look.stop.look:
+        as_scored = verdict_at(look.as_scored)
+        if as_scored != c.verdict or any(it.interval and math.prod(it.interval) > 0 for it in extremes(c)):
+            found = caveats.missing_scores(replace(c, verdict=as_scored), c.if_missing)
+            return replace(c, caveats=(found,), cost_per_extra_success_usd=None)
+    return c
 
 
 def _judged(data: ReportData, c: Comparison, gain: Difference, rivals: Sequence[float]) -> Comparison:
@@ -81,6 +103,7 @@ def _comparison(data: ReportData, pair: Pair, gain: Difference) -> Comparison:
         output_ratio=data.ratio([pair], "output_tokens"),
         extra_cost_per_task_usd=extra,
         cost_per_extra_success_usd=share(extra, effect.gain) if surely_gains else None,
+        stop=data.looks[pair].stop if pair in data.looks else None,
     )
 
 

@@ -35,10 +35,12 @@ def _contrast(data: ReportData, factor: str, held: dict[str, str], start: Pair, 
     # A baseline that lacks the factor is the same cell at both ends, and cancels.
     baselines = {start[0]: 0} if start[0] == end[0] else {start[0]: 1, end[0]: -1}
     bound = float(len(baselines))
-    change = Difference(data.grid, data.early_trials, {end[1]: 1, start[1]: -1} | baselines)
+    change = Difference(
+        data.grid, data.early_trials, {end[1]: 1, start[1]: -1} | baselines, *data.seen(start, end)
+    )
     tasks = change.paired
     base_from, arm_from, base_to, arm_to = (change.sides[cell].score[tasks] for cell in (*start, *end))
-    estimate = data.estimate((arm_to - base_to) - (arm_from - base_from), tasks, False, bound)
+    estimate = data.estimate((arm_to - base_to) - (arm_from - base_from), tasks, False, bound, z=change.z)
     if estimate.mean is None:
         return None
     return Contrast(

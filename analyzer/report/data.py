@@ -1,8 +1,8 @@
 """The loaded data that cells, comparisons and contrasts are worked out from."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,15 +10,28 @@ from memtoll.analyzer.report.costs import CellCosts
 from memtoll.analyzer.report.grid import Mask, ScoreGrid, TaskSubset
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.analyzer.report.sharing import CellSharing, Measure
+from memtoll.analyzer.report.stopping.model import Stop
 from memtoll.analyzer.report.trials import EarlyTrials
 from memtoll.analyzer.report.units import Units
 from memtoll.analyzer.stats import Floats, Integers, Ratio
 from memtoll.analyzer.stats.paired import Estimate, paired_gain
 from memtoll.analyzer.stats.ratio import ratio_of_totals
+from memtoll.analyzer.stats.sequential import Reason
 from memtoll.proxy.common.cell import CellKey
 
 Pair = tuple[int, int]
 """The baseline's cell and the arm's."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """The look at which a comparison that may stop early stands."""
+
+    stop: Stop
+    tasks: Mask
+    """Those of its blocks."""
+    as_scored: Reason
+    """What the rule would have said if no score were missing."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +45,17 @@ class ReportData:
     early_trials: EarlyTrials | None
     carried_over: frozenset[int]
     """The cells whose memory passed from one unit to the next."""
+    looks: Mapping[Pair, Look] = field(default_factory=dict)
 
     def paired(self, pair: Pair) -> Mask:
-        return self.grid.scored(pair[0]) & self.grid.scored(pair[1])
+        both = self.grid.scored(pair[0]) & self.grid.scored(pair[1])
+        return both & self.looks[pair].tasks if pair in self.looks else both
+
+    def seen(self, *pairs: Pair) -> tuple[Mask | None, float | None]:
+        """If any may stop early: the tasks of the blocks that all have, and what stands for 1.96 there."""
+        if not (looks := [self.looks[pair] for pair in pairs if pair in self.looks]):
+            return None, None
+        return np.logical_and.reduce([look.tasks for look in looks]), max(look.stop.z for look in looks)
 
     def clusters_of(self, tasks: TaskSubset) -> Integers | None:
         return None if self.units.numbers is None else self.units.numbers[tasks]
@@ -47,12 +68,13 @@ class ReportData:
         bound: float = 1.0,
         *,
         resample: bool = True,
+        z: float | None = None,
     ) -> Estimate:
         """Every interval and p of a difference comes from here. Without `resample`, never a bootstrap's."""
         seed = self.options.seed if resample and self.options.interval == "bootstrap" else None
         clusters, large = self.clusters_of(tasks), self.units.large
         return paired_gain(
-            differences, clusters, binary=binary, large=large, bound=bound, bootstrap_seed=seed
+            differences, clusters, binary=binary, large=large, bound=bound, bootstrap_seed=seed, z=z
         )
 
     def per_episode(self, cell: int, measure: Measure, tasks: Mask) -> Floats:

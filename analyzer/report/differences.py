@@ -40,10 +40,19 @@ class Side:
 
 
 class Difference:
-    def __init__(self, grid: ScoreGrid, early: EarlyTrials | None, weights: Weights) -> None:
+    def __init__(
+        self,
+        grid: ScoreGrid,
+        early: EarlyTrials | None,
+        weights: Weights,
+        among: Mask | None = None,
+        z: float | None = None,
+    ) -> None:
+        """`among` and `z` are those of `ReportData.seen`. No score is missing outside `among`."""
+        self._among, self.z = among, z
         self._weights, self._graded, self._crashes = weights, grid.graded, grid.crashes
         cells = list(weights)
-        trials = grid.trials[cells]
+        trials = grid.trials[cells] if among is None else grid.trials[cells] * among
         self.paired: Mask = np.asarray((trials > 0).all(0))
         self.anywhere: Mask = np.asarray((trials > 0).any(0))
         most = trials.max(1, keepdims=True, initial=0)
@@ -82,5 +91,14 @@ class Difference:
 
     def is_binary(self, tasks: TaskSubset, *, filled: bool = False) -> bool:
         """Whether this is one pass or failure less another."""
-        counts = (side.trials + side.missing * filled for side in self.sides.values())
-        return not self._graded and all((count[tasks] == 1).all() for count in counts)
+        # Blocks that came after a stop must not change its method.
+        return not (self._graded and self._among is None) and bool(
+            self.one_pass_each(filled=filled)[tasks].all()
+        )
+
+    def one_pass_each(self, *, filled: bool = False) -> Mask:
+        """The tasks that have one trial on each side, and no score but the least or the greatest."""
+        sides = self.sides.values()
+        single = [side.trials + side.missing * filled == 1 for side in sides]
+        whole = [np.nan_to_num(side.score) % 1 == 0 for side in sides if self._graded]
+        return np.asarray(np.logical_and.reduce([*single, *whole]))

@@ -8,7 +8,7 @@ from memtoll.analyzer.report.data import Pair, ReportData, mean
 from memtoll.analyzer.report.differences import Difference
 from memtoll.analyzer.report.grid import Mask
 from memtoll.analyzer.report.model import Effect, Harm, IfMissing, Reading
-from memtoll.analyzer.stats import Floats
+from memtoll.analyzer.stats import Floats, Z
 from memtoll.analyzer.stats.intervals import adjusted_wald
 from memtoll.analyzer.stats.paired import by_unit
 from memtoll.analyzer.stats.rates import clopper_pearson, clustered_rate, flip_rate
@@ -18,7 +18,7 @@ _TIE = 1e-9
 
 
 def gain_of(data: ReportData, pair: Pair) -> Difference:
-    return Difference(data.grid, data.early_trials, {pair[1]: 1, pair[0]: -1})
+    return Difference(data.grid, data.early_trials, {pair[1]: 1, pair[0]: -1}, *data.seen(pair))
 
 
 def measure(data: ReportData, pair: Pair, gain: Difference, among: Mask, maybe: Mask | None = None) -> Effect:
@@ -26,10 +26,10 @@ def measure(data: ReportData, pair: Pair, gain: Difference, among: Mask, maybe: 
     grid, (base, arm), tasks = data.grid, pair, among & gain.paired
     passed_before, passed_after = (gain.sides[cell].passed()[tasks] for cell in pair)
     differences = gain.scored(tasks)
-    estimate = data.estimate(differences, tasks, gain.is_binary(tasks))
+    estimate = data.estimate(differences, tasks, gain.is_binary(tasks), z=gain.z)
     worst_case = None
     if estimate.method == "cr2":
-        worst_case = adjusted_wald(*by_unit(differences, data.clusters_of(tasks)), bound=1.0)
+        worst_case = adjusted_wald(*by_unit(differences, data.clusters_of(tasks)), bound=1.0, z=gain.z or Z)
     return Effect(
         arm=data.cells[arm].arm,
         factors=data.cells[arm].factors,
@@ -75,7 +75,7 @@ def if_missing(
         tasks[every] |= direction * difference.extreme(every, direction) > _TIE
         differences = difference.extreme(tasks, direction)
         binary = bound is None and difference.is_binary(tasks, filled=True)
-        found = data.estimate(differences, tasks, binary, bound or 1.0, resample=False)
+        found = data.estimate(differences, tasks, binary, bound or 1.0, resample=False, z=difference.z)
         harm = None if bound else _harm(data, differences, tasks)
         return Reading(estimate=found.mean or 0.0, interval=found.interval, p=found.p, harm=harm)
 

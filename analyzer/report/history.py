@@ -1,6 +1,6 @@
 """What the runs say of themselves: that a memory carried over between tasks, or that they are unfinished."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from duckdb import DuckDBPyConnection
 
@@ -24,7 +24,7 @@ _UNFINISHED = f"""
             arg_max(state, (started_at, segment)) = 'interrupted' AS interrupted
         FROM own JOIN segments USING (run) GROUP BY cell, root
     )
-    SELECT cell FROM states JOIN done USING (cell) GROUP BY cell, episodes
+    SELECT cell, episodes FROM states JOIN done USING (cell) GROUP BY cell, episodes
     HAVING coalesce(episodes < max(planned), bool_or(recording OR interrupted)) ORDER BY cell
 """
 
@@ -42,10 +42,14 @@ def carried_over(
     return frozenset(cell for cell, scope in scopes if scope and scope != unit)
 
 
-def provisional(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> list[Finding]:
-    waiting = options.unfinished
+def provisional(
+    db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions, needed: Mapping[CellKey, int]
+) -> list[Finding]:
+    """`needed`: the tasks that each cell is to run, if the runs could stop early."""
+    waiting, trials = options.unfinished, options.stopping.trials if options.stopping else 1
     if waiting is None:
-        waiting = tuple(cells[cell] for (cell,) in db.sql(_UNFINISHED).fetchall())
+        short = {cells[cell]: episodes for cell, episodes in db.sql(_UNFINISHED).fetchall()}
+        waiting = tuple(it for it, done in short.items() if it not in needed or done < needed[it] * trials)
     finding = Finding(
         "provisional",
         "note",

@@ -51,7 +51,8 @@ def _rejudged(
     for pair in pairs:
         before, after = scores[list(pair)]
         baseline, cell = (data.cells[index] for index in pair)
-        paired = np.isfinite(before + after)
+        among, z = data.seen(pair)
+        paired = np.isfinite(before + after) & (True if among is None else among)
         if not paired.any():
             continue
         differences = (after - before)[paired]
@@ -66,7 +67,7 @@ def _rejudged(
             baseline_rate=fmean(before[paired]),
             arm_rate=fmean(after[paired]),
             gain=fmean(differences),
-            interval=data.estimate(differences, paired, is_binary).interval,
+            interval=data.estimate(differences, paired, is_binary, z=z).interval,
         )
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from memtoll.analyzer.audit.finding import Finding, NotRun
 from memtoll.analyzer.document.blocks import Section
 from memtoll.analyzer.report.options import IntervalMethod
+from memtoll.analyzer.report.stopping.model import Stop, Stopping
 from memtoll.analyzer.report.toll.model import Library, MemoryTime, Toll, Writing
 from memtoll.analyzer.stats import Interval, Method, Ratio
 from memtoll.proxy.common.cell import CellKey
@@ -292,6 +293,8 @@ class Comparison(Effect, frozen=True, kw_only=True):
     extra_cost_per_task_usd: float | None = None
     cost_per_extra_success_usd: float | None = None
     """Only when the gain's interval lies above zero."""
+    stop: Stop | None = None
+    """If it could stop early. It then has no p, and its figures are of its own blocks."""
 
 
 class RejudgedGain(CellKey, frozen=True, kw_only=True):
@@ -470,6 +473,7 @@ class Report(Struct, frozen=True, kw_only=True):
     comparisons: tuple[Comparison, ...] = ()
     uncompared: tuple[CellKey, ...] = ()
     """Cells that have no baseline cell at the same factor values."""
+    stopping: Stopping | None = None
     rejudged: tuple[RejudgedGain, ...] = ()
     corrected: tuple[CorrectedGain, ...] = ()
     contrasts: tuple[Contrast, ...] = ()

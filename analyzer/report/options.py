@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from memtoll.analyzer.document.blocks import Section
+from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 
@@ -68,6 +69,8 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     """For each arm whose memory passes between tasks, how far: see `WHOLE_RUN`."""
     unfinished: tuple[CellKey, ...] | None = None
     """The cells with episodes still to run. For these two, None: as the runs' labels say."""
+    stopping: StoppingRule | Literal[False] | None = None
+    """The rule by which the runs could stop early. False: they could not. None: as their labels say."""
     interval: IntervalMethod = "default"
     seed: int = 0
     """For the bootstrap."""

@@ -1,12 +1,13 @@
 """The unit of inference: the task, its owner, or the cluster of tasks that share an attribute."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from memtoll.analyzer.report.attributes import Attributes, Values
 from memtoll.analyzer.report.grid import ScoreGrid
 from memtoll.analyzer.report.options import OWNER, TASK, ReportOptions
+from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.analyzer.stats import Integers
 from memtoll.analyzer.stats.intervals import LARGE_CLUSTER
 from memtoll.analyzer.stats.power import fewest_units
@@ -30,7 +31,18 @@ def clustered_by(name: str, values: Values, grid: ScoreGrid, methods: int) -> Un
     return Units(name, values, numbers, methods > 1 and len(scored) >= LARGE_CLUSTER * len(set(scored)))
 
 
+def _units_of(rule: StoppingRule, grid: ScoreGrid, attributes: Attributes, options: ReportOptions) -> Units:
+    """As they were planned, however many have been seen."""
+    if not rule.cluster or rule.cluster == TASK:
+        return Units()
+    values = (rule.cluster == OWNER and attributes.owners()) or attributes.values(rule.cluster)
+    units = clustered_by(rule.cluster, values, grid, options.methods)
+    return replace(units, large=rule.tasks[-1] >= LARGE_CLUSTER * rule.units[-1])
+
+
 def choose_units(grid: ScoreGrid, attributes: Attributes, options: ReportOptions) -> Units:
+    if rule := options.stopping:
+        return _units_of(rule, grid, attributes, options)
     if options.cluster == TASK and options.methods > 1:
         return Units()
     owners = attributes.owners()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from memtoll.analyzer.report.model import Comparison, Contrast, Effect, GainVerdict, Reading
 from memtoll.analyzer.stats import ALPHA
 from memtoll.analyzer.stats.multiple import holm
+from memtoll.analyzer.stats.sequential import Reason
 
 
 def as_scored(figure: Effect | Contrast) -> Reading:
@@ -19,8 +20,11 @@ def extremes(figure: Effect | Contrast) -> tuple[Reading, ...]:
 
 
 def rivals_of(comparison: Comparison, family: Sequence[Comparison]) -> list[float]:
-    """The other p-values of its family, for Holm's adjustment. The primary comparison stands alone."""
-    others = (c.p for c in family if c is not comparison and not c.primary)
+    """The other p-values of its family, for Holm's adjustment. The primary comparison stands alone.
+
+    One that may stop early has no p, and keeps its part of the level.
+    """
+    others = (1.0 if c.stop else c.p for c in family if c is not comparison and not c.primary)
     return [] if comparison.primary or comparison.p is None else [p for p in others if p is not None]
 
 
@@ -39,6 +43,11 @@ def shown_sign(reading: Reading, rivals: Sequence[float] = (), *, test_alone: bo
     if p is None or p >= ALPHA or not (test_alone or (interval and interval[0] * interval[1] > 0)):
         return 0
     return (reading.estimate > 0) - (reading.estimate < 0)
+
+
+def verdict_at(reason: Reason) -> GainVerdict:
+    """That of a comparison which may stop early."""
+    return reason if reason == "helps" or reason == "harms" or reason == "equivalent" else "inconclusive"
 
 
 def verdict(

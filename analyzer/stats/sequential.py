@@ -180,7 +180,9 @@ def decide(design: Design, whole: int, scored: Sample, extremes: Sequence[Sample
         for sample, boundary in zip(samples, boundaries, strict=True):
             boundary.look(sample.sums(look, look), design.share(look))
             signs.add(boundary.sign if boundary.sign and _agrees(design, look, sample, boundary.sign) else 0)
-        decision = Decision(look, _reason(design, look, signs, samples), boundaries[0].sum, boundaries[0].cutoff)
+        decision = Decision(
+            look, _reason(design, look, signs, samples), boundaries[0].sum, boundaries[0].cutoff
+        )
         if decision.reason != "undecided":
             break
     return decision
@@ -211,10 +213,16 @@ def _is_futile(design: Design, look: int, sample: Sample) -> bool:
     sums, seen = sample.sums(1, look), int((sample.blocks <= look).sum())
     if not seen:
         return False
-    squares, share, last = math.fsum(np.square(sums).tolist()), design.share(look), design.z(len(design.units))
+    squares, share, last = (
+        math.fsum(np.square(sums).tolist()),
+        design.share(look),
+        design.z(len(design.units)),
+    )
     z = math.fsum(sums.tolist()) / math.sqrt(squares) if squares > _TIE**2 else 0.0
     prospect = sum(ndtr((side - last * math.sqrt(share)) / math.sqrt(1 - share)) for side in (z, -z))
-    too_wide = design.margin is None or last * math.sqrt((squares + 1) / (seen * design.tasks)) > design.margin
+    too_wide = (
+        design.margin is None or last * math.sqrt((squares + 1) / (seen * design.tasks)) > design.margin
+    )
     return bool(prospect < LEAST_PROSPECT and too_wide)
 
 

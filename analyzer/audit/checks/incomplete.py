@@ -149,8 +149,15 @@ def _gap(subject: AuditData, gap: _Gap, source: str, noun: str) -> Iterator[Find
 
 
 def _unpaired(subject: AuditData) -> Iterator[Finding]:
-    pairs = subject.scope.pairs
-    if rows := subject.rows(_UNPAIRED, baseline=[b for b, _ in pairs], arm=[a for _, a in pairs]):
+    pairs, unrun = subject.scope.pairs, subject.scope.unrun
+    rows = []
+    for cell, other, tasks in subject.rows(
+        _UNPAIRED, baseline=[b for b, _ in pairs], arm=[a for _, a in pairs]
+    ):
+        beyond = {*unrun.get((cell, other), ()), *unrun.get((other, cell), ())}
+        if due := [task for task in tasks if task not in beyond]:
+            rows.append((cell, other, due))
+    if rows:
         unpaired = {task for _, _, tasks in rows for task in tasks}
         yield Finding(
             CODE,

@@ -18,6 +18,7 @@ from memtoll.analyzer.document.numbers import (
 )
 from memtoll.analyzer.render.sections import Entry, bullets, paragraph, section
 from memtoll.analyzer.render.sections.outcomes import interval_overstates, measure_name, verdict_label
+from memtoll.analyzer.render.sections.stopping import stop_sentence
 from memtoll.analyzer.render.sections.toll import headline
 from memtoll.analyzer.render.sections.variation import largest_change
 from memtoll.analyzer.report.model import Cell, Comparison, GainVerdict, Report
@@ -109,8 +110,8 @@ def _comparison_line(report: Report, c: Comparison) -> str:
     return (
         f"{c.label}{' (primary)' if c.primary else ''}: {measure}{percent(c.arm_rate)} against "
         f"{percent(c.baseline_rate)}{_compared_on(report, c)}, {points(c.gain)} points ({spread}). "
-        f"{_tasks_moved(report, c)}{cost}."
-    )
+        f"{_tasks_moved(report, c)}{cost}. {stop_sentence(report, c)}"
+    ).rstrip()
 
 
 def _compared_on(report: Report, c: Comparison) -> str:

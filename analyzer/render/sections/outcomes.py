@@ -108,7 +108,7 @@ def gains(report: Report, brief: bool) -> Section:
     comparisons, title = report.comparisons, f"Gain over {report.baseline}"
     if not comparisons:
         return section("comparisons", title)
-    adjusted = sum(c.p is not None and not c.primary for c in comparisons)
+    adjusted = sum((c.p is not None or c.stop is not None) and not c.primary for c in comparisons)
     in_part = any(c.lowered != c.harmed for c in comparisons)
     rows = [
         {
@@ -116,7 +116,7 @@ def gains(report: Report, brief: bool) -> Section:
             "Against": not c.baseline.factors.items() <= c.factors.items() and c.baseline.label,
             **effect_columns(c, in_part),
             "p": c.p is not None and p_value(c.p),
-            "Holm p": adjusted > 1 and ("primary" if c.primary else p_value(c.p_adjusted)),
+            "Holm p": adjusted > 1 and not c.stop and ("primary" if c.primary else p_value(c.p_adjusted)),
             "Verdict": verdict_label(report, c.verdict),
         }
         for c in comparisons

@@ -50,7 +50,8 @@ def _comparison_methods(report: Report) -> list[Entry]:
         "which is too narrow when few tasks differ",
     }
     used = [names[method] for method in names if any(c.method == method for c in report.comparisons)]
-    several = sum(c.p is not None and not c.primary for c in report.comparisons) > 1
+    several = sum((c.p is not None or c.stop is not None) and not c.primary for c in report.comparisons) > 1
+    fixed = not report.comparisons or not all(c.stop for c in report.comparisons)
     signs_alone = not report.contrasts and all(c.method in ("tango", "none") for c in report.comparisons)
     wide = (c for c in report.comparisons if c.worst_case_interval)
     worst = series(f"{points_range(c.worst_case_interval)} for {c.label}" for c in wide)
@@ -60,11 +61,17 @@ def _comparison_methods(report: Report) -> list[Entry]:
         bool(report.contrasts)
         and settings.interval == "default"
         and f"A change of gain has {names['cr2' if settings.large_clusters else 'adjusted-wald']}.",
-        bool(used) and f"Each p is from a two-sided {'exact sign' if signs_alone else 'sign-flip'} test.",
-        f"An arm {'is better or worse' if report.head_to_head else 'helps or harms'} when its interval "
+        fixed
+        and bool(used)
+        and f"Each p is from a two-sided {'exact sign' if signs_alone else 'sign-flip'} test.",
+        fixed
+        and f"An arm {'is better or worse' if report.head_to_head else 'helps or harms'} when its interval "
         "excludes 0 and p is under 0.05"
         + (" after Holm's adjustment; intervals are not adjusted" if several else "")
         + ".",
+        any(c.stop for c in report.comparisons)
+        and "An arm that may stop early is judged by an exact group-sequential sign-flip test"
+        + (", at an equal part of the 5% level." if several else "."),
         any(c.if_missing for c in report.comparisons)
         and "A verdict must also hold with every missing score set against it.",
         any(c.primary for c in report.comparisons) and "The primary comparison stands unadjusted.",

@@ -66,7 +66,7 @@ def largest_change(report: Report) -> str | None:
         return None
     sureness = [f"the largest of {len(spans):,} changes"] if len(spans) > 1 else []
     if c.p is None:
-        sureness.append("one cluster, so descriptive only")
+        sureness.append(f"{'stopped early' if c.interval else 'one cluster'}, so descriptive only")
     else:
         sureness.append(p_clause(c.p) + _doubt(report, c, rivals=[1.0] * (len(spans) - 1)))
     in_tasks = not report.settings.graded and all(cell.trials <= 1 for cell in report.cells)

@@ -6,6 +6,9 @@ from pathlib import Path
 import click
 
 from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.document.numbers import points, points_range
+from memtoll.analyzer.render.sections.stopping import saved_sentence, stop_sentence
+from memtoll.analyzer.report.model import Report
 from memtoll.harness.commands.study.shared import (
     NO_VERDICT,
     StudyCommand,
@@ -58,6 +61,15 @@ def _show_corrections(made: Analysed, today: Analysed) -> None:
     say("By the methods that made it:")
 
 
+def _show_stops(report: Report) -> None:
+    for c in report.comparisons:
+        if c.stop:
+            spread = f" (valid interval {points_range(c.interval)})" if c.interval else ""
+            say(one_line(f"{c.label}: {points(c.gain)} points{spread}. {stop_sentence(report, c)}"))
+    if report.stopping:
+        say(saved_sentence(report.stopping))
+
+
 @click.command(cls=StudyCommand)
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @unused_store_option
@@ -79,6 +91,7 @@ def verify(folder: Path) -> None:
         say("Note: The answers came from a stand-in, not from a language model.")
     if result.today:
         _show_corrections(result.analysed, result.today)
+    _show_stops(result.analysed.report)
     for claim in verdict.claims:
         click.echo(f"{claim.status:<15} {one_line(claim.statement)}")
     say(f"Verdict: {verdict.verdict or NO_VERDICT}")

@@ -7,6 +7,7 @@ from memtoll.analyzer.document.blocks import Item, Section
 from memtoll.analyzer.render.compose import Document, compose
 from memtoll.analyzer.render.markdown import render_markdown
 from memtoll.analyzer.render.sections import aside, bullets, paragraph, section, table
+from memtoll.analyzer.render.sections.stopping import stopping
 from memtoll.analyzer.report.model import Report
 from memtoll.harness.study.bundle.layout import Manifest
 from memtoll.harness.study.plan.lock_file import Lock
@@ -40,8 +41,8 @@ def figure_tables(report: Report) -> tuple[list[dict[str, str]], list[dict[str, 
             "Harmed": str(it.harmed),
             "Gain": _fixed(it.gain),
             "95% interval": " to ".join(map(_fixed, it.interval or [None])),
-            "p": _fixed(it.p),
-            "Adjusted p": _fixed(it.p_adjusted),
+            "p": "none" if it.stop else _fixed(it.p),
+            "Adjusted p": "none" if it.stop else _fixed(it.p_adjusted),
             "Verdict": it.verdict,
         }
         for it in report.comparisons
@@ -88,6 +89,7 @@ def receipt(analysed: Analysed, snapshot: Snapshot, lock: Lock | None, manifest:
     sections = (
         wording.verdict_section(verdict),
         section("figures", "Figures", table(cells), table(comparisons, words=["Verdict"])),
+        *([stopping(report)] if report.stopping else []),
         wording.plan_section(verdict, snapshot),
         section("audit", "Audit", bullets(findings) or paragraph("The audit found nothing.")),
         section("frozen", "What the plan rests on", bullets(_hashes(snapshot, lock))),

@@ -50,6 +50,8 @@ class Labels(Struct, frozen=True, kw_only=True):
     """`PlannedCell.carries`."""
     episodes: str = ""
     """How many its cell is to have. With these two, a plain report weighs a verdict as the study does."""
+    stopping: str = ""
+    """The `StoppingRule` as JSON, if there is one."""
     repeats: str = ""
     """`ArmSetup.repeats`."""
     sequences: str = ""

@@ -26,6 +26,7 @@ from memtoll.harness.study.plan.lock_file import lock_path, read_lock
 from memtoll.harness.study.plan.privacy import Redactor
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.harness.study.plan.snapshot import PlannedCell, Snapshot
+from memtoll.harness.study.plan.stopping import plan_stopping
 from memtoll.harness.study.plan.validate import attributes_named, check_references
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.cell import CellKey
@@ -173,6 +174,7 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any], aliases: Ali
     inputs = dict(kind.inputs())
     scorers = {split: digest(runner.scorer(split) if runner else None) for split in tasks}
     design = {key: value for key, value in stated(plan).items() if key not in _LIMITS}
+    stopping, blocks = plan_stopping(kind)
     return Snapshot(
         design=digest([design, inputs, [cell.identities for cell in cells], tasks, scorers]),
         file=hashlib.sha256(text.encode()).hexdigest(),
@@ -186,6 +188,8 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any], aliases: Ali
         scorers=scorers,
         imported=runner is None,
         aliases=aliases.pairs,
+        stopping=stopping,
+        blocks=blocks,
         cautions=tuple(map(redactor.text, kind.cautions())),
     )
 

@@ -2,6 +2,8 @@
 
 import time
 
+import msgspec
+
 from memtoll.harness.study.plan.history import Labels, Stage, read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock_file import FORMAT, Lock, Revision, read_lock
@@ -27,7 +29,7 @@ def lock_in_force(study: Study) -> Lock | None:
 
 def run_labels(study: Study, split: Split, stage: Stage, shard: str = "1/1") -> Labels:
     """The labels that all runs started now share. The study must match its lock."""
-    lock = lock_in_force(study)
+    lock, rule = lock_in_force(study), study.snapshot.rule_for(split)
     return Labels(
         study=study.plan.name,
         plan=study.snapshot.design,
@@ -38,6 +40,7 @@ def run_labels(study: Study, split: Split, stage: Stage, shard: str = "1/1") -> 
         identity="",
         scorer=study.snapshot.scorers[split],
         hashing="2",
+        stopping=msgspec.json.encode(rule).decode() if rule else "",
     )
 
 

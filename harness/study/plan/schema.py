@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import force_setattr
 
+from memtoll.analyzer.stats.sequential import MOST_LOOKS, USUAL_LOOKS
 from memtoll.proxy.accounting.user_prices import Prices
 
 Split = Literal["test", "dev"]
@@ -108,6 +109,10 @@ class AnalysisSettings(PlanTable, frozen=True, kw_only=True):
     lower_is_better: bool | None = None
 
 
+class StoppingSettings(PlanTable, frozen=True, kw_only=True):
+    looks: Annotated[int, Meta(ge=1, le=MOST_LOOKS)] = USUAL_LOOKS
+
+
 class Plan(PlanTable, frozen=True, kw_only=True):
     name: Name
     """What tells this study's runs from others in the store."""
@@ -132,6 +137,7 @@ class Plan(PlanTable, frozen=True, kw_only=True):
     """Seconds for one job: a cell's tasks in one trial."""
     couple: bool = False
     analysis: AnalysisSettings = AnalysisSettings()
+    stopping: StoppingSettings | None = None
     claims: tuple[Claim, ...] = ()
 
     def __post_init__(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from memtoll.analyzer.report.options import WHOLE_RUN
+from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.harness.study.plan.fingerprints import Checkout
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.proxy.common.cell import CellKey
@@ -55,6 +56,13 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     cautions: tuple[str, ...] = ()
     aliases: dict[str, Alias] | None = None
     """None in a snapshot that release 1 made."""
+    stopping: StoppingRule | None = None
+    blocks: tuple[tuple[str, ...], ...] = ()
+    """The test tasks of each look."""
+
+    def rule_for(self, split: Split) -> StoppingRule | None:
+        """Tuning tasks are always run in full."""
+        return self.stopping if split == "test" else None
 
     def plan(self) -> Plan:
         """The settings that every kind of study has."""

@@ -21,6 +21,7 @@ from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import run_labels
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.run import schedule
+from memtoll.harness.study.run.blocks import next_units
 from memtoll.harness.study.run.job import BuiltMemory, Executor, JobResult, explain
 from memtoll.harness.study.run.mutex import exclusively
 from memtoll.harness.study.run.schedule import WHOLE, Rounds, Shard, Unit
@@ -85,7 +86,7 @@ def is_finished(study: Study, store: Store, split: Split) -> bool:
         return True
     history = read_study_history(store, study.plan.name)
     return not any(
-        schedule.left_to_do(schedule.full_run(study, split), history, study.snapshot.scorers[split])
+        schedule.left_to_do(next_units(study, store, history, split), history, study.snapshot.scorers[split])
     )
 
 
@@ -102,7 +103,8 @@ def run_study(
 ) -> RunSummary:
     """Run round after round, until one has nothing left to do or cannot be finished.
 
-    Without `rounds`, the whole shard is one round. `rescore_only` takes only what another scorer has scored.
+    Without `rounds`, a round is the whole shard, or one block of a study that stops early. `rescore_only` takes
+    only what another scorer has scored.
     """
     if study.snapshot.imported:
         return RunSummary(import_results(study, store, listener.notify))
@@ -110,7 +112,7 @@ def run_study(
     started: set[tuple[str, int, str]] = set()
 
     def next_round(history: StudyHistory) -> list[Unit]:
-        wanted = rounds(history) if rounds else schedule.full_run(study, split, shard)
+        wanted = rounds(history) if rounds else next_units(study, store, history, split, shard)
         units = list(schedule.left_to_do(wanted, history, labels.scorer))
         if rescore_only:
             units = [replace(unit, tasks=tuple(unit.earlier)) for unit in units if unit.earlier]

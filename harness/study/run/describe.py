@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Iterator
 
 from memtoll.analyzer.document import numbers
+from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.harness.study.plan.history import read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.lock import lock_in_force
@@ -11,7 +12,9 @@ from memtoll.harness.study.plan.lock_file import Revision, read_lock
 from memtoll.harness.study.plan.privacy import Redactor
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.plan.snapshot import checkout_state
+from memtoll.harness.study.plan.stopping import NO_SHARDS
 from memtoll.harness.study.run import schedule
+from memtoll.harness.study.run.blocks import next_units
 from memtoll.harness.study.run.schedule import WHOLE, Shard
 from memtoll.harness.study.verdict.statements import statement
 from memtoll.proxy.store import Store
@@ -31,8 +34,12 @@ def describe_run(study: Study, store: Store, split: Split, shard: Shard) -> Iter
     share = "" if shard == WHOLE else f", of which shard {shard} gets its part"
     coupled = ", coupled" if plan.couple else ""
     yield f"{study.runner.parallel()} at a time{coupled}, with {cap}{share}"
-    units = schedule.full_run(study, split, shard)
-    work = list(schedule.left_to_do(units, read_study_history(store, plan.name), snapshot.scorers[split]))
+    history = read_study_history(store, plan.name)
+    units = next_units(study, store, history, split, shard)
+    if rule := snapshot.rule_for(split):
+        yield from _describe_stopping(rule)
+        yield "Only the next block is listed, since its scores decide what follows."
+    work = list(schedule.left_to_do(units, history, snapshot.scorers[split]))
     left, planned = sum(len(it.tasks) for it in work), sum(len(unit.tasks) for unit in units)
     yield f"\nTo run: {left:,} of {numbers.counted(planned, 'episode')}{', in this order' if work else ''}"
     for build in dict.fromkeys(it.build for it in work if it.build):
@@ -43,6 +50,14 @@ def describe_run(study: Study, store: Store, split: Split, shard: Shard) -> Iter
         yield f"  {it.label}: {numbers.counted(len(it.tasks), 'task')}{how}"
         if command := study.runner.describe(it.cell.key, it.trial, it.tasks):
             yield f"    {redactor.without_keys(command)}"
+
+
+def _describe_stopping(rule: StoppingRule) -> Iterator[str]:
+    first = numbers.counted(rule.tasks[0], "task")
+    yield f"An arm may stop at any of {numbers.counted(rule.looks, 'look')}, the first after {first}."
+    if rule.in_full:
+        yield f"A claim needs all the tasks of {numbers.series(cell.label for cell in rule.in_full)}."
+    yield f"It must be run whole. {NO_SHARDS}"
 
 
 def describe_lock(study: Study, revision: Revision | None) -> Iterator[str]:
@@ -59,6 +74,8 @@ def describe_lock(study: Study, revision: Revision | None) -> Iterator[str]:
     yield f"Locked plan {snapshot.design[:12]} in {study.lock_file}. Publish that file to pre-register it."
     yield from (f"  claim: {statement(claim, study.plan)}" for claim in study.plan.claims)
     yield from (f"  code in {label}: {checkout_state(it)}" for label, it in snapshot.checkouts.items())
+    if snapshot.stopping:
+        yield from _describe_stopping(snapshot.stopping)
     if snapshot.imported or revision.episodes_before:
         existing = "Its results" if snapshot.imported else before
         yield f"{existing} existed before the lock, so this is no pre-registration. The report says so."

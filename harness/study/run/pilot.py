@@ -11,6 +11,7 @@ from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.document import numbers
 from memtoll.analyzer.document.blocks import Item, Section
 from memtoll.analyzer.render.sections import aside, bullets, paragraph, section, table
+from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model import Cell, Report
 from memtoll.analyzer.stats import ALPHA, Interval
 from memtoll.analyzer.stats.power import detectable_gain
@@ -18,7 +19,7 @@ from memtoll.harness.study.plan.history import names, read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.run.schedule import Unit
-from memtoll.harness.study.verdict.analysis import report_on
+from memtoll.harness.study.verdict.analysis import narrowed
 from memtoll.harness.study.verdict.claims import NEEDS_TASK_COSTS
 from memtoll.proxy.store import Store
 
@@ -138,7 +139,7 @@ def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Uni
     if not any(run.counted_scorings for run in runs):
         return []
     with connect(store, prices=study.prices) as db:
-        report = report_on(db, study.snapshot, split, names(runs))
+        report = build_report(db, narrowed(db, study.snapshot, split, names(runs)))
     sentences = _cost_sentences(study, split, report, _projection(study, split, report))
     if report.stand_in:
         sentences.insert(0, "These answers came from a stand-in, not from a language model.")

@@ -125,6 +125,15 @@ def full_run(study: Study, split: Split, shard: Shard = WHOLE) -> list[Unit]:
     return _in_order(study, units)
 
 
+def block_run(study: Study, split: Split, cells: Iterable[PlannedCell], tasks: Sequence[str]) -> list[Unit]:
+    """Every trial of these tasks in these cells."""
+    trials = range(1, study.plan.trials + 1)
+    return _in_order(
+        study,
+        (unit for cell in cells for trial in trials for unit in _units(study, cell, split, trial, tasks)),
+    )
+
+
 def pilot_run(study: Study, split: Split, size: int) -> list[Unit]:
     """The first trial of the same few tasks in every cell."""
     for arm in study.kind.arms():

@@ -7,7 +7,7 @@ the answer depends on how the work was split into runs or shards.
 import itertools
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from memtoll.analyzer.db.scope import narrow
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.options import METHODS, ReportOptions, SideTable
+from memtoll.analyzer.report.stopping.decisions import blocks_needed, load_stops
 from memtoll.harness.study.plan.history import Labels
 from memtoll.harness.study.plan.kind import kind_named
 from memtoll.harness.study.plan.lock_file import Lock
@@ -83,22 +84,17 @@ def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
     ]
 
 
-def report_on(
-    db: DuckDBPyConnection,
-    snapshot: Snapshot,
-    split: Split,
-    runs: Collection[str],
-    methods: int = METHODS,
-    unfinished: tuple[CellKey, ...] | None = None,
-) -> Report:
-    """The report of some runs, with the plan's options. `db` must show the whole store, and is narrowed."""
+def narrowed(
+    db: DuckDBPyConnection, snapshot: Snapshot, split: Split, runs: Collection[str], methods: int = METHODS
+) -> ReportOptions:
+    """Narrow `db`, which must show the whole store, to some runs. Gives the plan's options for a report."""
     plan, tasks = snapshot.plan(), snapshot.tasks[split]
     tasks = tasks | {composed(task): values for task, values in tasks.items()}  # as sync spells them
     narrow(db, runs, None, tasks=tasks, drop_other_calls=methods < 2)
     attributes = tuple(sorted({name for values in tasks.values() for name in values}))
     rows = tuple({**values, "task": task} for task, values in tasks.items())
     primary = plan.analysis.primary
-    options = ReportOptions(
+    return ReportOptions(
         baseline=plan.baseline,
         metric=plan.analysis.metric,
         score_range=plan.analysis.score_range,
@@ -109,7 +105,7 @@ def report_on(
         errors_fail=plan.analysis.errors_fail,
         lower_is_better=plan.analysis.lower_is_better,
         carries_over={cell.arm: cell.carries for cell in snapshot.cells},
-        unfinished=unfinished,
+        stopping=snapshot.rule_for(split) or False,
         seed=plan.seed,
         margin=plan.analysis.margin,
         primary=CellKey(primary.arm, levels_at(plan, primary.at)[0]) if primary else None,
@@ -118,7 +114,15 @@ def report_on(
         partial=True,
         methods=methods,
     )
-    return build_report(db, options)
+
+
+def blocks_to_run(db: DuckDBPyConnection, snapshot: Snapshot, options: ReportOptions) -> dict[CellKey, int]:
+    """How many blocks each cell needs, by the scores so far. Empty if the study does not stop early."""
+    if not (rule := options.stopping):
+        return {}
+    arms = (cell.key for cell in snapshot.cells if cell.arm != rule.baseline)
+    pairs = [(CellKey(rule.baseline, arm.factors), arm) for arm in arms]
+    return blocks_needed(rule, pairs, load_stops(db, options))
 
 
 def analyse(
@@ -134,9 +138,10 @@ def analyse(
     if not any(run.episodes for run in current):
         raise NoResults(plan.name, split)
     runs = tuple(run.name for run in current)
-    unfinished = _unfinished(snapshot, plan, split, current)
+    options = narrowed(db, snapshot, split, runs, methods)
+    unfinished = _unfinished(snapshot, plan, split, current, blocks_to_run(db, snapshot, options))
     waiting = tuple(it.cell for it in unfinished)
-    report = report_on(db, snapshot, split, runs, methods, waiting)
+    report = build_report(db, replace(options, unfinished=waiting))
     results = claims.StudyResults(plan, snapshot.cells, report, waiting, methods)
     judged = tuple(claims.judge(claim, results) for claim in plan.claims)
     models = db.sql(
@@ -172,11 +177,12 @@ def analyse(
 
 
 def _unfinished(
-    snapshot: Snapshot, plan: Plan, split: Split, runs: Sequence[_RunRow]
+    snapshot: Snapshot, plan: Plan, split: Split, runs: Sequence[_RunRow], blocks: Mapping[CellKey, int]
 ) -> tuple[Unfinished, ...]:
-    planned = set(itertools.product(map(composed, snapshot.tasks[split]), range(1, plan.trials + 1)))
     found = []
     for cell in snapshot.cells:
+        tasks = itertools.chain(*snapshot.blocks[: blocks[cell.key]]) if blocks else snapshot.tasks[split]
+        planned = set(itertools.product(map(composed, tasks), range(1, plan.trials + 1)))
         own = [run for run in runs if run.labels.identity == cell.identities[split]]
         own.sort(key=lambda run: run.scored_at)
         scorers = {episode: run.labels.scorer for run in own for episode in run.episodes}

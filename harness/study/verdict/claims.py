@@ -87,6 +87,9 @@ def judge(claim: Claim, results: StudyResults) -> ClaimResult:
         levels = [level for level in levels if level[claim.factor] in ends_of(claim, results.plan)]
     needed = [cell for cell in results.cells if cell.arm in (results.plan.baseline, *arms)]
     needed = [cell for cell in needed if cell.factors in levels]
+    stopped = {c.key for c in results.report.comparisons if c.stop and c.stop.reason != "undecided"}
+    if all(cell.key in stopped for cell in needed if cell.arm in arms):  # the baseline may go on for others
+        needed = [cell for cell in needed if cell.arm in arms]
     if waiting := [cell.label for cell in needed if cell.key in results.unfinished]:
         return replace(result, remark=f"It needs cells that are unfinished ({', '.join(waiting)}).")
     cells = [CellKey(arm, level) for arm in arms for level in levels]

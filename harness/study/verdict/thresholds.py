@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from memtoll.analyzer.report.model import Contrast, Effect, Harm, Reading, Stratum
+from memtoll.analyzer.report.model import Comparison, Contrast, Effect, Harm, Reading, Stratum
 from memtoll.analyzer.report.options import METHODS
 from memtoll.analyzer.report.verdicts import adjusted_p, as_scored, extremes, shown_sign
 from memtoll.analyzer.stats.rates import clopper_pearson
@@ -37,6 +37,9 @@ class Thresholds:
 
     def signed(self, effect: Effect, sign: int, rivals: Sequence[float] = ()) -> Figure:
         in_direction = sign * (effect.gain or 0.0) > ROUNDING
+        if isinstance(effect, Comparison) and effect.stop:  # its rule has allowed for the missing scores
+            is_shown = effect.stop.reason == ("helps" if sign > 0 else "harms")
+            return _gain(effect, lambda _: is_shown, in_direction)
         return _gain(effect, lambda reading: self._sign(reading, rivals) == sign, in_direction, rivals)
 
     def gain_of_at_least(

@@ -30,12 +30,14 @@ def scope(snapshot: Snapshot, split: Split, report: Report, models: Sequence[str
     each = numbers.counted(trials, "trial")
     if methods > 1:
         scored = [it.tasks for it in report.comparisons or report.cells if it.tasks] or [0]
-        if min(scored) < len(snapshot.tasks[split]):
+        if min(scored) < len(snapshot.tasks[split]) and not report.stopping:
             span = " to ".join(f"{count:,}" for count in sorted({min(scored), max(scored)}))
             tasks = f"the {span} scored of its {tasks},"
         if (fewest := min((cell.min_trials for cell in report.cells if cell.tasks), default=trials)) < trials:
             each = f"{fewest} to {each}"
-    parts = [f"{tasks} with {each} each"]
+    parts = [
+        f"{tasks} with {each} each{', run in a seeded order until each arm stopped' if report.stopping else ''}"
+    ]
     parts += [f"{name} {', '.join(map(as_text, values))}" for name, values in plan.factors.items()]
     if report.stand_in:
         parts.append("a stand-in model, not a language model")

@@ -1,0 +1,1 @@
+"""Comparisons that stop early: the rule that a plan fixed, and where each comparison stands under it."""

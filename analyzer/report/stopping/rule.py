@@ -1,0 +1,41 @@
+"""Finding the stopping rule that some runs followed."""
+
+from typing import Any
+
+import msgspec
+from duckdb import DuckDBPyConnection
+from msgspec.structs import asdict, replace
+
+from memtoll.analyzer.report.options import TASK, ReportOptions
+from memtoll.analyzer.report.stopping.model import Scoring, StoppingRule
+from memtoll.proxy.common.errors import InputError
+
+# A study's plan may have changed, so its last run speaks for it.
+_LAST_RULE = """
+    SELECT arg_max(coalesce(labels ->> 'stopping', ''), (started_at, run)) AS rule
+    FROM (SELECT run, started_at, labels::JSON AS labels FROM tape_runs SEMI JOIN step_selected_runs USING (run))
+    WHERE (labels ->> 'split') = 'test' GROUP BY labels ->> 'study' HAVING rule <> ''
+    ORDER BY max(started_at) DESC LIMIT 1
+"""
+
+
+def with_recorded_rule(db: DuckDBPyConnection, options: ReportOptions) -> ReportOptions:
+    """The options with the runs' own rule, and with that rule's settings wherever none was given."""
+    if options.stopping is not None or not (found := db.sql(_LAST_RULE).fetchall()):
+        return options
+    rule = msgspec.json.decode(found[0][0], type=StoppingRule)
+    if options.cluster and options.cluster != (rule.cluster or TASK):
+        raise InputError(
+            f"These runs could stop early, with the {rule.cluster or TASK} as the unit, so no interval is valid "
+            f"with {options.cluster!r} as the unit. For that, run the study without [stopping].",
+            settings=("cluster",),
+        )
+    unset = asdict(Scoring())
+    settings: dict[str, Any] = {
+        name: value for name, value in asdict(rule.scoring).items() if getattr(options, name) == unset[name]
+    }
+    has_baseline = db.execute("SELECT 1 FROM cells WHERE arm = ? LIMIT 1", [rule.baseline]).fetchall()
+    baseline = options.baseline or (rule.baseline if has_baseline else None)
+    return replace(
+        options, stopping=rule, cluster=options.cluster or rule.cluster, baseline=baseline, **settings
+    )
