@@ -72,7 +72,7 @@ def cluster_robust(values: Floats, sums: Floats, sizes: Integers, bound: float, 
     """Student's interval on `cluster_error`, for two or more large clusters."""
     mean = math.fsum(values.tolist()) / len(values)
     error, freedom = cluster_error(values, sums, sizes, bound)
-    half = float(stdtrit(freedom, ndtr(z))) * error
+    half = float(stdtrit(freedom, float(ndtr(z)))) * error
     return max(mean - half, -bound), min(mean + half, bound)
 
 

@@ -27,7 +27,7 @@ LEAST_PROSPECT = 0.05
 """A comparison stops once its chance of a verdict by the last look is below this."""
 
 _STEPS = 1200
-"""Differences are rounded to this many steps of the range. That keeps their signs, so the test stays exact."""
+"""Differences are rounded to this many steps of the range. Their signs stay, so the test is still exact."""
 _TIE = 1e-10
 _NEGLIGIBLE = 1e-20
 _GRID = 801

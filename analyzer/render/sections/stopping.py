@@ -58,9 +58,9 @@ def stopping(report: Report) -> Section:
         paragraph(saved_sentence(plan), bool(in_full) and f"A claim needs all the tasks of {in_full}."),
         aside(
             bool(rows)
-            and "A difference is shown when the sum of the tasks' differences is as far from 0 as the cutoff. "
-            "The intervals are widened for every look and comparison, and no ordinary p is valid. An early stop "
-            "gives the sign of a gain, and tends to overstate its size. Each arm is compared with the "
-            "baseline on its own blocks only."
+            and "A difference is shown when the sum of the tasks' differences is as far from 0 as the "
+            "cutoff. The intervals are widened for every look and comparison, and no ordinary p is valid. "
+            "An early stop gives the sign of a gain, and tends to overstate its size. Each arm is compared "
+            "with the baseline on its own blocks only."
         ),
     )

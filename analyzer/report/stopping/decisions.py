@@ -48,7 +48,7 @@ def load_looks(
     for pair in selection.pairs:
         base, arm = (selection.cells[cell] for cell in pair)
         runs_in_full = arm in rule.in_full and (base.arm == rule.baseline or base in rule.in_full)
-        if runs_in_full or not in_a_study.intersection(pair):
+        if runs_in_full or (in_a_study and in_a_study.isdisjoint(pair)):
             continue
         design, seen = rule.design(arm, options.margin, units.large), min(whole[cell] for cell in pair)
         gain = Difference(grid, early, {pair[1]: 1, pair[0]: -1}, among=blocks <= seen)

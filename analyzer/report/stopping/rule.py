@@ -13,7 +13,8 @@ from memtoll.proxy.common.errors import InputError
 # A study's plan may have changed, so its last run speaks for it.
 _LAST_RULE = """
     SELECT arg_max(coalesce(labels ->> 'stopping', ''), (started_at, run)) AS rule
-    FROM (SELECT run, started_at, labels::JSON AS labels FROM tape_runs SEMI JOIN step_selected_runs USING (run))
+    FROM (SELECT run, started_at, labels::JSON AS labels FROM tape_runs)
+    SEMI JOIN step_selected_runs USING (run)
     WHERE (labels ->> 'split') = 'test' GROUP BY labels ->> 'study' HAVING rule <> ''
     ORDER BY max(started_at) DESC LIMIT 1
 """
@@ -26,8 +27,8 @@ def with_recorded_rule(db: DuckDBPyConnection, options: ReportOptions) -> Report
     rule = msgspec.json.decode(found[0][0], type=StoppingRule)
     if options.cluster and options.cluster != (rule.cluster or TASK):
         raise InputError(
-            f"These runs could stop early, with the {rule.cluster or TASK} as the unit, so no interval is valid "
-            f"with {options.cluster!r} as the unit. For that, run the study without [stopping].",
+            f"These runs could stop early, with the {rule.cluster or TASK} as the unit, so no interval "
+            f"is valid with {options.cluster!r} as the unit. For that, run the study without [stopping].",
             settings=("cluster",),
         )
     unset = asdict(Scoring())

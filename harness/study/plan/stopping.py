@@ -32,6 +32,10 @@ def plan_stopping(kind: Kind[Any]) -> tuple[StoppingRule | None, Blocks]:
         return None, ()
     if not isinstance(kind, RunningKind):
         raise _refusal("its results exist already")
+    if plan.orders or plan.builds:
+        raise _refusal(
+            f"its interval counts {'orders' if plan.orders else 'builds'}, and each needs every task"
+        )
     _check_arms(kind)
     cluster, unit_of = _units(kind)
     order = sorted(set(unit_of.values()), key=lambda unit: order_key(plan.seed, unit))
@@ -41,9 +45,11 @@ def plan_stopping(kind: Kind[Any]) -> tuple[StoppingRule | None, Blocks]:
     members = [set(order[start:end]) for start, end in pairwise((0, *sizes))]
     blocks = tuple(tuple(task for task, unit in unit_of.items() if unit in units) for units in members)
     analysis, compared = plan.analysis, [cell for cell in kind.cells() if cell.arm != plan.baseline]
-    primary = analysis.primary and CellKey(analysis.primary.arm, levels_at(plan, analysis.primary.at)[0])
+    first = analysis.primary
+    primary = CellKey(first.arm, levels_at(plan, first.at)[0]) if first else None
     needed = [cell for claim in plan.claims for cell in _needed_in_full(claim, plan, compared, primary)]
-    settings = {name: getattr(analysis, name) for name in Scoring.__struct_fields__} | {"primary": primary}
+    settings: dict[str, Any] = {name: getattr(analysis, name) for name in Scoring.__struct_fields__}
+    settings["primary"] = primary
     rule = StoppingRule(
         baseline=plan.baseline,
         seed=plan.seed,
@@ -80,7 +86,7 @@ def _units(kind: RunningKind[Any]) -> tuple[str | None, Mapping[str, str]]:
         return cluster, {task: task for task in tasks}
     if lacking := [task for task, attributes in tasks.items() if not attributes.get(cluster)]:
         raise _refusal(
-            f"its blocks must be whole clusters, and the plan gives no {cluster!r} for the task {lacking[0]!r}",
+            f"its blocks must be whole clusters, and the task {lacking[0]!r} has no {cluster!r}",
             "Give every task that attribute, or remove [stopping].",
         )
     return cluster, {task: attributes[cluster] for task, attributes in tasks.items()}

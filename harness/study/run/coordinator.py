@@ -103,8 +103,8 @@ def run_study(
 ) -> RunSummary:
     """Run round after round, until one has nothing left to do or cannot be finished.
 
-    Without `rounds`, a round is the whole shard, or one block of a study that stops early. `rescore_only` takes
-    only what another scorer has scored.
+    Without `rounds`, a round is the whole shard, or one block of a study that stops early. `rescore_only`
+    takes only what another scorer has scored.
     """
     if study.snapshot.imported:
         return RunSummary(import_results(study, store, listener.notify))

@@ -35,9 +35,8 @@ def scope(snapshot: Snapshot, split: Split, report: Report, models: Sequence[str
             tasks = f"the {span} scored of its {tasks},"
         if (fewest := min((cell.min_trials for cell in report.cells if cell.tasks), default=trials)) < trials:
             each = f"{fewest} to {each}"
-    parts = [
-        f"{tasks} with {each} each{', run in a seeded order until each arm stopped' if report.stopping else ''}"
-    ]
+    until = ", run in a seeded order until each arm stopped" if report.stopping else ""
+    parts = [f"{tasks} with {each} each{until}"]
     parts += [f"{name} {', '.join(map(as_text, values))}" for name, values in plan.factors.items()]
     if report.stand_in:
         parts.append("a stand-in model, not a language model")

@@ -1,0 +1,160 @@
+"""Studies that stop early, through a small kind whose scores are known and that calls no model."""
+
+from collections import Counter
+
+import pytest
+import tomli_w
+
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.render import render
+from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.options import ReportOptions
+from memtoll.harness.study.plan import load
+from memtoll.harness.study.plan.kind import ArmSetup, Build, RunningKind
+from memtoll.harness.study.plan.schema import Plan
+from memtoll.harness.study.run.coordinator import is_finished, run_study
+from memtoll.harness.study.run.schedule import Shard, pilot_run
+from memtoll.harness.study.verdict.analysis import analyse
+from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.store.records import Outcome
+from tests.support.studies import CALL_USD, Folder, answer, study_cli
+from tests.support.upstream import Upstream
+
+
+class KnownKind(RunningKind):
+    """`good` passes every task, and the others none."""
+
+    shape, template = Plan, None
+    size, owners, names, carries_over = 80, 0, ("none", "good", "idle"), False
+
+    def __init__(self, plan, file):
+        super().__init__(plan, file)
+        self.ran, self.built = Counter(), []
+
+    def arms(self):
+        return self.names
+
+    def tasks(self, split):
+        return {f"t{number}": {} for number in range(self.size)} if split == "test" else {}
+
+    def inputs(self):
+        return {}
+
+    def identity(self, cell, split):
+        return []
+
+    def setup(self, arm):
+        return ArmSetup(carries_over=self.carries_over)
+
+    def owner_of(self, task):
+        return f"o{int(task[1:]) % self.owners}" if self.owners else None
+
+    def build_of(self, cell, task):
+        owner = self.owner_of(task)
+        return Build(cell.arm, owner, owner) if owner and cell.arm == "good" else None
+
+    def build(self, build, work):
+        self.built.append(build.owner)
+
+    def execute(self, job):
+        self.ran[job.cell.arm] += len(job.tasks)
+        return (Outcome(task=task, score=float(job.cell.arm == "good")) for task in job.tasks)
+
+
+@pytest.fixture
+def planned(tmp_path, monkeypatch):
+    def plan(kind=None, **settings):
+        monkeypatch.setattr(load, "kind_named", lambda name: type("Kind", (KnownKind,), kind or {}))
+        common = {
+            "name": "s",
+            "baseline": "none",
+            "upstream": "http://127.0.0.1:1/v1",
+            "stopping": {"looks": 4},
+        }
+        (tmp_path / "study.toml").write_text(tomli_w.dumps(common | settings))
+        return load.load_study(tmp_path)
+
+    return plan
+
+
+def analysed(study, store):
+    with connect(store) as db:
+        return analyse(db, study.snapshot, None, "test")
+
+
+def stops(report):
+    return {c.arm: c.stop and (c.stop.look, c.stop.reason, c.tasks) for c in report.comparisons}
+
+
+def test_each_arm_stops_by_its_own_rule_and_a_plain_report_agrees(planned, store):
+    study = planned(claims=[{"kind": "gain", "arm": "good"}])
+    run_study(study, store)
+    assert study.kind.ran == {"good": 20, "idle": 40, "none": 40}
+    assert is_finished(study, store, "test")
+
+    result = analysed(study, store)
+    assert stops(result.report) == {"good": (1, "helps", 20), "idle": (2, "futile", 40)}
+    assert (result.verdict.verdict, result.verdict.unfinished) == ("SUPPORTED", ())
+    assert (result.report.findings, result.report.stopping.saved_episodes) == ((), 140)
+    for c in result.report.comparisons:
+        assert (c.p, c.if_missing, c.only_in_baseline, c.caveats, c.stop.alpha) == (None, None, (), (), 0.025)
+    with connect(store) as db:
+        assert build_report(db, ReportOptions()).comparisons == result.report.comparisons
+        with pytest.raises(InputError, match="with the task as the unit"):
+            build_report(db, ReportOptions(cluster="group"))
+    assert "It stopped at look 1 of 4: a gain is shown." in render(result.report, "markdown")
+
+
+def test_a_pilot_changes_no_decision_and_a_claim_about_harm_keeps_its_cell_going(planned, store):
+    study = planned(claims=[{"kind": "harm-under", "arm": "idle", "rate": 0.1}])
+    run_study(study, store, rounds=lambda _: pilot_run(study, "test", 30), stage="pilot")
+    run_study(study, store)
+    assert study.kind.ran == {"good": 30, "idle": 80, "none": 80}
+    result = analysed(study, store)
+    assert stops(result.report) == {"good": (1, "helps", 20), "idle": None}
+    assert (result.verdict.verdict, result.report.stopping.saved_episodes) == ("SUPPORTED", 50)
+
+
+def test_blocks_are_whole_owners_and_the_others_memories_are_never_built(planned, store):
+    study = planned({"size": 40, "owners": 20, "names": ("none", "good")}, stopping={"looks": 2})
+    run_study(study, store)
+    assert len(study.kind.built) == 10 and study.kind.ran == {"good": 20, "none": 20}
+    (comparison,) = analysed(study, store).report.comparisons
+    assert (comparison.verdict, comparison.units, comparison.stop.look) == ("helps", 10, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "why"),
+    [
+        ({"owners": 10}, {}, "it has 10 owners"),
+        ({"size": 12}, {}, "it has 12 tasks"),
+        ({"carries_over": True}, {}, "memory carries over"),
+        ({}, {"analysis": {"cluster": "topic"}}, "has no 'topic'"),
+        ({"owners": 40}, {"builds": 3}, "counts builds"),
+    ],
+)
+def test_a_plan_that_cannot_validly_stop_is_refused_with_the_reason(planned, kind, settings, why):
+    with pytest.raises(InputError, match=why):
+        planned(kind, **settings)
+
+
+def test_a_shard_is_refused(planned, store):
+    with pytest.raises(InputError, match="Shards cannot see"):
+        run_study(planned(), store, shard=Shard(1, 2))
+
+
+def test_a_coupled_study_that_is_cut_short_and_resumed_stops_as_planned_and_verifies(tmp_path):
+    with Upstream(answer) as upstream:
+        folder = Folder(tmp_path, upstream, tasks=20, stopping={"looks": 2}, couple=True)
+        folder.change(max_spend=25 * CALL_USD)
+        assert "Shards cannot see" in folder.cli("lock").output
+        assert folder.run().unfinished
+        folder.change(max_spend=None)
+        folder.cli("lock", "--reason", "more money")
+        assert not folder.run().unfinished
+    assert len(upstream.requests) == 10 * 4  # of each task's five calls, one is shared
+    folder.cli("bundle", "--output", tmp_path / "bundle")
+    shown = study_cli("verify", tmp_path / "bundle").output
+    assert "It stopped at look 1 of 2: a gain is shown." in shown and "Verdict: SUPPORTED" in shown
+    assert "saved 20 episodes" in (tmp_path / "bundle" / "RECEIPT.md").read_text()
+    assert folder.figures()["stopping"]["saved_usd"] == pytest.approx(10 * 5 * CALL_USD)
