@@ -6,13 +6,18 @@ import click
 
 from memtoll.analyzer.cli import group_store_option
 from memtoll.analyzer.document.numbers import counted
-from memtoll.analyzer.stats import ALPHA, power
+from memtoll.analyzer.stats import ALPHA, power, sequential
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.layout import align_columns
 
 _USUAL_GAINS = (0.05, 0.10, 0.20, 0.30)
 _USUAL_HARMS = (0.0, 0.05, 0.10)
 _MOST_TASKS = 1_000_000
+_STOPPING_COLUMNS = {
+    "stopping_power": "Power if stopping",
+    "expected_spend": "Expected spend",
+    "expected_spend_no_gain": "Spend if no gain",
+}
 
 PowerRow = dict[str, float | None]
 
@@ -35,9 +40,21 @@ PowerRow = dict[str, float | None]
     default=1,
     help="The cells to be compared with the baseline, which share the 5% level.  [default: 1]",
 )
+@click.option(
+    "--looks",
+    type=click.IntRange(1, sequential.MOST_LOOKS),
+    metavar="N",
+    help="Also simulate stopping early, with so many looks.",
+)
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="[default: text]")
 def command(
-    tasks: int | None, gain: float | None, harm: float | None, target: float, comparisons: int, form: str
+    tasks: int | None,
+    gain: float | None,
+    harm: float | None,
+    target: float,
+    comparisons: int,
+    looks: int | None,
+    form: str,
 ) -> None:
     """Say how many tasks it takes to detect a gain, before any money is spent.
 
@@ -53,6 +70,8 @@ def command(
         raise InputError(
             f"With --harm {harm:g}, too few tasks are left to rescue. Give a smaller gain or harm."
         )
+    if looks:
+        plans = [plan | _with_stopping(plan, looks, alpha) for plan in plans]
     if form == "json":
         click.echo(json.dumps(plans, indent=2))
         return
@@ -63,6 +82,11 @@ def command(
         sought = f"The least gain that {counted(tasks, 'task')} can detect" if tasks else "The tasks needed"
         click.echo(f"{sought}, with {100 * target:g}% power at {level}:\n")
     click.echo(_table(plans))
+    if looks:
+        click.echo(
+            f"\nWith {counted(looks, 'look')}, the spend is the part of the tasks that an arm runs on "
+            "average. These figures are simulated."
+        )
 
 
 def _check(gain: float | None, harm: float | None, target: float) -> None:
@@ -85,10 +109,25 @@ def _plan(tasks: int | None, gain: float | None, harm: float, alpha: float, targ
     return {"gain": gain, "harm": harm, "tasks": tasks, "power": target, "alpha": alpha}
 
 
+def _with_stopping(plan: PowerRow, looks: int, alpha: float) -> PowerRow:
+    tasks, gain, harm = int(plan["tasks"] or 0), plan["gain"], plan["harm"] or 0.0
+    if not tasks or gain is None or tasks > _MOST_TASKS:
+        return dict.fromkeys(_STOPPING_COLUMNS)
+    design = sequential.Design(sequential.look_sizes(tasks, looks), tasks, alpha)
+    found, spent = sequential.simulate(design, gain, harm)
+    idle = sequential.simulate(design, 0.0, harm)[1]
+    figures = (round(float(figure), 4) for figure in (found, spent.mean(), idle.mean()))
+    return dict(zip(_STOPPING_COLUMNS, figures, strict=True))
+
+
 def _table(plans: list[PowerRow]) -> str:
-    rows = [["Gain, points", "Tasks harmed", "Tasks", "Power"]]
+    added = [key for key in _STOPPING_COLUMNS if key in plans[0]]
+    rows = [["Gain, points", "Tasks harmed", "Tasks", "Power", *(_STOPPING_COLUMNS[key] for key in added)]]
     for plan in plans:
         gain = "none" if plan["gain"] is None else f"{100 * plan['gain']:+.1f}"
         tasks = "too many" if plan["tasks"] is None else f"{plan['tasks']:,}"
-        rows.append([gain, f"{plan['harm']:.1%}", tasks, f"{plan['power']:.1%}"])
-    return "\n".join(align_columns(rows, [True] * 4, widths=(12, 12, 9, 6)))
+        stopping = ("unknown" if plan[key] is None else f"{plan[key]:.0%}" for key in added)
+        rows.append([gain, f"{plan['harm']:.1%}", tasks, f"{plan['power']:.1%}", *stopping])
+    return "\n".join(
+        align_columns(rows, [True] * len(rows[0]), widths=(12, 12, 9, 6, *map(len, rows[0][4:])))
+    )

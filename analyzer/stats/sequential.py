@@ -31,6 +31,8 @@ _STEPS = 1200
 _TIE = 1e-10
 _NEGLIGIBLE = 1e-20
 _GRID = 801
+_STUDIES, _FEWEST_STUDIES, _MOST_DRAWS = 1000, 50, 4_000_000
+"""A simulation takes about a second, and its shares are then good to about three points."""
 
 
 def look_sizes(units: int, looks: int) -> tuple[int, ...]:
@@ -232,8 +234,9 @@ def decide_on_passes(design: Design, differences: Floats) -> Decision:
     return decide(design, len(design.units), Sample(differences, blocks, np.ones(len(blocks), np.bool_)))
 
 
-def simulate(design: Design, gain: float, harm: float, studies: int) -> tuple[float, Floats]:
+def simulate(design: Design, gain: float, harm: float, studies: int | None = None) -> tuple[float, Floats]:
     """The share of seeded studies that show a difference, and the share of its tasks that each one ran."""
+    studies = studies or min(max(_MOST_DRAWS // design.tasks, _FEWEST_STUDIES), _STUDIES)
     generator, chances = np.random.default_rng(0), [gain + harm, harm, max(1 - gain - 2 * harm, 0)]
     decisions = [
         decide_on_passes(design, generator.choice([1.0, -1.0, 0.0], design.tasks, p=chances))

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.harness.ablate.asking import BASELINE, ENTRY_TESTS, MEMORY, PLACEBO, Ask, in_words
 from memtoll.harness.ablate.attribution import SCREENING_REPEATS, repeats_needed
 from memtoll.harness.ablate.placebo import Placebos
@@ -38,6 +39,7 @@ class Plan:
     scorer: Scorer | None
     entries: bool
     skipped: Mapping[Skip, int]
+    stopping: StoppingRule | None = None
 
     @property
     def tasks(self) -> list[Recorded]:

@@ -17,6 +17,7 @@ from msgspec.structs import asdict, replace
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import OWNER, ReportOptions
+from memtoll.analyzer.report.stopping.decisions import load_stops
 from memtoll.analyzer.stats.paired import paired_gain
 from memtoll.analyzer.stats.power import fewest_units
 from memtoll.harness.ablate import wording
@@ -42,26 +43,41 @@ def ablation_report(
     plan: Plan, sender: Sender, results: Results
 ) -> Iterator[tuple[AblationReport, DuckDBPyConnection]]:
     """The connection supplies the transcripts of the HTML page."""
+    with _scratch(plan, sender, results) as (db, options):
+        report = build_report(db, options)
+        ablation = _summary(db, plan, sender, results, report.settings.cluster == OWNER)
+        tasks = results.pairs[BASELINE]
+        entries = entry_effects(plan.source, tasks, results.attribution) if plan.entries else ()
+        added: dict[str, Any] = {
+            "notes": wording.notes(plan, ablation),
+            "sections": wording.sections(plan, ablation, entries, results.attribution),
+        }
+        yield AblationReport(**asdict(report) | added, ablation=ablation, entries=entries), db
+
+
+def is_decided(plan: Plan, sender: Sender, results: Results) -> bool:
+    """Whether the report's stopping rule stops at these results."""
+    with _scratch(plan, sender, results) as (db, options):
+        return any(stop.reason != "undecided" for stop in load_stops(db, options).values())
+
+
+@contextmanager
+def _scratch(
+    plan: Plan, sender: Sender, results: Results
+) -> Iterator[tuple[DuckDBPyConnection, ReportOptions]]:
     scores = _scores_by_arm(plan, results)
     options = ReportOptions(
         baseline=BASELINE,
         arms=tuple(arm for arm in scores if arm != BASELINE) or (MEMORY,),
         primary=CellKey.of(MEMORY, {}) if PLACEBO in scores else None,
         title=f"Ablation of {plan.source.name}",
+        stopping=plan.stopping,
     )
     with tempfile.TemporaryDirectory(dir=sender.config.store.root) as folder:
         scratch = Store(Path(folder))
         _write_tape(scratch, plan, sender, results, scores)
         with connect(scratch) as db:
-            report = build_report(db, options)
-            ablation = _summary(db, plan, sender, results, report.settings.cluster == OWNER)
-            tasks = results.pairs[BASELINE]
-            entries = entry_effects(plan.source, tasks, results.attribution) if plan.entries else ()
-            added: dict[str, Any] = {
-                "notes": wording.notes(plan, ablation),
-                "sections": wording.sections(plan, ablation, entries, results.attribution),
-            }
-            yield AblationReport(**asdict(report) | added, ablation=ablation, entries=entries), db
+            yield db, options
 
 
 def _scores_by_arm(plan: Plan, results: Results) -> dict[str, dict[str, float | None]]:

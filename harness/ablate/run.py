@@ -1,10 +1,10 @@
 """Carrying out a plan: asking each task's requests, scoring the answers, and then testing entries."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO, in_words, reply_of
+from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO, Ask, in_words, reply_of
 from memtoll.harness.ablate.attribution import Attribution, attribute
 from memtoll.harness.ablate.model import EntryEffect
 from memtoll.harness.ablate.plan import Plan
@@ -23,23 +23,32 @@ class Results:
     attribution: Attribution | None
 
 
-def run_plan(plan: Plan, sender: Sender) -> Results:
+def run_plan(plan: Plan, sender: Sender, is_decided: Callable[[Results], bool]) -> Results:
+    """`is_decided` is asked after each block but the last, if the plan may stop early."""
     mark_sources(sender.config.store, plan.source.runs)
-    sender.answers(plan.requests)
+    for tasks in plan.stopping.tasks if plan.stopping else [len(plan.asks)]:
+        pairs = _compare(plan.scorer, sender, plan.asks[:tasks])
+        if tasks < len(plan.asks) and (not sender.is_finished or is_decided(Results(pairs, None))):
+            break
+    if not (plan.entries and plan.scorer and pairs) or sender.stopped:
+        return Results(pairs, None)
+    return Results(pairs, attribute(sender, plan.scorer, plan.tasks[:tasks], pairs[BASELINE]))
+
+
+def _compare(
+    scorer: Scorer | None, sender: Sender, asks: Sequence[Mapping[str, Ask]]
+) -> dict[str, dict[str, Scores]]:
+    sender.answers([ask for arms in asks for ask in arms.values()])
     tried = [
-        arms
-        for arms in plan.asks
-        if all(sender.known(ask) or ask.key in sender.failures for ask in arms.values())
+        arms for arms in asks if all(sender.known(ask) or ask.key in sender.failures for ask in arms.values())
     ]
     pairs: dict[str, dict[str, Scores]] = {}
     for arm in (BASELINE, PLACEBO):
         if of_arm := {
             arms[arm].recorded.task: Pair(arms[MEMORY], arms[arm]) for arms in tried if arm in arms
         }:
-            pairs[arm] = dict(zip(of_arm, _values(plan.scorer, sender, list(of_arm.values())), strict=True))
-    if not (plan.entries and plan.scorer and pairs) or sender.stopped:
-        return Results(pairs, None)
-    return Results(pairs, attribute(sender, plan.scorer, plan.tasks, pairs[BASELINE]))
+            pairs[arm] = dict(zip(of_arm, _values(scorer, sender, list(of_arm.values())), strict=True))
+    return pairs
 
 
 def _values(scorer: Scorer | None, sender: Sender, pairs: list[Pair]) -> list[Scores]:

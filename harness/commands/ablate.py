@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,15 @@ from memtoll.analyzer.commands.report import format_for, report_format_option, w
 from memtoll.analyzer.document.numbers import counted, usd
 from memtoll.analyzer.render import ReportFormat, render
 from memtoll.analyzer.results.matchers import MATCHERS
+from memtoll.analyzer.stats.sequential import MOST_LOOKS
 from memtoll.harness import standin
 from memtoll.harness.ablate.plan import DEFAULT_MATCH, Estimate, describe_skips, estimate, make_plan
-from memtoll.harness.ablate.report import ablation_report
+from memtoll.harness.ablate.report import ablation_report, is_decided
 from memtoll.harness.ablate.run import run_plan
 from memtoll.harness.ablate.scoring import read_expected
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import read_source
+from memtoll.harness.ablate.stopping import in_blocks
 from memtoll.harness.batch import WORKERS
 from memtoll.harness.commands.study.progress import showing_progress
 from memtoll.proxy.accounting.user_prices import Prices
@@ -47,6 +50,9 @@ _STORED = "<stored>"
 @click.option("--entries", is_flag=True, help="Also find the entries that rescue or harm tasks.")
 @click.option("--placebo", is_flag=True, help="Also ask with other owners' entries in place of the memory.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Only so many tasks.  [default: all]")
+@click.option(
+    "--looks", type=click.IntRange(1, MOST_LOOKS), metavar="N", help="Ask in N blocks, and stop at a verdict."
+)
 @click.option("--seed", type=int, default=0, metavar="N", show_default=True, help="For the order of tasks.")
 @click.option("--max-spend", type=float, metavar="USD", help="Stop once this run's ablations have cost this.")
 @click.option("--dry-run", is_flag=True, help="Say what it would cost, and send nothing.")
@@ -62,6 +68,7 @@ def command(
     run: str,
     expected: str | None,
     match: str | None,
+    looks: int | None,
     max_spend: float | None,
     dry_run: bool,
     upstream: str | None,
@@ -85,6 +92,8 @@ def command(
     source = read_source(store, run, Prices.from_options(price, prices))
     known = source.expected if expected == _STORED else known
     plan = make_plan(source, expected=known, match=match or DEFAULT_MATCH, **settings)
+    if looks:
+        plan = in_blocks(plan, looks, settings["seed"])
     form = format_for(output, form)
 
     with ExitStack() as stack:
@@ -97,15 +106,17 @@ def command(
         needed = estimate(plan, sender)
         if dry_run:
             text = msgspec.json.format(msgspec.json.encode(needed)).decode()
-            click.echo(text if form == "json" else printable(f"{_describe(needed)}\nNothing was sent."))
+            click.echo(
+                text if form == "json" else printable(f"{_describe(needed, looks)}\nNothing was sent.")
+            )
             return
         if needed.calls or needed.entry_calls:
-            note(_describe(needed))
+            note(_describe(needed, looks))
             if sys.stdin.isatty() and sys.stderr.isatty() and not confirmed("Send them?"):
                 raise MemtollError("Nothing was sent.")
         listener = stack.enter_context(showing_progress(unit="calls"))
         sender.progress, sender.notify = listener.progress, listener.notify
-        results = run_plan(plan, sender)
+        results = run_plan(plan, sender, partial(is_decided, plan, sender))
 
     if results.pairs and sender.used:
         with ablation_report(plan, sender, results) as (report, db):
@@ -123,12 +134,14 @@ def command(
         )
 
 
-def _describe(needed: Estimate) -> str:
+def _describe(needed: Estimate, looks: int | None) -> str:
     def calls(number: int, cost: float | None) -> str:
         dollars = "at an unknown price (give --price)" if cost is None else f"for about {usd(cost)}"
         return f"{counted(number, 'more call')}, {dollars}"
 
     lines = [f"{counted(needed.tasks, 'task')} to compare: {calls(needed.calls, needed.usd)}."]
+    if looks:
+        lines.append("That is the most, since it may stop early.")
     if needed.entry_calls:
         lines.append(
             "Entries are tested only where memory changes the result. If it did in every task, that would be "

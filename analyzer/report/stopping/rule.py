@@ -1,5 +1,7 @@
-"""Finding the stopping rule that some runs followed."""
+"""Making a stopping rule, and finding the one that some runs followed."""
 
+from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
@@ -7,8 +9,14 @@ from duckdb import DuckDBPyConnection
 from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.options import TASK, ReportOptions
-from memtoll.analyzer.report.stopping.model import Scoring, StoppingRule
+from memtoll.analyzer.report.stopping.model import Scoring, StoppingRule, order_key
+from memtoll.analyzer.stats.sequential import look_sizes
 from memtoll.proxy.common.errors import InputError
+
+FEWEST_UNITS = 20
+"""With fewer, hardly any look before the last can give a verdict, and an interval rests on a handful."""
+
+Blocks = tuple[tuple[str, ...], ...]
 
 # A study's plan may have changed, so its last run speaks for it.
 _LAST_RULE = """
@@ -18,6 +26,19 @@ _LAST_RULE = """
     WHERE (labels ->> 'split') = 'test' GROUP BY labels ->> 'study' HAVING rule <> ''
     ORDER BY max(started_at) DESC LIMIT 1
 """
+
+
+def make_rule(
+    unit_of: Mapping[str, str], looks: int, *, seed: int, **settings: Any
+) -> tuple[StoppingRule, Blocks]:
+    """The rule for these tasks, each with its unit's name; and each block's tasks."""
+    order = sorted(set(unit_of.values()), key=lambda unit: order_key(seed, unit))
+    sizes = look_sizes(len(order), looks)
+    members = [set(order[start:end]) for start, end in pairwise((0, *sizes))]
+    blocks = tuple(tuple(task for task, unit in unit_of.items() if unit in units) for units in members)
+    ends = tuple(order_key(seed, order[size - 1]) for size in sizes)
+    tasks = tuple(accumulate(map(len, blocks)))
+    return StoppingRule(seed=seed, ends=ends, units=sizes, tasks=tasks, **settings), blocks
 
 
 def with_recorded_rule(db: DuckDBPyConnection, options: ReportOptions) -> ReportOptions:

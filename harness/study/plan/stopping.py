@@ -1,24 +1,19 @@
 """A plan's `[stopping]`: whether it can be valid, its blocks, and the rule that reports go by."""
 
 from collections.abc import Mapping
-from itertools import accumulate, pairwise
 from typing import Any
 
 from memtoll.analyzer.document.numbers import counted
 from memtoll.analyzer.report.options import OWNER, TASK
-from memtoll.analyzer.report.stopping.model import Scoring, StoppingRule, order_key
-from memtoll.analyzer.stats.sequential import look_sizes
+from memtoll.analyzer.report.stopping.model import Scoring, StoppingRule
+from memtoll.analyzer.report.stopping.rule import FEWEST_UNITS, Blocks, make_rule
 from memtoll.harness.study.plan.kind import Kind, RunningKind
 from memtoll.harness.study.plan.schema import Claim, Gain, GainShrinks, Plan, SomeArmBelow
 from memtoll.harness.study.plan.validate import ends_of, levels_at
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 
-FEWEST_UNITS = 20
-"""With fewer, hardly any look before the last can give a verdict, and an interval rests on a handful."""
 NO_SHARDS = "Shards cannot see each other's scores, so none of them could tell when to stop."
-
-Blocks = tuple[tuple[str, ...], ...]
 
 
 def _refusal(reason: str, way_out: str = "Remove [stopping].") -> InputError:
@@ -38,31 +33,25 @@ def plan_stopping(kind: Kind[Any]) -> tuple[StoppingRule | None, Blocks]:
         )
     _check_arms(kind)
     cluster, unit_of = _units(kind)
-    order = sorted(set(unit_of.values()), key=lambda unit: order_key(plan.seed, unit))
-    if len(order) < FEWEST_UNITS:
-        raise _too_few(len(order), cluster)
-    sizes = look_sizes(len(order), plan.stopping.looks)
-    members = [set(order[start:end]) for start, end in pairwise((0, *sizes))]
-    blocks = tuple(tuple(task for task, unit in unit_of.items() if unit in units) for units in members)
+    if (units := len(set(unit_of.values()))) < FEWEST_UNITS:
+        raise _too_few(units, cluster)
     analysis, compared = plan.analysis, [cell for cell in kind.cells() if cell.arm != plan.baseline]
     first = analysis.primary
     primary = CellKey(first.arm, levels_at(plan, first.at)[0]) if first else None
     needed = [cell for claim in plan.claims for cell in _needed_in_full(claim, plan, compared, primary)]
     settings: dict[str, Any] = {name: getattr(analysis, name) for name in Scoring.__struct_fields__}
     settings["primary"] = primary
-    rule = StoppingRule(
+    return make_rule(
+        unit_of,
+        plan.stopping.looks,
         baseline=plan.baseline,
         seed=plan.seed,
-        ends=tuple(order_key(plan.seed, order[size - 1]) for size in sizes),
-        units=sizes,
-        tasks=tuple(accumulate(map(len, blocks))),
         trials=plan.trials,
         cluster=cluster,
         comparisons=sum(cell != primary for cell in compared),
         in_full=tuple(cell for cell in compared if cell in needed),
         scoring=Scoring(**settings),
     )
-    return rule, blocks
 
 
 def _check_arms(kind: RunningKind[Any]) -> None:

@@ -13,11 +13,14 @@ from memtoll.analyzer.document.blocks import Item, Section
 from memtoll.analyzer.render.sections import aside, bullets, paragraph, section, table
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model import Cell, Report
+from memtoll.analyzer.report.options import OWNER
+from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.analyzer.stats import ALPHA, Interval
 from memtoll.analyzer.stats.power import detectable_gain
 from memtoll.harness.study.plan.history import names, read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
+from memtoll.harness.study.run.expected_spend import expected_share
 from memtoll.harness.study.run.schedule import Unit
 from memtoll.harness.study.verdict.analysis import narrowed
 from memtoll.harness.study.verdict.claims import NEEDS_TASK_COSTS
@@ -25,6 +28,7 @@ from memtoll.proxy.store import Store
 
 # With this share of tasks harmed as well, a gain is harder to see.
 _SOME_HARM = 0.05
+_SMALL_GAIN, _LARGE_GAIN = 0.1, 0.3
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,20 @@ def _cost_sentences(study: Study, split: Split, report: Report, projection: Proj
     return sentences
 
 
+def _stopping_sentence(rule: StoppingRule, report: Report, projection: Projection) -> str:
+    costs = {cell.key: cell.cost_per_task_usd or 0.0 for cell in report.cells}
+    fixed = 0.0 if rule.cluster == OWNER else report.spending.build_usd or 0.0
+    usd = [
+        numbers.usd(fixed + (projection.usd - fixed) * expected_share(rule, costs, gain, _SOME_HARM))
+        for gain in (0.0, _SMALL_GAIN, _LARGE_GAIN)
+    ]
+    return (
+        f"With stopping, expect about {usd[0]} if no arm gains, {usd[1]} if each gains "
+        f"{100 * _SMALL_GAIN:.0f} points, and {usd[2]} at {100 * _LARGE_GAIN:.0f} points (simulated, for one "
+        f"trial of independent tasks, of which {_SOME_HARM:.0%} are harmed)."
+    )
+
+
 def _power_sentence(tasks: int, trials: int) -> str:
     harmless, harmful = (detectable_gain(tasks, harm) for harm in (0.0, _SOME_HARM))
     if harmless is None:
@@ -140,7 +158,10 @@ def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Uni
         return []
     with connect(store, prices=study.prices) as db:
         report = build_report(db, narrowed(db, study.snapshot, split, names(runs)))
-    sentences = _cost_sentences(study, split, report, _projection(study, split, report))
+    projection = _projection(study, split, report)
+    sentences = _cost_sentences(study, split, report, projection)
+    if projection and (rule := study.snapshot.rule_for(split)):
+        sentences.append(_stopping_sentence(rule, report, projection))
     if report.stand_in:
         sentences.insert(0, "These answers came from a stand-in, not from a language model.")
     power = _power_sentence(len(study.tasks(split)), study.plan.trials)

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
+from memtoll.analyzer.report.stopping.rule import make_rule
 from memtoll.analyzer.stats.signflip import sign_test
 
 CRASH = -1.0
@@ -112,6 +114,12 @@ def stopped_at_a_verdict(rng, gain):
     return {arm: scores[:stop] for arm, scores in arms.items()}
 
 
+def with_looks(tasks, looks):
+    """The labels of a study with `[stopping]`."""
+    rule, _ = make_rule({f"t{n}": f"t{n}" for n in range(tasks)}, looks, seed=0, baseline="none")
+    return {"study": "placebo", "split": "test", "stopping": msgspec.json.encode(rule).decode()}
+
+
 DESIGNS = [
     Design("20 tasks", sound(20)),
     Design("100 tasks", sound(100)),
@@ -157,5 +165,11 @@ DESIGNS = [
         "100 tasks planned; stopped when a report shows a gain",
         stopped_at_a_verdict,
         labels={"episodes": "100"},
+    ),
+    Design("100 tasks planned; `[stopping]` with ten looks", sound(100), labels=with_looks(100, 10)),
+    Design(
+        "The same; the arm crashes in 40% of its failures",
+        losing("mem", 0, 0.4, CRASH),
+        labels=with_looks(100, 10),
     ),
 ]

@@ -24,5 +24,5 @@ def test_a_placebo_is_seldom_said_to_help_without_a_caveat(store):
 
 
 def test_the_suite_catches_methods_that_ignore_missing_scores(store):
-    [design] = [design for design in DESIGNS if "40% of its failures" in design.name]
+    [design] = [design for design in DESIGNS if "40% of its failures" in design.name and not design.labels]
     assert sum(tally(store, design, methods=1).values()) > MOST_FALSE
