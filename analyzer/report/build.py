@@ -25,6 +25,9 @@ from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
 from memtoll.analyzer.report.outages import outage_findings
 from memtoll.analyzer.report.pairing import select
 from memtoll.analyzer.report.ratios import complete_ratios
+from memtoll.analyzer.report.repeats.episodes import load_repeated
+from memtoll.analyzer.report.repeats.gains import repeated_gains
+from memtoll.analyzer.report.repeats.learning import measure_learning
 from memtoll.analyzer.report.sharing import load_sharing
 from memtoll.analyzer.report.spending import load_builds, load_prices, load_spending
 from memtoll.analyzer.report.stopping.decisions import load_looks
@@ -63,7 +66,8 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         units=units,
         early_trials=early_trials,
         looks=load_looks(db, options, selection, grid, units, early_trials),
-        carried_over=carried_over(db, selection.cells, units.name, options),
+        carrying=carried_over(db, selection.cells, units.name, options),
+        repeated=load_repeated(db, grid, options),
     )
     cells = with_tolls(db, describe_cells(data), costs)
     scored_pairs = [(base, arm) for base, arm in selection.pairs if cells[base].tasks and cells[arm].tasks]
@@ -124,6 +128,8 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         stopping=savings(data, selection.pairs, cells, builds),
         rejudged=rejudged,
         corrected=corrected,
+        repeats=tuple(repeated_gains(data, scored_pairs, comparisons)),
+        learning=tuple(measure_learning(data, scored_pairs)),
         contrasts=contrast_gains(data, scored_pairs),
         levels=rank_levels(selection.cells, comparisons),
         strata=stratify(data, scored_pairs, by),

@@ -62,8 +62,9 @@ def carry_over(c: Comparison, arms: Sequence[str]) -> Finding:
         "serious" if looks_decided else "warning",
         f"Memory carried over between tasks in {series(arms)}, so they are not independent, and the interval "
         "and test describe this one order only.",
-        advice=f"Run {fewest_units()} or more sequences, each from an empty memory. Give each its own owner, "
-        "or name the attribute that they differ in as both `carries_over` and the cluster.",
+        advice=f"Set `orders = 5` in the study's plan. Or run {fewest_units()} or more sequences, each from "
+        "an empty memory: give each its own owner, or name the attribute that they differ in as both "
+        "`carries_over` and the cluster.",
         cells=(c.key,),
     )
 

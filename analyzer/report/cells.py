@@ -12,6 +12,7 @@ from memtoll.analyzer.report.model import ArmTotals, Cell, TaskResult
 from memtoll.analyzer.stats import Floats, Interval
 from memtoll.analyzer.stats.paired import by_unit
 from memtoll.analyzer.stats.rates import clustered_rate, effective_units, pass_hat_k, wilson
+from memtoll.analyzer.stats.repeats import widened
 
 
 def describe_cells(data: ReportData) -> tuple[Cell, ...]:
@@ -77,9 +78,12 @@ def _rate_interval(data: ReportData, index: int, rate: float) -> Interval | None
     if data.units.numbers is not None and len(sizes) == 1:
         return None
     if data.units.large:
-        return clustered_rate(scores, sums, sizes)
-    units = effective_units(sizes)
-    return wilson(rate * units, units)
+        interval = clustered_rate(scores, sums, sizes)
+    else:
+        units = effective_units(sizes)
+        interval = wilson(rate * units, units)
+    crossed = data.crossed({index: 1}, scores, scored)
+    return widened(interval, rate, crossed, (0.0, 1.0)) if crossed else interval
 
 
 def _task_results(grid: ScoreGrid, index: int) -> tuple[TaskResult, ...]:

@@ -12,6 +12,7 @@ from memtoll.analyzer.report.data import Look, Pair, ReportData, mean
 from memtoll.analyzer.report.differences import Difference
 from memtoll.analyzer.report.effects import gain_of, measure
 from memtoll.analyzer.report.model import Comparison, Effect, Outlook
+from memtoll.analyzer.report.repeats.gains import repeat_caveats
 from memtoll.analyzer.report.verdicts import (
     adjusted_p,
     as_scored,
@@ -71,6 +72,9 @@ def _weakened(data: ReportData, pair: Pair, c: Comparison, rivals: Sequence[floa
         survives = c.verdict in ("inconclusive", verdict(extremes(c), rivals, margin))
         if not survives or (c.verdict == "inconclusive" and could_be_decided):
             found.append(caveats.missing_scores(c, c.if_missing))
+    if unsound := list(repeat_caveats(data, pair)):
+        survives = False
+        found += unsound
     if carried := data.carried_over.intersection(pair):
         survives = False
         found.append(caveats.carry_over(c, [data.cells[cell].arm for cell in sorted(carried)]))
@@ -108,7 +112,7 @@ def _comparison(data: ReportData, pair: Pair, gain: Difference) -> Comparison:
 
 
 def _outlook(data: ReportData, gain: Difference, effect: Effect, alpha: float) -> Outlook | None:
-    if effect.p is None or effect.gain is None:
+    if effect.p is None or effect.gain is None or effect.method == "crossed":  # see `RepeatedGain.needed`
         return None
     seen = abs(effect.gain)
     if effect.units == effect.tasks and gain.is_binary(gain.paired):

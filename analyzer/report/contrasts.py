@@ -40,7 +40,9 @@ def _contrast(data: ReportData, factor: str, held: dict[str, str], start: Pair, 
     )
     tasks = change.paired
     base_from, arm_from, base_to, arm_to = (change.sides[cell].score[tasks] for cell in (*start, *end))
-    estimate = data.estimate((arm_to - base_to) - (arm_from - base_from), tasks, False, bound, z=change.z)
+    changes = (arm_to - base_to) - (arm_from - base_from)
+    crossed = data.crossed(change.weights, changes, tasks)
+    estimate = data.estimate(changes, tasks, False, bound, crossed=crossed, z=change.z)
     if estimate.mean is None:
         return None
     return Contrast(

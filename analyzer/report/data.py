@@ -9,13 +9,15 @@ import numpy as np
 from memtoll.analyzer.report.costs import CellCosts
 from memtoll.analyzer.report.grid import Mask, ScoreGrid, TaskSubset
 from memtoll.analyzer.report.options import ReportOptions
+from memtoll.analyzer.report.repeats.episodes import RepeatedEpisodes
 from memtoll.analyzer.report.sharing import CellSharing, Measure
 from memtoll.analyzer.report.stopping.model import Stop
 from memtoll.analyzer.report.trials import EarlyTrials
 from memtoll.analyzer.report.units import Units
 from memtoll.analyzer.stats import Floats, Integers, Ratio
 from memtoll.analyzer.stats.paired import Estimate, paired_gain
-from memtoll.analyzer.stats.ratio import ratio_of_totals
+from memtoll.analyzer.stats.ratio import ratio_of_totals, with_margin_of
+from memtoll.analyzer.stats.repeats import Crossed, counting_repeats
 from memtoll.analyzer.stats.sequential import Reason
 from memtoll.proxy.common.cell import CellKey
 
@@ -43,9 +45,15 @@ class ReportData:
     sharing: Sequence[CellSharing | None]
     units: Units
     early_trials: EarlyTrials | None
-    carried_over: frozenset[int]
+    carrying: frozenset[int]
     """The cells whose memory passed from one unit to the next."""
     looks: Mapping[Pair, Look] = field(default_factory=dict)
+    repeated: RepeatedEpisodes | None = None
+
+    @property
+    def carried_over(self) -> frozenset[int]:
+        """Those of `carrying` that were not run in seeded orders."""
+        return self.carrying - self.repeated.reordered if self.repeated else self.carrying
 
     def paired(self, pair: Pair) -> Mask:
         both = self.grid.scored(pair[0]) & self.grid.scored(pair[1])
@@ -60,6 +68,15 @@ class ReportData:
     def clusters_of(self, tasks: TaskSubset) -> Integers | None:
         return None if self.units.numbers is None else self.units.numbers[tasks]
 
+    def crossed(
+        self, weights: Mapping[int, int], means: Floats, tasks: TaskSubset, direction: int = 0
+    ) -> Crossed | None:
+        """How a sum of cells varies over orders or builds, if it has any. A task's mean fills its gaps."""
+        if not (self.repeated and self.repeated.kind(weights)):
+            return None
+        values = self.repeated.differences(weights, tasks, direction)
+        return Crossed.of(np.where(np.isnan(values), means, values), self.clusters_of(tasks))
+
     def estimate(
         self,
         differences: Floats,
@@ -68,14 +85,17 @@ class ReportData:
         bound: float = 1.0,
         *,
         resample: bool = True,
+        crossed: Crossed | None = None,
         z: float | None = None,
     ) -> Estimate:
         """Every interval and p of a difference comes from here. Without `resample`, never a bootstrap's."""
         seed = self.options.seed if resample and self.options.interval == "bootstrap" else None
+        seed = None if crossed else seed  # a bootstrap draws only tasks
         clusters, large = self.clusters_of(tasks), self.units.large
-        return paired_gain(
+        found = paired_gain(
             differences, clusters, binary=binary, large=large, bound=bound, bootstrap_seed=seed, z=z
         )
+        return counting_repeats(found, crossed, bound)
 
     def per_episode(self, cell: int, measure: Measure, tasks: Mask) -> Floats:
         """Each task's mean, with its part of what the cell shares out. NaN is unknown."""
@@ -139,7 +159,11 @@ class ReportData:
         found = ratio_of_totals(
             sums[1, tasks], sums[0, tasks], units, apart=apart[::-1], fixed=(after, before)
         )
-        return Ratio(found.ratio) if found and self.has_loose_calls(pairs, measure) else found
+        if found and self.has_loose_calls(pairs, measure):
+            return Ratio(found.ratio)
+        if found and self.repeated and self.repeated.kind(cell for pair in pairs for cell in pair):
+            return with_margin_of(found, ratio_of_totals(*self.repeated.totals(pairs, measure)[::-1]))
+        return found
 
 
 def mean(values: Floats) -> float | None:

@@ -50,7 +50,7 @@ class Difference:
     ) -> None:
         """`among` and `z` are those of `ReportData.seen`. No score is missing outside `among`."""
         self._among, self.z = among, z
-        self._weights, self._graded, self._crashes = weights, grid.graded, grid.crashes
+        self.weights, self._graded, self._crashes = weights, grid.graded, grid.crashes
         cells = list(weights)
         trials = grid.trials[cells] if among is None else grid.trials[cells] * among
         self.paired: Mask = np.asarray((trials > 0).all(0))
@@ -83,11 +83,11 @@ class Difference:
 
     def extreme(self, tasks: TaskSubset, direction: int) -> Floats:
         """The differences, with every missing score set to raise them (1) or to lower them (-1)."""
-        filled = {cell: self.sides[cell].filled(sign == direction) for cell, sign in self._weights.items()}
+        filled = {cell: self.sides[cell].filled(sign == direction) for cell, sign in self.weights.items()}
         return self._sum(filled)[tasks]
 
     def _sum(self, scores: Mapping[int, Floats]) -> Floats:
-        return np.asarray(np.sum([sign * scores[cell] for cell, sign in self._weights.items()], axis=0))
+        return np.asarray(np.sum([sign * scores[cell] for cell, sign in self.weights.items()], axis=0))
 
     def is_binary(self, tasks: TaskSubset, *, filled: bool = False) -> bool:
         """Whether this is one pass or failure less another."""

@@ -12,6 +12,7 @@ from memtoll.analyzer.stats import Floats, Z
 from memtoll.analyzer.stats.intervals import adjusted_wald
 from memtoll.analyzer.stats.paired import by_unit
 from memtoll.analyzer.stats.rates import clopper_pearson, clustered_rate, flip_rate
+from memtoll.analyzer.stats.repeats import Crossed, widened
 
 # Means of trials carry rounding error.
 _TIE = 1e-9
@@ -26,7 +27,8 @@ def measure(data: ReportData, pair: Pair, gain: Difference, among: Mask, maybe: 
     grid, (base, arm), tasks = data.grid, pair, among & gain.paired
     passed_before, passed_after = (gain.sides[cell].passed()[tasks] for cell in pair)
     differences = gain.scored(tasks)
-    estimate = data.estimate(differences, tasks, gain.is_binary(tasks), z=gain.z)
+    crossed = data.crossed(gain.weights, differences, tasks)
+    estimate = data.estimate(differences, tasks, gain.is_binary(tasks), crossed=crossed, z=gain.z)
     worst_case = None
     if estimate.method == "cr2":
         worst_case = adjusted_wald(*by_unit(differences, data.clusters_of(tasks)), bound=1.0, z=gain.z or Z)
@@ -47,7 +49,7 @@ def measure(data: ReportData, pair: Pair, gain: Difference, among: Mask, maybe: 
         method=estimate.method,
         raised=int((differences > _TIE).sum()),
         lowered=int((differences < -_TIE).sum()),
-        harm=_harm(data, differences, tasks),
+        harm=_repeated_harm(data, gain, differences, tasks),
         baseline_flip_rate=flip_rate(grid.passes[base][tasks], grid.trials[base][tasks]),
         worst_case_interval=worst_case,
         if_missing=if_missing(data, gain, among, maybe=maybe),
@@ -75,8 +77,11 @@ def if_missing(
         tasks[every] |= direction * difference.extreme(every, direction) > _TIE
         differences = difference.extreme(tasks, direction)
         binary = bound is None and difference.is_binary(tasks, filled=True)
-        found = data.estimate(differences, tasks, binary, bound or 1.0, resample=False, z=difference.z)
-        harm = None if bound else _harm(data, differences, tasks)
+        crossed = data.crossed(difference.weights, differences, tasks, direction)
+        found = data.estimate(
+            differences, tasks, binary, bound or 1.0, resample=False, crossed=crossed, z=difference.z
+        )
+        harm = None if bound else _repeated_harm(data, difference, differences, tasks, direction)
         return Reading(estimate=found.mean or 0.0, interval=found.interval, p=found.p, harm=harm)
 
     return IfMissing(
@@ -85,6 +90,19 @@ def if_missing(
         lowest=extreme(-1),
         highest=extreme(1),
     )
+
+
+def _repeated_harm(
+    data: ReportData, gain: Difference, differences: Floats, tasks: Mask, direction: int = 0
+) -> Harm | None:
+    """The harm, whose interval allows for how the harmed tasks' losses vary over any orders or builds."""
+    harm = _harm(data, differences, tasks)
+    if not (harm and data.repeated and data.repeated.kind(gain.weights)):
+        return harm
+    values = data.repeated.differences(gain.weights, tasks, direction)
+    losses = -np.where(np.isnan(values), differences, values) * (differences < 0)
+    crossed = Crossed.of(losses, data.clusters_of(tasks))
+    return Harm(harm.rate, widened(harm.interval, harm.rate, crossed, (0.0, 1.0)))
 
 
 def _harm(data: ReportData, differences: Floats, tasks: Mask) -> Harm | None:

@@ -10,11 +10,17 @@ from duckdb import DuckDBPyConnection
 from memtoll.analyzer.db import answers as stored
 from memtoll.analyzer.db.answers import METRIC_PREFIX, Answer
 from memtoll.analyzer.report.data import Pair, ReportData
+from memtoll.analyzer.report.grid import Mask
 from memtoll.analyzer.report.model import CorrectedGain, RejudgedGain
 from memtoll.analyzer.report.options import SCORE
+from memtoll.analyzer.stats import Floats
 from memtoll.analyzer.stats.correction import corrected_gain
+from memtoll.analyzer.stats.repeats import Crossed
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.store.records import Sample
+
+_ByTrial = dict[int, dict[str, bool]]
+"""A cell's verdicts, by trial and then by task."""
 
 
 def load_judge_checks(
@@ -42,9 +48,11 @@ def _rejudged(
     verdicts: Mapping[str, bool],
 ) -> Iterator[RejudgedGain]:
     by_task: defaultdict[tuple[CellKey, str], list[bool]] = defaultdict(list)
+    by_trial: defaultdict[CellKey, _ByTrial] = defaultdict(dict)
     for answer in answers:
         if answer.id in verdicts:
             by_task[answer.cell, answer.task].append(verdicts[answer.id])
+            by_trial[answer.cell].setdefault(answer.trial or 1, {})[answer.task] = verdicts[answer.id]
     scores = np.array(
         [[fmean(by_task.get((cell, task), [np.nan])) for task in data.grid.tasks] for cell in data.cells]
     )
@@ -57,6 +65,9 @@ def _rejudged(
             continue
         differences = (after - before)[paired]
         is_binary = bool(np.isin([before[paired], after[paired]], (0, 1)).all())
+        crossed = None
+        if data.repeated and data.repeated.kind(pair):
+            crossed = _over_repeats(data, by_trial[baseline], by_trial[cell], differences, paired)
         yield RejudgedGain(
             arm=cell.arm,
             factors=cell.factors,
@@ -67,8 +78,24 @@ def _rejudged(
             baseline_rate=fmean(before[paired]),
             arm_rate=fmean(after[paired]),
             gain=fmean(differences),
-            interval=data.estimate(differences, paired, is_binary, z=z).interval,
+            interval=data.estimate(differences, paired, is_binary, crossed=crossed, z=z).interval,
         )
+
+
+def _over_repeats(
+    data: ReportData, before: _ByTrial, after: _ByTrial, means: Floats, paired: Mask
+) -> Crossed | None:
+    """As `ReportData.crossed`, for a judge's verdicts."""
+    values = np.array(
+        [
+            [
+                after[trial].get(task, np.nan) - before[trial].get(task, np.nan)
+                for task in data.grid.tasks[paired]
+            ]
+            for trial in sorted(before.keys() & after.keys())
+        ]
+    ).reshape(-1, len(means))
+    return Crossed.of(np.where(np.isnan(values), means, values), data.clusters_of(paired))
 
 
 def marked_differences(sample: Sample, marks: Mapping[str, bool]) -> list[list[int]]:

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from memtoll.analyzer.audit.finding import Finding, NotRun
 from memtoll.analyzer.document.blocks import Section
 from memtoll.analyzer.report.options import IntervalMethod
+from memtoll.analyzer.report.repeats.model import Learning, RepeatedGain
 from memtoll.analyzer.report.stopping.model import Stop, Stopping
 from memtoll.analyzer.report.toll.model import Library, MemoryTime, Toll, Writing
 from memtoll.analyzer.stats import Interval, Method, Ratio
@@ -385,6 +386,8 @@ class BuildCost(CellKey, frozen=True, kw_only=True):
     break_even_uses: int | None
     """The uses after which the arm has cost less than the baseline. None: it saves nothing per task."""
     owners: tuple[OwnerBuildCost, ...] = ()
+    builds: int = 1
+    """How many times it was built. The totals are of them all; the break-even is of one."""
 
 
 class ModelPrice(Struct, frozen=True, kw_only=True):
@@ -476,6 +479,8 @@ class Report(Struct, frozen=True, kw_only=True):
     stopping: Stopping | None = None
     rejudged: tuple[RejudgedGain, ...] = ()
     corrected: tuple[CorrectedGain, ...] = ()
+    repeats: tuple[RepeatedGain, ...] = ()
+    learning: tuple[Learning, ...] = ()
     contrasts: tuple[Contrast, ...] = ()
     levels: tuple[Level, ...] = ()
     strata: tuple[Stratum, ...] = ()

@@ -13,6 +13,12 @@ from memtoll.analyzer.report.grid import natural_order
 from memtoll.analyzer.report.model import BuildCost, Cell, Comparison, ModelPrice, Spending
 from memtoll.analyzer.report.toll.writing import break_even
 
+# Under a study's `builds`, each trial has its own.
+_TIMES_BUILT = """
+    SELECT cell, count(DISTINCT trial) FROM step_runs JOIN report_cells USING (arm, factors)
+    WHERE (labels ->> 'build') <> '' GROUP BY cell
+"""
+
 
 class StoreSpending(Struct, frozen=True):
     spending: Spending
@@ -110,17 +116,21 @@ def load_builds(
     for row in _build_totals(db, "cell, owner"):
         if row["owner"]:
             owners[row["cell"]].append(row)
-    whole = {
-        cells[row["cell"]].key: None if row["cost_is_partial"] else row["cost_usd"] or 0.0 for row in rows
+    times = dict(db.sql(_TIMES_BUILT).fetchall())
+    for row in rows:
+        row["builds"] = times.get(row["cell"], 1)
+    whole = {  # of one build
+        cells[row["cell"]].key: None if row["cost_is_partial"] else (row["cost_usd"] or 0.0) / row["builds"]
+        for row in rows
     }
     compared = {comparison.key: comparison for comparison in comparisons}
     builds = []
     for row in rows:
         cell = cells[row["cell"]]
         cost, paired = whole[cell.key], compared.get(cell.key)
-        spread_over = uses or cell.episodes + cell.missing_episodes
+        spread_over = uses * row["builds"] if uses else cell.episodes + cell.missing_episodes
         row |= asdict(cell.key) | {"uses": spread_over}
-        row["cost_per_use_usd"] = share(cost, spread_over)
+        row["cost_per_use_usd"] = share(cost and cost * row["builds"], spread_over)
         theirs = whole.get(paired.baseline, 0.0) if paired else None
         extra = None if cost is None or theirs is None else cost - theirs
         row["break_even_uses"] = paired and break_even(extra, paired.extra_cost_per_task_usd)

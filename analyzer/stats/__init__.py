@@ -16,7 +16,7 @@ Z = 1.959963984540054
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Interval = tuple[float, float]
-Method = Literal["tango", "adjusted-wald", "cr2", "bootstrap", "none"]
+Method = Literal["tango", "adjusted-wald", "cr2", "crossed", "bootstrap", "none"]
 
 
 class Ratio(Struct, frozen=True):

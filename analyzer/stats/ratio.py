@@ -37,6 +37,14 @@ def ratio_of_totals(
     return Ratio(top / bottom, (top / bottom * math.exp(-half), top / bottom * math.exp(half)))
 
 
+def with_margin_of(ratio: Ratio, other: Ratio | None) -> Ratio:
+    """`ratio`, with its interval widened by that of `other`, which is the same ratio over other units."""
+    if not (ratio.interval and other and other.interval):
+        return ratio
+    half = math.hypot(math.log(ratio.interval[1] / ratio.ratio), math.log(other.interval[1] / other.ratio))
+    return Ratio(ratio.ratio, (ratio.ratio * math.exp(-half), ratio.ratio * math.exp(half)))
+
+
 def _margin(arm: Floats, baseline: Floats, clusters: ArrayLike | None, top: float, bottom: float) -> float:
     """Half the interval of the log ratio, from leaving out one unit at a time. NaN if that cannot be done."""
     sides = []

@@ -1,4 +1,4 @@
-"""Executing a job: for each task, recall, ask and score."""
+"""Executing a job: for each task, recall, ask and score; and then let a memory that learns do so."""
 
 import json
 import time
@@ -12,6 +12,7 @@ from memtoll.harness.ownwork.agents.gateway import CallFailed
 from memtoll.harness.ownwork.budget import fit
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query, Task
+from memtoll.harness.ownwork.memories.growing import GrowingMemory
 from memtoll.harness.ownwork.prompts import task_prompt
 from memtoll.harness.ownwork.scoring.evidence import recalled_share, trace
 from memtoll.harness.ownwork.scoring.recall import EVIDENCE_RECALL
@@ -37,6 +38,8 @@ class Episodes:
     ask: Callable[[str, str], str]
     """`recall` and `ask` also take the task's id, to tag their calls with."""
     scorer: Scorer
+    growing: GrowingMemory | None = None
+    """The memory, if it learns. `stored` is then what it began with."""
 
     def run(self, job: Job, tasks: Mapping[str, Task]) -> Iterator[Outcome]:
         failures = 0
@@ -60,6 +63,11 @@ class Episodes:
             asked = Detail(
                 question=escape_surrogates(task.query.text), expected=escape_surrogates(expected_text(task))
             )
+            if self.growing and task.id not in job.earlier:
+                if failures:  # the tasks after it would be paid for again, once this one is answered
+                    raise MemtollError(f"the task {task.id!r} got no answer. {outcome.error}")
+                if "output" in outcome.detail:
+                    self.growing.learn(task, outcome)
             yield replace(outcome, detail={**outcome.detail, **asked})
             if failures == _FAILURES_IN_A_ROW:
                 raise MemtollError(f"{failures} tasks in a row got no answer. {outcome.error}")
@@ -77,7 +85,7 @@ class Episodes:
         recalled = self.recall(query, task)
         fitted = fit(
             recalled,
-            self.stored,
+            self.growing.stored if self.growing else self.stored,
             self.budget,
             lambda text, cut: task_prompt(self.template, text, cut, **values),
         )

@@ -20,6 +20,7 @@ from memtoll.harness.ownwork.episodes import Episodes
 from memtoll.harness.ownwork.inputs.material import Material, as_first_locked, overlaps, read_material
 from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context
+from memtoll.harness.ownwork.memories.growing import GrowingMemory
 from memtoll.harness.ownwork.scoring.reasons import reasons_section
 from memtoll.harness.ownwork.scoring.recall import recall_section
 from memtoll.harness.ownwork.scoring.scorer import JUDGE, Scorer, check_scoring, user_functions
@@ -83,8 +84,8 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         plan = self.plan
         if plan.benchmark:
             return read_benchmark(plan.benchmark, self.path(plan.benchmark.data), plan.seed)
-        history, test = self.path(str(plan.history)), self.path(str(plan.test))
-        if self.file.resolve().is_relative_to(history.resolve()):
+        history, test = self.path(plan.history) if plan.history else None, self.path(str(plan.test))
+        if history and self.file.resolve().is_relative_to(history.resolve()):
             raise InputError(
                 f"{self.file} lies inside its own history, which would then take in the study's results. "
                 "Move the study out of that folder."
@@ -142,6 +143,7 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
             "prompt": [self._prompts["task"], plan.instructions],
             "agent": [plan.agent.kind, plan.agent.command, self._agent_files(), plan.parameters, plan.stream],
             "memory": [plan.arms[cell.arm], built],
+            **({"feedback": self.scorer(split)} if plan.arms[cell.arm].feedback != "none" else {}),
         }
 
     def scorer(self, split: Split) -> Identity:
@@ -157,12 +159,24 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         presets = {"own-work": prompts.RULES}
         if self.plan.agent.kind == "claude":
             presets[CLAUDE_PRESET] = preset_text(CLAUDE_PRESET)
-        return ArmSetup(parse_rules([*self._own_rules.texts, *presets.values()]), list(presets))
+        plan, learns = self.plan, self.plan.arms[arm].learns
+        rebuilt = plan.builds and arm in self._memories
+        return ArmSetup(
+            parse_rules([*self._own_rules.texts, *presets.values()]),
+            list(presets),
+            carries_over=learns,
+            repeats="orders" if plan.orders and learns else "builds" if rebuilt else None,
+        )
 
     def cautions(self) -> Sequence[str]:
         made_up = [_MADE_UP_PRICES] if self.plan.upstream == STAND_IN else []
         overlapping = () if self.plan.benchmark else overlaps(self.material)  # only one's own can be mended
-        return [*self.material.notes, *overlapping, *made_up]
+        told = [
+            f"After each task, the memory of {name} is told the expected answer."
+            for name, arm in self.plan.arms.items()
+            if arm.feedback == "expected"
+        ]
+        return [*self.material.notes, *overlapping, *told, *made_up]
 
     def describe(self, cell: CellKey, trial: int, tasks: Sequence[str]) -> str:
         agent = self._program.command()[0] if self._program else self._model.name
@@ -184,6 +198,8 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
             )
         for code in self._user_code():
             code.load()
+        for memory in self._memories.values():
+            memory.check_ready()
 
     @contextmanager
     def gateway(self, notify: Notify) -> Iterator[str | None]:
@@ -226,6 +242,10 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         stored = memories.read_stored(folder) if folder else ()
         budget = job.cell.factors.get(BUDGET)
         with self._connect(job, job.owner) as gateway:
+            growing = None
+            if memory and folder and memory.arm.learns:
+                context = functools.partial(self._context, memory, gateway)
+                growing = GrowingMemory(memory, folder, job.folder / "memory", context)
 
             def recall(query: Query, task: str) -> Sequence[str]:
                 if not (memory and folder):
@@ -241,7 +261,8 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
                 budget=budget_tokens(budget) if budget else None,
                 history={record.id: record for record in self.material.histories[job.owner]},
                 stored=stored,
-                recall=recall,
+                recall=growing.recall if growing else recall,
+                growing=growing,
                 ask=self._agent(job, gateway),
                 scorer=Scorer(
                     self.plan.scoring, self._functions, self._prompts["judge"], ask_judge, self._first_rules
@@ -271,11 +292,13 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         folder: Path,
         stored: tuple[str, ...],
         task: str | None,
+        is_learning: bool = False,
     ) -> Context:
         needs = memory.needs
         return Context(
             folder=folder,
             stored=stored,
+            is_learning=is_learning,
             _gateway=gateway,
             _builder=self._model_of(self.plan.builder) if needs.builder else None,
             _embedding_model=self.plan.embedding_model if needs.embeddings else None,

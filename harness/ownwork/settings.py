@@ -11,6 +11,8 @@ from memtoll.proxy.common.cell import value_order
 STAND_IN = "stand-in"
 """As `upstream`: serve the stand-in model for as long as the study runs."""
 BUDGET = "budget"
+Feedback = Literal["none", "score", "expected"]
+"""What a memory that learns is told of its answer: nothing, its score, or that and the expected answer."""
 
 
 def budget_tokens(value: str) -> int:
@@ -29,6 +31,12 @@ class MemoryArm(PlanTable, frozen=True, kw_only=True):
     chunk_tokens: Count | None = None
     options: dict[str, Any] = field(default_factory=dict)
     """Keyword arguments for the user's own class."""
+    learns: bool = False
+    feedback: Feedback = "none"
+
+    def __post_init__(self) -> None:
+        if self.feedback != "none" and not self.learns:
+            raise ValueError("only a memory that learns gets `feedback`; add learns = true")
 
 
 class ModelSettings(PlanTable, frozen=True, kw_only=True):
@@ -110,8 +118,16 @@ class OwnWorkPlan(Plan, frozen=True, kw_only=True):
         own_files = ("history", "test", "dev", "owner_column")
         if self.benchmark and (given := [key for key in own_files if getattr(self, key)]):
             raise ValueError(f"[benchmark] brings its own histories and tasks; remove it or `{given[0]}`")
-        if not self.benchmark and (missing := [key for key in own_files[:2] if not getattr(self, key)]):
+        with_memory = [arm for arm in self.arms.values() if arm.memory != "none"]
+        starts_empty = with_memory and all(arm.learns for arm in with_memory)
+        needed = ("test",) if starts_empty else ("history", "test")
+        if not self.benchmark and (missing := [key for key in needed if not getattr(self, key)]):
             raise ValueError(f"it needs the key `{missing[0]}`, or else a [benchmark]")
+        if self.orders and not any(arm.learns for arm in with_memory):
+            raise ValueError(
+                "the order of tasks matters only to a memory that learns; give an arm learns = true, or use "
+                "`builds` for frozen memories"
+            )
         if self.model is None:
             raise ValueError("it needs the key `model`, the name of the model under test")
         if others := self.factors.keys() - {BUDGET}:

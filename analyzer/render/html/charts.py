@@ -5,13 +5,14 @@ from pathlib import Path
 from memtoll.analyzer.render.html.cost_charts import cost_charts
 from memtoll.analyzer.render.html.frontier_chart import frontier_charts
 from memtoll.analyzer.render.html.gain_charts import gain_charts
+from memtoll.analyzer.render.html.position_charts import position_charts
 from memtoll.analyzer.render.html.svg import Chart
 from memtoll.analyzer.report.model import Report
 
 
 def charts_of(report: Report) -> list[Chart]:
     """Every chart for which the report has figures."""
-    return [*gain_charts(report), *frontier_charts(report), *cost_charts(report)]
+    return [*gain_charts(report), *position_charts(report), *frontier_charts(report), *cost_charts(report)]
 
 
 def save_charts(report: Report, folder: Path) -> list[Path]:

@@ -18,6 +18,7 @@ from memtoll.analyzer.document.numbers import (
 )
 from memtoll.analyzer.render.sections import Entry, bullets, paragraph, section
 from memtoll.analyzer.render.sections.outcomes import interval_overstates, measure_name, verdict_label
+from memtoll.analyzer.render.sections.repeats import learning_headline
 from memtoll.analyzer.render.sections.stopping import stop_sentence
 from memtoll.analyzer.render.sections.toll import headline
 from memtoll.analyzer.render.sections.variation import largest_change
@@ -56,6 +57,7 @@ def answer(report: Report) -> Section:
         "Answer",
         paragraph(opening, _baseline_choice(report), _audit_warning(report)),
         bullets([*lines, *([Item(f"The tables below have the other {hidden:,}.")] if hidden else [])]),
+        learning_headline(report),
         paragraph(largest_change(report)),
         headline(report),
     )

@@ -60,6 +60,7 @@ def build(report: Report, brief: bool) -> Section:
     rows = [
         {
             "Cell": built.label,
+            "Builds": built.builds > 1 and count(built.builds),
             "Calls": count(built.calls),
             "Input tokens": count(built.input_tokens),
             "Output tokens": count(built.output_tokens),

@@ -46,6 +46,8 @@ def _comparison_methods(report: Report) -> list[Entry]:
         "tango": "Tango's score interval",
         "adjusted-wald": "an adjusted Wald interval",
         "cr2": "a cluster-robust (CR2) interval",
+        "crossed": f"an interval that counts {series(dict.fromkeys(it.kind for it in report.repeats))} and "
+        "tasks alike",
         "bootstrap": f"a percentile bootstrap interval ({RESAMPLES:,} resamples, seed {settings.seed}), "
         "which is too narrow when few tasks differ",
     }
@@ -69,6 +71,9 @@ def _comparison_methods(report: Report) -> list[Entry]:
         "excludes 0 and p is under 0.05"
         + (" after Holm's adjustment; intervals are not adjusted" if several else "")
         + ".",
+        any(c.method == "crossed" for c in report.comparisons)
+        and "The intervals of rates, harm, ratios and changes count the orders or builds too, and each p is "
+        "raised to agree with its interval.",
         any(c.stop for c in report.comparisons)
         and "An arm that may stop early is judged by an exact group-sequential sign-flip test"
         + (", at an equal part of the 5% level." if several else "."),

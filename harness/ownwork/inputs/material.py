@@ -35,20 +35,26 @@ class Material:
 
 
 def read_material(
-    history: Path, test: Path, dev: Path | None, owner_column: str | None = None, first_rules: bool = False
+    history: Path | None,
+    test: Path,
+    dev: Path | None,
+    owner_column: str | None = None,
+    first_rules: bool = False,
 ) -> Material:
-    """With `first_rules`, the files are read as release 0.1.0 read them."""
+    """With `first_rules`, the files are read as release 0.1.0 read them. Without `history`, all are empty."""
     for answers in filter(None, (test, dev)):
-        if answers.resolve().is_relative_to(history.resolve()):
+        if history and answers.resolve().is_relative_to(history.resolve()):
             raise InputError(
                 f"The tasks in {answers} are part of the history {history}, so a memory would read their "
                 "answers. Keep the two apart."
             )
-    histories, notes = read_histories(history, owner_column, first_rules)
+    histories, notes = read_histories(history, owner_column, first_rules) if history else ({}, [])
     tested, test_notes = read_tasks(test, "test", owner_column, first_rules)
     tuning, dev_notes = read_tasks(dev, "dev", owner_column, first_rules) if dev else ([], [])
     if {task.id for task, _ in tested} & {task.id for task, _ in tuning}:  # both count from 1, say
         tuning = [(replace(task, id=f"dev/{task.id}"), place) for task, place in tuning]
+    if not history:
+        histories = {task.owner: () for task, _ in tested + tuning}
     known = {owner: {record.id for record in records} for owner, records in histories.items()}
     for task, place in tested + tuning:
         if task.owner and task.owner not in known:
@@ -79,7 +85,8 @@ def _with_known_evidence(task: Task, known: Set[str], place: str) -> Task:
         for spelling in (name, name.rpartition(".")[0]):  # a note may be named as its file is
             if spelling in known:
                 return spelling
-        hint = did_you_mean(name, known) or f" Give a record's id, such as {min(known)!r}."
+        otherwise = f" Give a record's id, such as {min(known)!r}." if known else " The study has none."
+        hint = did_you_mean(name, known) or otherwise
         raise InputError(f"{place}: the evidence {name!r} is not in the history.{hint}")
 
     keys = {
@@ -102,7 +109,10 @@ def overlaps(material: Material) -> Iterator[str]:
         ]
         if pairs:
             yield f"Overlap: {len(pairs)} of {sum(map(len, tasks.values()))} {sentence} ({_some(pairs)})."
-    ends = {owner: max(it.date or "" for it in records) for owner, records in material.histories.items()}
+    ends = {
+        owner: max((it.date or "" for it in records), default="")
+        for owner, records in material.histories.items()
+    }
     tested = material.splits["test"].values()
     if early := [task.id for task in tested if task.query.date and task.query.date < ends[task.owner]]:
         end = f"the history ends on {ends[None]}" if None in ends else "their owner's history ends"

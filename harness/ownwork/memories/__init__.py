@@ -1,4 +1,4 @@
-"""The memories by name, and an arm's use of one: building it, saving it, and recalling from it frozen."""
+"""The memories by name, and an arm's use of one: building it, saving it, recalling and learning."""
 
 import functools
 import inspect
@@ -40,7 +40,8 @@ BUILT_IN: dict[str, type[BuiltIn]] = {
     "experience": Experience,
     "playbook": Playbook,
 }
-RECALL_OPTIONS = ("top_k", "recency")
+_LEARNING_OPTIONS = ("learns", "feedback")
+RECALL_OPTIONS = ("top_k", "recency", *_LEARNING_OPTIONS)
 """Changing one of these needs no new build."""
 
 
@@ -61,6 +62,8 @@ def check_arm(name: str, arm: MemoryArm, embedding_model: str | None) -> None:
             f"The arm {name!r} has the unknown memory {arm.memory!r}.{did_you_mean(arm.memory, known)} "
             f"Give one of {', '.join(known)}, or your own as module:Class."
         )
+    if arm.memory != NONE:
+        allowed += _LEARNING_OPTIONS
     if unknown := stated(arm).keys() - {"memory", *allowed}:
         key = min(unknown)
         advice = f"It takes {', '.join(allowed)}" if allowed else "Remove it"
@@ -84,13 +87,27 @@ class ArmMemory:
 
     def build(self, context: Context, history: Sequence[Record]) -> None:
         with self._instance(context, "while building") as memory:
-            stored = self._passages(memory.build(history), "build")
-        (context.folder / READABLE_FILE).write_text("\n\n".join(stored) + "\n", encoding="utf-8")
-        passages = json.dumps(stored, ensure_ascii=False, indent=0)
-        (context.folder / PASSAGES_FILE).write_text(passages + "\n", encoding="utf-8")
+            stored = self._passages(memory.build(history), "build") if history or self.user_code else []
+        _save(context.folder, stored)
+
+    def learn(self, context: Context, record: Record) -> tuple[str, ...]:
+        with self._instance(context, "while learning") as memory:
+            stored = self._passages(memory.learn(record), "learn")
+        _save(context.folder, stored)
+        return tuple(stored)
+
+    def check_ready(self) -> None:
+        made = self.user_code.load() if self.user_code else None
+        if self.arm.learns and inspect.isclass(made) and not hasattr(made, "learn"):
+            raise InputError(
+                f"{self.arm.memory} has no method `learn`. Add one that takes a record and returns all that "
+                "is stored, or remove learns = true from its arm."
+            )
 
     def recall(self, context: Context, query: Query) -> list[str]:
         """The user's class gets a copy of its folder, so that nothing passes from one task to the next."""
+        if not (context.stored or self.user_code):
+            return []
         with ExitStack() as stack:
             if self.user_code:
                 scratch = tempfile.TemporaryDirectory(prefix="memtoll-", ignore_cleanup_errors=True)
@@ -102,7 +119,7 @@ class ArmMemory:
     @contextmanager
     def _instance(self, context: Context, when: str) -> Iterator[Any]:
         if (code := self.user_code) is None:
-            options = {key: value for key, value in stated(self.arm).items() if key != "memory"}
+            options = {k: v for k, v in stated(self.arm).items() if k not in ("memory", *_LEARNING_OPTIONS)}
             yield BUILT_IN[self.arm.memory](context, **options)
             return
         with code.explain_errors(when), sdk_errors("memory"):
@@ -120,6 +137,12 @@ class ArmMemory:
                 f"{self.arm.memory}.{method} returned {repr(given)[:60]}. Make it return a list of strings."
             )
         return [text for item in items if (text := escape_surrogates(str(item)).strip())]
+
+
+def _save(folder: Path, stored: Sequence[str]) -> None:
+    (folder / READABLE_FILE).write_text("\n\n".join(stored) + "\n", encoding="utf-8")
+    passages = json.dumps(stored, ensure_ascii=False, indent=0)
+    (folder / PASSAGES_FILE).write_text(passages + "\n", encoding="utf-8")
 
 
 def read_stored(folder: Path) -> tuple[str, ...]:

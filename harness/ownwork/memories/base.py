@@ -20,7 +20,9 @@ class Context:
     folder: Path
     """For the memory's own files. What `build` leaves here, `recall` finds."""
     stored: tuple[str, ...]
-    """What `build` returned. Empty while building."""
+    """What `build` returned, or the last `learn`. Empty while building."""
+    is_learning: bool = False
+    """The memory was made for one `learn`."""
     _gateway: Gateway
     _builder: Model | None
     _embedding_model: str | None
@@ -29,7 +31,7 @@ class Context:
 
     @property
     def _purpose(self) -> str:
-        return "extraction" if self._task is None else "retrieval"
+        return "extraction" if self._task is None or self.is_learning else "retrieval"
 
     @property
     def _declared_builder(self) -> Model:
@@ -103,3 +105,10 @@ class Memory(Protocol):
 
     def recall(self, query: Query) -> Sequence[str]:
         """The passages to put in the task's prompt, the most wanted first."""
+
+
+class LearningMemory(Memory, Protocol):
+    """What an arm with `learns = true` needs. It is also made afresh for each `learn`."""
+
+    def learn(self, record: Record) -> Sequence[str]:
+        """Learn from a finished task. Return all that is now stored, as `build` does."""

@@ -24,7 +24,7 @@ class Playbook(BuiltIn):
         return Needs(prompts=("reflection", "curation"), builder=True)
 
     def build(self, history: Sequence[Record]) -> Sequence[str]:
-        entries: list[str] = []
+        entries = list(self.context.stored)
         log = []
         for record in history:
             notes = "\n".join(f"{number}. {entry}" for number, entry in enumerate(entries, 1))
@@ -36,8 +36,14 @@ class Playbook(BuiltIn):
             log.append(
                 json.dumps({"record": record.id, "insights": insights, "edits": edits}, ensure_ascii=False)
             )
-        (self.context.folder / EDITS_FILE).write_text("\n".join(log) + "\n", "utf-8", "backslashreplace")
+        with (self.context.folder / EDITS_FILE).open(
+            "a", encoding="utf-8", errors="backslashreplace"
+        ) as file:
+            file.write("\n".join(log) + "\n")
         return entries
+
+    def learn(self, record: Record) -> Sequence[str]:
+        return self.build([record])
 
     def _ask(self, step: str, notes: str, records: str) -> str:
         return self.context.chat(self.context.prompt(step, notes=notes, records=records), purpose=step)

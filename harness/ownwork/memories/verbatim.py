@@ -24,6 +24,9 @@ class Full(BuiltIn):
     def build(self, history: Sequence[Record]) -> Sequence[str]:
         return [str(record) for record in history]
 
+    def learn(self, record: Record) -> Sequence[str]:
+        return [*self.context.stored, str(record)]
+
 
 def best(scores: Sequence[float], top_k: int, recency: float) -> list[int]:
     """The positions of the `top_k` best records. The scores are in the history's order; ties go to the newer.
@@ -70,17 +73,27 @@ class Embedding(Full):
         return Needs(embeddings=True)
 
     def build(self, history: Sequence[Record]) -> Sequence[str]:
+        self._add(history)
+        return super().build(history)
+
+    def learn(self, record: Record) -> Sequence[str]:
+        self._add([record])
+        return super().learn(record)
+
+    def _add(self, records: Sequence[Record]) -> None:
+        """Save the vectors of records that follow those stored."""
         pieces = [
             (position, record.text[start : start + _PIECE_CHARACTERS])
-            for position, record in enumerate(history)
+            for position, record in enumerate(records, len(self.context.stored))
             for start in range(0, len(record.text), _PIECE_CHARACTERS)
         ]
         vectors = np.array(self.context.embed([text for _, text in pieces]), dtype=np.float32)
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        np.savez(
-            self.context.folder / _VECTORS, vectors=vectors, positions=[position for position, _ in pieces]
-        )
-        return super().build(history)
+        file, positions = self.context.folder / _VECTORS, [position for position, _ in pieces]
+        if self.context.stored:
+            with np.load(file) as saved:
+                vectors, positions = np.vstack([saved["vectors"], vectors]), [*saved["positions"], *positions]
+        np.savez(file, vectors=vectors, positions=positions)
 
     def recall(self, query: Query) -> Sequence[str]:
         stored = self.context.stored

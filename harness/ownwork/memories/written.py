@@ -36,12 +36,15 @@ class Summary(BuiltIn):
     def build(self, history: Sequence[Record]) -> Sequence[str]:
         return self._rewrite(history, "summary", "compression")
 
+    def learn(self, record: Record) -> Sequence[str]:
+        return self.build([record])
+
     def _rewrite(self, history: Sequence[Record], prompt: str, purpose: str) -> list[str]:
-        notes = ""
+        notes = "\n".join(self.context.stored)
         for records in _chunks(history, self.chunk_tokens):
             reply = self.context.chat(self.context.prompt(prompt, notes=notes, records=records), purpose)
             notes = without_reasoning(reply).strip() or notes
-        if not notes:
+        if not notes and not self.context.is_learning:  # one task may have nothing to teach
             raise MemtollError(
                 f"The builder answered the {prompt} prompt with nothing. If it reasons, it may have run out "
                 "of tokens: raise the limit in [builder] `parameters`."

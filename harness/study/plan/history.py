@@ -54,6 +54,8 @@ class Labels(Struct, frozen=True, kw_only=True):
     """The `StoppingRule` as JSON, if there is one."""
     repeats: str = ""
     """`ArmSetup.repeats`."""
+    build: str = ""
+    """Under `builds`, the number of the one that it used."""
     sequences: str = ""
     """Under `orders`, a JSON list: for each of `tasks`, a number shared by those that use one memory."""
 

@@ -86,7 +86,11 @@ class CostWithin(_ClaimTable, frozen=True, kw_only=True, tag="cost-within"):
     margin: Fraction
 
 
-Claim = Gain | GainShrinks | SomeArmBelow | HurtsAndHelps | HarmUnder | CostWithin
+class Learns(_ClaimTable, frozen=True, kw_only=True, tag="learns"):
+    arm: str
+
+
+Claim = Gain | GainShrinks | SomeArmBelow | HurtsAndHelps | HarmUnder | CostWithin | Learns
 
 
 class Primary(PlanTable, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ from memtoll.harness.study.plan.schema import (
     GainShrinks,
     HarmUnder,
     HurtsAndHelps,
+    Learns,
     Plan,
     SomeArmBelow,
     TomlValue,
@@ -80,6 +81,8 @@ def check_references(
             if attribute in attributes:
                 known = {values[attribute] for values in tasks.values() if attribute in values}
                 _require(place, f"task whose {attribute} is", value, sorted(known))
+        if isinstance(claim, Learns) and not plan.orders:
+            raise InputError(f"{place} is about learning, which takes several orders. Add `orders = 5`.")
         if isinstance(claim, GainShrinks):
             _require(place, "factor", claim.factor, plan.factors)
             ends = ends_of(claim, plan)

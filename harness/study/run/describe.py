@@ -25,7 +25,8 @@ def describe_run(study: Study, store: Store, split: Split, shard: Shard) -> Iter
     state = "locked" if lock_in_force(study) else "exploratory: not locked"
     tasks = numbers.counted(len(study.tasks(split)), f"{split} task")
     yield f"{plan.name} ({state})"
-    yield f"{numbers.counted(len(snapshot.cells), 'cell')}, {tasks}, {numbers.counted(plan.trials, 'trial')}"
+    trials = numbers.counted(plan.trials, "order" if plan.orders else "build" if plan.builds else "trial")
+    yield f"{numbers.counted(len(snapshot.cells), 'cell')}, {tasks}, {trials}"
     yield from (f"Claim: {statement(claim, plan)}" for claim in plan.claims)
     if snapshot.imported:
         yield from (f"Reads {label}" for label in snapshot.inputs)

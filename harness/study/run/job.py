@@ -248,6 +248,7 @@ class Executor:
             carries_over=unit.cell.carries,
             episodes=str(len(self.study.snapshot.tasks[self.labels.split]) * plan.trials),
             repeats=self.study.runner.setup(cell.arm).repeats or "",
+            build=str(unit.build.number or "") if unit.build else "",
         )
         if labels.repeats == "orders":
             numbers = sequence_numbers(self.study, labels.split, unit.tasks, unit.cell.carries_within)

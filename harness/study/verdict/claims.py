@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.render.sections.costs import RATIO_GAPS
+from memtoll.analyzer.render.sections.repeats import what_would_tell
 from memtoll.analyzer.report.caveats import CARRY_OVER, MISSING_SCORES, missing_advice
 from memtoll.analyzer.report.model import Contrast, Effect, Report
 from memtoll.analyzer.report.options import METHODS
@@ -27,6 +28,7 @@ from memtoll.harness.study.plan.schema import (
     GainShrinks,
     HarmUnder,
     HurtsAndHelps,
+    Learns,
     Plan,
     SomeArmBelow,
     as_text,
@@ -105,6 +107,9 @@ def judge(claim: Claim, results: StudyResults) -> ClaimResult:
         result = replace(result, statement=statement(claim, results.plan, in_part=True))
     if status == "SUPPORTED":
         return _with_caveats(result, claim, cells, figures, results)
+    if isinstance(claim, Learns):
+        undecided = (it for it in results.report.learning if it.key in cells)
+        return replace(result, remark=" ".join(dict.fromkeys(filter(None, map(what_would_tell, undecided)))))
     if status == "DIRECTION_ONLY" and any(it.measure == "cost-ratio" and not it.interval for it in evidence):
         return replace(result, remark=NEEDS_TASK_COSTS)
     if status == "DIRECTION_ONLY" and results.methods > 1 and _lost_to_adjustment(evidence, results.report):
@@ -199,6 +204,8 @@ def _figures(claim: Claim, cells: Sequence[CellKey], results: StudyResults) -> I
                 yield tests.harm_under(_effect(report.comparisons, cell), claim.rate)
             case HarmUnder(group=value) if value is not None:
                 yield tests.harm_under(_in_group(report, cell, claim.by, as_text(value)), claim.rate)
+            case Learns():
+                yield Figure(_rise(report, cell))
             case CostWithin():
                 yield Figure(_cost(report, cell, claim.ratio))
                 yield tests.gain_of_at_least(
@@ -229,6 +236,21 @@ def _contrast(report: Report, cell: CellKey, factor: str, end: str) -> tuple[Con
             if sign := {ends: 1, ends[::-1]: -1}.get((cell.factors[factor], end)):
                 return contrast, sign
     raise _CannotJudge(f"No task has a score for {cell.arm} and the baseline at both values of {factor}.")
+
+
+def _rise(report: Report, cell: CellKey) -> Evidence:
+    found = next((it for it in report.learning if it.key == cell), None)
+    if found is None:
+        raise _CannotJudge(f"No order of {cell.label} has scores in both its first and its last third.")
+    return Evidence(
+        measure="rise",
+        cell=cell,
+        tasks=found.tasks,
+        estimate=found.rise,
+        interval=found.interval,
+        p=found.p_adjusted,
+        status=status_of(found.verdict == "learns", found.rise > ROUNDING),
+    )
 
 
 def _cost(report: Report, cell: CellKey, most: float) -> Evidence:

@@ -16,7 +16,7 @@ Registration = Literal["locked", "locked-after-results", "exploratory"]
 class Evidence(Struct, frozen=True, kw_only=True):
     """One figure that a claim rests on."""
 
-    measure: Literal["gain", "change", "harm", "cost-ratio"]
+    measure: Literal["gain", "change", "harm", "cost-ratio", "rise"]
     cell: CellKey
     group: str | None = None
     tasks: int

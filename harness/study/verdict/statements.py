@@ -8,6 +8,7 @@ from memtoll.harness.study.plan.schema import (
     GainShrinks,
     HarmUnder,
     HurtsAndHelps,
+    Learns,
     Plan,
     SomeArmBelow,
     as_text,
@@ -49,6 +50,8 @@ def _assertion(claim: Claim, plan: Plan, in_part: bool) -> str:
                 where = among and f" on the tasks{among}"
                 return f"the mean loss with {claim.arm} is under {100 * claim.rate:g} points{where}"
             return f"{claim.arm} harms under {100 * claim.rate:g}% of the tasks{among}"
+        case Learns():
+            return f"{claim.arm} learns: its gain over {plan.baseline} rises from early to late in an order"
         case CostWithin():
             return (
                 f"{claim.arm} costs at most {claim.ratio:g} times {plan.baseline} "
@@ -66,7 +69,7 @@ def evidence_line(figure: Evidence) -> str:
         value = f"{figure.estimate:.2f} times the cost"
         bounds = " to ".join(f"{bound:.2f}" for bound in figure.interval or ())
     else:
-        name = "gain" if figure.measure == "gain" else "change of gain"
+        name = {"gain": "gain", "change": "change of gain", "rise": "rise of gain"}[figure.measure]
         value, bounds = (
             f"{name} {numbers.points(figure.estimate)} points",
             numbers.points_range(figure.interval),

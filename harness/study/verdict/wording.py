@@ -37,6 +37,8 @@ def scope(snapshot: Snapshot, split: Split, report: Report, models: Sequence[str
             each = f"{fewest} to {each}"
     until = ", run in a seeded order until each arm stopped" if report.stopping else ""
     parts = [f"{tasks} with {each} each{until}"]
+    if plan.orders or plan.builds:
+        parts[0] += f", every trial {'in its own order' if plan.orders else 'with its own build of memory'}"
     parts += [f"{name} {', '.join(map(as_text, values))}" for name, values in plan.factors.items()]
     if report.stand_in:
         parts.append("a stand-in model, not a language model")

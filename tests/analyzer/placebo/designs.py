@@ -27,6 +27,8 @@ class Design:
     """Of its run."""
     group: tuple[str, int] | None = None
     """What tasks share (`owner`, `question`, or an attribute), and how many in a row share it."""
+    repeats: str | None = None
+    """`orders` or `builds`: each trial is one, with a run of its own."""
 
 
 def chances(rng, tasks, trials=1):
@@ -106,6 +108,22 @@ def shared(groups, size, spread):
     return draw
 
 
+def order_of(trial, tasks):
+    """The tasks' numbers, in that trial's order."""
+    return np.random.default_rng(trial).permutation(tasks)
+
+
+def lucky_repeats(tasks, repeats, spread, task_spread=0.0):
+    """Each order or build happens to be good or bad, by up to `spread`; and each task gains more or less."""
+
+    def draw(rng, gain):
+        luck = rng.uniform(-spread, spread, repeats) + rng.uniform(-task_spread, task_spread, (tasks, 1))
+        chance = np.repeat(rng.uniform(0.35, 0.45, (tasks, 1)), repeats, axis=1)
+        return {"none": tried(rng, chance), "mem": tried(rng, chance + luck + gain)}
+
+    return draw
+
+
 def stopped_at_a_verdict(rng, gain):
     arms = sound(100)(rng, gain)
     change = (arms["mem"] - arms["none"])[:, 0]
@@ -161,6 +179,13 @@ DESIGNS = [
         labels={"carries_over": "*"},
         group=("category", 5),
     ),
+    Design(
+        "60 tasks in five orders; memory carries over",
+        lucky_repeats(60, 5, 0.15, 0.15),
+        labels={"carries_over": "*"},
+        repeats="orders",
+    ),
+    Design("60 tasks, three builds", lucky_repeats(60, 3, 0.15), repeats="builds"),
     Design(
         "100 tasks planned; stopped when a report shows a gain",
         stopped_at_a_verdict,

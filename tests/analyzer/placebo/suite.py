@@ -4,6 +4,7 @@ Studies go onto a tape, and through the sync, the report, its audit and a study'
 speed, one report holds many as the values of a factor; each is still its own family for Holm's adjustment.
 """
 
+import json
 import tempfile
 import zlib
 from collections import Counter
@@ -21,8 +22,9 @@ from memtoll.harness.study.plan.schema import Gain, Plan
 from memtoll.harness.study.verdict.claims import StudyResults, judge
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome, RunStart, Scoring
+from memtoll.proxy.store.runs import read_runs
 from memtoll.proxy.store.writer import Tape
-from tests.analyzer.placebo.designs import AGAIN, CRASH, DESIGNS, OUTAGE
+from tests.analyzer.placebo.designs import AGAIN, CRASH, DESIGNS, OUTAGE, order_of
 
 TRUE_GAIN = 0.2
 _ERRORS = {CRASH: "out of context", OUTAGE: "Error code: 429"}
@@ -50,10 +52,30 @@ def _runs(design):
     return f"design-{number}", f"design-{number}-again"
 
 
+def record_repeats(store, design, studies, prefix):
+    """A run for each trial, labelled as a study's would be."""
+    count, trials = next(iter(studies.values()))["mem"].shape
+    for trial in range(trials):
+        labels = design.labels | {"repeats": design.repeats}
+        if design.repeats == "orders":
+            tasks = [f"t{task}" for task in order_of(trial, count)]
+            labels |= {"tasks": json.dumps(tasks), "sequences": json.dumps([0] * count)}
+        with Tape(store, RunStart(run=(run := f"{prefix}-trial-{trial}"), labels=labels)) as tape:
+            tape.begin()
+            for name, arms in studies.items():
+                for arm, scores in arms.items():
+                    own = np.where(np.arange(scores.shape[1]) == trial, scores, np.nan)
+                    outcomes = tuple(_outcomes(design, own))
+                    tape.append(Scoring(run=run, outcomes=outcomes, arm=arm, factors={"study": name}))
+
+
 def record(store, design, placebos, gains, seed=0):
     rng = np.random.default_rng([seed, zlib.crc32(design.name.encode())])
     names = [*(f"placebo-{n}" for n in range(placebos)), *(f"gain-{n}" for n in range(gains))]
     studies = {name: design.draw(rng, TRUE_GAIN if name.startswith("gain") else 0.0) for name in names}
+    if design.repeats:
+        record_repeats(store, design, studies, _runs(design)[0])
+        return
     for run, is_later in zip(_runs(design), (False, True), strict=True):
         with Tape(store, RunStart(run=run, labels=design.labels)) as tape:
             tape.begin()
@@ -74,8 +96,9 @@ def _compare_study_by_study(data, pairs):
 
 def tally(store, design, **options):
     """Counts of false results, `unflagged` or `flagged`, and of true gains that were `found`."""
+    runs = [run for run in read_runs(store) if run.partition("-trial-")[0] in _runs(design)]
     with (
-        connect(store, _runs(design)) as db,
+        connect(store, runs) as db,
         patch.object(build, "compare", _compare_study_by_study),
         patch.object(build, "contrast_gains", lambda data, pairs: ()),
     ):

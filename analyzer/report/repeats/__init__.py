@@ -1,0 +1,1 @@
+"""Tasks that were run in several orders, or against several builds of a memory."""
