@@ -60,14 +60,14 @@ def test_every_memory_learns_at_its_tasks_cost_and_resumes_for_nothing(tmp_path,
     arms = "\n".join(f'{name} = {{ memory = "{name}", learns = true }}' for name in names)
     arms += '\nown = { memory = "own:Learner", learns = true }'
     (tmp_path / "own.py").write_text(OWN)
-    numbers, answered = itertools.count(-3), []
+    numbers, refused = itertools.count(), []
 
     def answer(request):
         if "input" in request.json:
             data = [{"index": n, "embedding": [1.0, 0.0]} for n in range(len(request.json["input"]))]
             return Reply(body={"data": data, "model": "e", "usage": {"prompt_tokens": 1}})
-        if "note 0" in prompt_of(request) and not answered:
-            answered.append(None)
+        if re.search(r"(?s)note \d.*Answer given", prompt_of(request)) and not refused:
+            refused.append(None)
             return Reply(status=401, body={"error": {"message": "no"}})
         return json.dumps({"answer": "my guess", "add": [f"note {next(numbers)}"]})
 
