@@ -14,7 +14,7 @@ from memtoll.analyzer.stats import ALPHA
 from memtoll.analyzer.stats.power import fewest_units
 from memtoll.proxy.common.cell import CellKey
 
-MISSING_SCORES, CARRY_OVER = "missing-scores", "carry-over"
+MISSING_SCORES, CARRY_OVER, PROVISIONAL = "missing-scores", "carry-over", "provisional"
 
 _MANY_MISSING = 0.1  # for each paired task
 
@@ -102,6 +102,8 @@ def beside(comparisons: Sequence[Comparison], findings: Sequence[Finding]) -> tu
 
     def caveats_of(c: Comparison) -> tuple[Finding, ...]:
         others = (finding for finding, cells in concerned if c.key in cells or c.baseline in cells)
+        if c.stop and c.stop.reason != "undecided":  # its baseline may go on, but its verdict is final
+            others = (finding for finding in others if finding.code != PROVISIONAL)
         return tuple(dict.fromkeys([*c.caveats, *others]))
 
     return tuple(replace(c, caveats=caveats_of(c)) for c in comparisons)

@@ -117,7 +117,9 @@ class Dependence:
             "serious" if resting else "note",
             f"The {unit} is the unit, though tasks of different units share an owner's memory. So this holds "
             f"for these {count:,} owners only.",
-            advice="Make the owner the unit, with `memtoll report --cluster owner`.",
+            advice="To speak for other owners, plan a study with the owner as the unit."
+            if self.data.options.stopping
+            else "Make the owner the unit, with `memtoll report --cluster owner`.",
             cells=resting or self._cells,
         )
         if resting and (rest := tuple(cell for cell in self._cells if cell not in resting)):

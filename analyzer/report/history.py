@@ -6,6 +6,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.document.numbers import series
+from memtoll.analyzer.report.caveats import PROVISIONAL
 from memtoll.analyzer.report.options import OWNER, ReportOptions
 from memtoll.proxy.common.cell import CellKey
 
@@ -51,7 +52,7 @@ def provisional(
         short = {cells[cell]: episodes for cell, episodes in db.sql(_UNFINISHED).fetchall()}
         waiting = tuple(it for it, done in short.items() if it not in needed or done < needed[it] * trials)
     finding = Finding(
-        "provisional",
+        PROVISIONAL,
         "note",
         f"This is provisional, as the run of {series(cell.label for cell in waiting)} is unfinished.",
         advice="Let the run end as planned. Stopping when a verdict appears makes a false one likelier.",
