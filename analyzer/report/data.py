@@ -32,6 +32,8 @@ class Look:
     stop: Stop
     tasks: Mask
     """Those of its blocks."""
+    planned: Mask
+    """Those of any block, which a study's tuning tasks are not."""
     as_scored: Reason
     """What the rule would have said if no score were missing."""
 

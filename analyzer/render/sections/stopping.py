@@ -44,7 +44,7 @@ def stopping(report: Report) -> Section:
             "Tasks": f"{count(c.tasks)} of {count(plan.planned_tasks)}",
             "Sum": c.stop.look > 0 and f"{c.stop.sum:+.6g}",
             "Cutoff": c.stop.cutoff is not None and f"{c.stop.cutoff:.6g}",
-            "Valid interval": c.interval and points_range(c.interval),
+            "Valid interval": c.stop.look > 0 and c.interval and points_range(c.interval),
             "Reason": _REASONS[c.stop.reason],
         }
         for c in report.comparisons

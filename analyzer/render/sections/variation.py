@@ -113,8 +113,9 @@ def contrasts(report: Report) -> Section:
         *tables,
         aside(
             bool(tables)
-            and "The change is the arm's move less the baseline's, on the tasks scored at both values. "
-            "These p-values are not adjusted for their number."
+            and "The change is the arm's move less the baseline's, on the tasks scored at both values.",
+            any(c.p is not None for c in report.contrasts)
+            and "These p-values are not adjusted for their number.",
         ),
         _levels(report),
     )

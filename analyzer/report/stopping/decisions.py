@@ -56,9 +56,8 @@ def load_looks(
         decision = decide(design, seen, scored, extremes)
         stop = Stop(**vars(decision), alpha=design.alpha, z=design.z(decision.look))
         as_scored = decide(design, decision.look, scored).reason if extremes else decision.reason
-        looks[pair] = Look(
-            stop, blocks <= decision.look if seen else np.ones(len(blocks), np.bool_), as_scored
-        )
+        planned = blocks <= rule.looks
+        looks[pair] = Look(stop, blocks <= decision.look if seen else planned, planned, as_scored)
     return looks
 
 

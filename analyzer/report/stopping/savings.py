@@ -26,10 +26,9 @@ def savings(
     if not (rule := data.options.stopping):
         return None
     needed, episodes, amounts = tasks_needed(data, pairs), 0, []
+    planned = next((look.planned for look in data.looks.values()), slice(None))
     for index, cell in enumerate(cells):
-        has_run = int(
-            data.grid.episodes[index][~data.grid.unscored[index]].sum()
-        )  # a pilot may be further on
+        has_run = int(data.grid.episodes[index][planned].sum())  # a pilot may have gone further
         unrun = rule.tasks[-1] * rule.trials - max(
             needed.get(cell.key, rule.tasks[-1]) * rule.trials, has_run
         )

@@ -64,7 +64,7 @@ def _show_corrections(made: Analysed, today: Analysed) -> None:
 def _show_stops(report: Report) -> None:
     for c in report.comparisons:
         if c.stop:
-            spread = f" (valid interval {points_range(c.interval)})" if c.interval else ""
+            spread = f" (valid interval {points_range(c.interval)})" if c.interval and c.stop.look else ""
             say(one_line(f"{c.label}: {points(c.gain)} points{spread}. {stop_sentence(report, c)}"))
     if report.stopping:
         say(saved_sentence(report.stopping))

@@ -4,6 +4,8 @@ Nothing is remembered between rounds: each decision is made again from the tape,
 resume or a pilot cannot change one.
 """
 
+from functools import cache
+
 from memtoll.analyzer.db.connect import connect
 from memtoll.harness.study.plan.history import StudyHistory, names
 from memtoll.harness.study.plan.load import Study
@@ -25,9 +27,9 @@ def next_units(
         return schedule.full_run(study, split, shard)
     if shard != WHOLE:
         raise InputError(f"{NO_SHARDS} Run the study whole, or remove [stopping].", settings=("shard",))
-    needed = _blocks_needed(study, store, history)
+    needed = cache(lambda: _blocks_needed(study, store, history))  # the first block waits for no decision
     for number, tasks in enumerate(study.snapshot.blocks, 1):
-        cells = [cell for cell in study.snapshot.cells if needed[cell.key] >= number]
+        cells = [cell for cell in study.snapshot.cells if number == 1 or needed()[cell.key] >= number]
         units = schedule.block_run(study, split, cells, tasks)
         if any(schedule.left_to_do(units, history, study.snapshot.scorers[split])):
             return units
@@ -38,7 +40,5 @@ def _blocks_needed(study: Study, store: Store, history: StudyHistory) -> dict[Ce
     snapshot = study.snapshot
     runs = history.of({cell.identities["test"] for cell in snapshot.cells})
     runs = [run for run in runs if run.labels.trial <= study.plan.trials]
-    if not any(run.counted_scorings for run in runs):
-        return {cell.key: len(snapshot.blocks) for cell in snapshot.cells}
     with connect(store, prices=study.prices) as db:
         return blocks_to_run(db, snapshot, narrowed(db, snapshot, "test", names(runs)))

@@ -1,5 +1,6 @@
 """Studies that stop early, through a small kind whose scores are known and that calls no model."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -10,9 +11,11 @@ from memtoll.analyzer.render import render
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.harness.study.plan import load
+from memtoll.harness.study.plan.history import StudyHistory
 from memtoll.harness.study.plan.kind import ArmSetup, Build, RunningKind
 from memtoll.harness.study.plan.schema import Plan
-from memtoll.harness.study.run.coordinator import is_finished, run_study
+from memtoll.harness.study.run.blocks import next_units
+from memtoll.harness.study.run.coordinator import run_study
 from memtoll.harness.study.run.schedule import Shard, pilot_run
 from memtoll.harness.study.verdict.analysis import analyse
 from memtoll.proxy.common.errors import InputError
@@ -25,11 +28,11 @@ class KnownKind(RunningKind):
     """`good` passes every task, and the others none."""
 
     shape, template = Plan, None
-    size, owners, names, carries_over = 80, 0, ("none", "good", "idle"), False
+    size, owners, names, carries_over = 40, 0, ("none", "good", "idle", "safe"), False
 
     def __init__(self, plan, file):
         super().__init__(plan, file)
-        self.ran, self.built = Counter(), []
+        self.ran = Counter()
 
     def arms(self):
         return self.names
@@ -53,9 +56,6 @@ class KnownKind(RunningKind):
         owner = self.owner_of(task)
         return Build(cell.arm, owner, owner) if owner and cell.arm == "good" else None
 
-    def build(self, build, work):
-        self.built.append(build.owner)
-
     def execute(self, job):
         self.ran[job.cell.arm] += len(job.tasks)
         return (Outcome(task=task, score=float(job.cell.arm == "good")) for task in job.tasks)
@@ -69,7 +69,7 @@ def planned(tmp_path, monkeypatch):
             "name": "s",
             "baseline": "none",
             "upstream": "http://127.0.0.1:1/v1",
-            "stopping": {"looks": 4},
+            "stopping": {"looks": 2},
         }
         (tmp_path / "study.toml").write_text(tomli_w.dumps(common | settings))
         return load.load_study(tmp_path)
@@ -77,50 +77,37 @@ def planned(tmp_path, monkeypatch):
     return plan
 
 
-def analysed(study, store):
-    with connect(store) as db:
-        return analyse(db, study.snapshot, None, "test")
-
-
-def stops(report):
-    return {c.arm: c.stop and (c.stop.look, c.stop.reason, c.tasks) for c in report.comparisons}
-
-
-def test_each_arm_stops_by_its_own_rule_and_a_plain_report_agrees(planned, store):
-    study = planned(claims=[{"kind": "gain", "arm": "good"}])
+def test_each_arm_stops_by_its_own_rule_whatever_the_pilot_ran_and_a_plain_report_agrees(planned, store):
+    study = planned(
+        claims=[{"kind": "gain", "arm": "good"}, {"kind": "harm-under", "arm": "safe", "rate": 0.1}]
+    )
+    run_study(study, store, rounds=lambda _: pilot_run(study, "test", 25), stage="pilot")
     run_study(study, store)
-    assert study.kind.ran == {"good": 20, "idle": 40, "none": 40}
-    assert is_finished(study, store, "test")
+    assert study.kind.ran == {"good": 25, "idle": 25, "safe": 40, "none": 40}
 
-    result = analysed(study, store)
-    assert stops(result.report) == {"good": (1, "helps", 20), "idle": (2, "futile", 40)}
-    assert (result.verdict.verdict, result.verdict.unfinished) == ("SUPPORTED", ())
-    assert (result.report.findings, result.report.stopping.saved_episodes) == ((), 140)
-    for c in result.report.comparisons:
-        assert (c.p, c.if_missing, c.only_in_baseline, c.caveats, c.stop.alpha) == (None, None, (), (), 0.025)
     with connect(store) as db:
-        assert build_report(db, ReportOptions()).comparisons == result.report.comparisons
         with pytest.raises(InputError, match="with the task as the unit"):
             build_report(db, ReportOptions(cluster="group"))
-    assert "It stopped at look 1 of 4: a gain is shown." in render(result.report, "markdown")
+        plain = build_report(db, ReportOptions())
+        result = analyse(db, study.snapshot, None, "test")
+    report = result.report
+    stops = {c.arm: (c.stop and c.stop.reason, c.tasks, c.p) for c in report.comparisons}
+    assert stops == {"good": ("helps", 20, None), "idle": ("futile", 20, None), "safe": (None, 40, 1)}
+    assert (result.verdict.verdict, result.verdict.unfinished) == ("SUPPORTED", ())
+    assert (report.findings, report.stopping.saved_episodes) == ((), 30)
+    assert not any(c.if_missing or c.only_in_baseline or c.caveats for c in report.comparisons)
+    assert report.comparisons[0].stop.alpha == pytest.approx(0.05 / 3)
+    assert plain.comparisons == report.comparisons
+    assert "It stopped at look 1 of 2: a gain is shown." in render(report, "markdown")
 
 
-def test_a_pilot_changes_no_decision_and_a_claim_about_harm_keeps_its_cell_going(planned, store):
-    study = planned(claims=[{"kind": "harm-under", "arm": "idle", "rate": 0.1}])
-    run_study(study, store, rounds=lambda _: pilot_run(study, "test", 30), stage="pilot")
-    run_study(study, store)
-    assert study.kind.ran == {"good": 30, "idle": 80, "none": 80}
-    result = analysed(study, store)
-    assert stops(result.report) == {"good": (1, "helps", 20), "idle": None}
-    assert (result.verdict.verdict, result.report.stopping.saved_episodes) == ("SUPPORTED", 50)
-
-
-def test_blocks_are_whole_owners_and_the_others_memories_are_never_built(planned, store):
-    study = planned({"size": 40, "owners": 20, "names": ("none", "good")}, stopping={"looks": 2})
-    run_study(study, store)
-    assert len(study.kind.built) == 10 and study.kind.ran == {"good": 20, "none": 20}
-    (comparison,) = analysed(study, store).report.comparisons
-    assert (comparison.verdict, comparison.units, comparison.stop.look) == ("helps", 10, 1)
+def test_a_block_is_whole_owners_and_needs_only_their_memories(planned, store):
+    study = planned({"owners": 20})
+    units = next_units(study, store, StudyHistory(()), "test")
+    assert len({unit.build for unit in units if unit.build}) == len({unit.owner for unit in units}) == 10
+    assert {len(unit.tasks) for unit in units} == {2}
+    rule = study.snapshot.stopping
+    assert (rule.cluster, {rule.block_of(unit.owner) for unit in units}) == ("owner", {1})
 
 
 @pytest.mark.parametrize(
@@ -153,8 +140,10 @@ def test_a_coupled_study_that_is_cut_short_and_resumed_stops_as_planned_and_veri
         folder.cli("lock", "--reason", "more money")
         assert not folder.run().unfinished
     assert len(upstream.requests) == 10 * 4  # of each task's five calls, one is shared
-    folder.cli("bundle", "--output", tmp_path / "bundle")
+    folder.cli("bundle", "--no-bodies", "--output", tmp_path / "bundle")
     shown = study_cli("verify", tmp_path / "bundle").output
     assert "It stopped at look 1 of 2: a gain is shown." in shown and "Verdict: SUPPORTED" in shown
     assert "saved 20 episodes" in (tmp_path / "bundle" / "RECEIPT.md").read_text()
-    assert folder.figures()["stopping"]["saved_usd"] == pytest.approx(10 * 5 * CALL_USD)
+    assert json.loads((tmp_path / "bundle" / "report.json").read_text())["stopping"][
+        "saved_usd"
+    ] == pytest.approx(10 * 5 * CALL_USD)
