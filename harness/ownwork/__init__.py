@@ -2,6 +2,6 @@
 
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
-from memtoll.harness.ownwork.memories.base import Context, Memory
+from memtoll.harness.ownwork.memories.base import Context, LearningMemory, Memory
 
-__all__ = ["Context", "Memory", "Query", "Record"]
+__all__ = ["Context", "LearningMemory", "Memory", "Query", "Record"]

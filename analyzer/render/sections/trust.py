@@ -42,12 +42,12 @@ def method(report: Report) -> Section:
 
 def _comparison_methods(report: Report) -> list[Entry]:
     settings = report.settings
+    repeats = dict.fromkeys(it.kind for it in report.repeats)
     names = {
         "tango": "Tango's score interval",
         "adjusted-wald": "an adjusted Wald interval",
         "cr2": "a cluster-robust (CR2) interval",
-        "crossed": f"an interval that counts {series(dict.fromkeys(it.kind for it in report.repeats))} and "
-        "tasks alike",
+        "crossed": f"an interval that counts {series([*repeats, 'tasks'])} alike",
         "bootstrap": f"a percentile bootstrap interval ({RESAMPLES:,} resamples, seed {settings.seed}), "
         "which is too narrow when few tasks differ",
     }

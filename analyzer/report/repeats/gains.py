@@ -14,6 +14,9 @@ from memtoll.analyzer.report.verdicts import rivals_of
 from memtoll.analyzer.stats import ALPHA
 from memtoll.analyzer.stats.repeats import FEWEST_REPEATS
 
+TOO_FEW = {"orders": "few-orders", "builds": "few-builds"}
+"""The codes of the findings that there are too few for a verdict."""
+
 
 def repeat_caveats(data: ReportData, pair: Pair) -> Iterator[Finding]:
     """Each of these leaves the comparison with no verdict."""
@@ -23,7 +26,7 @@ def repeat_caveats(data: ReportData, pair: Pair) -> Iterator[Finding]:
     if (count := len(repeated.shared_trials(pair))) < FEWEST_REPEATS:
         runs = counted(count, kind.removesuffix("s"))
         yield Finding(
-            f"few-{kind}",
+            TOO_FEW[kind],
             "serious",
             f"{arm.label} has {runs} to compare, and one can be lucky for all its tasks.",
             advice=f"A verdict needs {FEWEST_REPEATS} or more. Finish the study, or raise `{kind}` in its "

@@ -15,6 +15,7 @@ from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model import Cell, Report
 from memtoll.analyzer.report.options import OWNER
 from memtoll.analyzer.report.stopping.model import StoppingRule
+from memtoll.analyzer.report.repeats.gains import TOO_FEW
 from memtoll.analyzer.stats import ALPHA, Interval
 from memtoll.analyzer.stats.power import detectable_gain
 from memtoll.harness.study.plan.history import names, read_study_history
@@ -142,9 +143,8 @@ def _cell_row(cell: Cell) -> dict[str, str]:
 
 
 def _audit(report: Report) -> Section:
-    items = (
-        Item(f"{it.code}: {it.message}", (*it.evidence, it.advice), it.severity) for it in report.findings
-    )
+    faults = (it for it in report.findings if it.code not in TOO_FEW.values())  # a pilot is one trial
+    items = (Item(f"{it.code}: {it.message}", (*it.evidence, it.advice), it.severity) for it in faults)
     skipped = "; ".join(f"{check.code} ({check.reason})" for check in report.checks_not_run)
     found = bullets(items) or paragraph("The audit found nothing.")
     return section("audit", "Audit", found, aside(f"Could not run: {skipped}.") if skipped else None)
@@ -165,6 +165,8 @@ def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Uni
     if report.stand_in:
         sentences.insert(0, "These answers came from a stand-in, not from a language model.")
     power = _power_sentence(len(study.tasks(split)), study.plan.trials)
+    if study.plan.orders or study.plan.builds:
+        power += " Orders or builds that differ from one another raise it, which a pilot cannot foresee."
     cells = table([_cell_row(cell) for cell in report.cells])
     return [
         section("pilot", "Cost and power", cells, paragraph(*sentences), paragraph(power)),

@@ -1,78 +1,53 @@
 """Coverage with orders and builds. `python -m tests.analyzer.placebo.orders` prints docs/orders.md's table.
 
-Studies go onto a tape and through the sync and the report, as in `suite`. Each is then reported again without
-its runs' labels, which makes the task the only unit.
+It calls the functions that a report calls. `suite` takes such studies through the tape as well.
 """
-
-import tempfile
-from unittest.mock import patch
 
 import numpy as np
 
-from memtoll.analyzer.db.connect import connect
-from memtoll.analyzer.report import build
-from memtoll.analyzer.report.options import ReportOptions
-from memtoll.proxy.store import Store
-from tests.analyzer.placebo.designs import Design, lucky_repeats, order_of
-from tests.analyzer.placebo.suite import record_repeats
+from memtoll.analyzer.stats.paired import paired_gain
+from memtoll.analyzer.stats.repeats import Crossed, Rise, counting_repeats
+from tests.analyzer.placebo.designs import lucky_repeats
 
-_BATCHES, _STUDIES = 4, 250
-_GAIN = 0.1
-_RISE = 0.1
+GAIN = RISE = 0.1
+DESIGNS = {
+    "30 tasks, 3 orders": {"tasks": 30, "repeats": 3},
+    "60 tasks, 5 orders, none of them lucky": {"tasks": 60, "repeats": 5, "luck": 0.0},
+    "60 tasks, 5 orders": {"tasks": 60, "repeats": 5},
+    "200 tasks, 5 orders": {"tasks": 200, "repeats": 5},
+    "200 tasks, 20 orders": {"tasks": 200, "repeats": 20},
+    "200 tasks, 3 builds": {"tasks": 200, "repeats": 3, "ordered": False},
+    "40 owners of 5 tasks, 5 builds": {"tasks": 200, "repeats": 5, "ordered": False, "owner_size": 5},
+}
 
 
-def rising(tasks, orders, spread):
-    """The gain climbs evenly through each order, so that its last third is `_RISE` above its first."""
+def _study(rng, tasks, repeats, luck=0.1, ordered=True, owner_size=None):
+    """Whether each interval covers the truth, and whether the rise was found."""
     third = tasks // 3
-    positions = np.array([order_of(trial, tasks).argsort() for trial in range(orders)]).T
-    climb = _RISE * (positions - (tasks - 1) / 2) / (tasks - third)
-    draw = lucky_repeats(tasks, orders, spread, 0.1)
-    return lambda rng, gain: draw(rng, gain + climb)
+    positions = rng.permuted(np.tile(np.arange(tasks), (repeats, 1)), axis=1)
+    climb = ordered * RISE * (positions - (tasks - 1) / 2) / (tasks - third)
+    arms = lucky_repeats(tasks, repeats, luck, 0.1)(rng, GAIN + climb.T)
+    values = (arms["mem"] - arms["none"]).T
+    owners = np.arange(tasks) // owner_size if owner_size else None
+    by_task = paired_gain(values.mean(0), owners)
+    found = counting_repeats(by_task, Crossed.of(values, owners), 1.0)
+    covered = [low <= GAIN <= high for low, high in (found.interval, by_task.interval)]
+    if not ordered:
+        return covered
+    low, high = Rise.of(values, (positions >= tasks - third) * 1 - (positions < third)).interval
+    return [*covered, low <= RISE <= high, low > 0]
 
 
-DESIGNS = [
-    Design("30 tasks, 3 orders", rising(30, 3, 0.1), repeats="orders"),
-    Design("60 tasks, 5 orders, no order is lucky", rising(60, 5, 0.0), repeats="orders"),
-    Design("60 tasks, 5 orders", rising(60, 5, 0.1), repeats="orders"),
-    Design("200 tasks, 5 orders", rising(200, 5, 0.1), repeats="orders"),
-    Design("200 tasks, 3 builds", lucky_repeats(200, 3, 0.1, 0.1), repeats="builds"),
-    Design(
-        "10 owners of 10 tasks, 5 builds",
-        lucky_repeats(100, 5, 0.1, 0.1),
-        group=("owner", 10),
-        repeats="builds",
-    ),
-]
-
-
-def _covers(intervals, truth):
-    return [low <= truth <= high for low, high in intervals]
-
-
-def _batch(design, seed):
-    """For each study: whether each of three intervals covers the truth, and whether the rise was found."""
-    rng = np.random.default_rng([seed, DESIGNS.index(design)])
-    studies = {f"study-{number}": design.draw(rng, _GAIN) for number in range(_STUDIES)}
-    with tempfile.TemporaryDirectory() as folder, patch.object(build, "contrast_gains", lambda *given: ()):
-        record_repeats(store := Store.at(folder), design, studies, "run")
-        with connect(store) as db:
-            report = build.build_report(db, ReportOptions())
-            with patch.object(build, "load_repeated", lambda *given: None):
-                by_task = build.build_report(db, ReportOptions())
-    return (
-        _covers((c.interval for c in report.comparisons), _GAIN),
-        _covers((c.interval for c in by_task.comparisons), _GAIN),
-        _covers((it.interval for it in report.learning), _RISE),
-        [it.interval[0] > 0 for it in report.learning],
-    )
+def shares(name, studies):
+    rng = np.random.default_rng(list(DESIGNS).index(name))
+    return np.mean([_study(rng, **DESIGNS[name]) for _ in range(studies)], axis=0)
 
 
 def main():
     print("| Design | Gain covered | With tasks alone | Rise covered | Rise found |\n|---|--:|--:|--:|--:|")
-    for design in DESIGNS:
-        columns = map(np.concatenate, zip(*(_batch(design, seed) for seed in range(_BATCHES)), strict=True))
-        shares = (f"{column.mean():.1%}" if len(column) else "" for column in columns)
-        print(f"| {design.name} | {' | '.join(shares)} |", flush=True)
+    for name in DESIGNS:
+        entries = [f"{share:.1%}" for share in shares(name, 2000)]
+        print(f"| {name} | {' | '.join([*entries, '', ''][:4])} |", flush=True)
 
 
 if __name__ == "__main__":

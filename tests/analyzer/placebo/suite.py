@@ -52,7 +52,7 @@ def _runs(design):
     return f"design-{number}", f"design-{number}-again"
 
 
-def record_repeats(store, design, studies, prefix):
+def _record_repeats(store, design, studies, prefix):
     """A run for each trial, labelled as a study's would be."""
     count, trials = next(iter(studies.values()))["mem"].shape
     for trial in range(trials):
@@ -74,7 +74,7 @@ def record(store, design, placebos, gains, seed=0):
     names = [*(f"placebo-{n}" for n in range(placebos)), *(f"gain-{n}" for n in range(gains))]
     studies = {name: design.draw(rng, TRUE_GAIN if name.startswith("gain") else 0.0) for name in names}
     if design.repeats:
-        record_repeats(store, design, studies, _runs(design)[0])
+        _record_repeats(store, design, studies, _runs(design)[0])
         return
     for run, is_later in zip(_runs(design), (False, True), strict=True):
         with Tape(store, RunStart(run=run, labels=design.labels)) as tape:

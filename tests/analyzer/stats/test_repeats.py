@@ -8,6 +8,7 @@ from scipy import stats
 
 from memtoll.analyzer.stats.paired import paired_gain
 from memtoll.analyzer.stats.repeats import Crossed, Rise, counting_repeats
+from tests.analyzer.placebo.orders import shares
 
 VALUES = np.array([[1, 1, 0, 0], [1, 1, 1, 0], [1, 0, 0, -1]], float)
 
@@ -44,3 +45,8 @@ def test_a_rise_has_students_interval_over_orders():
 
 def test_three_short_orders_that_rise_alike_show_no_learning():
     assert Rise.of(np.tile([0.0, 1, 0, 0, 1, 1], (3, 1)), np.tile([-1, -1, 0, 0, 1, 1], (3, 1))).p > 0.05
+
+
+def test_lucky_builds_are_covered_only_when_they_are_counted():
+    counted, tasks_alone = shares("200 tasks, 3 builds", 150)
+    assert counted >= 0.92 and tasks_alone < 0.85
