@@ -4,17 +4,17 @@ import json
 import sys
 
 import pytest
-from click.testing import CliRunner
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render.html.position_charts import position_charts
+from memtoll.analyzer.render.sections.repeats import learning_headline
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions
-from memtoll.harness.cli import main
 from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.run.schedule import Shard, full_run
+from memtoll.harness.study.verdict.claims import StudyResults, judge
 from memtoll.proxy.common.errors import InputError
-from tests.support.studies import Folder, prompt_of, study_cli
+from tests.support.studies import Folder, prompt_of
 from tests.support.upstream import Upstream, chat_reply
 
 TASKS = 12
@@ -23,14 +23,14 @@ import http.client, json, os, pathlib, sys, urllib.parse
 arm, trial, tasks, out, scratch = sys.argv[1:6]
 url, memory = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"]), pathlib.Path(scratch, "memory")
 rows = ["id,success"]
-for task in sorted(tasks.split(",")) if "--sort" in sys.argv else tasks.split(","):
+for task in sorted(tasks.split(",")) if arm == "sorter" else tasks.split(","):
     known = memory.read_text().split() if memory.exists() else []
     body = {"model": "m", "messages": [{"role": "user", "content": json.dumps([arm, trial, task, known])}]}
     client = http.client.HTTPConnection(url.netloc)
     headers = {"Content-Type": "application/json", "X-Memtoll-Task": task, "X-Memtoll-Purpose": "task"}
     client.request("POST", url.path + "/chat/completions", json.dumps(body), headers)
     rows.append(f"{task},{int(b'right' in client.getresponse().read())}")
-    if arm == "notes":
+    if arm != "none":
         memory.write_text(" ".join([*known, task]))
 pathlib.Path(out, "results.csv").write_text("\\n".join(rows))
 """
@@ -43,21 +43,21 @@ def answer(request):
     return chat_reply("right" if len(known) >= 4 else "wrong", usage=(100 + 10 * len(known), 10))
 
 
-def learner(path, upstream=None, flags=(), **settings):
+def learner(path, upstream=None, **settings):
     arms = {"none": {}, "notes": {"carries_over": True}}
     claims = [{"kind": "gain", "arm": "notes"}, {"kind": "learns", "arm": "notes"}]
     settings = {"orders": 3, "arms": arms, "claims": claims, "parallel": 2, "tasks": TASKS} | settings
-    folder = Folder(path, upstream, runner={"command": [*COMMAND, *flags]}, **settings)
+    folder = Folder(path, upstream, runner={"command": COMMAND}, **settings)
     (path / "learner.py").write_text(RUNNER)
     return folder
 
 
-def test_orders_start_empty_and_give_a_verdict_from_the_third_on(tmp_path):
+def test_three_orders_from_empty_give_a_verdict_unless_the_runner_sorts_its_tasks(tmp_path):
     with Upstream(answer) as upstream:
         folder = learner(tmp_path, upstream, orders=2)
         folder.run()
         two = folder.figures()
-        folder.change(orders=3)
+        folder.change(orders=3, arms=folder.settings["arms"] | {"sorter": {"carries_over": True}})
         folder.run("1/2"), folder.run("2/2")
     assert [it["code"] for it in two["comparisons"][0]["caveats"]] == ["few-orders"]
     assert [claim["status"] for claim in two["study"]["claims"]] == ["DIRECTION_ONLY"] * 2
@@ -67,15 +67,15 @@ def test_orders_start_empty_and_give_a_verdict_from_the_third_on(tmp_path):
     orders = {}
     for arm, trial, task, known in (json.loads(prompt_of(it)) for it in upstream.requests):
         order = orders.setdefault((arm, trial), [])
-        assert known == (order if arm == "notes" else [])
+        assert known == (order if arm != "none" else [])
         order.append(task)
-    assert len(upstream.requests) == 2 * 3 * TASKS  # the first two orders were not paid for again
+    assert len(upstream.requests) == 3 * 3 * TASKS  # the first two orders were not paid for again
     assert all(orders["none", trial] == orders["notes", trial] for trial in "123")
-    assert len(set(map(tuple, orders.values()))) == 3
+    assert len({tuple(orders["notes", trial]) for trial in "123"}) == 3
 
     with connect(folder.store, prices=load_study(folder.file).prices) as db:
         plain = build_report(db, ReportOptions())
-    (comparison,), (learning,) = plain.comparisons, plain.learning
+    comparison, learning = plain.comparisons[0], plain.learning[0]
     assert (comparison.verdict, comparison.method, comparison.caveats) == ("helps", "crossed", ())
     assert plain.repeats[0].gains == pytest.approx([8 / 12] * 3)
     assert (learning.verdict, learning.first_gain, learning.last_gain) == ("learns", 0, 1)
@@ -83,22 +83,13 @@ def test_orders_start_empty_and_give_a_verdict_from_the_third_on(tmp_path):
     assert (first.first, first.last, first.arm_rate, last.last, last.arm_rate) == (1, 2, 0, 12, 1)
     assert (first.arm_cost_usd, last.arm_cost_usd) == pytest.approx((115e-6, 220e-6))
     assert [chart.name for chart in position_charts(plain)] == ["success-by-position", "cost-by-position"]
-    text = CliRunner().invoke(main, ["report", "--store", str(folder.store.root)]).output
-    assert "notes learns" in text and "by position" in text
+    assert "notes learns" in learning_headline(plain).text
+    results = StudyResults(load_study(folder.file).plan, (), plain, ())
+    assert [judge(claim, results).status for claim in results.plan.claims] == ["SUPPORTED"] * 2
 
-    folder.cli("bundle", "--output", tmp_path / "bundle")
-    assert json.loads((tmp_path / "bundle" / "verdict.json").read_text())["verdict"] == "SUPPORTED"
-    study_cli("verify", tmp_path / "bundle")
-
-
-def test_a_runner_that_sorts_its_tasks_gets_no_verdict(tmp_path):
-    with Upstream(answer) as upstream:
-        folder = learner(tmp_path, upstream, ["--sort"])
-        folder.run()
-    report = folder.figures()
-    assert report["comparisons"][0]["verdict"] == "inconclusive"
-    assert [it["code"] for it in report["comparisons"][0]["caveats"]] == ["order-ignored"]
-    assert report["learning"][0]["gap"] == "order-ignored"
+    (ignored,) = plain.comparisons[1].caveats
+    assert (ignored.code, plain.comparisons[1].verdict) == ("order-ignored", "inconclusive")
+    assert plain.learning[1].gap == "order-ignored"
 
 
 def test_an_order_goes_whole_to_one_shard_and_keeps_each_memorys_tasks_together(tmp_path):
