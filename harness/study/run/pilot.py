@@ -14,8 +14,8 @@ from memtoll.analyzer.render.sections import aside, bullets, paragraph, section,
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model import Cell, Report
 from memtoll.analyzer.report.options import OWNER
-from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.analyzer.report.repeats.gains import TOO_FEW
+from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.analyzer.stats import ALPHA, Interval
 from memtoll.analyzer.stats.power import detectable_gain
 from memtoll.harness.study.plan.history import names, read_study_history
