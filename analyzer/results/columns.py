@@ -1,7 +1,7 @@
 """Which column holds what: as the user says, else as the file's format says, else by its name."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -29,6 +29,8 @@ SCORE_NAMES: Tiers = (
     ("result", "outcome", "verdict", "judgement", "judgment", "grade", "ok", "結果"),
     ("llm_score", "judge_score", "llm_judge_score", "llm_judge", "llm_judgment", "autoeval_label.label"),
 )
+LABEL_NAMES = ("label", "judge_label", "llm_label", "eval_label", "evaluation")
+_JUDGES_WORD = re.compile(r"(in)?correct|wrong|pass(ed)?|fail(ed)?", re.IGNORECASE)
 QUESTION_NAMES = ("question", "query", "prompt", "input", "problem")
 EXPECTED_NAMES = (
     *("expected", "expected_answer", "expected_output", "gold", "gold_answer", "golden_answer"),
@@ -197,7 +199,18 @@ def _score_tiers(table: Table) -> Tiers:
     first = (*VERDICT_NAMES, *filter(holds_verdicts, ["score"]))
     tiers = first, *SCORE_NAMES[1:-1], list(filter(holds_verdicts, ["value"]))
     # A judge's own column comes after all of these, also where they are nested.
-    return tiers if any(named(table, name) for tier in tiers for name in tier) else (*tiers, SCORE_NAMES[-1])
+    if any(named(table, name) for tier in tiers for name in tier):
+        return tiers
+    if any(named(table, name) for name in SCORE_NAMES[-1]):
+        return (*tiers, SCORE_NAMES[-1])
+    labels = (column for name in LABEL_NAMES for column in named(table, name))
+    return (*tiers, [column for column in labels if is_judges_label(row.get(column) for row in table.rows)])
+
+
+def is_judges_label(cells: Iterable[Any]) -> bool:
+    """Whether they say CORRECT or WRONG, or the like. A label of 1 or `yes` may be the expected answer."""
+    words = [str(cell).strip() for cell in cells if not is_missing(cell)]
+    return bool(words) and all(map(_JUDGES_WORD.fullmatch, words))
 
 
 def _meaning(cell: Any) -> object:

@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from memtoll.analyzer.results.categories import CATEGORY_NAMES, are_categories, is_unanswerable
 from memtoll.analyzer.results.columns import CONVERSATION_NAMES, Layout, first_named
+from memtoll.analyzer.results.matchers import is_blank
 from memtoll.analyzer.results.rows import Identity
 from memtoll.analyzer.results.values import ColumnReader
 from memtoll.analyzer.tables import Table, column_key
@@ -30,6 +32,7 @@ class _Row(NamedTuple):
     conversation: str
     question: str
     expected: str
+    category: str
 
 
 def identify(files: Sequence[tuple[Table, Layout]]) -> tuple[list[list[Identity]], list[str]]:
@@ -59,7 +62,8 @@ def identify(files: Sequence[tuple[Table, Layout]]) -> tuple[list[list[Identity]
 
 def _rows(file: int, table: Table, layout: Layout) -> list[_Row]:
     conversation = first_named(table, CONVERSATION_NAMES)
-    columns = (layout.trial, layout.owner, conversation, layout.texts.question, layout.texts.expected)
+    category, texts = first_named(table, CATEGORY_NAMES), layout.texts
+    columns = (layout.trial, layout.owner, conversation, texts.question, texts.expected, category)
     ids = ColumnReader(table, layout.task).tasks()
     return [
         _Row(file, task, *(cell_text(row.get(column)) if column else "" for column in columns))
@@ -85,8 +89,13 @@ def _are_numbered_by_owner(rows: Sequence[_Row]) -> bool:
 
 
 def _by_question(rows: Sequence[_Row], first_file: str, names: Sequence[str]) -> list[Identity]:
-    """A question that comes again is numbered, by its expected answers and then by its owners."""
-    distinct = len({(row.question, row.expected, row.trial, row.owner or row.conversation) for row in rows})
+    """A question that comes again is numbered, by its expected answers and then by its owners.
+
+    Rows with no answer come last, since publishers often leave them out, which must not renumber the rest.
+    """
+    ranks = [(is_unanswerable(row.category), is_blank(row.expected), row.expected) for row in rows]
+    ranked = zip(rows, ranks, strict=True)
+    distinct = len({(row.question, rank, row.trial, row.owner or row.conversation) for row, rank in ranked})
     if distinct > 1 and 2 * distinct <= len(rows):
         raise InputError(
             f"The {len(rows)} rows of {first_file}{' and the rest' if len(names) > 1 else ''} ask only "
@@ -94,10 +103,12 @@ def _by_question(rows: Sequence[_Row], first_file: str, names: Sequence[str]) ->
             "rows, or import each file alone.",
             settings=("trial_column", "where"),
         )
+    if are_categories([names[row.file] for row in rows], [row.category for row in rows]):
+        names = [""] * len(names)
     owners = [row.owner or row.conversation or names[row.file] for row in rows]
     seen: Counter[tuple[str, str]] = Counter()
     tasks = {}
-    for index in sorted(range(len(rows)), key=lambda i: (rows[i].expected, len(owners[i]), owners[i])):
+    for index in sorted(range(len(rows)), key=lambda i: (ranks[i], len(owners[i]), owners[i])):
         key = question_id(rows[index].question), rows[index].trial
         seen[key] += 1
         tasks[index] = question_id(rows[index].question, seen[key])

@@ -6,17 +6,21 @@ Invariant: a table of summary figures is never taken for the tasks, unless the u
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeGuard
 
+from memtoll.analyzer.results.categories import CATEGORY_NAMES, are_categories
 from memtoll.analyzer.results.choices import Choices
 from memtoll.analyzer.results.columns import (
     CONVERSATION_KEY,
     CONVERSATION_NAMES,
     EXPECTED_NAMES,
+    LABEL_NAMES,
     OWNER,
     QUESTION_NAMES,
     SCORE_NAMES,
     flat_row,
+    is_judges_label,
 )
 from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.results.scoring import VOTE_NAME
@@ -28,6 +32,8 @@ from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
 Row = dict[str, Any]
+ONLY_SUMMARY = "only_summary"
+"""The code of the error for a file with summary figures and no tasks."""
 
 _IDS = {name for tier in RUNNER_ID_COLUMNS for name in tier}
 _SCORES = {name.rpartition(".")[0] or name for tier in SCORE_NAMES for name in tier}
@@ -35,7 +41,6 @@ _SUMMARY_PATH = re.compile(r"summar|aggregat|overall|breakdown|statistics|catego
 _TASK_COUNT = re.compile(r"(num|n|total)_(questions|tasks|samples|examples)|(question|task|sample)_count")
 _COUNT = re.compile(rf"count|n|total|support|{_TASK_COUNT.pattern}")
 _MOST_CATEGORIES = 10
-_KIND_NAMES = ("category", "question_type", "type")
 _DEEPEST = 5
 _ROWS_LOOKED_AT = 20
 
@@ -59,6 +64,9 @@ def task_table(
     try:
         table = document_table(name, document, expect)
     except InputError:
+        # Rows that are to be matched need no score. Finding them lets the error be about the missing column.
+        unscored = _groups(document, (), replace(choices, score=None, answer=None, match="exact"))
+        groups = groups or _largest_family([group for group in unscored if _asks(group.rows)])
         if not groups:
             raise
         table = None
@@ -70,6 +78,7 @@ def task_table(
             f"{name} has summary figures, and no row for each task was found. Import the file that has such "
             "rows. If this one does, give the path to them.",
             settings=("records",),
+            code=ONLY_SUMMARY,
         )
     if _repeat_each_other(groups):
         raise InputError(
@@ -137,6 +146,9 @@ def _are_results(rows: Sequence[Row], choices: Choices) -> bool:
         has_score = column_key(score) in names
     else:
         has_score = bool(choices.match or names & _SCORES or any(map(VOTE_NAME.search, names)))
+        cells = (item for row in rows[:_ROWS_LOOKED_AT] for item in flat_row(row).items())
+        labels = (cell for name, cell in cells if column_key(name).rpartition(".")[2] in LABEL_NAMES)
+        has_score = has_score or is_judges_label(labels)
     has_id = column_key(choices.task) in names if choices.task else bool(_own_names(rows) & _IDS)
     return has_score and (has_id or _asks(rows))
 
@@ -229,24 +241,33 @@ def _repeat_each_other(groups: Sequence[_Group]) -> bool:
 
 
 def _owners(groups: Sequence[_Group]) -> list[str]:
-    """The parts of each path that tell it from the others. A lone group's key counts if it is numbered."""
-    if len(groups) == 1:
-        numbered = [key for key in groups[0].path if key.isdigit() or CONVERSATION_KEY.fullmatch(key)]
-        return ["/".join(numbered)]
-    varies = [len(set(parts)) > 1 for parts in zip(*(group.path for group in groups), strict=True)]
-    return ["/".join(key for key, kept in zip(group.path, varies, strict=True) if kept) for group in groups]
+    """The parts of each path that tell it from the others, unless they only repeat the rows' category.
+
+    A lone group's key counts if it is numbered.
+    """
+    categories = [_cell(row, CATEGORY_NAMES) for group in groups for row in group.rows]
+
+    def is_owner(keys: Sequence[str]) -> bool:
+        if len(groups) == 1:
+            if not (keys[0].isdigit() or CONVERSATION_KEY.fullmatch(keys[0])):
+                return False
+        elif len(set(keys)) == 1:
+            return False
+        by_row = [key for key, group in zip(keys, groups, strict=True) for _ in group.rows]
+        return not are_categories(by_row, categories)
+
+    levels = [keys for keys in zip(*(group.path for group in groups), strict=True) if is_owner(keys)]
+    return ["/".join(keys[index] for keys in levels) for index in range(len(groups))]
 
 
 def _grouped_table(name: str, groups: Sequence[_Group]) -> Table:
     keyed = list(zip(_owners(groups), groups, strict=True))
-    by_kind = all(_cell(row, _KIND_NAMES) == key for key, group in keyed for row in group.rows)
-    by_kind = by_kind and sum(len(group.rows) for group in groups) > len(groups)
     return records_table(
         name,
         [
             (
                 f"record {number} of {'.'.join(group.path)}".removesuffix(" of "),
-                {OWNER: key} | row if key and not by_kind else row,
+                {OWNER: key} | row if key else row,
             )
             for key, group in keyed
             for number, row in enumerate(group.rows, 1)

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from memtoll.analyzer.results.choices import Choices
-from memtoll.analyzer.results.columns import Layout, find_layout, flattened, header_hints
+from memtoll.analyzer.results.columns import Layout, find_layout, find_texts, flattened, header_hints
 from memtoll.analyzer.results.formats import bfcl, evomembench, inspect_ai, lm_eval, promptfoo, tau2
 from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.results.identify import identify
-from memtoll.analyzer.results.nested import task_table
+from memtoll.analyzer.results.nested import ONLY_SUMMARY, task_table
 from memtoll.analyzer.results.rows import read_outcomes, without_totals
 from memtoll.analyzer.results.scoring import scored
 from memtoll.analyzer.results.selection import selected
 from memtoll.analyzer.results.values import ColumnReader, number_trials
 from memtoll.analyzer.tables import Table, read_table
+from memtoll.analyzer.tables.documents import SEVERAL_LISTS
 from memtoll.analyzer.tables.values import cell_text
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
@@ -28,7 +30,12 @@ from memtoll.proxy.store.records import Outcome
 _FIRST_FORMATS = (*evomembench.FORMATS, *bfcl.FORMATS)  # those of release 0.1.0
 FORMATS = (*_FIRST_FORMATS, *inspect_ai.FORMATS, *lm_eval.FORMATS, *promptfoo.FORMATS, *tau2.FORMATS)
 
+_SUMMARY_FILE = re.compile(
+    r"(?<![a-z])(summary|aggregated?|overall|totals|metrics|stats|statistics)(?![a-z])", re.IGNORECASE
+)
+
 Pattern = str | Path
+_File = tuple[Table, ResultFormat | None, Layout]
 
 
 @dataclass(frozen=True)
@@ -101,16 +108,47 @@ def _first_reading(paths: Sequence[Path], choices: Choices) -> Sequence[Outcome]
         return ()
 
 
-def _read_files(paths: Sequence[Path], choices: Choices) -> ResultFiles:
-    tables: dict[str, tuple[Table, ResultFormat | None, Layout]] = {}
+def _laid_out(table: Table, known: ResultFormat | None, choices: Choices) -> _File:
+    table, score = (table, choices.score) if known and not choices.scores_answers else scored(table, choices)
+    layout = find_layout(table, known, replace(choices, score=score))
+    return without_totals(table, layout, rates=not choices.first_rules), known, layout
+
+
+def _task_files(paths: Sequence[Path], choices: Choices) -> dict[Path, _File]:
+    """The files, without any summary of the others. A damaged file is never taken for one."""
+    if choices.first_rules:
+        return {path: _laid_out(*_read(path, paths, choices), choices) for path in paths}
+    named = {path for path in paths if _SUMMARY_FILE.search(path.name)}
+    if len(named) == len(paths):  # the word tells none from the rest
+        named = {path for path in named if not any(map(str.isdigit, path.name))} if paths[1:] else set()
+    files, refusals = {}, []
     for path in paths:
-        table, known = _read(path, paths, choices)
-        table, score = (
-            (table, choices.score) if known and not choices.scores_answers else scored(table, choices)
-        )
-        layout = find_layout(table, known, replace(choices, score=score))
-        table = without_totals(table, layout, rates=not choices.first_rules)
-        tables.setdefault(table.name, (table, known, layout))
+        table = None
+        try:
+            table, known = _read(path, paths, choices)
+            files[path] = _laid_out(table, known, choices)
+        except InputError as error:
+            if table is None:
+                lacks_tasks = error.notice.code == SEVERAL_LISTS or "records" in error.notice.settings
+            else:
+                lacks_tasks = not find_texts(table, Choices()).question
+            if error.notice.code != ONLY_SUMMARY and not (path in named and lacks_tasks):
+                raise
+            refusals.append(error)
+    if not files:
+        raise refusals[0]
+    asking = {path for path, (_, _, layout) in files.items() if layout.texts.question}
+    if asking and files.keys() - asking <= named:  # such as a row for each conversation
+        return {path: file for path, file in files.items() if path in asking}
+    return files
+
+
+def _read_files(given: Sequence[Path], choices: Choices) -> ResultFiles:
+    files = _task_files(given, choices)
+    paths = list(files)
+    tables: dict[str, _File] = {}
+    for file in files.values():
+        tables.setdefault(file[0].name, file)
     identities, remarks = identify([(table, layout) for table, _, layout in tables.values()])
     # Trials are numbered across the files, since only one of them may hold trial 0.
     labels = {
@@ -121,6 +159,11 @@ def _read_files(paths: Sequence[Path], choices: Choices) -> ResultFiles:
     }
     trial_numbers, notes = number_trials(labels.keys(), next(iter(labels.values()), ""))
     found: dict[tuple[str, int | None], tuple[Outcome, Table, int]] = {}
+    notes += [
+        f"{path} is a summary, with no row for each task, and was skipped."
+        for path in given
+        if path not in files
+    ]
     notes += remarks
     for (table, known, layout), own in zip(tables.values(), identities, strict=True):
         outcomes, remarks = read_outcomes(table, layout, own, trial_numbers)
@@ -140,7 +183,7 @@ def _read_files(paths: Sequence[Path], choices: Choices) -> ResultFiles:
         columns={role: column for role, column in columns.items() if column},
         notes=tuple(dict.fromkeys(notes)),
         trial_labels=trial_numbers,
-        first_reading=partial(_first_reading, paths, choices),
+        first_reading=partial(_first_reading, given, choices),
         encoding_guessed=any(table.encoding_guessed for table, _, _ in tables.values()),
     )
 

@@ -13,6 +13,8 @@ from memtoll.proxy.common.errors import InputError
 KEY_COLUMN = "id"
 VALUE_COLUMN = "value"
 """The columns that the keys and the plain values of `{"t1": true, "t2": false}` become."""
+SEVERAL_LISTS = "several_lists"
+"""The code of the error for a document in which several lists could be the records."""
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OPENING = re.compile(r'(?:\s|//[^\n]*\n)*+(?:\{\s*["}]|\[\s*[{\]])')
@@ -110,7 +112,10 @@ def _records_in(name: str, document: Any, expect: Set[str]) -> tuple[str, Record
         return "", (not _matches(whole, expect) and _keyed_values(document)) or whole
     fitting = [(path, records) for path, records in readings if _matches(records, expect) == best]
     if len(lists := [path for path, records in fitting if path and len(records) > 1]) > 1:
-        raise InputError(f"{name} has records under each of {', '.join(lists)}. Save one list to a file.")
+        raise InputError(
+            f"{name} has records under each of {', '.join(lists)}. Save one list to a file.",
+            code=SEVERAL_LISTS,
+        )
     return fitting[0]
 
 

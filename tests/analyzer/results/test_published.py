@@ -15,6 +15,7 @@ from memtoll.analyzer.results.read import read_results
 from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.plan.lock import lock_in_force, lock_study
 from memtoll.proxy.common.errors import InputError
+from memtoll.proxy.common.questions import question_id
 from tests.support.reports import analyzer
 from tests.support.studies import study_cli
 
@@ -297,3 +298,66 @@ def test_a_locked_study_keeps_the_tasks_that_it_was_locked_with(write, store, mo
         lock_study(load_study(plan), store)
     study = load_study(plan)
     assert lock_in_force(study) and "release 0.1.0" in study.snapshot.cautions[0]
+
+
+@pytest.mark.parametrize(
+    "twin",
+    [
+        {"answer": ""},
+        {"answer": "Not mentioned in the conversation"},
+        {"answer": "a drawer", "category": 5},
+        {"category": "adversarial"},
+    ],
+)
+def test_an_unanswerable_twin_leaves_a_question_its_id(write, twin):
+    answerable = scores(read_results(write(BO)))
+    both = scores(read_results(write([asked(4, 0) | twin, *BO])))
+    assert both == answerable | {question_id("Where is box 4?", 2): 0}
+    assert answerable[question_id("Where is box 4?")] == 1
+
+
+@pytest.mark.parametrize("keys", [("category_1", "category_2"), ("multi-hop", "temporal"), ("1", "2")])
+def test_a_category_is_no_owner(write, keys):
+    def group(category, owner, **more):
+        return [asked(f"{category}{owner}{n}", 1, category=category, **more) for n in range(2)]
+
+    def owners(path):
+        return {outcome.owner for outcome in read_results(path).outcomes}
+
+    named = list(enumerate(keys, 1))
+    stated = {key: [row for o in "abc" for row in group(n, o, conversation_id=o)] for n, key in named}
+    assert owners(write(stated)) == set("abc")
+    assert owners(write({o: {key: group(n, o) for n, key in named} for o in "abc"})) == set("abc")
+    assert owners(write({key: group(n, "a") for n, key in named})) == {None}
+    assert owners([write(group(n, "a"), f"{key}.json") for n, key in named]) == {None}
+
+
+def test_a_label_is_the_score_only_if_it_is_a_judges(write):
+    def grouped(*labels):
+        return write({o: [{"question": o + it, "label": it} for it in labels] for o in "ab"})
+
+    assert in_order(read_results(grouped("CORRECT", "WRONG"))) == [1, 0, 1, 0]
+    for column in (None, "lable"):
+        with pytest.raises(InputError) as refusal:
+            read_results(grouped("yes", "no"), score_column=column)
+        assert refusal.value.notice.settings == ("score_column",)
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        {"accuracy": 0.5},
+        {"accuracy": 0.5, "by_category": [{"category": n, "accuracy": 0.5} for n in range(4)]},
+        {"conv_1": {"accuracy": 0.6}, "conv_2": {"accuracy": 0.7}},
+        {"a": [{"x": 1}, {"x": 2}], "b": [{"x": 1}, {"x": 2}]},
+        SUMMARY,
+    ],
+)
+def test_a_summary_among_the_files_is_skipped_and_a_damaged_file_is_not(write, tmp_path, summary):
+    write(ANA, "conv_1.json"), write(BO, "conv_2.json"), write(summary, "summary.json")
+    results = read_results(tmp_path / "*.json")
+    assert [outcome.owner for outcome in results.outcomes] == ["conv_1"] * 3 + ["conv_2"] * 3
+    assert "summary.json" in results.notes[0] and results.source == "conv_1.json and 1 more"
+    write('[{"question": ', "conv_3_metrics.json")
+    with pytest.raises(InputError, match="not valid JSON"):
+        read_results(tmp_path / "*.json")
