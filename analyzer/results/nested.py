@@ -261,15 +261,19 @@ def _owners(groups: Sequence[_Group]) -> list[str]:
 
 
 def _grouped_table(name: str, groups: Sequence[_Group]) -> Table:
-    keyed = list(zip(_owners(groups), groups, strict=True))
+    def owned(key: str, row: Row) -> Row:
+        if not key and len(groups) > 1:  # they are categories
+            key = _cell(row, [name for name in CONVERSATION_NAMES if name not in _IDS])
+        return {OWNER: key} | row if key else row
+
     return records_table(
         name,
         [
             (
                 f"record {number} of {'.'.join(group.path)}".removesuffix(" of "),
-                {OWNER: key} | row if key else row,
+                owned(key, row),
             )
-            for key, group in keyed
+            for key, group in zip(_owners(groups), groups, strict=True)
             for number, row in enumerate(group.rows, 1)
         ],
     )

@@ -11,6 +11,37 @@ _NUMBER = re.compile(
 )
 _CLOCK = re.compile(r"(?:\[\$[^\]]*\])?(hh?):mm(:ss)?(\\? AM/PM)?(?:;@)?", re.IGNORECASE)
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
+_DATE_PART = re.compile(
+    r'"([^"]*)"|\\(.)|\[[^\]]*\]|[_*].|(am/pm|y+|m+|d+|h+|s+)|(.)', re.IGNORECASE | re.DOTALL
+)
+# A workbook leaves these to the reader's region. They are given as the United States shows them.
+_REGIONAL = {"mm-dd-yy": "m/d/yyyy", "m/d/yy h:mm": "m/d/yyyy h:mm"}
+
+
+class DateCell(str):
+    """A date's text, year first so that it has one reading, with what its cell shows."""
+
+    shown: str = ""
+
+
+def displayed_date(value: datetime.datetime, number_format: str) -> str:
+    """4 March 2025 in the format `d mmm yyyy` is `4 Mar 2025`. Months and weekdays are in English."""
+    parts = _DATE_PART.findall(_REGIONAL.get(number_format, number_format).split(";")[0])
+    codes = [code.lower() for _, _, code, _ in parts if code]
+    hour = value.hour % 12 or 12 if "am/pm" in codes else value.hour
+    figures = {"d": value.day, "m": value.month, "h": hour, "s": value.second}
+    words = {"mmm": "%b", "mmmm": "%B", "ddd": "%a", "dddd": "%A", "y": "%y", "yy": "%y", "am/pm": "%p"}
+
+    def shown(before: str, code: str, after: str) -> str:
+        if code in words or code[0] not in figures:
+            return value.strftime(words.get(code, "%Y"))
+        is_minutes = code[0] == "m" and (before.startswith("h") or after.startswith("s"))
+        return f"{value.minute if is_minutes else figures[code[0]]:0{min(len(code), 2)}d}"
+
+    values = map(shown, ["", *codes], codes, [*codes[1:], ""])
+    return "".join(
+        next(values) if code else quoted + escaped + other for quoted, escaped, code, other in parts
+    ).strip()
 
 
 def displayed(value: Any, number_format: str) -> str | None:

@@ -12,7 +12,7 @@ from typing import Any
 import openpyxl
 from openpyxl.worksheet.cell_range import CellRange
 
-from memtoll.analyzer.tables.display import displayed
+from memtoll.analyzer.tables.display import DateCell, displayed, displayed_date
 from memtoll.analyzer.tables.grid import Line, find_header, grid_table
 from memtoll.analyzer.tables.table import Table
 from memtoll.proxy.common.errors import InputError
@@ -25,6 +25,10 @@ def workbook_table(name: str, data: bytes, expect: Set[str], fill_merged: bool, 
 
     def text(cell: Any, formula: Any) -> str:
         plain = _text(cell, formula)
+        if as_shown and isinstance(cell.value, datetime.datetime):
+            date = DateCell(plain)
+            date.shown = displayed_date(cell.value, cell.number_format or "")
+            return date
         shown = displayed(cell.value, cell.number_format or "") if as_shown else None
         if shown and shown != plain:
             stored[shown] = plain

@@ -27,8 +27,18 @@ _IN_WORDS = re.compile(
     re.IGNORECASE,
 )
 _SHORT_YEAR_IN_WORDS = re.compile(rf"(\d\d?[- ]{_MONTH}[- ])(\d\d)(?![\d:])", re.IGNORECASE)
+# Of dates with a short year, 1.2.25 is left out, since it is more often a version.
 _WRITTEN = re.compile(
-    rf"{_IN_WORDS.pattern}|(?<![\d.])\d\d?([-/._])\d\d?\1(?:19|20)\d\d(?!\d)", re.IGNORECASE
+    rf"{_IN_WORDS.pattern}|(?<![\d.])\d\d?([-/._])\d\d?\1(?:19|20)\d\d(?!\d)"
+    r"|(?<![\w./-])\d\d?/\d\d?/\d\d(?![\d/])",
+    re.IGNORECASE,
+)
+_LEADING_SHORT = re.compile(
+    rf"(?:\d\d?-\d\d?-|\d\d\.\d\d\.|\d\d?[- ]{_MONTH}[- ])\d\d(?![\d:]|[./-]\d)", re.IGNORECASE
+)
+_NO_YEAR = re.compile(rf"(?:{_DAY}(?: of)? {_MONTH}|{_MONTH}\.? {_DAY}|\d\d?/\d\d?)\b", re.IGNORECASE)
+_CLOCK = re.compile(
+    r"\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]\.?m\.?)?| ?[ap]\.?m\.?)(?: ?[a-z]*[-+\d:]*)", re.I
 )
 _UNIX = re.compile(r"(\d{10})(?:\d{3}){0,3}(?:[.,]\d+)?")  # seconds, or thousandths of them and finer
 _SERIAL = re.compile(r"[2-6]\d{4}(?:[.,]\d+)?")  # a spreadsheet's count of days, for 1954 to 2091
@@ -47,11 +57,29 @@ def find_date(text: str) -> datetime | None:
     return None
 
 
-def written_date(text: str, *, at_start: bool = False) -> str:
-    """The first date in `text` that has its year last, as `4 March 2025` does; else nothing."""
-    text = unicodedata.normalize("NFKC", text)
-    found = _WRITTEN.match(text) if at_start else _WRITTEN.search(text)
+def written_date(text: str) -> str:
+    """The date in `text`, as it is written, for `try_dates`; else nothing."""
+    if date := find_date(text):
+        return date.date().isoformat()
+    found = _WRITTEN.search(unicodedata.normalize("NFKC", text))
     return found[0].replace("_", "-") if found else ""
+
+
+def leading_date(text: str, *, without_year: bool = False) -> str:
+    """The date that `text` begins with, where looser forms are safe to take for one; else nothing."""
+    text = unicodedata.normalize("NFKC", text)
+    forms = (_YEAR_FIRST, _WRITTEN, _LEADING_SHORT, *([_NO_YEAR] if without_year else []))
+    found = next(filter(None, (form.match(text) for form in forms)), None)
+    return found[0].replace("_", "-") if found else ""
+
+
+def at_time(date: datetime, cell: str) -> datetime | None:
+    """`date` at the time that a cell gives, alone or with the same date. None if it gives no time."""
+    cell = unicodedata.normalize("NFKC", cell).strip()
+    if _CLOCK.fullmatch(cell):
+        return _with_clock(date, cell)
+    whole = _read_date(cell, None)
+    return whole if whole and whole.date() == date.date() else None
 
 
 def instant(date: datetime | None) -> timedelta:
@@ -62,20 +90,23 @@ def instant(date: datetime | None) -> timedelta:
 
 
 def read_dates(cells: Sequence[str], places: Sequence[str]) -> list[datetime | None]:
-    """A column of dates. One such as 25/03/2025 shows the order of day and month for them all."""
+    """A column of dates, of which only an empty cell gives None."""
+    dates = try_dates(cells)
+    for date, written, place in zip(dates, cells, places, strict=True):
+        if written.strip() and date is None:
+            raise InputError(
+                f"{place}: cannot tell what date {written!r} is. Write it year first, as 2025-03-04."
+            )
+    return dates
+
+
+def try_dates(cells: Sequence[str]) -> list[datetime | None]:
+    """Those that can be read. One such as 25/03/2025 shows the order of day and month for them all."""
     plain = _with_centuries([unicodedata.normalize("NFKC", cell).strip() for cell in cells])
     pairs = [(int(found[1]), int(found[3])) for cell in plain if (found := _YEAR_LAST.match(cell))]
     orders = {first > 12 for first, second in pairs if max(first, second) > 12}
     day_first = orders.pop() if len(orders) == 1 else None
-    dates = []
-    for cell, written, place in zip(plain, cells, places, strict=True):
-        date = _read_date(cell, day_first)
-        if cell and date is None:
-            raise InputError(
-                f"{place}: cannot tell what date {written!r} is. Write it year first, as 2025-03-04."
-            )
-        dates.append(date)
-    return dates
+    return [_read_date(cell, day_first) for cell in plain]
 
 
 def _with_centuries(cells: list[str]) -> list[str]:
@@ -111,13 +142,18 @@ def _read_date(cell: str, day_first: bool | None) -> datetime | None:
     else:
         date, rest = _parse(cell, None), ""
     if date and ":" in rest:
-        # dateutil gives GMT+1 the sign that POSIX does, which is the reverse of everyone else's.
-        rest = re.sub(r"(?:GMT|UTC)(?=[-+]\d)", "", rest)
-        with suppress(ValueError, ArithmeticError):
-            clock = parse(rest, fuzzy=True, tzinfos=_offset)
-            clock.utcoffset()  # raises for one of a day or more
-            date = datetime.combine(date, clock.timetz())
+        date = _with_clock(date, rest) or date
     return date and date.replace(microsecond=0)
+
+
+def _with_clock(date: datetime, text: str) -> datetime | None:
+    try:
+        # dateutil gives GMT+1 the sign that POSIX does, which is the reverse of everyone else's.
+        clock = parse(re.sub(r"(?:GMT|UTC)(?=[-+]\d)", "", text), fuzzy=True, tzinfos=_offset)
+        clock.utcoffset()  # raises for one of a day or more
+    except (ValueError, ArithmeticError):
+        return None
+    return datetime.combine(date, clock.timetz())
 
 
 def _offset(name: str | None, seconds: int | None) -> int | None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,21 +12,21 @@ from msgspec import Struct
 from memtoll.analyzer.tables import Table, column_key, read_text
 from memtoll.analyzer.tables.values import number
 from memtoll.harness.ownwork.inputs import columns
-from memtoll.harness.ownwork.inputs.dates import find_date, instant, read_dates, written_date
+from memtoll.harness.ownwork.inputs.dates import at_time, instant
+from memtoll.harness.ownwork.inputs.note_dates import note_dates
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import composed, escape_surrogates
 
 _ID_COLUMNS = ("id", "record_id")
 _TEXT_COLUMNS = ("text", "content", "note", "body", "message")
 _PROSE_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
-_DATED_OPENING = re.compile(
-    r"\A\W*(?=\d)(.{8,12})|^\W*(?:date|日付|日期)\W+(.+)", re.IGNORECASE | re.MULTILINE
-)
-_BEFORE_A_DATE = re.compile(r"\A\W*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+)?", re.IGNORECASE)
-_OPENING_CHARACTERS = 400
 _DATE_NAME = re.compile(
     r"((created?|creation|sent|posted|session|message)_?)(at|on|date|time|date_?time)?"
     r"|date_?time|time|ts|when|day|datum|fecha|日付|日時|日期"
+)
+_TIME_NAME = re.compile(
+    r"((start|sent|created|message|local)_?)?time(_?stamp|_of_day|_utc| ?_?\(.*\))?|hour|clock|ts|date_?time"
+    r"|created_at|(uhr)?zeit|hora|heure|時刻|時間|时间"
 )
 _DATE_CHARACTERS = 45
 _CLUTTER = re.compile(
@@ -87,11 +87,13 @@ def read_histories(
         raise InputError(
             f"The history {path} holds no text. Give `history` a folder of notes or a table of them."
         )
-    if 0 < (undated := sum(entry.when is None for entry in entries)) < len(entries):
+    undated = [entry.id for entry in entries if entry.when is None]
+    if 0 < len(undated) < len(entries):
         notes.append(
-            f"{undated} of the history's {len(entries)} records have no date, and count as the oldest."
+            f"{len(undated)} of the history's {len(entries)} records have no date, and count as the oldest: "
+            f"{', '.join(undated[:5])}{', ...' if undated[5:] else ''} in {escape_surrogates(path.name)}."
         )
-    elif undated > 1:
+    elif len(undated) > 1:
         order = "their names" if path.is_dir() else "the file"
         notes.append(f"No date was found in the history, so its records are in the order of {order}.")
     if first_rules:
@@ -108,30 +110,6 @@ def _owned_by_subfolder(entry: _RawRecord, folder: Path) -> _RawRecord:
     if not name:
         raise InputError(f"The note {entry.id} in {folder} has no owner. Move it into its owner's subfolder.")
     return entry._replace(id=name, owner=composed(owner))
-
-
-def _note_dates(
-    texts: Sequence[str], names: Sequence[str], notes: list[str], first_rules: bool
-) -> list[datetime | None]:
-    """The date in each note's name, else the one that it begins with, or gives as `date:` near its top."""
-    dates, written = [], []
-    for text, name in zip(texts, names, strict=True):
-        top = text[:_OPENING_CHARACTERS]
-        lines = list(_DATED_OPENING.finditer(top))
-        opening = next(filter(None, (find_date(line[1] or line[2]) for line in lines)), None)
-        dates.append(find_date(name) or opening)
-        forms = (
-            written_date(name),
-            written_date(_BEFORE_A_DATE.sub("", top), at_start=True),
-            *(written_date(line[2]) for line in lines if line[2]),
-        )
-        written.append("" if dates[-1] or first_rules else next(filter(None, forms), ""))
-    try:
-        others = read_dates(written, [name or "A paragraph" for name in names])
-    except InputError as error:
-        notes.append(f"{error} Until then, the history's dates that have the year last are not used.")
-        return dates
-    return [date or other for date, other in zip(dates, others, strict=True)]
 
 
 def _natural_order(name: Path) -> list[str]:
@@ -163,10 +141,10 @@ def _from_folder(folder: Path, first_rules: bool) -> tuple[list[_RawRecord], lis
             some = ", ".join(escape_surrogates(name.as_posix()) for name in left_out[:5])
             notes.append(f"The history leaves out {len(left_out)} of its files, which are {what}: {some}.")
     paths = [escape_surrogates(name.as_posix()) for name in texts]
-    dates = _note_dates(list(texts.values()), paths, notes, first_rules)
+    dates, remarks = note_dates(list(texts.values()), paths, paths, first_rules)
     shorts = (name.with_suffix("") if stems[name.with_suffix("")] == 1 else name for name in texts)
     ids = [escape_surrogates(short.as_posix()) for short in shorts]
-    return list(map(_RawRecord, ids, dates, texts.values())), notes
+    return list(map(_RawRecord, ids, dates, texts.values())), notes + remarks
 
 
 def _from_paragraphs(path: Path, first_rules: bool) -> tuple[list[_RawRecord], list[str]]:
@@ -174,11 +152,12 @@ def _from_paragraphs(path: Path, first_rules: bool) -> tuple[list[_RawRecord], l
     entries, when = [], None
     notes: list[str] = []
     paragraphs = re.split(r"\n\s*\n", read_text(path, notes.append, name=path.name).strip())
-    dates = _note_dates(paragraphs, [""] * len(paragraphs), notes, first_rules)
+    places = [f"{escape_surrogates(path.name)}, paragraph {n}" for n in range(1, len(paragraphs) + 1)]
+    dates, remarks = note_dates(paragraphs, [""] * len(paragraphs), places, first_rules)
     for position, (paragraph, own) in enumerate(zip(paragraphs, dates, strict=True), 1):
         when = own or when
         entries.append(_RawRecord(f"record-{position}", when, paragraph.strip()))
-    return entries, notes
+    return entries, notes + remarks
 
 
 def _other_date_column(table: Table, taken: Sequence[str | None]) -> str | None:
@@ -198,6 +177,30 @@ def _other_date_column(table: Table, taken: Sequence[str | None]) -> str | None:
     found = [column for column in table.columns if column not in taken and holds_dates(column)]
     found = [column for column in found if _DATE_NAME.fullmatch(column_key(column))] or found
     return found[0] if len(found) == 1 else None
+
+
+def _with_times(table: Table, date_column: str | None) -> tuple[list[datetime | None], list[str]]:
+    """Each row's date, at the time of day that another column gives, and notes."""
+    dates = columns.dates(table, date_column)
+    if not any(dates) or any(date and date.time() != time() for date in dates):
+        return dates, []
+    notes = []
+    for column in table.columns:
+        if column == date_column or not _TIME_NAME.fullmatch(column_key(column)):
+            continue
+        cells = columns.texts(table, column)
+        timed = [
+            at_time(date, cell) if date and cell else date for date, cell in zip(dates, cells, strict=True)
+        ]
+        unread = [index for index, date in enumerate(dates) if date and not timed[index]]
+        if unread:
+            notes.append(
+                f"{table.where(unread[0])}: {column!r} holds no time of that day, such as 15:30, so the "
+                "column does not order a day's records."
+            )
+        elif any(cells):
+            return timed, []
+    return dates, notes
 
 
 def _from_table(
@@ -221,5 +224,5 @@ def _from_table(
         labelled = [f"{column}: {cell}" for column in others if (cell := columns.text_of(row.get(column)))]
         bodies.append("; ".join(filter(None, [*labelled, text])))
     names = columns.ids(table, id_column, "record", within=owners)
-    entries = map(_RawRecord, names, columns.dates(table, date_column), bodies, owners)
-    return list(entries), list(table.notes)
+    dates, notes = (columns.dates(table, date_column), []) if first_rules else _with_times(table, date_column)
+    return list(map(_RawRecord, names, dates, bodies, owners)), [*table.notes, *notes]

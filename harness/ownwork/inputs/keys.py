@@ -1,10 +1,11 @@
 """Reading an expected value as its table means it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from memtoll.analyzer.tables import Table
+from memtoll.analyzer.tables.display import DateCell
 from memtoll.analyzer.tables.values import MARKS, DecimalMark, decimal_mark, number, text_of
 from memtoll.proxy.common.errors import InputError
 
@@ -21,6 +22,15 @@ def mark_of(table: Table, columns: Sequence[str]) -> DecimalMark | None:
         return max(MARKS, key=shown.__getitem__)
     in_file = decimal_mark(cell for row in table.rows for cell in row.values())
     return in_file or (None if table.separator == ";" else ".")
+
+
+def meant_dates(cells: Iterable[Any]) -> dict[str, tuple[str, str]]:
+    """`meant` for a row's workbook dates, by their text. 3/4/25 is ambiguous, so only a spelling."""
+    return {
+        str(cell): (cell.shown, str(cell)) if any(map(str.isalpha, cell.shown)) else (str(cell), cell.shown)
+        for cell in cells
+        if isinstance(cell, DateCell)
+    }
 
 
 def meant(cell: Any, table: Table, mark: DecimalMark | None, place: str) -> tuple[Any, str]:

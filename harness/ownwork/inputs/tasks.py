@@ -14,7 +14,7 @@ from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.table import ID_COLUMNS
 from memtoll.analyzer.tables.values import structured
 from memtoll.harness.ownwork.inputs import columns
-from memtoll.harness.ownwork.inputs.keys import mark_of, meant
+from memtoll.harness.ownwork.inputs.keys import mark_of, meant, meant_dates
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
 
@@ -109,8 +109,9 @@ def read_tasks(
         query = Query(prompt, when.date().isoformat() if when else None)
         keys = _keys(parts, by_field, place)
         if not isinstance(parts["expected"], dict):  # JSON has its own way to write numbers
+            shown = meant_dates(map(row.get, key_columns))
             for field, key in keys.items():
-                expected, also = meant(key.expected, table, mark, place)
+                expected, also = shown.get(str(key.expected)) or meant(key.expected, table, mark, place)
                 keys[field] = replace(key, expected=expected, also=also)
         tasks.append((Task(name, query, keys, attributes, owner), place))
     notes = list(table.notes)

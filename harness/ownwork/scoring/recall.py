@@ -15,7 +15,8 @@ EVIDENCE_RECALL = "evidence_recall"
 
 _NOTE = (
     "Recall is the mean share of a question's evidence turns that its prompt held. It counts the questions "
-    "that name evidence, where the memory keeps those turns word for word: one that rewrites them has no row."
+    "that have an answer and name evidence. One with no answer, as in LoCoMo's category 5, is left out even "
+    "if it names some. A memory that rewrites turns has no row."
 )
 
 

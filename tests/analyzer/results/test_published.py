@@ -327,6 +327,8 @@ def test_a_category_is_no_owner(write, keys):
     named = list(enumerate(keys, 1))
     stated = {key: [row for o in "abc" for row in group(n, o, conversation_id=o)] for n, key in named}
     assert owners(write(stated)) == set("abc")
+    with_ids = {key: [row | {"id": row["question"]} for row in rows] for key, rows in stated.items()}
+    assert owners(write(with_ids)) == set("abc")
     assert owners(write({o: {key: group(n, o) for n, key in named} for o in "abc"})) == set("abc")
     assert owners(write({key: group(n, "a") for n, key in named})) == {None}
     assert owners([write(group(n, "a"), f"{key}.json") for n, key in named]) == {None}

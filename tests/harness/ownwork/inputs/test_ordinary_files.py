@@ -7,7 +7,7 @@ import pytest
 from memtoll.analyzer.results.matchers import is_blank
 from memtoll.analyzer.tables import read_table
 from memtoll.harness.ownwork.inputs.dates import read_dates
-from memtoll.harness.ownwork.inputs.history import read_history
+from memtoll.harness.ownwork.inputs.history import read_histories, read_history
 from memtoll.harness.ownwork.inputs.material import as_first_locked, read_material
 from memtoll.harness.ownwork.inputs.tasks import read_tasks
 from memtoll.harness.ownwork.scoring.scorer import Scorer
@@ -63,10 +63,48 @@ def test_a_short_date_with_two_readings_is_refused(cells):
         ("h.csv", "date,text\n2025-03-04T08:00-08:00,new\n2025-03-04T20:00+09:00,old\n"),
         ("h.md", "## Saturday, 12 April 2025\nnew\n\n## March 4, 2025\nold\n"),
         ("h.md", "13.04.2025 new\n\n04.03.2025 old\n"),
+        ("h.md", "## March 7, 2025\nnew\n\n## 2/20/25\nold\n"),
+        ("h.md", "## March 7, 2025\nnew\n\n## Stand-up, 20 February 2025\nold\n"),
+        ("h.csv", "date,time,text\n2025-03-01,3:00 PM,new\n2025-03-01,9:00 AM,old\n"),
+        ("h.csv", "Day,Time,text\n2025-03-01,3pm,new\n2025-03-01,09:00:30,old\n"),
+        ("h.csv", "date,timestamp,text\n2025-03-01,2025-03-01 15:00,new\n2025-03-01,2025-03-01 9:00,old\n"),
     ],
 )
 def test_a_history_is_put_in_order(write, name, text):
     assert [record.text[-3:] for record in read_history(write(name, text))[0]] == ["old", "new"]
+
+
+@pytest.mark.parametrize(
+    ("text", "date"),
+    [
+        ("# Meeting, March 5th, 2025\nx", "2025-03-05"),
+        ("Retro 2025-03-05\n=====\nx", "2025-03-05"),
+        ("---\ntitle: x\ncreated: 2025-02-01\n---\n# Due 9 May 2025", "2025-02-01"),
+        ("---\ntitle: x\n---\n# Review 7/24/25", "2025-07-24"),
+        ("7/24/25 x", "2025-07-24"),
+        ("Date: 24-Jul-25\nx", "2025-07-24"),
+        ("1.2.25 is out", None),
+        ("The launch is on 9 May 2025.", None),
+    ],
+)
+def test_where_a_note_gives_its_date(write, text, date):
+    folder = write("notes/a.md", text).parent
+    assert read_history(folder)[0][0].date == date
+    assert read_histories(folder, None, first_rules=True)[0][None][0].date is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "place"),
+    [
+        ("h.md", "## 7 March 2025\na\n\n## 2/3/25\nb", "'2/3/25' in h.md, paragraph 2"),
+        ("h.md", "## 7 March 2025\na\n\n## Feb 20\nb", "'Feb 20' in h.md, paragraph 2"),
+        ("h.md", "a\n\n## 7 March 2025\nb", "record-1 in h.md"),
+        ("h.csv", "date,time,text\n2025-03-07,after lunch,a\n", "h.csv, line 2"),
+    ],
+)
+def test_a_date_that_is_not_read_is_named_and_costs_no_other(write, name, text, place):
+    records, notes = read_history(write(name, text))
+    assert place in notes[0] and records[-1].date == "2025-03-07"
 
 
 def test_a_history_with_no_dates_says_so(write):
@@ -118,6 +156,20 @@ def test_what_a_cell_shows_is_right_and_so_is_its_value(tmp_path):
     cells = [
         (0.15, "0%", "15%", "0.15"),
         (datetime.time(9, 30), "h:mm", "9:30", "09:30:00"),
+        (datetime.date(2025, 3, 4), "d mmm yyyy", "4 Mar 2025", "2025-03-04"),
+        (datetime.date(2025, 3, 4), "dd/mm/yy", "04/03/25", "2025-03-04"),
+        (
+            datetime.date(2025, 3, 4),
+            r"[$-F800]dddd\,\ mmmm\ d\,\ yyyy",
+            "Tuesday, March 4, 2025",
+            "2025-03-04",
+        ),
+        (
+            datetime.datetime(2025, 3, 4, 15, 7),
+            "m/d/yy h:mm AM/PM;@",
+            "3/4/25 3:07 PM",
+            "2025-03-04 15:07:00",
+        ),
         (3.1, "0.00", "3.10", "3.1"),
         (1200, '"$"#,##0', "$1,200", "1200"),
         (-2.5, "#,##0.00\\ [$€-407]", "-2.50 €", "-2.5"),
@@ -127,11 +179,12 @@ def test_what_a_cell_shows_is_right_and_so_is_its_value(tmp_path):
     for value, number_format, _, _ in cells:
         book.active.append(["q", value, "g"])
         book.active.cell(book.active.max_row, 2).number_format = number_format
-    book.active.merge_cells("C2:C6")
+    book.active.merge_cells(f"C2:C{len(cells) + 1}")
     book.save(path := tmp_path / "t.xlsx")
-    assert marks(path, [cell[2] for cell in cells]) == marks(path, [cell[3] for cell in cells]) == [1] * 5
-    assert marks(path, ["15.5%", "9:31", "3.11", "120", "2.5"]) == [0] * 5
-    assert [row["group"] for row in read_table(path).rows] == ["g"] * 5
+    assert marks(path, [cell[2] for cell in cells]) == marks(path, [cell[3] for cell in cells]) == [1] * 9
+    wrong_dates = ["5 Mar 2025", "03/04/25", "4 Mar 2025", "3/4/25 3:03 PM"]
+    assert marks(path, ["15.5%", "9:31", *wrong_dates, "3.11", "120", "2.5"]) == [0] * 9
+    assert [row["group"] for row in read_table(path).rows] == ["g"] * 9
 
 
 def test_declining_in_words_is_no_answer_but_a_guess_is_one():
