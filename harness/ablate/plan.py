@@ -27,6 +27,7 @@ _SKIPS: dict[Skip, str] = {
     "provider_state": "the call would change or read what the provider keeps",
     "provider_tools": "the provider would run its own tools",
     "uneditable": "the memory cannot be taken out of the request",
+    "tool_turn": "the reply calls a tool and is not yet an answer",
     "no_expected": "there is no expected answer",
 }
 

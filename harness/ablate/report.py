@@ -134,7 +134,8 @@ def _outcome(plan: Plan, sender: Sender, ask: Ask, score: float | None) -> Outco
         detail["expected"] = plan.scorer.expected[task]
     error = None
     if score is None:
-        why = "The reply calls a tool." if isinstance(plan.scorer, ByExpected) else "There is no verdict."
+        is_step = call is not None and not ask.recorded.is_answered_by(reply_of(call))
+        why = "The reply calls a tool." if is_step else "The pair has no verdict."
         error = str(sender.failures.get(ask.key, why))
     return Outcome(task=task, trial=1, score=score, error=error, owner=ask.recorded.owner, detail=detail)
 

@@ -6,7 +6,7 @@ from typing import Literal
 from memtoll.proxy.wire.types import Request
 from memtoll.proxy.wire.values import Object, as_object, as_text, objects
 
-Skip = Literal["no_memory", "provider_state", "provider_tools", "uneditable", "no_expected"]
+Skip = Literal["no_memory", "provider_state", "provider_tools", "uneditable", "tool_turn", "no_expected"]
 """Why a task is not asked again."""
 
 _STATE_KEYS = ("conversation", "background", "container")

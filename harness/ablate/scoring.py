@@ -81,11 +81,8 @@ class ByExpected:
         ]
 
     def _score(self, recorded: Recorded, call: Call | None) -> float | None:
-        if call is None:
+        if call is None or not recorded.is_answered_by(reply := reply_of(call)):
             return None
-        reply, original = reply_of(call), recorded.reading.response.reply
-        if reply and reply.tool_calls and not (original and original.tool_calls):
-            return None  # the agent would have gone on, and what it would have answered is not known
         expected, output = self.expected[recorded.task], in_words(reply)
         fields = expected if isinstance(expected, dict) else {"answer": expected}
         answers = answers_in(output, list(fields))
@@ -122,7 +119,9 @@ class ByJudge:
         return [JudgeAsk(ask.recorded, ask.arm, trial=ask.trial, judge=self.model, prompt=p) for p in prompts]
 
     def asks_about(self, ask: Ask, first: Call, second: Call) -> list[Ask]:
-        """Equal answers need no judge."""
+        """Equal answers need no judge, and a step cannot be judged against an answer."""
+        if not _are_answers(ask, first, second):
+            return []
         one, other = (without_reasoning(in_words(reply_of(call))).strip() for call in (first, second))
         return [] if one == other else self.asks(ask, one, other)
 
@@ -130,7 +129,7 @@ class ByJudge:
         scores: list[Scores] = [(None, None)] * len(pairs)
         asks = {}
         for index, (first, second) in enumerate(ask_pairs(sender, pairs)):
-            if first and second:
+            if first and second and _are_answers(pairs[index].ablated, first, second):
                 if both := self.asks_about(pairs[index].ablated, first, second):
                     asks[index] = both
                 else:
@@ -146,6 +145,10 @@ class ByJudge:
         """The sign test."""
         wins, losses = sum(a > b for a, b in scores), sum(a < b for a, b in scores)
         return sum(comb(wins + losses, n) for n in range(losses + 1)) * 0.5 ** (wins + losses)
+
+
+def _are_answers(ask: Ask, *calls: Call) -> bool:
+    return all(ask.recorded.is_answered_by(reply_of(call)) for call in calls)
 
 
 def _preferred(call: Call | None) -> str | None:

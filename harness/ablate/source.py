@@ -11,8 +11,9 @@ from duckdb import DuckDBPyConnection
 from memtoll.analyzer.db.connect import connect
 from memtoll.harness.ablate.entries import Entry, split_entries
 from memtoll.harness.ablate.safety import Skip, hazard
+from memtoll.harness.ablate.steps import Steps
 from memtoll.proxy.accounting.call import ParsedCall, read_call, request_body
-from memtoll.proxy.accounting.recognise import Recogniser
+from memtoll.proxy.accounting.recognise import MemoryTurn, Recogniser
 from memtoll.proxy.accounting.tokens import count_tokens
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.cell import CellKey
@@ -27,6 +28,7 @@ from memtoll.proxy.store.records import Call, Retag
 from memtoll.proxy.store.runs import calls_of, no_such_run, read_runs
 from memtoll.proxy.wire.edit import Edits, Uneditable, edit_request
 from memtoll.proxy.wire.requests import parse_request
+from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.values import Object, as_object, read_json
 
 _TASK_CALLS = """
@@ -76,6 +78,17 @@ class Recorded:
     injected_tokens: int
     libraries: dict[str, str | None]
     rules: Rules
+    memory_turn: MemoryTurn | None
+    step_tools: frozenset[str] = frozenset()
+    """The tools that the run's agent called on the way to its answers."""
+
+    def is_answered_by(self, reply: Message | None) -> bool:
+        """Otherwise the agent would have gone on, and what it would have answered is not known."""
+        called, recorded = (
+            {call.name for call in each.tool_calls} if each else set()
+            for each in (reply, self.reading.response.reply)
+        )
+        return not ((called - recorded) & self.step_tools if recorded else called)
 
     def body(self, edits: Edits) -> Object:
         """As it went upstream, with these edits. Raises `Uneditable`."""
@@ -129,10 +142,11 @@ def read_source(store: Store, name: str, prices: Prices) -> Source:
         expected=expected,
     )
     by_id = {row.id: row for row in rows}
-    asked: Counter[str] = Counter()
+    steps = Steps()
     for run in names:
-        for row, recorded in _read_run(store, run, by_id):
-            _add(source, row, recorded, asked)
+        for row, recorded in _read_run(store, run, by_id, steps):
+            _add(source, row, recorded)
+    _keep_answers(source, steps)
     return source
 
 
@@ -157,7 +171,7 @@ def _stored_expected(db: DuckDBPyConnection, cell: CellKey) -> dict[str, Any]:
     }
 
 
-def _read_run(store: Store, run: str, rows: dict[str, _Row]) -> Iterator[tuple[_Row, Recorded]]:
+def _read_run(store: Store, run: str, rows: dict[str, _Row], steps: Steps) -> Iterator[tuple[_Row, Recorded]]:
     """Memory is found as the report finds it, so every call is shown to the recogniser."""
     retags = [record for record in store.records(run) if isinstance(record, Retag)]
     later = max(retags, key=lambda retag: retag.at).rules if retags else ()
@@ -169,7 +183,8 @@ def _read_run(store: Store, run: str, rows: dict[str, _Row]) -> Iterator[tuple[_
         rules, recogniser = recognisers[start.id]
         reading = read_call(call)
         found = recogniser.request(call, reading.request)
-        recogniser.response(call, reading, found)
+        memory_turn = recogniser.response(call, reading, found)
+        steps.see(reading.request, reading.response.reply, found.parts.tools)
         if row := rows.pop(call.id, None):
             markers = [*rules.injected, *(each for lib in recogniser.versions for each in lib.injected)]
             recorded = Recorded(
@@ -182,32 +197,49 @@ def _read_run(store: Store, run: str, rows: dict[str, _Row]) -> Iterator[tuple[_
                 injected_tokens=row.injected_tokens or 0,
                 libraries={library.name: version for library, version in recogniser.versions.items()},
                 rules=rules,
+                memory_turn=memory_turn,
             )
             yield row, recorded
 
 
-def _add(source: Source, row: _Row, recorded: Recorded, asked: Counter[str]) -> None:
-    """A call replaces its task's earlier ones. One with no task is a task, named by its question."""
+def _add(source: Source, row: _Row, recorded: Recorded) -> None:
+    """A call replaces its task's earlier ones, unless it only saves to memory."""
     if not recorded.parts.spans:  # memory tools that were only offered have told the model nothing
         if recorded.task not in source.tasks:
             source.skipped.setdefault(recorded.task, "no_memory")
+        return
+    source.injections[recorded.task] += _injections(recorded, row.injected_usd)
+    if recorded.memory_turn and recorded.memory_turn.use == "write" and recorded.task in source.tasks:
         return
     try:
         recorded.body(recorded.parts.removal())
         skip = hazard(recorded.body(Edits()), recorded.reading.request)
     except Uneditable:
         skip = "uneditable"
-    if row.task is None and skip is None:
-        question = recorded.question
-        asked[first := question_id(question)] += 1
-        recorded = replace(recorded, task=question_id(question, asked[first]))
     source.tasks.pop(recorded.task, None)
     source.skipped.pop(recorded.task, None)
     if skip:
         source.skipped[recorded.task] = skip
     else:
         source.tasks[recorded.task] = recorded
-    source.injections[recorded.task] += _injections(recorded, row.injected_usd)
+
+
+def _keep_answers(source: Source, steps: Steps) -> None:
+    """Skip the steps. An answer with no task is a task, named by its question."""
+    found, source.tasks = source.tasks, {}
+    asked: Counter[str] = Counter()
+    step_tools = steps.tools
+    for task, recorded in found.items():
+        if recorded.memory_turn or steps.is_step(recorded.reading.response.reply):
+            source.skipped[task] = "tool_turn"
+            continue
+        name = task
+        if task == recorded.call.id:
+            question = recorded.question
+            asked[first := question_id(question)] += 1
+            name = question_id(question, asked[first])
+            source.injections[name] = source.injections.pop(task)
+        source.tasks[name] = replace(recorded, task=name, step_tools=step_tools)
 
 
 def _injections(recorded: Recorded, usd: float | None) -> Iterator[Injection]:

@@ -49,7 +49,8 @@ def test_each_api_is_asked_again_and_judged_in_its_own_form(store, monkeypatch, 
         by_sdk = upstream.requests[:]
         source = read_source(store, "live", Prices())
         plan = make_plan(source, judge="wise")
-        results = run_plan(plan, Sender(ProxyConfig(ablation_store(store, "live")), workers=2))
+        sender = Sender(ProxyConfig(ablation_store(store, "live")), workers=2)
+        results = run_plan(plan, sender, lambda results: False)
     again = upstream.requests[len(by_sdk) :]
 
     asked = [(r.path, _prompt(r)) for r in again if b"<reply-1>" not in r.body]
