@@ -57,7 +57,7 @@ def _written(text: str, name: str) -> str:
     fields += _CREATED.findall(front + body)
     heading = found[0] if (found := _HEADING.match(body)) else ""
     forms = (
-        written_date(name),
+        written_date(name.replace("/", "_")),  # the path 1/13/10 is more likely numbered than dated
         leading_date(_BEFORE_A_DATE.sub("", body)),
         *map(written_date, fields),
         *(leading_date(_BEFORE_A_DATE.sub("", field)) for field in fields),

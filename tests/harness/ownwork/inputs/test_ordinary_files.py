@@ -18,7 +18,7 @@ from memtoll.proxy.common.errors import InputError
 @pytest.fixture
 def write(tmp_path):
     def write(name, text):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text, encoding="utf-8")
         return tmp_path / name
 
@@ -105,6 +105,11 @@ def test_where_a_note_gives_its_date(write, text, date):
 def test_a_date_that_is_not_read_is_named_and_costs_no_other(write, name, text, place):
     records, notes = read_history(write(name, text))
     assert place in notes[0] and records[-1].date == "2025-03-07"
+
+
+def test_numbered_folders_are_a_date_only_with_a_whole_year(write, tmp_path):
+    write("notes/1/13/10.md", "x"), write("notes/14/03/2025.md", "y")
+    assert [record.date for record in read_history(tmp_path / "notes")[0]] == [None, "2025-03-14"]
 
 
 def test_a_history_with_no_dates_says_so(write):
