@@ -18,7 +18,7 @@ FEWEST_UNITS = 20
 
 Blocks = tuple[tuple[str, ...], ...]
 
-# A study's plan may have changed, so its last run speaks for it.
+# A study's plan may have changed, so the rule is the one that its last run followed.
 _LAST_RULE = """
     SELECT arg_max(coalesce(labels ->> 'stopping', ''), (started_at, run)) AS rule
     FROM (SELECT run, started_at, labels::JSON AS labels FROM tape_runs)
@@ -51,6 +51,12 @@ def with_recorded_rule(db: DuckDBPyConnection, options: ReportOptions) -> Report
             f"These runs could stop early, with the {rule.cluster or TASK} as the unit, so no interval "
             f"is valid with {options.cluster!r} as the unit. For that, run the study without [stopping].",
             settings=("cluster",),
+        )
+    if options.baseline and options.baseline != rule.baseline:
+        raise InputError(
+            f"These runs could stop early, by their scores against {rule.baseline!r}, so no interval is "
+            f"valid against {options.baseline!r}. For that, run the study without [stopping].",
+            settings=("baseline",),
         )
     unset = asdict(Scoring())
     settings: dict[str, Any] = {

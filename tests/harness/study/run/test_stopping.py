@@ -88,6 +88,8 @@ def test_each_arm_stops_by_its_own_rule_whatever_the_pilot_ran_and_a_plain_repor
     with connect(store) as db:
         with pytest.raises(InputError, match="with the task as the unit"):
             build_report(db, ReportOptions(cluster="group"))
+        with pytest.raises(InputError, match="by their scores against 'none'"):
+            build_report(db, ReportOptions(baseline="idle"))
         plain = build_report(db, ReportOptions())
         result = analyse(db, study.snapshot, None, "test")
     report = result.report
