@@ -29,14 +29,15 @@ _OWN_FILE = click.Path(exists=True, path_type=Path)
     "--template",
     default="starter",
     metavar="NAME",
-    help="starter, evomembench, results, own-work, locomo or longmemeval.",
+    help="starter, evomembench, evomembench-tool, evomembench-know, results, own-work, locomo or "
+    "longmemeval.",
 )
 @click.option("--model", metavar="NAME", help="The model under test.")
 @click.option("--upstream", metavar="URL", help="The gateway's base URL. Not for starter or results.")
 @click.option(
-    "--checkout", type=click.Path(path_type=Path), metavar="DIR", help="evomembench: your clone of it."
+    "--checkout", type=click.Path(path_type=Path), metavar="DIR", help="evomembench*: your clone of it."
 )
-@click.option("--python", metavar="PATH", help="evomembench: the interpreter that has its dependencies.")
+@click.option("--python", metavar="PATH", help="evomembench*: the interpreter that has its dependencies.")
 @click.option("--language", metavar="CODE", help="own-work: the invented world's language, en or ja.")
 @click.option("--size", type=click.IntRange(1), metavar="N", help="own-work: the records in its history.")
 @click.option("--seed", type=int, metavar="N", help="The seed of that world, or of a sample.")
@@ -46,7 +47,7 @@ _OWN_FILE = click.Path(exists=True, path_type=Path)
 @click.option(
     "--data",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="locomo, longmemeval: the benchmark's file, as published.",
+    help="locomo, longmemeval, evomembench-know: the benchmark's file, as published.",
 )
 @click.option(
     "--sample", type=click.IntRange(1), metavar="N", help="locomo, longmemeval: ask only this many questions."

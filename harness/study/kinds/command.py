@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.results.read import read_results
 from memtoll.analyzer.tables.values import cell_text
+from memtoll.harness.study.kinds.evomembench import evomembench_files
 from memtoll.harness.study.kinds.results import pattern_under
 from memtoll.harness.study.kinds.runner import SCRATCH, SELECTORS, Invocation, Runner, several
 from memtoll.harness.study.kinds.tasklists import TaskList, Tasks, listed, read_task_list, with_attributes
-from memtoll.harness.study.kinds.templates import evomembench, starter
+from memtoll.harness.study.kinds.templates import starter
 from memtoll.harness.study.plan import placeholders
 from memtoll.harness.study.plan.fingerprints import path_digest
 from memtoll.harness.study.plan.kind import (
@@ -86,7 +87,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
     def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
         if template == "starter":
             return starter(template, name=options.name, model=options.model or "my-model")
-        return evomembench(options)
+        return evomembench_files(template, options)
 
     def _invocation(self, cell: CellKey) -> Invocation:
         return Invocation.of(self._runners[cell.arm], self.plan, cell, f"{self.file}, at arms.{cell.arm}")

@@ -49,6 +49,8 @@ KINDS = {
 TEMPLATES = {
     "starter": ("commands", {"model"}),
     "evomembench": ("commands", {"model", "upstream", "checkout", "python"}),
+    "evomembench-tool": ("commands", {"model", "upstream", "checkout", "python"}),
+    "evomembench-know": ("commands", {"model", "upstream", "checkout", "python", "data"}),
     "results": ("results", set()),
     "own-work": ("own-work", {"model", "upstream", "language", "size", "seed", "history", "tasks", "dev"}),
     "locomo": ("own-work", {"model", "upstream", "seed", "data", "sample"}),

@@ -12,7 +12,7 @@ from memtoll.harness.study.plan.fingerprints import digest
 from memtoll.harness.study.plan.history import Scored, StudyHistory
 from memtoll.harness.study.plan.kind import Build
 from memtoll.harness.study.plan.load import Study
-from memtoll.harness.study.plan.orders import in_order
+from memtoll.harness.study.plan.orders import in_order, sequence_numbers
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.plan.snapshot import PlannedCell
 from memtoll.proxy.common.cell import CellKey
@@ -134,6 +134,20 @@ def block_run(study: Study, split: Split, cells: Iterable[PlannedCell], tasks: S
     )
 
 
+def _pilot_tasks(study: Study, split: Split, size: int) -> list[str]:
+    """Random tasks. Where memory starts empty in each group, two share a group, or none would read it."""
+    tasks = shuffled(study.tasks(split), study.plan.seed)
+    within = next((cell.carries_within for cell in study.snapshot.cells if cell.carries_within), None)
+    if not within:
+        return tasks[:size]
+    groups = sequence_numbers(study, split, tasks, within)
+    kept = groups[: size - 1]
+    if len(set(kept)) < len(kept):
+        return tasks[:size]
+    last = next((at for at in range(size - 1, len(tasks)) if groups[at] in kept), size - 1)
+    return [*tasks[: size - 1], *tasks[last : last + 1]]
+
+
 def pilot_run(study: Study, split: Split, size: int) -> list[Unit]:
     """The first trial of the same few tasks in every cell."""
     for arm in study.kind.arms():
@@ -142,7 +156,7 @@ def pilot_run(study: Study, split: Split, size: int) -> list[Unit]:
                 f"The arm {arm!r} cannot be told which tasks to run, so a pilot would run them all. "
                 "Put {tasks}, {tasks_file} or {task} in its command, or go straight to `memtoll study run`."
             )
-    chosen = set(shuffled(study.tasks(split), study.plan.seed)[:size])
+    chosen = set(_pilot_tasks(study, split, size))
     tasks = [task for task in study.tasks(split) if task in chosen]
     return _in_order(
         study, (unit for cell in study.snapshot.cells for unit in _units(study, cell, split, 1, tasks))
