@@ -410,7 +410,7 @@ class ModelPrice(Struct, frozen=True, kw_only=True):
 
 
 class Spending(Struct, frozen=True, kw_only=True):
-    """What went upstream: arms + build + judge + abandoned + unplanned + unused memory - coupled = spent."""
+    """What went upstream, as `spent`: the arms and every other part, less the coupled copies."""
 
     arms_calls: int = 0
     arms_usd: float | None = None
@@ -438,6 +438,15 @@ class Spending(Struct, frozen=True, kw_only=True):
     unused_memory_calls: int = 0
     unused_memory_usd: float | None = None
     """Memory's own calls in arms whose memory the proxy removed."""
+    entry_test_calls: int = 0
+    entry_test_usd: float | None = None
+    """Of an ablation, as are the next two parts. Each has its own judging in it."""
+    placebo_calls: int = 0
+    placebo_usd: float | None = None
+    """Where the placebo is no arm of the report."""
+    cut_off_calls: int = 0
+    cut_off_usd: float | None = None
+    """Answers in tasks whose other requests a stop left unsent."""
 
 
 class ReportSettings(Struct, frozen=True, kw_only=True):

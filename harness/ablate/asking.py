@@ -9,7 +9,9 @@ from urllib.parse import quote
 
 import xxhash
 
+from memtoll.analyzer.tables.values import text_of
 from memtoll.harness.ablate.source import Recorded
+from memtoll.harness.ownwork.scoring.answers import find_object
 from memtoll.proxy.accounting.call import read_call
 from memtoll.proxy.accounting.tokens import count_tokens
 from memtoll.proxy.rules.purposes import JUDGE, TASK
@@ -136,3 +138,9 @@ def in_words(message: Message | None) -> str:
 
 def reply_of(call: Call) -> Message | None:
     return read_call(call).response.reply
+
+
+def verdict_of(call: Call | None) -> str | None:
+    """Which reply a judge preferred: `1`, `2` or `tie`."""
+    said = call and text_of((find_object(in_words(reply_of(call)), ["better"]) or {}).get("better")).lower()
+    return said if isinstance(said, str) and said in ("1", "2", "tie") else None

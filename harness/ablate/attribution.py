@@ -13,7 +13,7 @@ from itertools import count
 from memtoll.analyzer.stats import ALPHA
 from memtoll.harness.ablate.asking import ENTRY_TESTS, Ask
 from memtoll.harness.ablate.entries import leaving_out
-from memtoll.harness.ablate.scoring import Pair, Scorer, Scores
+from memtoll.harness.ablate.scoring import Pair, Scorer, Scores, asks_due
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import Recorded
 from memtoll.proxy.wire.edit import Uneditable
@@ -60,21 +60,10 @@ def attribute(
     sender: Sender, scorer: Scorer, tasks: Sequence[Recorded], scores: Mapping[str, Scores]
 ) -> Attribution:
     """`scores` are each task's with its memory and without."""
-    changed = [
-        (recorded, both[0] > both[1])
-        for recorded in tasks
-        for both in _scored([scores[recorded.task]])
-        if both[0] != both[1]
-    ]
-    tests = [
-        EntryTest(recorded, text, helps)
-        for recorded, helps in changed
-        for text in dict.fromkeys(entry.text for entry in recorded.entries)
-        if _can_leave_out(recorded, text)
-    ]
+    changed = _changed(tasks, scores)
+    tests = _tests_of(changed)
     level, repeats = _level(len(tests)), repeats_needed(scorer, len(tests))
-    screened = _repeat(sender, scorer, tests, SCREENING_REPEATS)
-    tests = [test for test, results in screened if any(first > second for first, second in results)]
+    tests = _moving(_repeat(sender, scorer, tests, SCREENING_REPEATS))
     named = []
     for look in range(1, _LOOKS + 1):
         found = [
@@ -83,6 +72,54 @@ def attribute(
         named += [test for test, p in found if p <= level]
         tests = [test for test, p in found if level < p < _PROMISING]
     return Attribution(tuple(named), len(changed), repeats)
+
+
+def likely_pairs(
+    offline: Sender, scorer: Scorer, tasks: Sequence[Recorded], scores: Mapping[str, Scores], other_tests: int
+) -> tuple[list[Pair], int]:
+    """The pairs that `attribute` will ask, as far as the answers so far show; and the first look's repeats.
+
+    Where a task's screening is still to come, one of its entries is taken to pass it. `other_tests` are
+    those of tasks that are not yet compared, which share the level.
+    """
+    tests = _tests_of(_changed(tasks, scores))
+    level, repeats = _level(len(tests) + other_tests), repeats_needed(scorer, len(tests) + other_tests)
+    planned = [(test, SCREENING_REPEATS) for test in tests]
+    moving = _moving(_repeat(offline, scorer, tests, SCREENING_REPEATS))
+    explained = {test.recorded.task for test in moving}
+    for test in tests:
+        if test.recorded.task not in explained and asks_due(offline, scorer, test.pairs(SCREENING_REPEATS)):
+            explained.add(test.recorded.task)
+            planned.append((test, repeats))
+    for test, results in _repeat(offline, scorer, moving, repeats):
+        is_promising = level < scorer.p_value(results) < _PROMISING
+        goes_on = is_promising and not asks_due(offline, scorer, test.pairs(repeats))
+        planned.append((test, _LOOKS * repeats if goes_on else repeats))
+    most = {(test.recorded.task, test.text): (test, times) for test, times in planned}
+    return [pair for test, times in most.values() for pair in test.pairs(times)], repeats
+
+
+def _changed(tasks: Sequence[Recorded], scores: Mapping[str, Scores]) -> list[tuple[Recorded, bool]]:
+    """Each task whose result memory changed, and whether it helped."""
+    return [
+        (recorded, both[0] > both[1])
+        for recorded in tasks
+        for both in _scored([scores[recorded.task]])
+        if both[0] != both[1]
+    ]
+
+
+def _tests_of(changed: Sequence[tuple[Recorded, bool]]) -> list[EntryTest]:
+    return [
+        EntryTest(recorded, text, helps)
+        for recorded, helps in changed
+        for text in dict.fromkeys(entry.text for entry in recorded.entries)
+        if _can_leave_out(recorded, text)
+    ]
+
+
+def _moving(screened: Sequence[tuple[EntryTest, list[tuple[float, float]]]]) -> list[EntryTest]:
+    return [test for test, results in screened if any(first > second for first, second in results)]
 
 
 def _can_leave_out(recorded: Recorded, text: str) -> bool:

@@ -8,11 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from memtoll.analyzer.report.stopping.model import StoppingRule
-from memtoll.harness.ablate.asking import BASELINE, ENTRY_TESTS, MEMORY, PLACEBO, Ask, in_words
-from memtoll.harness.ablate.attribution import SCREENING_REPEATS, repeats_needed
+from memtoll.harness.ablate.asking import BASELINE, ENTRY_TESTS, MEMORY, PLACEBO, Ask
+from memtoll.harness.ablate.attribution import SCREENING_REPEATS, likely_pairs
 from memtoll.harness.ablate.placebo import Placebos
 from memtoll.harness.ablate.safety import Skip
-from memtoll.harness.ablate.scoring import ByExpected, ByJudge, Scorer, expected_for
+from memtoll.harness.ablate.scoring import ByExpected, ByJudge, Pair, Scorer, asks_due, expected_for
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import Recorded, Source
 from memtoll.harness.study.run.schedule import shuffled
@@ -60,7 +60,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
     usd: float | None
     entry_calls: int
     entry_usd: float | None
-    """For the tests of entries, if memory changes every task and one entry of each is the cause."""
+    """For the tests of entries, if memory changes every task not yet compared, and one entry is the cause."""
     destinations: tuple[str, ...]
 
 
@@ -111,16 +111,6 @@ def make_plan(
 
 
 def estimate(plan: Plan, sender: Sender) -> Estimate:
-    def judging(whole: Ask, ablated: Ask) -> list[Ask]:
-        """Answers that are still to come are taken to differ, and to be as long as the recorded one."""
-        if not isinstance(plan.scorer, ByJudge):
-            return []
-        first, second = sender.known(whole), sender.known(ablated)
-        if first and second:
-            return sender.unanswered(plan.scorer.asks_about(ablated, first, second))
-        answer = in_words(whole.recorded.reading.response.reply)
-        return plan.scorer.asks(ablated, answer, answer)
-
     def usd(asks: Sequence[Ask]) -> float | None:
         costs = []
         for ask in asks:
@@ -130,16 +120,9 @@ def estimate(plan: Plan, sender: Sender) -> Estimate:
             costs.append(price.cost(ask.likely_usage()))
         return sum(costs)
 
-    asks = sender.unanswered(plan.requests)
-    for arms in plan.asks:
-        asks += (each for arm, ask in arms.items() if arm != MEMORY for each in judging(arms[MEMORY], ask))
-    tests: list[Ask] = []
-    if plan.entries and plan.scorer:
-        repeats = repeats_needed(plan.scorer, sum(len(recorded.entries) for recorded in plan.tasks))
-        for recorded in plan.tasks:
-            left_out = SCREENING_REPEATS * (len(recorded.entries) - 1) + repeats
-            ask = Ask(recorded, ENTRY_TESTS, trial=0)  # no trial has this number, so it is never answered
-            tests += [ask] * repeats + [ask, *judging(ask, ask)] * left_out
+    pairs = [Pair(arms[MEMORY], ask) for arms in plan.asks for arm, ask in arms.items() if arm != MEMORY]
+    asks = asks_due(sender, plan.scorer, pairs)
+    tests = _entry_asks(plan, plan.scorer, sender.offline()) if plan.entries and plan.scorer else []
     return Estimate(
         tasks=len(plan.asks),
         skipped=dict(plan.skipped),
@@ -149,3 +132,23 @@ def estimate(plan: Plan, sender: Sender) -> Estimate:
         entry_usd=usd(tests),
         destinations=tuple(sender.destinations([*plan.requests, *asks])),
     )
+
+
+def _entry_asks(plan: Plan, scorer: Scorer, offline: Sender) -> list[Ask]:
+    """A task that is not yet compared is taken to change, with one of its entries as the cause."""
+    compared: dict[str, Pair] = {}
+    to_come: list[Recorded] = []
+    for recorded, arms in zip(plan.tasks, plan.asks, strict=True):
+        if asks_due(offline, scorer, [pair := Pair(arms[MEMORY], arms[BASELINE])]):
+            to_come.append(recorded)
+        else:
+            compared[recorded.task] = pair
+    scores = dict(zip(compared, scorer.scores(offline, list(compared.values())), strict=True))
+    tasks = [pair.whole.recorded for pair in compared.values()]
+    pairs, repeats = likely_pairs(offline, scorer, tasks, scores, sum(len(it.entries) for it in to_come))
+    asks = asks_due(offline, scorer, pairs)
+    for recorded in to_come:
+        left_out = SCREENING_REPEATS * (len(recorded.entries) - 1) + repeats
+        ask = Ask(recorded, ENTRY_TESTS, trial=0)  # no trial has this number, so it is never answered
+        asks += [ask] * repeats + asks_due(offline, scorer, [Pair(ask, ask)]) * left_out
+    return asks

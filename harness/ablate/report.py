@@ -16,6 +16,7 @@ from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.model import Spending
 from memtoll.analyzer.report.options import OWNER, ReportOptions
 from memtoll.analyzer.report.stopping.decisions import load_stops
 from memtoll.analyzer.stats.paired import paired_gain
@@ -28,6 +29,7 @@ from memtoll.harness.ablate.run import Results, entry_effects
 from memtoll.harness.ablate.scoring import ByExpected, Scores
 from memtoll.harness.ablate.sender import RUN, Sender
 from memtoll.harness.ablate.source import Recorded
+from memtoll.harness.ablate.spending import CUT_OFF, whole_spending
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.rules.purposes import TASK
 from memtoll.proxy.store import Store
@@ -35,7 +37,7 @@ from memtoll.proxy.store.records import Observed, Outcome, RunStart, Scoring
 from memtoll.proxy.store.writer import Tape
 
 _MARKING_RULES = ("injected", "memory_tool", "truncation_markers")
-_SPENDING = "SELECT count(*), if(bool_or(cost_unknown), NULL, round(fsum(spent_usd), 12)) FROM calls"
+_ERRORS = "SELECT error, count(*) FROM outcomes WHERE error IS NOT NULL GROUP BY error ORDER BY 2 DESC, 1"
 
 
 @contextmanager
@@ -44,11 +46,13 @@ def ablation_report(
 ) -> Iterator[tuple[AblationReport, DuckDBPyConnection]]:
     """The connection supplies the transcripts of the HTML page."""
     with _scratch(plan, sender, results) as (db, options):
-        report = build_report(db, options)
-        ablation = _summary(db, plan, sender, results, report.settings.cluster == OWNER)
+        report = wording.with_errors_told(build_report(db, options), db.sql(_ERRORS).fetchall())
+        spending = whole_spending(db, report)
+        ablation = _summary(spending, plan, sender, results, report.settings.cluster == OWNER)
         tasks = results.pairs[BASELINE]
         entries = entry_effects(plan.source, tasks, results.attribution) if plan.entries else ()
         added: dict[str, Any] = {
+            "spending": spending,
             "notes": wording.notes(plan, ablation),
             "sections": wording.sections(plan, ablation, entries, results.attribution),
         }
@@ -105,12 +109,14 @@ def _write_tape(
     rules = [{key: v for key, v in tomllib.loads(text).items() if key in _MARKING_RULES} for text in texts]
     start = RunStart(run=RUN, rules=tuple(map(tomli_w.dumps, rules)), prices=plan.source.prices.dumps())
     with Tape(store, start) as tape:
-        for call in sender.used.values():
+        for call in sender.used:
             if call.task and call.task in results.pairs[BASELINE]:
                 ask = asks[call.task].get(call.arm or "") if call.purpose == TASK else None
                 tape.append(
                     replace(call, run=RUN, factors={}, at=tape.now(), observed=ask and _observed(ask))
                 )
+            else:
+                tape.append(replace(call, run=RUN, arm=CUT_OFF, factors={}, at=tape.now(), observed=None))
         for arm, by_task in scores.items():
             outcomes = (_outcome(plan, sender, asks[task][arm], score) for task, score in by_task.items())
             tape.append(Scoring(run=RUN, arm=arm, outcomes=tuple(outcomes), source="ablate"))
@@ -135,14 +141,12 @@ def _outcome(plan: Plan, sender: Sender, ask: Ask, score: float | None) -> Outco
     error = None
     if score is None:
         is_step = call is not None and not ask.recorded.is_answered_by(reply_of(call))
-        why = "The reply calls a tool." if is_step else "The pair has no verdict."
+        why = "The reply calls a tool." if is_step else "The pair has no verdict from the judge."
         error = str(sender.failures.get(ask.key, why))
     return Outcome(task=task, trial=1, score=score, error=error, owner=ask.recorded.owner, detail=detail)
 
 
-def _summary(
-    db: DuckDBPyConnection, plan: Plan, sender: Sender, results: Results, by_owner: bool
-) -> Ablation:
+def _summary(spending: Spending, plan: Plan, sender: Sender, results: Results, by_owner: bool) -> Ablation:
     tasks = plan.source.tasks
     changes = {}
     if plan.scorer is None:
@@ -150,10 +154,9 @@ def _summary(
         for arm, values in results.pairs.items():
             if found := _difference({task: both[::-1] for task, both in values.items()}, tasks, by_owner):
                 changes[arm] = found
-    ((calls, cost_usd),) = db.sql(_SPENDING).fetchall()
     return Ablation(
-        calls=calls,
-        cost_usd=cost_usd,
+        calls=spending.spent_calls,
+        cost_usd=None if spending.unknown_cost else spending.spent_usd,
         source=plan.source.name,
         scoring="expected" if isinstance(plan.scorer, ByExpected) else "judge" if plan.scorer else None,
         tasks=len(results.pairs[BASELINE]),

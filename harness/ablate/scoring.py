@@ -11,11 +11,11 @@ from memtoll.analyzer.results.columns import EXPECTED_NAMES, QUESTION_NAMES, fin
 from memtoll.analyzer.results.matchers import MATCHERS, is_blank, unusable
 from memtoll.analyzer.tables import read_table
 from memtoll.analyzer.tables.table import RUNNER_ID_COLUMNS
-from memtoll.analyzer.tables.values import cell_text, structured, text_of
-from memtoll.harness.ablate.asking import Ask, JudgeAsk, in_words, reply_of
+from memtoll.analyzer.tables.values import cell_text, structured
+from memtoll.harness.ablate.asking import Ask, JudgeAsk, in_words, reply_of, verdict_of
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import Recorded
-from memtoll.harness.ownwork.scoring.answers import answers_in, find_object, without_reasoning
+from memtoll.harness.ownwork.scoring.answers import answers_in, without_reasoning
 from memtoll.harness.ownwork.scoring.scorer import NO_ANSWER
 from memtoll.harness.ownwork.settings import Match
 from memtoll.proxy.common.errors import InputError
@@ -134,7 +134,7 @@ class ByJudge:
                     asks[index] = both
                 else:
                     scores[index] = (0.5, 0.5)
-        verdicts = list(map(_preferred, sender.answers([ask for both in asks.values() for ask in both])))
+        verdicts = list(map(verdict_of, sender.answers([ask for both in asks.values() for ask in both])))
         for index, forward, backward in zip(asks, verdicts[::2], verdicts[1::2], strict=True):
             if forward and backward:
                 score = {("1", "2"): 1.0, ("2", "1"): 0.0}.get((forward, backward), 0.5)
@@ -147,13 +147,24 @@ class ByJudge:
         return sum(comb(wins + losses, n) for n in range(losses + 1)) * 0.5 ** (wins + losses)
 
 
+def asks_due(sender: Sender, scorer: Scorer | None, pairs: Sequence[Pair]) -> list[Ask]:
+    """What is left to send for these pairs' scores.
+
+    For a judge, answers that are still to come are taken to differ, and to be as long as the recorded one.
+    """
+    asks = sender.unanswered(ask for pair in pairs for ask in pair)
+    if isinstance(scorer, ByJudge):
+        for whole, ablated in pairs:
+            if (first := sender.known(whole)) and (second := sender.known(ablated)):
+                asks += sender.unanswered(scorer.asks_about(ablated, first, second))
+            else:
+                answer = in_words(whole.recorded.reading.response.reply)
+                asks += scorer.asks(ablated, answer, answer)
+    return asks
+
+
 def _are_answers(ask: Ask, *calls: Call) -> bool:
     return all(ask.recorded.is_answered_by(reply_of(call)) for call in calls)
-
-
-def _preferred(call: Call | None) -> str | None:
-    said = call and text_of((find_object(in_words(reply_of(call)), ["better"]) or {}).get("better")).lower()
-    return said if isinstance(said, str) and said in ("1", "2", "tie") else None
 
 
 def read_expected(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Sending an ablation's requests, and finding those that were answered before."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -7,12 +8,13 @@ from typing import NamedTuple
 
 from yarl import URL
 
-from memtoll.harness.ablate.asking import DIGEST_FACTOR, Ask, Key
+from memtoll.harness.ablate.asking import DIGEST_FACTOR, Ask, Key, in_words, reply_of, verdict_of
 from memtoll.harness.batch import answered_calls, send_batch
 from memtoll.harness.ownwork.agents.gateway import CallFailed, Gateway, sdk_errors
 from memtoll.proxy import tags
 from memtoll.proxy.common.errors import InputError, Notice
 from memtoll.proxy.common.secrets import public_url
+from memtoll.proxy.rules.purposes import JUDGE
 from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.refusal import print_notice
@@ -56,14 +58,31 @@ class Sender:
         self.stopped: Notice | None = None
         """Once this is set, nothing more is sent."""
         self.failures: dict[Key, CallFailed] = {}
-        self.used: dict[Key, Call] = {}
-        """Every answer that was asked for, in the order of asking."""
         self._workers = workers
-        self._answered = self._read_tape()
+        self._asked: dict[Key, None] = {}
+        self._read_tape()
 
-    def _read_tape(self) -> dict[Key, Call]:
+    def _read_tape(self) -> None:
         """The first answer stands, so a resume sees what the run before it saw."""
-        return {Key.of(call): call for call in reversed(list(answered_calls(self.config.store, RUN)))}
+        self._answered: dict[Key, Call] = {}
+        self._without_verdict: dict[Key, list[Call]] = {}
+        for call in answered_calls(self.config.store, RUN):
+            if call.purpose == JUDGE and verdict_of(call) is None:
+                self._without_verdict.setdefault(Key.of(call), []).append(call)
+            else:
+                self._answered.setdefault(Key.of(call), call)
+
+    def offline(self) -> "Sender":
+        """A copy that has the same answers, and sends nothing."""
+        other = copy.copy(self)
+        other.stopped, other._asked = Notice("Nothing is sent.", code="dry_run"), {}
+        return other
+
+    @property
+    def used(self) -> list[Call]:
+        """The calls made for all that was asked, in the order of asking: replies with no verdict too."""
+        calls = ((*self._without_verdict.get(key, ()), self._answered.get(key)) for key in self._asked)
+        return [call for each in calls for call in each if call]
 
     @property
     def is_finished(self) -> bool:
@@ -82,7 +101,7 @@ class Sender:
         new = [ask for ask in self.unanswered(asks) if ask.key not in self.failures]
         if new and not self.stopped:
             self._send_all(new)
-        self.used |= {ask.key: self._answered[ask.key] for ask in asks if ask.key in self._answered}
+        self._asked |= dict.fromkeys(ask.key for ask in asks)
         return list(map(self.known, asks))
 
     def target(self, ask: Ask) -> Target:
@@ -118,14 +137,16 @@ class Sender:
         batch = send_batch(
             config, asks, self._send, workers=self._workers, progress=self.progress, notify=self.notify
         )
-        self.stopped, self._answered = batch.stopped, self._read_tape()
+        self.stopped = batch.stopped
+        self._read_tape()
         self.failures |= {asks[position].key: failure for position, failure in batch.failures.items()}
         broken = (asks[position].key for position in batch.results)
-        self.failures |= {
-            key: CallFailed("The answer broke off, or is not in the API's form.")
-            for key in broken
-            if key not in self._answered
-        }
+        self.failures |= {key: self._why_unusable(key) for key in broken if key not in self._answered}
+
+    def _why_unusable(self, key: Key) -> CallFailed:
+        if replies := self._without_verdict.get(key):
+            return CallFailed(f"The judge's reply held no verdict: {in_words(reply_of(replies[-1]))[:100]!r}")
+        return CallFailed("The answer broke off, or is not in the API's form.")
 
     def _send(self, gateway: Gateway, ask: Ask) -> None:
         """The SDK is only a client with retries here. The answer is read from the tape, in any API."""
@@ -136,13 +157,16 @@ class Sender:
         recorded, target = ask.recorded, self.target(ask)
         headers: dict[str, str | openai.Omit] = {_BEARER: openai.Omit()}
         headers |= {name: value for name, value in recorded.call.request_headers if name in _KEPT_HEADERS}
+        factors = {DIGEST_FACTOR: ask.key.digest}
+        if earlier := self._without_verdict.get(ask.key):  # under the same tags, those would be replayed
+            factors["attempt"] = str(len(earlier) + 1)
         headers |= tags.headers(
             purpose=ask.purpose,
             task=recorded.task,
             owner=recorded.owner,
             arm=ask.arm,
             trial=ask.trial,
-            factors={DIGEST_FACTOR: ask.key.digest},
+            factors=factors,
         )
         if target.key:
             headers[target.key_header] = (

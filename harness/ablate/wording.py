@@ -2,6 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from memtoll.analyzer.audit.checks.incomplete import ERRORS_ADVICE
+from memtoll.analyzer.audit.finding import Finding, evidence
 from memtoll.analyzer.document.blocks import Block, Item, Section
 from memtoll.analyzer.document.numbers import (
     count,
@@ -14,6 +18,7 @@ from memtoll.analyzer.document.numbers import (
     usd,
 )
 from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, table
+from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.stats import ALPHA
 from memtoll.harness.ablate.asking import BASELINE, PLACEBO
 from memtoll.harness.ablate.attribution import Attribution
@@ -29,6 +34,23 @@ _ONE_STEP = (
     "memory's own calls."
 )
 _UNFINISHED = "The ablation is unfinished. Run the same command again to go on; no answer is paid for twice."
+_ASK_AGAIN = "Run the same command again: it repeats the calls that failed or gave no verdict."
+
+
+def with_errors_told(report: Report, errors: Sequence[tuple[str, int]]) -> Report:
+    """`memtoll show` cannot read an ablation's calls, so the finding lists each error and its count."""
+
+    def told(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+        lines = [f"{counted(n, 'episode')}: {_shortened(error)}" for error, n in errors]
+        return tuple(
+            replace(each, evidence=evidence([*each.evidence, *lines]), advice=_ASK_AGAIN)
+            if each.advice == ERRORS_ADVICE
+            else each
+            for each in findings
+        )
+
+    comparisons = tuple(replace(each, caveats=told(each.caveats)) for each in report.comparisons)
+    return replace(report, findings=told(report.findings), comparisons=comparisons)
 
 
 def notes(plan: Plan, ablation: Ablation) -> tuple[str, ...]:
@@ -43,12 +65,7 @@ def notes(plan: Plan, ablation: Ablation) -> tuple[str, ...]:
             "for the other, and a half for a tie: it is not a success rate."
         )
     unfinished = "" if ablation.finished else _UNFINISHED
-    spent = ""
-    if plan.entries or ablation.against_placebo:
-        cost = "an unknown cost" if ablation.cost_usd is None else usd(ablation.cost_usd)
-        spent = f"In all, it took {counted(ablation.calls, 'call')}, for {cost}. "
-        spent += "The tables count only the arms that they compare."
-    return tuple(filter(None, (unfinished, _ONE_STEP, scoring, describe_skips(ablation.skipped), spent)))
+    return tuple(filter(None, (unfinished, _ONE_STEP, scoring, describe_skips(ablation.skipped))))
 
 
 def sections(
@@ -164,7 +181,10 @@ def _idle_share(entries: Sequence[EntryEffect]) -> str:
     idle = [entry for entry in entries if not (entry.helped_tasks or entry.harmed_tasks)]
     dollars, total = (sum(entry.cost_usd or 0 for entry in part) for part in (idle, entries))
     if total and all(entry.cost_usd is not None for entry in entries):
-        return f"{percent(dollars / total)} of their injected dollars ({usd(dollars)}) had no effect seen."
+        return (
+            f"Injecting them cost {usd(total)}, of which {usd(dollars)} ({percent(dollars / total)}) went on "
+            "entries with no effect seen."
+        )
     tokens, all_tokens = (sum(entry.tokens for entry in part) for part in (idle, entries))
     return (
         f"{percent(tokens / all_tokens)} of their injected tokens had no effect seen." if all_tokens else ""

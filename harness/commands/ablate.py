@@ -142,10 +142,12 @@ def _describe(needed: Estimate, looks: int | None) -> str:
     lines = [f"{counted(needed.tasks, 'task')} to compare: {calls(needed.calls, needed.usd)}."]
     if looks:
         lines.append("That is the most, since it may stop early.")
-    if needed.entry_calls:
+    if needed.entry_calls and not needed.calls:
+        lines.append(f"Testing entries takes about {calls(needed.entry_calls, needed.entry_usd)}.")
+    elif needed.entry_calls:
         lines.append(
-            "Entries are tested only where memory changes the result. If it did in every task, that would be "
-            f"about {calls(needed.entry_calls, needed.entry_usd)}."
+            "Entries are tested only where memory changes the result. If it did in every task still to "
+            f"compare, that would be about {calls(needed.entry_calls, needed.entry_usd)}."
         )
     lines += (f"The prompts go to {destination}." for destination in needed.destinations)
     return "\n".join(filter(None, [*lines, describe_skips(needed.skipped)]))

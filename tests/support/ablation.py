@@ -5,7 +5,11 @@ import re
 
 from click.testing import CliRunner
 
+from memtoll.harness.ablate.run import run_plan
+from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.cli import main
+from memtoll.proxy.server.config import ProxyConfig
+from memtoll.proxy.store.ablations import ablation_store
 from tests.support.tapes import record
 
 RULES = 'injected = [{ start = "<m>", end = "</m>" }]\nmemory_tool = [{ name = "recall" }]'
@@ -22,7 +26,7 @@ def entries_of(number):
     return [USELESS, *planted, f"Owns {number} red pencils."]
 
 
-def record_planted(store, upstream, tasks=12, **fields):
+def record_planted(store, upstream, numbers, **fields):
     def call(number):
         memory = "\n".join(["<m>", "Known:", *(f"- {text}" for text in entries_of(number)), "</m>"])
         return {
@@ -33,7 +37,7 @@ def record_planted(store, upstream, tasks=12, **fields):
             "upstream": f"{upstream.base_url}/chat/completions",
         } | {key: value(number) for key, value in fields.items()}
 
-    record(store, "live", map(call, range(tasks)), arm="agent", rules=(RULES,))
+    record(store, "live", map(call, numbers), arm="agent", rules=(RULES,))
 
 
 def planted_answer(prompt):
@@ -50,6 +54,16 @@ def write_expected(folder, tasks=12):
     path = folder / "expected.csv"
     path.write_text("task,expected\n" + "".join(f"t{number},key{number}\n" for number in range(tasks)))
     return path
+
+
+def sender_for(store, plan, workers=4, **settings):
+    return Sender(ProxyConfig(ablation_store(store, "live"), prices=plan.source.prices, **settings), workers)
+
+
+def carry_out(store, plan, **settings):
+    """The sender and the results, without the cost of a report."""
+    sender = sender_for(store, plan, **settings)
+    return sender, run_plan(plan, sender, lambda results: False)
 
 
 def ablate(store, *arguments, status=0, run="live"):

@@ -9,6 +9,9 @@ from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "incomplete"
+ERRORS_ADVICE = (
+    "Read the errors with `memtoll show TASK`. If they are not the agent's fault, run these tasks again."
+)
 
 _SERIOUS_SHARE = 0.5  # of a cell's episodes, errored
 _WEAKENING_SHARE = 0.05
@@ -63,7 +66,7 @@ _CALL_GAPS = (
 _ERRORED = _Gap(
     "error IS NOT NULL",
     "{} ended in an error.",
-    "Read the errors with `memtoll show TASK`. If they are not the agent's fault, run these tasks again.",
+    ERRORS_ADVICE,
     "task",
 )
 _UNSCORED = _Gap(

@@ -135,6 +135,9 @@ def _spending_table(spent: Spending) -> TableBlock | None:
         ("Abandoned attempts", spent.abandoned_calls, spent.abandoned_usd),
         ("Scored tasks outside the plan", spent.unplanned_calls, spent.unplanned_usd),
         ("Memory's own calls where memory was removed", spent.unused_memory_calls, spent.unused_memory_usd),
+        ("Tests of entries", spent.entry_test_calls, spent.entry_test_usd),
+        ("The placebo", spent.placebo_calls, spent.placebo_usd),
+        ("Tasks that a stop cut off", spent.cut_off_calls, spent.cut_off_usd),
         ("Less coupled copies, never sent", -spent.coupled_calls, spent.coupled_usd and -spent.coupled_usd),
     ]
     if not any(calls for _, calls, _ in others):

@@ -61,13 +61,15 @@ def _how_to_price(service: str) -> str:
 
 
 def headline(report: Report) -> Paragraph | None:
-    """For the answer: the cell whose toll is the largest share. Without priced calls, an arm's tokens."""
+    """For the answer: the primary cell's toll, or else the largest share. Without priced calls, tokens."""
+    primary = [comparison.key for comparison in report.comparisons if comparison.primary]
     if tolls := [(cell.toll, cell) for cell in report.cells if cell.toll and shows_causes(cell)]:
-        toll, cell = max(tolls, key=lambda entry: (entry[0].share or 0, entry[0].usd))
+        toll, cell = max(tolls, key=lambda it: (it[1].key in primary, it[0].share or 0, it[0].usd))
         spender = _ONLY_CELL if len(report.cells) == 1 else cell.label
         sentences: list[Entry] = [_toll_sentences(toll, cell.cost_usd or 0, spender)]
     else:
-        sentences = _token_shares(report.arms)
+        first = [arm for arm in report.arms if any(key.arm == arm.arm for key in primary)]
+        sentences = [*filter(None, _token_shares(first))] or _token_shares(report.arms)
     unpriced = (p.model for p in report.prices if p.is_service and p.model and not p.price)
     return paragraph(_found(report.libraries), *sentences, *map(_how_to_price, unpriced))
 

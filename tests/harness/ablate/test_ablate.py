@@ -1,152 +1,175 @@
-"""`memtoll ablate`, against scripted models and the upstream's own log."""
+"""`memtoll ablate`, against scripted models and the upstream's own log.
+
+A report takes about a second, so a test that needs only the scores stops at `carry_out`.
+"""
 
 import json
 
 import pytest
 
 from memtoll.analyzer.db.maintenance.forget import forget
+from memtoll.analyzer.render import render
+from memtoll.harness.ablate.plan import estimate, make_plan
+from memtoll.harness.ablate.report import ablation_report
+from memtoll.harness.ablate.source import read_source
+from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Observed, Outcome
+from memtoll.proxy.store.runs import read_runs
 from tests.support.ablation import (
     HARMFUL,
     RULES,
     USELESS,
     ablate,
     ablate_json,
+    carry_out,
     entries_of,
     helpful,
     planted_answer,
     prompt_in,
     record_planted,
-    write_expected,
+    sender_for,
 )
 from tests.support.proxying import KEY, everything_in
-from tests.support.reports import report_json
 from tests.support.tapes import record, score
-from tests.support.upstream import Reply, Upstream, chat_reply
+from tests.support.upstream import Upstream
 
 PRICE = ("--price", "100,0")  # a call costs one cent
+NUMBERS = (0, 1, 8, 11)  # two rescued, one harmed, one unchanged
 
 
-@pytest.fixture
-def model():
-    with Upstream(lambda request: planted_answer(prompt_in(request))) as upstream:
+def planted(request):
+    return planted_answer(prompt_in(request))
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with Upstream(planted) as upstream:
         yield upstream
 
 
-def test_it_names_the_planted_entries_and_leaves_the_source_alone(store, model, tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    record_planted(store, model, owner=lambda number: f"user{number}")
-    before = report_json(store)
-    report = ablate_json(store, "--expected", write_expected(tmp_path), "--entries", "--placebo", *PRICE)
+@pytest.fixture
+def model(upstream):
+    upstream.answer = planted
+    upstream.requests.clear()
+    return upstream
 
-    assert [(c["arm"], c["rescued"], c["harmed"]) for c in report["comparisons"]] == [
-        ("memory", 8, 2),
-        ("placebo", 0, 0),
-    ]
-    entries = {entry["text"]: entry for entry in report["entries"]}
-    assert entries.keys() == {text for number in range(12) for text in entries_of(number)}
-    helped = {text: entry["helped_tasks"] for text, entry in entries.items() if entry["helped_tasks"]}
-    assert helped == {helpful(number): [f"t{number}"] for number in range(8)}
-    assert [(e["text"], e["harmed_tasks"]) for e in report["entries"] if e["harmed_tasks"]] == [
-        (HARMFUL, ["t8", "t9"])
-    ]
-    assert entries[USELESS]["injections"] == 12
-    assert entries[USELESS]["cost_usd"] == pytest.approx(entries[USELESS]["tokens"] / 1e4, rel=0.01)
-    assert report["ablation"]["cost_usd"] == pytest.approx(len(model.requests) / 100)
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory, upstream):
+    store = Store.at(tmp_path_factory.mktemp("planted"))
+    record_planted(store, upstream, NUMBERS, owner=lambda number: f"user{number}")
+    score(store, "live", "agent", [Outcome(task=f"t{n}", detail={"expected": f"key{n}"}) for n in NUMBERS])
+    return store
+
+
+@pytest.fixture(scope="module")
+def source(recording):
+    return read_source(recording, "live", Prices.from_options(PRICE[1], None))
+
+
+def test_it_names_the_planted_entries_and_accounts_for_every_call(store, source, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    plan = make_plan(source, expected=source.expected, entries=True, placebo=True)
+    sender, results = carry_out(store, plan)
+    with ablation_report(plan, sender, results) as (report, db):
+        page, text = render(report, "html", db), " ".join(render(report, "text", db).split())
+
+    assert [(c.arm, c.rescued, c.harmed) for c in report.comparisons] == [("memory", 2, 1), ("placebo", 0, 0)]
+    entries = {entry.text: entry for entry in report.entries}
+    assert entries.keys() == {text for number in NUMBERS for text in entries_of(number)}
+    assert {e.text: (e.helped_tasks, e.harmed_tasks) for e in report.entries[:3]} == {
+        HARMFUL: ((), ("t8",)),
+        helpful(0): (("t0",), ()),
+        helpful(1): (("t1",), ()),
+    }
+    assert not any(entry.helped_tasks or entry.harmed_tasks for entry in report.entries[3:])
+    assert entries[USELESS].injections == 4
+    assert entries[USELESS].cost_usd == pytest.approx(entries[USELESS].tokens / 1e4, rel=0.02)
     assert sum("Open box 11." in prompt_in(request) for request in model.requests) == 3
+
+    calls, spent = len(model.requests), report.spending
+    assert (spent.arms_calls, spent.entry_test_calls, spent.spent_calls) == (12, calls - 12, calls)
+    assert spent.arms_usd + spent.entry_test_usd == pytest.approx(calls / 100)
+    assert spent.spent_usd == report.ablation.cost_usd == pytest.approx(calls / 100)
+    assert f"Tests of entries {calls - 12} " in text and f"Spent upstream {calls} " in text
+    assert f"Injecting them cost ${sum(entry.cost_usd for entry in report.entries):.4f}, of which" in text
+    assert "of what memory spends" in text
+    assert all(words in page for words in ("</html>", "Tests of entries", HARMFUL, "It is key0."))
 
     assert {request.headers["Authorization"] for request in model.requests} == {f"Bearer {KEY}"}
     assert KEY.encode() not in everything_in(store)
-    assert report_json(store) == before
-    forget(store, ["live"])
-    assert not list(store.root.glob("ablations/*"))
+    left = estimate(plan, sender_for(store, plan))
+    assert (left.calls, left.entry_calls, left.entry_usd) == (0, 0, 0)
 
 
-def test_a_dry_run_prices_what_a_capped_run_and_its_resume_pay_once(store, model):
-    record_planted(store, model)
-    score(store, "live", "agent", [Outcome(task=f"t{n}", detail={"expected": f"key{n}"}) for n in range(12)])
-    needed = ablate_json(store, "--dry-run", "--expected", *PRICE)
-    assert (needed["calls"], model.requests) == (24, [])
-    assert 0.12 < needed["usd"] < 0.24  # the baseline's prompts are shorter
+def test_a_dry_run_prices_what_a_capped_run_and_its_resumes_pay_once(recording, source, model):
+    needed = ablate_json(recording, "--dry-run", "--expected", *PRICE)
+    assert (needed["calls"], model.requests) == (8, [])
+    assert 0.04 < needed["usd"] < 0.08  # the baseline's prompts are shorter
     assert model.base_url in needed["destinations"][0]
 
-    partial = ablate_json(store, "--max-spend", 0.095, "--workers", 1, "--expected", *PRICE, status=1)
-    assert len(model.requests) <= 10
-    assert partial["comparisons"][0]["tasks"] == len(model.requests) // 2
+    partial = ablate_json(recording, "--max-spend", 0.025, "--workers", 1, "--expected", *PRICE, status=1)
+    assert (len(model.requests), partial["comparisons"][0]["tasks"]) == (3, 1)
     assert not partial["ablation"]["finished"]
-    sample = ablate_json(store, "--sample", 8, "--expected", *PRICE)
-    assert (len(model.requests), sample["comparisons"][0]["tasks"]) == (16, 8)
-    assert sample["spending"]["spent_usd"] == pytest.approx(0.16)
+    assert [partial["spending"][f"{part}_calls"] for part in ("arms", "cut_off", "spent")] == [2, 1, 3]
+
+    sender, _ = carry_out(recording, make_plan(source, expected=source.expected, sample=1))
+    assert (len(model.requests), len(sender.used)) == (3, 2)
+    plan = make_plan(source, expected=source.expected, entries=True)
+    sender, _ = carry_out(recording, plan, max_spend=0.335, workers=1)  # it stops after the screening
+    left, paid = estimate(plan, sender_for(recording, plan)), len(model.requests)
+    assert not sender.is_finished and carry_out(recording, plan)[0].is_finished
+    assert (left.calls, left.entry_calls) == (0, len(model.requests) - paid)
+
+    assert list(read_runs(recording)) == ["live"]
+    forget(recording, ["live"])
+    assert not list(recording.root.glob("ablations/*"))
 
 
-def test_with_no_scores_it_tells_change_from_noise_and_gives_no_verdict(store, model):
-    record_planted(store, model, task=lambda number: None)
-    report = ablate_json(store)
-    changes = report["ablation"]["answer_changes"]["none"]
-    assert (changes["rate"], changes["reference_rate"], report["comparisons"]) == (10 / 12, 0, [])
-
-
-def test_a_judge_counts_only_where_both_orders_agree(store, model):
-    def answer(request):
+def test_a_judge_counts_where_both_orders_agree_and_is_asked_until_it_gives_a_verdict(store, source, model):
+    def judge(request):
         prompt = prompt_in(request)
-        if request.json["model"] != "judge":
-            return planted_answer(prompt)
         first = prompt.partition("<reply-1>")[2].partition("</reply-1>")[0]
         is_fair = "Open box 0." not in prompt
-        return json.dumps({"better": 2 if is_fair and "key" not in first else 1})
+        return "Hm." if is_mute else json.dumps({"better": 2 if is_fair and "key" not in first else 1})
 
-    model.answer = answer
-    record_planted(store, model)
-    (comparison,) = ablate_json(store, "--judge", "judge")["comparisons"]
-    assert (comparison["rescued"], comparison["harmed"]) == (7, 2)
-    judged = [prompt_in(request) for request in model.requests if request.json["model"] == "judge"]
-    assert len(judged) == 20
-    assert all(USELESS in prompt for prompt in judged)
+    model.answer = lambda request: judge(request) if request.json["model"] == "judge" else planted(request)
+    plan = make_plan(source, judge="judge")
+    is_mute = True
+    assert not carry_out(store, plan)[0].is_finished
+    assert estimate(plan, sender_for(store, plan)).calls == 6
+    sender, results = carry_out(store, plan)
+    with ablation_report(plan, sender, results) as (report, _):
+        (errors,) = (f for f in report.findings if f.code == "incomplete" and f.severity == "serious")
+    assert "no verdict" in errors.evidence[-1] and "same command again" in errors.advice
+    assert (report.ablation.finished, report.spending.judge_calls, len(model.requests)) == (False, 12, 20)
 
-
-def test_calls_with_effects_are_skipped_and_a_failure_is_missing(store, model, tmp_path):
-    bodies = [
-        {"tools": [{"type": "web_search"}]},
-        {"web_search_options": {}},
-        {"conversation": "conv_1"},
-        {"store": True, "metadata": {"a": "b"}},
-        {"tools": [{"type": "function", "function": {"name": "pay"}}]},
-        {},
-    ]
-    record_planted(store, model, len(bodies), body=bodies.__getitem__)
-
-    def answer(request):
-        if "box 5." in prompt_in(request):
-            return Reply({"error": {"message": "too long"}}, 400)
-        reply = chat_reply(planted_answer(prompt_in(request)))
-        if "tools" in request.json:
-            call = {"id": "1", "type": "function", "function": {"name": "pay", "arguments": "{}"}}
-            reply.body["choices"][0]["message"]["tool_calls"] = [call]
-        return reply
-
-    model.answer = answer
-    report = ablate_json(store, "--expected", write_expected(tmp_path))
-    assert report["ablation"]["skipped"] == {"provider_tools": 2, "provider_state": 1}
-    assert len(model.requests) == 6
-    assert not any(request.json.get("store") for request in model.requests)
-    assert report["comparisons"][0]["tasks"] == 1
+    is_mute = False
+    sender, results = carry_out(store, plan)
+    assert results.pairs["none"] == {"t0": (0.5, 0.5), "t1": (1, 0), "t8": (0, 1), "t11": (0.5, 0.5)}
+    assert sender.is_finished and len(sender.used) == len(model.requests) == 26
+    assert all(USELESS in prompt_in(r) for r in model.requests if r.json["model"] == "judge")
 
 
-def test_a_librarys_memory_is_ablated_and_joined_by_the_question(store, model, tmp_path):
-    seen = Observed(libraries={"mem0": "1.0"}, recalled=(helpful(1), USELESS))
-    messages = [
-        {"role": "system", "content": f"Be brief.\nMemories:\n- {helpful(1)}\n- {USELESS}"},
-        {"role": "user", "content": "Open box 1."},
-    ]
-    record(store, "live", [{"messages": messages, "observed": seen}])
+def test_with_no_scores_a_librarys_memory_gets_changes_and_no_verdict(store, model):
+    def call(number):
+        memory = "\n".join(f"- {text}" for text in entries_of(number))
+        messages = [
+            {"role": "system", "content": f"Be brief.\nMemories:\n{memory}"},
+            {"role": "user", "content": f"Open box {number}."},
+        ]
+        seen = Observed(libraries={"mem0": "1.0"}, recalled=tuple(entries_of(number)))
+        return {"messages": messages, "observed": seen, "reply": f"It is key{number}."}
+
+    record(store, "live", map(call, (1, 11)))
     model.answer = lambda request: planted_answer(request.body.decode())
-    (expected := tmp_path / "key.json").write_text('[{"question": "open box 1", "answer": "key1"}]')
-    report = ablate_json(store, "--expected", expected, "--entries", "--upstream", model.base_url, *PRICE)
-    assert [(entry["text"], len(entry["helped_tasks"])) for entry in report["entries"]] == [
-        (helpful(1), 1),
-        (USELESS, 0),
-    ]
+    report = ablate_json(store, "--entries", "--placebo", "--upstream", model.base_url, *PRICE)
+    changes = report["ablation"]["answer_changes"]["none"]
+    assert (changes["rate"], changes["reference_rate"], report["comparisons"]) == (0.5, 0, [])
+    assert {entry["text"] for entry in report["entries"]} == {*entries_of(1), *entries_of(11)}
     assert report["cells"][1]["toll"]["injected_usd"] > 0
+    assert [report["spending"][f"{part}_calls"] for part in ("arms", "placebo", "spent")] == [4, 2, 6]
 
 
 def test_a_run_with_no_memory_in_it_says_so(store):

@@ -3,15 +3,13 @@
 import pytest
 
 from memtoll.harness.ablate.plan import make_plan
-from memtoll.harness.ablate.run import run_plan
-from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import read_source
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.start import start_proxy
-from memtoll.proxy.store.ablations import ablation_store
 from tests.proxy.server.http.test_ablation import ASKERS, MEMORY, RULES
+from tests.support.ablation import carry_out
 from tests.support.dialects import answer, answer_events, sse
 from tests.support.upstream import Reply, Upstream, stream_reply
 
@@ -49,8 +47,7 @@ def test_each_api_is_asked_again_and_judged_in_its_own_form(store, monkeypatch, 
         by_sdk = upstream.requests[:]
         source = read_source(store, "live", Prices())
         plan = make_plan(source, judge="wise")
-        sender = Sender(ProxyConfig(ablation_store(store, "live")), workers=2)
-        results = run_plan(plan, sender, lambda results: False)
+        _, results = carry_out(store, plan)
     again = upstream.requests[len(by_sdk) :]
 
     asked = [(r.path, _prompt(r)) for r in again if b"<reply-1>" not in r.body]
