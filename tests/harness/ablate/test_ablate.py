@@ -95,6 +95,8 @@ def test_it_names_the_planted_entries_and_accounts_for_every_call(store, source,
     assert f"Tests of entries {calls - 12} " in text and f"Spent upstream {calls} " in text
     assert f"Injecting them cost ${sum(entry.cost_usd for entry in report.entries):.4f}, of which" in text
     assert "of what memory spends" in text
+    shares = {cell.arm: cell.toll.share for cell in report.cells if cell.toll}
+    assert shares["placebo"] > shares["memory"]  # so the largest share is not what chose it
     assert all(words in page for words in ("</html>", "Tests of entries", HARMFUL, "It is key0."))
 
     assert {request.headers["Authorization"] for request in model.requests} == {f"Bearer {KEY}"}
@@ -109,11 +111,9 @@ def test_a_dry_run_prices_what_a_capped_run_and_its_resumes_pay_once(recording, 
     assert 0.04 < needed["usd"] < 0.08  # the baseline's prompts are shorter
     assert model.base_url in needed["destinations"][0]
 
-    partial = ablate_json(recording, "--max-spend", 0.025, "--workers", 1, "--expected", *PRICE, status=1)
-    assert (len(model.requests), partial["comparisons"][0]["tasks"]) == (3, 1)
-    assert not partial["ablation"]["finished"]
-    assert [partial["spending"][f"{part}_calls"] for part in ("arms", "cut_off", "spent")] == [2, 1, 3]
-
+    before = list(recording.records("live"))
+    _, partial = carry_out(recording, make_plan(source, expected=source.expected), max_spend=0.025, workers=1)
+    assert (len(model.requests), len(partial.pairs["none"])) == (3, 1)
     sender, _ = carry_out(recording, make_plan(source, expected=source.expected, sample=1))
     assert (len(model.requests), len(sender.used)) == (3, 2)
     plan = make_plan(source, expected=source.expected, entries=True)
@@ -122,7 +122,7 @@ def test_a_dry_run_prices_what_a_capped_run_and_its_resumes_pay_once(recording, 
     assert not sender.is_finished and carry_out(recording, plan)[0].is_finished
     assert (left.calls, left.entry_calls) == (0, len(model.requests) - paid)
 
-    assert list(read_runs(recording)) == ["live"]
+    assert (list(read_runs(recording)), list(recording.records("live"))) == (["live"], before)
     forget(recording, ["live"])
     assert not list(recording.root.glob("ablations/*"))
 
@@ -152,7 +152,7 @@ def test_a_judge_counts_where_both_orders_agree_and_is_asked_until_it_gives_a_ve
     assert all(USELESS in prompt_in(r) for r in model.requests if r.json["model"] == "judge")
 
 
-def test_with_no_scores_a_librarys_memory_gets_changes_and_no_verdict(store, model):
+def test_with_no_scores_a_librarys_memory_gets_changes_up_to_the_cap(store, model):
     def call(number):
         memory = "\n".join(f"- {text}" for text in entries_of(number))
         messages = [
@@ -162,14 +162,24 @@ def test_with_no_scores_a_librarys_memory_gets_changes_and_no_verdict(store, mod
         seen = Observed(libraries={"mem0": "1.0"}, recalled=tuple(entries_of(number)))
         return {"messages": messages, "observed": seen, "reply": f"It is key{number}."}
 
-    record(store, "live", map(call, (1, 11)))
+    record(store, "live", map(call, (1, 2, 3)))
     model.answer = lambda request: planted_answer(request.body.decode())
-    report = ablate_json(store, "--entries", "--placebo", "--upstream", model.base_url, *PRICE)
+    options = "--entries", "--placebo", "--upstream", model.base_url, "--max-spend", 0.065, "--workers", 1
+    report = ablate_json(store, *options, *PRICE, status=1)
+    assert (report["ablation"]["finished"], len(model.requests)) == (False, 7)
     changes = report["ablation"]["answer_changes"]["none"]
-    assert (changes["rate"], changes["reference_rate"], report["comparisons"]) == (0.5, 0, [])
-    assert {entry["text"] for entry in report["entries"]} == {*entries_of(1), *entries_of(11)}
+    assert (changes["rate"], changes["reference_rate"], report["comparisons"]) == (1, 0, [])
+    assert {entry["text"] for entry in report["entries"]} < {
+        text for n in (1, 2, 3) for text in entries_of(n)
+    }
+    assert len(report["entries"]) == 5
     assert report["cells"][1]["toll"]["injected_usd"] > 0
-    assert [report["spending"][f"{part}_calls"] for part in ("arms", "placebo", "spent")] == [4, 2, 6]
+    assert [report["spending"][f"{part}_calls"] for part in ("arms", "placebo", "cut_off", "spent")] == [
+        4,
+        2,
+        1,
+        7,
+    ]
 
 
 def test_a_run_with_no_memory_in_it_says_so(store):
