@@ -110,3 +110,18 @@ def test_power_works_out_whichever_figure_is_not_given(store):
     assert "+5.0 5.0% 498 80.0%" in flat(analyzer(store, "power").stdout)
     assert "none" in analyzer(store, "power", "--tasks", 5).stdout
     assert "give 0.10" in analyzer(store, "power", "--gain", 10, status=2).stderr
+
+
+def test_power_with_looks_says_what_stopping_early_spends(store):
+    def shown(*arguments):
+        return analyzer(store, "power", "--harm", 0, *arguments).stdout
+
+    def plan(*arguments):
+        return json.loads(shown("--format", "json", *arguments))[0]
+
+    once = plan("--tasks", 40, "--gain", 0.2, "--looks", 1)  # one look is the exact test on all the tasks
+    assert once["stopping_power"] == pytest.approx(once["power"], abs=0.03)
+    assert (once["expected_spend"], once["expected_spend_no_gain"]) == (1, 1)
+    # Every task is rescued, so the first look is enough.
+    assert "40 100.0% 100% 50%" in flat(shown("--tasks", 40, "--gain", 1, "--looks", 2))
+    assert "unknown" in shown("--tasks", 5, "--looks", 2)
