@@ -112,7 +112,8 @@ def spending(report: Report) -> Section:
         paragraph(
             not ledger
             and spent.spent_usd is not None
-            and f"{counted(spent.spent_calls, 'call')} went upstream, for {_spent(spent)}.",
+            and f"In the runs reported, {counted(spent.spent_calls, 'call')} went upstream, "
+            f"for {_spent(spent)}.",
             spent.billed_calls > 0
             and f"The gateway's own bill is {usd(spent.billed_usd)}, for the "
             f"{counted(spent.billed_calls, 'call')} that carried one.",
@@ -148,9 +149,8 @@ def _spending_table(spent: Spending) -> TableBlock | None:
         for what, calls, dollars in [("The arms' recorded calls", spent.arms_calls, spent.arms_usd), *others]
         if calls
     ]
-    rows.append(
-        {"What": "Spent upstream", "Calls": count(spent.spent_calls), "Dollars": priced and _spent(spent)}
-    )
+    total = "Spent upstream in the runs reported"
+    rows.append({"What": total, "Calls": count(spent.spent_calls), "Dollars": priced and _spent(spent)})
     partial = priced and spent.unknown_cost
     return table(rows, caption="Calls of unknown cost are left out of the dollars" if partial else "")
 
