@@ -2,7 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scipy.special import stdtrit
@@ -21,6 +22,7 @@ from memtoll.analyzer.stats.power import detectable_gain
 from memtoll.harness.study.plan.history import names, read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
+from memtoll.harness.study.run.building_cost import ArmMemories, arm_memories
 from memtoll.harness.study.run.expected_spend import expected_share
 from memtoll.harness.study.run.schedule import Unit
 from memtoll.harness.study.verdict.analysis import narrowed
@@ -55,8 +57,24 @@ def project(costs: Sequence[float], tasks: int, trials: int) -> Projection:
     return Projection(total, (max(total / factor, math.fsum(costs)), total * factor + allowance))
 
 
-def _projection(study: Study, split: Split, report: Report) -> Projection | None:
-    """What will be spent. Coupled calls, judges and builds scale as they did in the pilot."""
+def _building(study: Study, report: Report, memories: Mapping[str, ArmMemories]) -> Projection:
+    """Every memory that the study needs. An arm's unbuilt ones are projected from those that it built."""
+    arms = [project(arm.costs, arm.needed, 1) for arm in memories.values()]
+    # What a job builds for itself is no memory of the study's, and is taken as it was.
+    other = (report.spending.build_usd or 0) - math.fsum(sum(arm.costs) for arm in memories.values())
+    usd, low, high = (
+        math.fsum([max(other, 0), *amounts]) * (study.plan.builds or 1)
+        for amounts in (
+            [arm.usd for arm in arms],
+            [arm.interval[0] if arm.interval else arm.usd for arm in arms],
+            [arm.interval[1] if arm.interval else arm.usd for arm in arms],
+        )
+    )
+    return Projection(usd, (low, high))
+
+
+def _projection(study: Study, split: Split, report: Report, building: Projection) -> Projection | None:
+    """What will be spent. Coupled calls and judges scale as they did in the pilot."""
     cells, tasks = report.cells, len(study.tasks(split))
     if len(cells) < len(study.snapshot.cells) or report.spending.unknown_cost:
         return None
@@ -74,9 +92,9 @@ def _projection(study: Study, split: Split, report: Report) -> Projection | None
     scale = math.fsum(per_task) / statistics.fmean(costs) if any(costs) else 1.0
     if spending.arms_usd:
         scale *= 1 + ((spending.judge_usd or 0) - (spending.coupled_usd or 0)) / spending.arms_usd
-    once = (spending.build_usd or 0) * (study.plan.builds or 1)
-    bounds = arms.interval and (arms.interval[0] * scale + once, arms.interval[1] * scale + once)
-    return Projection(arms.usd * scale + once, bounds)
+    low, high = building.interval or (building.usd, building.usd)
+    bounds = arms.interval and (arms.interval[0] * scale + low, arms.interval[1] * scale + high)
+    return Projection(arms.usd * scale + building.usd, bounds)
 
 
 def _cost_sentences(study: Study, split: Split, report: Report, projection: Projection | None) -> list[str]:
@@ -104,11 +122,19 @@ def _cost_sentences(study: Study, split: Split, report: Report, projection: Proj
     return sentences
 
 
-def _stopping_sentence(rule: StoppingRule, report: Report, projection: Projection) -> str:
+def _stopping_sentence(
+    rule: StoppingRule, report: Report, total: float, building: float, memories: Mapping[str, ArmMemories]
+) -> str:
     costs = {cell.key: cell.cost_per_task_usd or 0.0 for cell in report.cells}
-    fixed = 0.0 if rule.cluster == OWNER else report.spending.build_usd or 0.0
+    fixed = 0.0 if rule.cluster == OWNER else building
+    if rule.cluster == OWNER:  # an arm that stops builds no more, so its memories weigh with its tasks
+        cells = Counter(cell.arm for cell in costs)
+        for cell in costs:
+            if own := memories.get(cell.arm):
+                episodes = cells[cell.arm] * rule.tasks[-1] * rule.trials
+                costs[cell] += statistics.fmean(own.costs) * own.needed / episodes
     usd = [
-        numbers.usd(fixed + (projection.usd - fixed) * expected_share(rule, costs, gain, _SOME_HARM))
+        numbers.usd(fixed + (total - fixed) * expected_share(rule, costs, gain, _SOME_HARM))
         for gain in (0.0, _SMALL_GAIN, _LARGE_GAIN)
     ]
     return (
@@ -128,8 +154,10 @@ def _power_sentence(tasks: int, trials: int) -> str:
     return (
         f"With {tasks:,} tasks, the study can detect a gain of {numbers.points(harmless)} points if no "
         f"task is harmed{otherwise} (80% power, one comparison). "
-        + ("More trials lower that somewhat." if trials > 1 else "")
-    ).strip()
+        + ("More trials lower that somewhat. " if trials > 1 else "")
+        + "This treats the tasks as independent, which is the best case. Where the report counts owners or "
+        "clusters, the gain may have to be several times as large, which a pilot cannot foresee."
+    )
 
 
 def _cell_row(cell: Cell) -> dict[str, str]:
@@ -158,15 +186,17 @@ def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Uni
         return []
     with connect(store, prices=study.prices) as db:
         report = build_report(db, narrowed(db, study.snapshot, split, names(runs)))
-    projection = _projection(study, split, report)
+        memories = arm_memories(db, study, split, runs)
+    building = _building(study, report, memories)
+    projection = _projection(study, split, report, building)
     sentences = _cost_sentences(study, split, report, projection)
     if projection and (rule := study.snapshot.rule_for(split)):
-        sentences.append(_stopping_sentence(rule, report, projection))
+        sentences.append(_stopping_sentence(rule, report, projection.usd, building.usd, memories))
     if report.stand_in:
         sentences.insert(0, "These answers came from a stand-in, not from a language model.")
     power = _power_sentence(len(study.tasks(split)), study.plan.trials)
     if study.plan.orders or study.plan.builds:
-        power += " Orders or builds that differ from one another raise it, which a pilot cannot foresee."
+        power += " Orders or builds that differ from one another raise it too."
     cells = table([_cell_row(cell) for cell in report.cells])
     return [
         section("pilot", "Cost and power", cells, paragraph(*sentences), paragraph(power)),

@@ -1,23 +1,33 @@
 """Studies that stop early, through a small kind whose scores are known and that calls no model."""
 
 import json
+import re
 from collections import Counter
+from functools import cache
+from unittest.mock import Mock
 
+import duckdb
 import pytest
 import tomli_w
+from msgspec.structs import replace
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
 from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.model import Spending
 from memtoll.analyzer.report.options import ReportOptions
+from memtoll.analyzer.report.stopping.savings import _unbuilt
 from memtoll.harness.study.plan import load
 from memtoll.harness.study.plan.history import StudyHistory
 from memtoll.harness.study.plan.kind import ArmSetup, Build, RunningKind
 from memtoll.harness.study.plan.schema import Plan
+from memtoll.harness.study.run import expected_spend, pilot
 from memtoll.harness.study.run.blocks import next_units
+from memtoll.harness.study.run.building_cost import arm_memories
 from memtoll.harness.study.run.coordinator import run_study
 from memtoll.harness.study.run.schedule import Shard, pilot_run
 from memtoll.harness.study.verdict.analysis import analyse
+from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.records import Outcome
 from tests.support.studies import CALL_USD, Folder, answer, study_cli
@@ -112,6 +122,45 @@ def test_a_block_is_whole_owners_and_needs_only_their_memories(planned, store):
     assert (rule.cluster, {rule.block_of(unit.owner) for unit in units}) == ("owner", {1})
 
 
+def test_a_pilot_projects_the_memories_that_it_has_not_built(planned, monkeypatch):
+    monkeypatch.setattr(expected_spend, "simulate", cache(expected_spend.simulate))  # for speed
+    study = planned({"owners": 20, "names": ("none", "good")})
+    runs = [Mock(start=Mock(arm="good"), labels=Mock(memory=memory)) for memory in ("a", "b", "b")]
+    with duckdb.connect() as db:  # two cells show the memory b
+        db.sql("CREATE TABLE build_costs (build_run TEXT, purpose TEXT, cost_usd DOUBLE)")
+        db.sql("INSERT INTO build_costs VALUES ('a', 'write', 2), ('b', 'write', 4), ('b', 'write', 4)")
+        memories = arm_memories(db, study, "test", runs)
+    results = [Mock(task=task, cost_usd=0.5) for task in ("t0", "t1")]
+    cells = [Mock(key=it.key, cost_per_task_usd=0.5, task_results=results) for it in study.snapshot.cells]
+    report = Mock(cells=cells, spending=Spending(arms_usd=2, build_usd=6))
+
+    building = pilot._building(study, report, memories)
+    whole = pilot._projection(study, "test", report, building)
+    assert (building.usd, whole.usd) == (20 * 3, 20 * 3 + 80 * 0.5)
+    assert 6 <= building.interval[0] < 60 < building.interval[1] < whole.interval[1]
+
+    def expected(rule):
+        sentence = pilot._stopping_sentence(rule, report, whole.usd, building.usd, memories)
+        return [float(usd) for usd in re.findall(r"\$([\d.]+)", sentence)]
+
+    # The one comparison runs half of the study or all of it. By task, every memory is taken to be needed.
+    by_owner = expected(study.snapshot.stopping)
+    assert len(by_owner) == 3 and 50 <= min(by_owner) < max(by_owner) <= 100
+    by_task = expected(replace(study.snapshot.stopping, cluster="task"))
+    assert by_task == pytest.approx([60 + 0.4 * usd for usd in by_owner], abs=0.01)
+
+
+def test_stopping_saves_the_memories_that_no_cell_of_a_stopped_arm_went_on_to_need():
+    def built(arm, level, owners, partial=False):  # at $3 for each owner
+        key = CellKey(arm, {"budget": level})
+        return Mock(arm=arm, key=key, owners=range(owners), cost_usd=3.0 * owners, cost_is_partial=partial)
+
+    early, late, whole = built("a", "1", 5), built("a", "2", 10), built("a", "3", 20)
+    assert _unbuilt([late, early], 20, {early.key, late.key}) == [30]
+    assert _unbuilt([whole, early], 20, {early.key}) == []
+    assert _unbuilt([built("a", "1", 5, partial=True)], 20, {early.key}) == [None]
+
+
 @pytest.mark.parametrize(
     ("kind", "settings", "why"),
     [
@@ -145,6 +194,7 @@ def test_a_coupled_study_that_is_cut_short_and_resumed_stops_as_planned_and_veri
     folder.cli("bundle", "--no-bodies", "--output", tmp_path / "bundle")
     shown = study_cli("verify", tmp_path / "bundle").output
     assert "It stopped at look 1 of 2: a gain is shown." in shown and "Verdict: SUPPORTED" in shown
+    assert "Spent upstream in the runs reported" in (tmp_path / "bundle" / "report.md").read_text()
     assert "saved 20 episodes" in (tmp_path / "bundle" / "RECEIPT.md").read_text()
     assert json.loads((tmp_path / "bundle" / "report.json").read_text())["stopping"][
         "saved_usd"
