@@ -14,11 +14,10 @@ from memtoll.analyzer.report.sharing import CellSharing, Measure
 from memtoll.analyzer.report.stopping.model import Stop
 from memtoll.analyzer.report.trials import EarlyTrials
 from memtoll.analyzer.report.units import Units
-from memtoll.analyzer.stats import Floats, Integers, Ratio
+from memtoll.analyzer.stats import Floats, Integers, Ratio, Reason
 from memtoll.analyzer.stats.paired import Estimate, paired_gain
 from memtoll.analyzer.stats.ratio import ratio_of_totals, with_margin_of
 from memtoll.analyzer.stats.repeats import Crossed, counting_repeats
-from memtoll.analyzer.stats.sequential import Reason
 from memtoll.proxy.common.cell import CellKey
 
 Pair = tuple[int, int]

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from memtoll.analyzer.report.model import Comparison, Contrast, Effect, GainVerdict, Reading
-from memtoll.analyzer.stats import ALPHA
+from memtoll.analyzer.stats import ALPHA, Reason
 from memtoll.analyzer.stats.multiple import holm
-from memtoll.analyzer.stats.sequential import Reason
 
 
 def as_scored(figure: Effect | Contrast) -> Reading:

@@ -10,17 +10,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, binomial
+from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Reason, binomial
 from memtoll.analyzer.stats.paired import by_unit, paired_gain
-
-Reason = Literal["helps", "harms", "equivalent", "futile", "last-look", "undecided"]
-"""`futile`: a verdict had become unlikely. `undecided`: the rule asks for a block that has not been run."""
 
 USUAL_LOOKS, MOST_LOOKS = 10, 50
 LEAST_PROSPECT = 0.05

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from memtoll.proxy.accounting.call import ParsedCall
-from memtoll.proxy.accounting.catalog import listed_tool_fees
 from memtoll.proxy.accounting.price import Price
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.store.records import Call
@@ -49,7 +48,11 @@ def tool_fees(call: Call, reading: ParsedCall) -> Cost:
     uses = reading.response.paid_tools
     if not uses and "web_search_options" in reading.request.params and reading.response.reply:
         uses = {OTHER: 1}  # such a model always searches
-    fees = listed_tool_fees(reading.model, reading.request.model, call.upstream, call.at) if uses else {}
+    if not uses:
+        return _NO_TOOLS
+    from memtoll.proxy.accounting import catalog  # the proxy starts without the price list
+
+    fees = catalog.listed_tool_fees(reading.model, reading.request.model, call.upstream, call.at)
     return Cost(sum(fees.get(tool, 0.0) * count for tool, count in uses.items()), bool(uses.keys() - fees))
 
 

@@ -5,7 +5,7 @@ from memtoll.analyzer.document.numbers import count, counted, points_range, seri
 from memtoll.analyzer.render.sections import aside, paragraph, section, table
 from memtoll.analyzer.report.model import Comparison, Report
 from memtoll.analyzer.report.stopping.model import Stopping
-from memtoll.analyzer.stats.sequential import Reason
+from memtoll.analyzer.stats import Reason
 
 _REASONS: dict[Reason, str] = {
     "helps": "a gain is shown",

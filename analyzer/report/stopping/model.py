@@ -2,14 +2,17 @@
 
 import hashlib
 from bisect import bisect_left
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
-from memtoll.analyzer.stats import ALPHA
-from memtoll.analyzer.stats.sequential import Design, Reason
+from memtoll.analyzer.stats import ALPHA, Reason
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.text import composed
+
+if TYPE_CHECKING:
+    from memtoll.analyzer.stats.sequential import Design
 
 
 def order_key(seed: int, name: str) -> str:
@@ -56,7 +59,9 @@ class StoppingRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Counted from 1."""
         return bisect_left(self.ends, order_key(self.seed, unit)) + 1
 
-    def design(self, cell: CellKey, margin: float | None, large: bool) -> Design:
+    def design(self, cell: CellKey, margin: float | None, large: bool) -> "Design":
+        from memtoll.analyzer.stats.sequential import Design  # a report's records load without SciPy
+
         alpha = ALPHA if cell == self.scoring.primary else ALPHA / max(self.comparisons, 1)
         return Design(self.units, self.tasks[-1], alpha, margin, large)
 
