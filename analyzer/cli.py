@@ -1,5 +1,6 @@
 """The `analyzer` command, and what it shares with `memtoll`: lazy subcommands, options and error handling."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -133,6 +134,7 @@ class LazyGroup(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] in ANALYSIS_COMMANDS:  # the others pass their environment on to the user's program
             _fit_memory_limit()
+            atexit.register(gc.freeze)  # or Python spends a third of a second taking the libraries apart
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

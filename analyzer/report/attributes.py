@@ -80,14 +80,15 @@ class Attributes:
         if self._options.methods < 2:
             return {}
         # Arms may name one owner differently. The baseline comes first, and its names matter least.
-        rows = self._db.sql("""SELECT task, arg_max(owner, (cell, owner)) FILTER (owner IS NOT NULL) AS named
+        rows = self._db.execute("""
+            SELECT task, arg_max(owner, (cell, owner)) FILTER (owner IS NOT NULL) AS named
             FROM report_episodes GROUP BY task HAVING count(value) > 0 AND named <> ''""")
         return dict(rows.fetchall())
 
     def groupings(self) -> dict[str, Values]:
         """Every attribute that puts the tasks in groups of two or more on average, named or not."""
         found: dict[str, Values] = {}
-        for name, tasks, values in self._db.sql(_CONSTANT_FOR_EACH_TASK).fetchall():
+        for name, tasks, values in self._db.execute(_CONSTANT_FOR_EACH_TASK).fetchall():
             found[name] = dict(zip(tasks, values, strict=True))
         for table in self._options.side_tables:
             for column in table.columns:
@@ -121,20 +122,20 @@ class Attributes:
 
     def _own_names(self) -> list[str]:
         """An importer cannot tell a numeric attribute from a metric, so both are offered."""
-        names = self._db.sql(
+        names = self._db.execute(
             "SELECT DISTINCT unnest(json_keys(attributes) || json_keys(metrics)) FROM report_episodes"
         )
         return [name for (name,) in names.fetchall()]
 
     def _own(self, name: str) -> Values:
-        rows = self._db.sql(
+        rows = self._db.execute(
             r"""SELECT task, min(text), max(text)
             FROM (
                 SELECT task, coalesce(attributes ->> $1, regexp_replace(metrics ->> $1, '\.0$', '')) AS text
                 FROM report_episodes
             )
             WHERE text <> '' GROUP BY task ORDER BY task""",
-            params=[json_pointer(name)],
+            [json_pointer(name)],
         ).fetchall()
         for task, first, last in rows:
             if first != last:

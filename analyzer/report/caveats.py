@@ -78,7 +78,9 @@ def read_backwards(
     if options.metric and options.metric != SCORE:
         names = list(filter(reads_as_loss, [options.metric]))
     else:
-        rows = db.sql("SELECT DISTINCT loss_column FROM report_episodes WHERE loss_column <> '' ORDER BY 1")
+        rows = db.execute(
+            "SELECT DISTINCT loss_column FROM report_episodes WHERE loss_column <> '' ORDER BY 1"
+        )
         names = [name for (name,) in rows.fetchall()]
     if names:
         yield Finding(

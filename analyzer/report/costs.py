@@ -23,8 +23,9 @@ def exact_sum(column: str) -> str:
 
 
 def fetch(db: DuckDBPyConnection, query: str) -> list[dict[str, Any]]:
-    rows = db.sql(query)
-    return [dict(zip(rows.columns, row, strict=True)) for row in rows.fetchall()]
+    rows = db.execute(query)  # `db.sql` would bind the views twice, which is most of a small query's time
+    names = [column[0] for column in rows.description]
+    return [dict(zip(names, row, strict=True)) for row in rows.fetchall()]
 
 
 _PURPOSE_COLUMNS = f"""
@@ -81,8 +82,8 @@ class CellCosts(Struct, frozen=True, kw_only=True):
 
 def load_uncaptured(db: DuckDBPyConnection, roots: str = "true") -> dict[int, int]:
     """For each cell with any, the calls that went round the proxy. `roots` is a condition on lineages."""
-    any_at_all = db.sql("FROM tape_run_ends WHERE uncaptured::TEXT <> '{}' LIMIT 1").fetchall()
-    return dict(db.sql(_UNCAPTURED.format(roots=roots)).fetchall()) if any_at_all else {}
+    any_at_all = db.execute("FROM tape_run_ends WHERE uncaptured::TEXT <> '{}' LIMIT 1").fetchall()
+    return dict(db.execute(_UNCAPTURED.format(roots=roots)).fetchall()) if any_at_all else {}
 
 
 def total(values: Iterable[Number | None]) -> Number | None:

@@ -34,7 +34,7 @@ _CLUSTER_NAME = re.compile(
 
 def load_questions(db: DuckDBPyConnection) -> Values:
     """Hashes of what each scored task asked. The baseline's come first, as its prompts hold no memory."""
-    rows = db.sql("""SELECT task, arg_min(asked, (cell, trial)) FROM report_episodes
+    rows = db.execute("""SELECT task, arg_min(asked, (cell, trial)) FROM report_episodes
         WHERE asked IS NOT NULL AND value IS NOT NULL GROUP BY task ORDER BY task""")
     return dict(rows.fetchall())
 

@@ -138,7 +138,7 @@ def gather_episodes(db: DuckDBPyConnection, cells: Sequence[CellKey], options: R
 
 
 def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> ScoreGrid:
-    """Also leaves the temporary table `report_episodes`."""
+    """Also leaves the temporary tables `report_episodes` and `report_task_costs`."""
     low, high = options.score_range
     gather_episodes(db, cells, options)
     # Scores are summed as integers, so that the order of the trials cannot change the last digit.
@@ -160,13 +160,14 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
         FROM scaled GROUP BY cell, task""",
         params={"low": low, "high": high, "mark": options.passing_value, "errors_fail": options.errors_fail},
     ).pl()
-    costs = db.sql("""
+    db.execute("""CREATE OR REPLACE TEMP TABLE report_task_costs AS
         SELECT cell, task, episodes AS averaged,
             coalesce(input_tokens, if(cost_unknown, NULL, 0)) / episodes AS input_tokens,
             coalesce(output_tokens, if(cost_unknown, NULL, 0)) / episodes AS output_tokens,
             if(cost_unknown, NULL, coalesce(round(cost_usd, 12), 0)) / episodes AS cost_usd
         FROM task_costs JOIN report_cells USING (arm, factors)
-    """).pl()
+    """)
+    costs = db.sql("FROM report_task_costs").pl()
     rows = scores.join(costs, on=["cell", "task"], how="left")
     owners = {name: number for number, name in enumerate([None, *rows["owner"].drop_nulls().unique().sort()])}
     rows = rows.with_columns(pl.col("owner").rank("dense").fill_null(0), pl.col("averaged").fill_null(0))
@@ -195,7 +196,7 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
 
 
 def _use_metric(db: DuckDBPyConnection, name: str, partial: bool) -> None:
-    keys = db.sql("SELECT DISTINCT unnest(json_keys(metrics)) FROM report_episodes").fetchall()
+    keys = db.execute("SELECT DISTINCT unnest(json_keys(metrics)) FROM report_episodes").fetchall()
     by_judges = {METRIC_PREFIX + judge: judge for judge in judges(db)}
     known = [*(key for (key,) in keys), *by_judges]
     if name in by_judges:
@@ -226,10 +227,10 @@ def _use_verdicts(db: DuckDBPyConnection, judge: str) -> None:
 
 def _check_range(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions) -> None:
     low, high = options.score_range
-    outside = db.sql(
+    outside = db.execute(
         """SELECT cell, task, value FROM report_episodes WHERE value NOT BETWEEN $1 AND $2
         ORDER BY abs(value) DESC, cell, task LIMIT 1""",
-        params=[low, high],
+        [low, high],
     ).fetchall()
     if outside:
         cell, task, value = outside[0]

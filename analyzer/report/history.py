@@ -37,7 +37,7 @@ def carried_over(
     if unit == OWNER or options.methods < 2:
         return frozenset()
     if options.carries_over is None:
-        scopes = db.sql(f"SELECT DISTINCT cell, labels ->> 'carries_over' FROM ({_RUNS})").fetchall()
+        scopes = db.execute(f"SELECT DISTINCT cell, labels ->> 'carries_over' FROM ({_RUNS})").fetchall()
     else:
         scopes = [(index, options.carries_over.get(cell.arm)) for index, cell in enumerate(cells)]
     return frozenset(cell for cell, scope in scopes if scope and scope != unit)
@@ -49,7 +49,7 @@ def provisional(
     """`needed`: the tasks that each cell is to run, if the runs could stop early."""
     waiting, trials = options.unfinished, options.stopping.trials if options.stopping else 1
     if waiting is None:
-        short = {cells[cell]: episodes for cell, episodes in db.sql(_UNFINISHED).fetchall()}
+        short = {cells[cell]: episodes for cell, episodes in db.execute(_UNFINISHED).fetchall()}
         waiting = tuple(it for it, done in short.items() if it not in needed or done < needed[it] * trials)
     finding = Finding(
         PROVISIONAL,

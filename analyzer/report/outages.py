@@ -35,7 +35,7 @@ _LAST_CALL_FAILED = f"""
 
 def void_outages(db: DuckDBPyConnection, pass_mark: float) -> None:
     """Take the score from each such episode of `report_episodes`. One that passed all the same keeps it."""
-    by_calls = db.sql(f"SELECT 1 FROM tape_calls WHERE {_IS_OUTAGE} LIMIT 1").fetchall()
+    by_calls = db.execute(f"SELECT 1 FROM tape_calls WHERE {_IS_OUTAGE} LIMIT 1").fetchall()
     or_its_calls = f"OR (cell, root, task, trial) IN ({_LAST_CALL_FAILED})" if by_calls else ""
     db.execute(
         f"""UPDATE report_episodes SET in_outage = true, was_voided = value IS NOT NULL, value = NULL
@@ -45,7 +45,7 @@ def void_outages(db: DuckDBPyConnection, pass_mark: float) -> None:
 
 
 def outage_findings(db: DuckDBPyConnection, cells: Sequence[CellKey]) -> Iterator[Finding]:
-    rows = db.sql("""SELECT cell, list(task ORDER BY task) FROM report_episodes
+    rows = db.execute("""SELECT cell, list(task ORDER BY task) FROM report_episodes
         WHERE was_voided GROUP BY cell ORDER BY cell""").fetchall()
     if rows:
         yield Finding(

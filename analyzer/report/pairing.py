@@ -44,7 +44,7 @@ def quoted_names(names: Iterable[str], most: int = 20) -> str:
 
 
 def select(db: DuckDBPyConnection, options: ReportOptions) -> Selection:
-    rows = db.sql("""
+    rows = db.execute("""
         SELECT arm, factors, input_tokens IS NOT NULL,
             coalesce(memory_input_tokens, 0) + coalesce(injected_tokens, 0) > 0
             OR (arm, factors) IN (SELECT (arm, factors) FROM build_costs)
@@ -93,7 +93,7 @@ def _lacks_memory(baseline: str, choice: BaselineChoice | None, shows_memory: bo
 
 
 def _nothing_to_report(db: DuckDBPyConnection) -> InputError:
-    if db.sql("SELECT 1 FROM segments WHERE state = 'damaged'").fetchall():
+    if db.execute("SELECT 1 FROM segments WHERE state = 'damaged'").fetchall():
         return InputError("The tape is damaged, and no call or outcome is readable. Run `memtoll check`.")
     return InputError(
         "The store holds no task calls and no outcomes. Record a run with `memtoll run` or `memtoll proxy`, "

@@ -82,7 +82,8 @@ def load_prices(
     columns = """price, price_source AS source, from_tokens, input_usd_per_mtok AS input,
         output_usd_per_mtok AS output, cache_read_usd_per_mtok AS cache_read,
         cache_write_usd_per_mtok AS cache_write, per_call_usd"""
-    rows = fetch(db, f"SELECT DISTINCT model, {columns}, false AS for_runner FROM model_prices ORDER BY ALL")
+    of_models = f"SELECT DISTINCT model, {columns}, false AS for_runner FROM model_prices ORDER BY ALL"
+    rows = fetch(db, of_models) if store_spending.models else []
     rows = [
         row | {"is_service": row["model"] in store_spending.services}
         for row in rows
@@ -112,11 +113,13 @@ def load_builds(
     db: DuckDBPyConnection, cells: Sequence[Cell], comparisons: Sequence[Comparison], uses: int | None
 ) -> tuple[BuildCost, ...]:
     rows = _build_totals(db, "cell")
+    if not rows:
+        return ()
     owners = defaultdict(list)
     for row in _build_totals(db, "cell, owner"):
         if row["owner"]:
             owners[row["cell"]].append(row)
-    times = dict(db.sql(_TIMES_BUILT).fetchall())
+    times = dict(db.execute(_TIMES_BUILT).fetchall())
     for row in rows:
         row["builds"] = times.get(row["cell"], 1)
     whole = {  # of one build

@@ -44,7 +44,7 @@ def load_early_trials(db: DuckDBPyConnection, grid: ScoreGrid, options: ReportOp
     """None if no cell has tasks with unequal numbers of trials."""
     if options.methods < 2 or not (_unequal(grid.trials, grid) or _unequal(grid.episodes, grid)):
         return None
-    rows = db.sql("""SELECT cell, task, coalesce(trial, 1), root, value FROM report_episodes
+    rows = db.execute("""SELECT cell, task, coalesce(trial, 1), root, value FROM report_episodes
         WHERE NOT held_out ORDER BY ALL""").fetchall()
     places = {task: index for index, task in enumerate(grid.tasks)}
     made = np.zeros_like(grid.trials)

@@ -116,12 +116,12 @@ def _places(labels: Mapping[str, str]) -> dict[str, tuple[int, int, int]]:
 
 def load_repeated(db: DuckDBPyConnection, grid: ScoreGrid, options: ReportOptions) -> RepeatedEpisodes | None:
     """None if no run has orders or builds."""
-    labelled = db.sql(_LABELLED, params={"kinds": list(get_args(Repeats))}).fetchall()
+    labelled = db.execute(_LABELLED, {"kinds": list(get_args(Repeats))}).fetchall()
     if not labelled:
         return None
     labels = {root: json.loads(text) for root, text in labelled}
     places = {root: _places(own) for root, own in labels.items()}
-    rows = db.sql(_EPISODES).fetchall()
+    rows = db.execute(_EPISODES).fetchall()
     trials = {trial: index for index, trial in enumerate(sorted({row[2] for row in rows}))}
     tasks = {task: index for index, task in enumerate(grid.tasks)}
     shape = (len(grid.trials), len(trials), len(tasks))

@@ -43,7 +43,7 @@ def load_looks(
     if not (rule := options.stopping):
         return {}
     blocks, whole = _blocks(db, rule, grid, units, len(selection.cells))
-    in_a_study = {cell for (cell,) in db.sql(_IN_A_STUDY).fetchall()}
+    in_a_study = {cell for (cell,) in db.execute(_IN_A_STUDY).fetchall()}
     looks = {}
     for pair in selection.pairs:
         base, arm = (selection.cells[cell] for cell in pair)
@@ -86,9 +86,9 @@ def _blocks(
     db: DuckDBPyConnection, rule: StoppingRule, grid: ScoreGrid, units: Units, cells: int
 ) -> tuple[Integers, list[int]]:
     """Each task's block, and how many blocks in a row each cell has finished."""
-    rows, names = db.sql(_DONE).fetchall(), units.values
+    rows, names = db.execute(_DONE).fetchall(), units.values
     if units.name == OWNER:  # with the tasks that have no score
-        owners = db.sql("SELECT task, min(owner) FROM report_episodes WHERE owner <> '' GROUP BY task")
+        owners = db.execute("SELECT task, min(owner) FROM report_episodes WHERE owner <> '' GROUP BY task")
         names = dict(owners.fetchall()) | names
     block_of = {task: rule.block_of(names.get(task, task)) for task in {task for _, task, _ in rows}}
     done = np.zeros((cells, rule.looks + 2), np.int64)

@@ -43,7 +43,7 @@ def make_rule(
 
 def with_recorded_rule(db: DuckDBPyConnection, options: ReportOptions) -> ReportOptions:
     """The options with the runs' own rule, and with that rule's settings wherever none was given."""
-    if options.stopping is not None or not (found := db.sql(_LAST_RULE).fetchall()):
+    if options.stopping is not None or not (found := db.execute(_LAST_RULE).fetchall()):
         return options
     rule = msgspec.json.decode(found[0][0], type=StoppingRule)
     if options.cluster and options.cluster != (rule.cluster or TASK):

@@ -66,5 +66,5 @@ def load_times(db: DuckDBPyConnection) -> dict[int, MemoryTime]:
         cell: MemoryTime(
             per="task" if by_task else "call", blocking=seconds(*blocking), background=seconds(*background)
         )
-        for cell, by_task, blocking, background in db.sql(_TIMES).fetchall()
+        for cell, by_task, blocking, background in db.execute(_TIMES).fetchall()
     }

@@ -63,4 +63,4 @@ def _toll(cell: Cell, costs: CellCosts, parts: Parts) -> Toll | None:
 
 
 def load_libraries(db: DuckDBPyConnection) -> tuple[Library, ...]:
-    return tuple(Library(*row) for row in db.sql(_LIBRARIES).fetchall())
+    return tuple(Library(*row) for row in db.execute(_LIBRARIES).fetchall())

@@ -45,14 +45,14 @@ def load_recording_toll(db: DuckDBPyConnection, runs: Sequence[str]) -> Recordin
     gather_calls(db, _IS_OWN)
     parts, uncaptured = load_parts(db), load_uncaptured(db, _IS_OWN)
     return RecordingToll(
-        {Library(name, version): tested for name, version, tested in db.sql(_LIBRARIES).fetchall()},
+        {Library(name, version): tested for name, version, tested in db.execute(_LIBRARIES).fetchall()},
         {
             CellKey(arm, json.loads(factors)): (
                 toll_from(parts[cell], usd, is_partial or cell in uncaptured),
                 usd,
             )
-            for cell, arm, factors, usd, is_partial in db.sql(_DOLLARS).fetchall()
+            for cell, arm, factors, usd, is_partial in db.execute(_DOLLARS).fetchall()
             if usd
         },
-        [name for (name,) in db.sql(_UNPRICED).fetchall() if name],
+        [name for (name,) in db.execute(_UNPRICED).fetchall() if name],
     )

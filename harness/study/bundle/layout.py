@@ -58,7 +58,7 @@ def code_digest() -> str:
 
 def result_rows(db: DuckDBPyConnection) -> list[tuple[str, ...]]:
     """Each scored episode, as `results.csv` has it."""
-    rows = db.sql(
+    rows = db.execute(
         f"SELECT {', '.join(RESULT_COLUMNS)} FROM episodes WHERE has_outcome ORDER BY ALL"
     ).fetchall()
     return [tuple(map(_cell, row)) for row in rows]

@@ -52,5 +52,6 @@ COUNTED = ((f"SELECT call_id, purpose, is_memory, counted, {_USAGE}, {_PARTS} FR
 
 def disagreements(rows: DuckDBPyConnection, tape: DuckDBPyConnection, checks: Checks) -> Iterator[str]:
     for query, keys in checks:
-        stated = rows.sql(query)
-        yield from in_rows(stated.fetchall(), tape.sql(query).fetchall(), stated.columns, keys)
+        columns = [column[0] for column in rows.execute(query).description]
+        stated = rows.fetchall()
+        yield from in_rows(stated, tape.execute(query).fetchall(), columns, keys)

@@ -68,7 +68,7 @@ class NoResults(InputError):
 
 
 def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
-    rows = db.sql("""
+    rows = db.execute("""
         SELECT run, labels, spent_usd, cost_unknown, calls + outcomes > 0, scored, scored_at
         FROM runs
         LEFT JOIN (
@@ -144,7 +144,7 @@ def analyse(
     report = build_report(db, replace(options, unfinished=waiting))
     results = claims.StudyResults(plan, snapshot.cells, report, waiting, methods)
     judged = tuple(claims.judge(claim, results) for claim in plan.claims)
-    models = db.sql(
+    models = db.execute(
         "SELECT DISTINCT model FROM calls WHERE counted AND purpose = 'task' ORDER BY 1"
     ).fetchall()
     before = _episodes_before(lock, history)
