@@ -1,9 +1,11 @@
+import gc
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import vl_convert
 from hypothesis import settings
 
 from memtoll.proxy.store import Store
@@ -18,8 +20,35 @@ SCRIPTS = Path(sys.executable).parent
 for name in list(os.environ):
     if name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_")) or name == "MEMTOLL_STORE":
         del os.environ[name]
+# Idle BLAS threads spin in every process that imports numpy or scipy.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 if (SHARED_DATA / "tiktoken").is_dir():
     os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(SHARED_DATA / "tiktoken"))
+
+
+def pytest_collection():
+    gc.disable()
+
+
+def pytest_collection_finish():
+    """The imported SDKs are a million objects that stay, so the garbage collector need not walk them."""
+    gc.freeze()
+    gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_chart_is_drawn_once():
+    """Many studies end in the same charts, and each takes a tenth of a second."""
+    draw, drawn = vl_convert.vegalite_to_svg, {}
+
+    def draw_once(spec, **options):
+        if (key := repr((spec, options))) not in drawn:
+            drawn[key] = draw(spec, **options)
+        return drawn[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(vl_convert, "vegalite_to_svg", draw_once)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import random
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -51,6 +53,7 @@ async def simulate(store, coupled, last_step):
     return *np.mean(rates, axis=0), np.mean(found), np.mean(widths)
 
 
+@patch.dict(os.environ, clear=True)  # it is searched for keys at every call
 def test_coupling_leaves_the_rates_and_false_positives_right_and_narrows_the_interval(tmp_path):
     apart, coupled, helped = (
         asyncio.run(simulate(Store(tmp_path), *setting))
