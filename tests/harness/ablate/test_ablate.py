@@ -92,7 +92,9 @@ def test_it_names_the_planted_entries_and_accounts_for_every_call(store, source,
     assert (spent.arms_calls, spent.entry_test_calls, spent.spent_calls) == (12, calls - 12, calls)
     assert spent.arms_usd + spent.entry_test_usd == pytest.approx(calls / 100)
     assert spent.spent_usd == report.ablation.cost_usd == pytest.approx(calls / 100)
-    assert f"Tests of entries {calls - 12} " in text and f"Spent upstream {calls} " in text
+    assert (
+        f"Tests of entries {calls - 12} " in text and f"Spent upstream in the runs reported {calls} " in text
+    )
     assert f"Injecting them cost ${sum(entry.cost_usd for entry in report.entries):.4f}, of which" in text
     assert "of what memory spends" in text
     shares = {cell.arm: cell.toll.share for cell in report.cells if cell.toll}
