@@ -45,11 +45,21 @@ def test_the_cap_refuses_with_402_and_halts(start, upstream, store):
     assert proxy.summary().purposes["untagged"].spent_usd == pytest.approx(proxy.budget.spent_usd)
 
 
-@pytest.mark.parametrize("asked", [ASKED, prompt(), prompt(max_tokens=1), prompt(stream=True)])
+@pytest.mark.parametrize("asked", [ASKED, prompt(), prompt(stream=True)])
 def test_many_concurrent_calls_overshoot_by_less_than_one_call(start, upstream, asked):
     with start(max_spend=3.1, prices=PRICES) as proxy:
         found = [finish(connection).status for connection in [begin(proxy, asked) for _ in range(40)]]
     assert set(found) == {200, 402} and found.count(200) == len(upstream.requests)
+    assert 3.1 - CALL_USD < len(upstream.requests) * CALL_USD < 3.1 + CALL_USD
+
+
+def test_calls_that_cost_more_than_they_seem_keep_the_bound_once_one_is_billed(start, upstream):
+    asked = prompt(max_tokens=1)  # billed for more than it sends, and more than its limit
+    with start(max_spend=3.1, prices=PRICES) as proxy:
+        assert send(proxy, asked).status == 200
+        eventually(lambda: proxy.budget.spent_usd > 0)
+        found = [finish(connection).status for connection in [begin(proxy, asked) for _ in range(40)]]
+    assert set(found) == {200, 402} and found.count(200) + 1 == len(upstream.requests)
     assert 3.1 - CALL_USD < len(upstream.requests) * CALL_USD < 3.1 + CALL_USD
 
 
