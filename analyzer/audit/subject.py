@@ -65,7 +65,7 @@ _TABLES = {
 
 
 @dataclass(frozen=True)
-class Step:
+class FactorStep:
     """Two cells of one arm, at neighbouring values of one factor."""
 
     factor: str
@@ -108,7 +108,7 @@ class AuditData:
         return series(dict.fromkeys(names))
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[FactorStep]:
         lines: dict[tuple[str, CellKey], list[int]] = {}
         for cell, key in enumerate(self.scope.cells):
             for name in key.factors:
@@ -117,10 +117,10 @@ class AuditData:
         steps = []
         for (name, _), cells in lines.items():
             ordered = [cell for _, cell in sorted((value_order(self.factors(c)[name]), c) for c in cells)]
-            steps += [Step(name, low, high) for low, high in pairwise(ordered)]
+            steps += [FactorStep(name, low, high) for low, high in pairwise(ordered)]
         return steps
 
-    def budget(self, step: Step) -> float | None:
+    def budget(self, step: FactorStep) -> float | None:
         """The step's smaller value in tokens, if its factor reads as a context budget."""
         is_text, size, _ = value_order(self.factors(step.low)[step.factor])
         return size if _BUDGET_NAME.search(step.factor) and not is_text and size >= _LEAST_BUDGET else None

@@ -15,7 +15,7 @@ from memtoll.analyzer.document.blocks import Section
 from memtoll.analyzer.report.options import IntervalMethod
 from memtoll.analyzer.report.repeats.model import Learning, RepeatedGain
 from memtoll.analyzer.report.stopping.model import Stop, Stopping
-from memtoll.analyzer.report.toll.model import Library, MemoryTime, Toll, Writing
+from memtoll.analyzer.report.toll.model import LibraryVersion, MemoryTime, Toll, Writing
 from memtoll.analyzer.stats import Interval, Method, Ratio
 from memtoll.proxy.common.cell import CellKey
 
@@ -495,7 +495,7 @@ class Report(Struct, frozen=True, kw_only=True):
     strata: tuple[Stratum, ...] = ()
     rates_by: tuple[RatesBy, ...] = ()
     arms: tuple[ArmTotals, ...] = ()
-    libraries: tuple[Library, ...] = ()
+    libraries: tuple[LibraryVersion, ...] = ()
     writing: tuple[Writing, ...] = ()
     builds: tuple[BuildCost, ...] = ()
     task_costs: tuple[TaskCost, ...] = ()

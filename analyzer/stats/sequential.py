@@ -128,7 +128,7 @@ class Boundary:
 
 
 @dataclass(frozen=True)
-class Sample:
+class BlockedSample:
     """Each task's difference, and its block, counted from 1. A cluster lies within one block."""
 
     differences: Floats
@@ -165,7 +165,9 @@ class Decision:
     cutoff: float | None = None
 
 
-def decide(design: Design, whole: int, scored: Sample, extremes: Sequence[Sample] = ()) -> Decision:
+def decide(
+    design: Design, whole: int, scored: BlockedSample, extremes: Sequence[BlockedSample] = ()
+) -> Decision:
     """Apply the rule at each look up to the last `whole` block, and give the first that stops, else the last.
 
     `extremes` have the missing scores at their worst. A verdict must hold in those too.
@@ -186,7 +188,7 @@ def decide(design: Design, whole: int, scored: Sample, extremes: Sequence[Sample
     return decision
 
 
-def _agrees(design: Design, look: int, sample: Sample, sign: int) -> bool:
+def _agrees(design: Design, look: int, sample: BlockedSample, sign: int) -> bool:
     """Differences of unequal sizes can mislead the test, so their interval must exclude 0 too."""
     if sample.is_sign_test(look):
         return True
@@ -194,7 +196,7 @@ def _agrees(design: Design, look: int, sample: Sample, sign: int) -> bool:
     return interval is not None and all(sign * end > 0 for end in interval)
 
 
-def _reason(design: Design, look: int, signs: set[int], samples: Sequence[Sample]) -> Reason:
+def _reason(design: Design, look: int, signs: set[int], samples: Sequence[BlockedSample]) -> Reason:
     if signs in ({1}, {-1}):
         return "helps" if 1 in signs else "harms"
     if (margin := design.margin) is not None:
@@ -206,7 +208,7 @@ def _reason(design: Design, look: int, signs: set[int], samples: Sequence[Sample
     return "futile" if _is_futile(design, look, samples[0]) else "undecided"
 
 
-def _is_futile(design: Design, look: int, sample: Sample) -> bool:
+def _is_futile(design: Design, look: int, sample: BlockedSample) -> bool:
     """Whether neither a difference nor, with a margin, equivalence is likely to be shown by the last look."""
     sums, seen = sample.sums(1, look), int((sample.blocks <= look).sum())
     if not seen:
@@ -227,7 +229,9 @@ def _is_futile(design: Design, look: int, sample: Sample) -> bool:
 def decide_on_passes(design: Design, differences: Floats) -> Decision:
     """`decide` for one trial of every task, in the order given."""
     blocks = np.searchsorted(design.units, np.arange(len(differences)), side="right") + 1
-    return decide(design, len(design.units), Sample(differences, blocks, np.ones(len(blocks), np.bool_)))
+    return decide(
+        design, len(design.units), BlockedSample(differences, blocks, np.ones(len(blocks), np.bool_))
+    )
 
 
 def simulate(design: Design, gain: float, harm: float, studies: int | None = None) -> tuple[float, Floats]:

@@ -33,7 +33,7 @@ _JUDGE_OUTPUT_LIMIT = 1024  # Anthropic's API needs one
 _VERDICT_TOKENS = 10
 
 
-class Key(NamedTuple):
+class RequestKey(NamedTuple):
     """Requests with one key share one answer, which is what makes a resume free."""
 
     arm: str | None
@@ -43,7 +43,7 @@ class Key(NamedTuple):
     """Of the model and the body. The call carries it as a factor, since the tape may mask part of a body."""
 
     @classmethod
-    def of(cls, call: Call) -> "Key":
+    def of(cls, call: Call) -> "RequestKey":
         return cls(call.arm, call.task, call.trial, call.factors.get(DIGEST_FACTOR))
 
 
@@ -87,9 +87,9 @@ class Ask:
         return Usage(input_tokens=usage.input_tokens - removed, output_tokens=usage.output_tokens)
 
     @cached_property
-    def key(self) -> Key:
+    def key(self) -> RequestKey:
         digest = xxhash.xxh3_128_hexdigest(json.dumps([self.model, self.body()], sort_keys=True).encode())
-        return Key(self.arm, self.recorded.task, self.trial, digest)
+        return RequestKey(self.arm, self.recorded.task, self.trial, digest)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from itertools import count
 from memtoll.analyzer.stats import ALPHA
 from memtoll.harness.ablate.asking import ENTRY_TESTS, Ask
 from memtoll.harness.ablate.entries import leaving_out
-from memtoll.harness.ablate.scoring import Pair, Scorer, Scores, asks_due
+from memtoll.harness.ablate.scoring import Pair, PairScorer, Scores, asks_due
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import Recorded
 from memtoll.proxy.wire.edit import Uneditable
@@ -47,7 +47,7 @@ class Attribution:
     """At the first look."""
 
 
-def repeats_needed(scorer: Scorer, tests: int) -> int:
+def repeats_needed(scorer: PairScorer, tests: int) -> int:
     """The fewest with which an entry that always changes the result is named."""
     return next(n for n in count(SCREENING_REPEATS) if scorer.p_value([(1, 0)] * n) <= _level(tests))
 
@@ -57,7 +57,7 @@ def _level(tests: int) -> float:
 
 
 def attribute(
-    sender: Sender, scorer: Scorer, tasks: Sequence[Recorded], scores: Mapping[str, Scores]
+    sender: Sender, scorer: PairScorer, tasks: Sequence[Recorded], scores: Mapping[str, Scores]
 ) -> Attribution:
     """`scores` are each task's with its memory and without."""
     changed = _changed(tasks, scores)
@@ -75,7 +75,11 @@ def attribute(
 
 
 def likely_pairs(
-    offline: Sender, scorer: Scorer, tasks: Sequence[Recorded], scores: Mapping[str, Scores], other_tests: int
+    offline: Sender,
+    scorer: PairScorer,
+    tasks: Sequence[Recorded],
+    scores: Mapping[str, Scores],
+    other_tests: int,
 ) -> tuple[list[Pair], int]:
     """The pairs that `attribute` will ask, as far as the answers so far show; and the first look's repeats.
 
@@ -135,7 +139,7 @@ def _scored(scores: Sequence[Scores]) -> list[tuple[float, float]]:
 
 
 def _repeat(
-    sender: Sender, scorer: Scorer, tests: Sequence[EntryTest], repeats: int
+    sender: Sender, scorer: PairScorer, tests: Sequence[EntryTest], repeats: int
 ) -> list[tuple[EntryTest, list[tuple[float, float]]]]:
     """Each test that has any scores, with those turned so that the first should be the higher."""
     pairs = [test.pairs(repeats) for test in tests]

@@ -19,7 +19,7 @@ class EntryEffect(Struct, frozen=True, kw_only=True):
     harmed_tasks: tuple[str, ...]
 
 
-class Difference(Struct, frozen=True, kw_only=True):
+class RateDifference(Struct, frozen=True, kw_only=True):
     """A paired difference between two rates."""
 
     tasks: int
@@ -38,10 +38,10 @@ class Ablation(Struct, frozen=True, kw_only=True):
     calls: int
     cost_usd: float | None
     """Of every answer that it used, the tests of entries among them, whenever it was paid for."""
-    answer_changes: dict[str, Difference]
+    answer_changes: dict[str, RateDifference]
     """With no scoring, for each ablated arm: how often it differs from the recorded answer, against how
     often the unchanged request does."""
-    against_placebo: Difference | None
+    against_placebo: RateDifference | None
 
 
 class AblationReport(Report, frozen=True, kw_only=True):

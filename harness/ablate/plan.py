@@ -12,7 +12,7 @@ from memtoll.harness.ablate.asking import BASELINE, ENTRY_TESTS, MEMORY, PLACEBO
 from memtoll.harness.ablate.attribution import SCREENING_REPEATS, likely_pairs
 from memtoll.harness.ablate.placebo import Placebos
 from memtoll.harness.ablate.safety import Skip
-from memtoll.harness.ablate.scoring import ByExpected, ByJudge, Pair, Scorer, asks_due, expected_for
+from memtoll.harness.ablate.scoring import ByExpected, ByJudge, Pair, PairScorer, asks_due, expected_for
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import Recorded, Source
 from memtoll.harness.study.run.schedule import shuffled
@@ -33,11 +33,11 @@ _SKIPS: dict[Skip, str] = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class AblationPlan:
     source: Source
     asks: Sequence[Mapping[str, Ask]]
     """For each task, its request in each arm. The order is seeded, so any first part is a random sample."""
-    scorer: Scorer | None
+    scorer: PairScorer | None
     entries: bool
     skipped: Mapping[Skip, int]
     stopping: StoppingRule | None = None
@@ -51,7 +51,7 @@ class Plan:
         return [ask for arms in self.asks for ask in arms.values()]
 
 
-class Estimate(Struct, frozen=True, kw_only=True):
+class CostEstimate(Struct, frozen=True, kw_only=True):
     """What is left to pay for. Dollars are None if a model has no known price."""
 
     tasks: int
@@ -79,12 +79,12 @@ def make_plan(
     placebo: bool = False,
     sample: int | None = None,
     seed: int = 0,
-) -> Plan:
+) -> AblationPlan:
     skipped, tasks = Counter(source.skipped.values()), source.tasks
     if not tasks:
         advice = " Mark it with rules: see `memtoll tags suggest`." if "no_memory" in skipped else ""
         raise InputError(f"No task of {source.name!r} can be asked again. {describe_skips(skipped)}{advice}")
-    scorer: Scorer | None = ByJudge(judge) if judge else None
+    scorer: PairScorer | None = ByJudge(judge) if judge else None
     if expected is not None:
         found = expected_for(tasks, expected, match)
         if not found:
@@ -107,10 +107,10 @@ def make_plan(
                 "A placebo needs other owners' entries, and this run has none. Record several owners.",
                 settings=("placebo",),
             )
-    return Plan(source, asks, scorer, entries, dict(skipped))
+    return AblationPlan(source, asks, scorer, entries, dict(skipped))
 
 
-def estimate(plan: Plan, sender: Sender) -> Estimate:
+def estimate(plan: AblationPlan, sender: Sender) -> CostEstimate:
     def usd(asks: Sequence[Ask]) -> float | None:
         costs = []
         for ask in asks:
@@ -123,7 +123,7 @@ def estimate(plan: Plan, sender: Sender) -> Estimate:
     pairs = [Pair(arms[MEMORY], ask) for arms in plan.asks for arm, ask in arms.items() if arm != MEMORY]
     asks = asks_due(sender, plan.scorer, pairs)
     tests = _entry_asks(plan, plan.scorer, sender.offline()) if plan.entries and plan.scorer else []
-    return Estimate(
+    return CostEstimate(
         tasks=len(plan.asks),
         skipped=dict(plan.skipped),
         calls=len(asks),
@@ -134,7 +134,7 @@ def estimate(plan: Plan, sender: Sender) -> Estimate:
     )
 
 
-def _entry_asks(plan: Plan, scorer: Scorer, offline: Sender) -> list[Ask]:
+def _entry_asks(plan: AblationPlan, scorer: PairScorer, offline: Sender) -> list[Ask]:
     """A task that is not yet compared is taken to change, with one of its entries as the cause."""
     compared: dict[str, Pair] = {}
     to_come: list[Recorded] = []

@@ -23,8 +23,8 @@ from memtoll.analyzer.stats.paired import paired_gain
 from memtoll.analyzer.stats.power import fewest_units
 from memtoll.harness.ablate import wording
 from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO, Ask, in_words, reply_of
-from memtoll.harness.ablate.model import Ablation, AblationReport, Difference
-from memtoll.harness.ablate.plan import Plan
+from memtoll.harness.ablate.model import Ablation, AblationReport, RateDifference
+from memtoll.harness.ablate.plan import AblationPlan
 from memtoll.harness.ablate.run import Results, entry_effects
 from memtoll.harness.ablate.scoring import ByExpected, Scores
 from memtoll.harness.ablate.sender import RUN, Sender
@@ -42,7 +42,7 @@ _ERRORS = "SELECT error, count(*) FROM outcomes WHERE error IS NOT NULL GROUP BY
 
 @contextmanager
 def ablation_report(
-    plan: Plan, sender: Sender, results: Results
+    plan: AblationPlan, sender: Sender, results: Results
 ) -> Iterator[tuple[AblationReport, DuckDBPyConnection]]:
     """The connection supplies the transcripts of the HTML page."""
     with _scratch(plan, sender, results) as (db, options):
@@ -59,7 +59,7 @@ def ablation_report(
         yield AblationReport(**asdict(report) | added, ablation=ablation, entries=entries), db
 
 
-def is_decided(plan: Plan, sender: Sender, results: Results) -> bool:
+def is_decided(plan: AblationPlan, sender: Sender, results: Results) -> bool:
     """Whether the report's stopping rule stops at these results."""
     with _scratch(plan, sender, results) as (db, options):
         return any(stop.reason != "undecided" for stop in load_stops(db, options).values())
@@ -67,7 +67,7 @@ def is_decided(plan: Plan, sender: Sender, results: Results) -> bool:
 
 @contextmanager
 def _scratch(
-    plan: Plan, sender: Sender, results: Results
+    plan: AblationPlan, sender: Sender, results: Results
 ) -> Iterator[tuple[DuckDBPyConnection, ReportOptions]]:
     scores = _scores_by_arm(plan, results)
     options = ReportOptions(
@@ -84,7 +84,7 @@ def _scratch(
             yield db, options
 
 
-def _scores_by_arm(plan: Plan, results: Results) -> dict[str, dict[str, float | None]]:
+def _scores_by_arm(plan: AblationPlan, results: Results) -> dict[str, dict[str, float | None]]:
     """A judge's score holds only within its pair, so a judged placebo cannot stand beside the baseline."""
     if plan.scorer is None:
         return {}
@@ -99,7 +99,7 @@ def _scores_by_arm(plan: Plan, results: Results) -> dict[str, dict[str, float | 
 
 def _write_tape(
     store: Store,
-    plan: Plan,
+    plan: AblationPlan,
     sender: Sender,
     results: Results,
     scores: Mapping[str, Mapping[str, float | None]],
@@ -133,7 +133,7 @@ def _observed(ask: Ask) -> Observed | None:
     return Observed(libraries=recorded.libraries, thread=seen.thread, recalled=tuple(recalled))
 
 
-def _outcome(plan: Plan, sender: Sender, ask: Ask, score: float | None) -> Outcome:
+def _outcome(plan: AblationPlan, sender: Sender, ask: Ask, score: float | None) -> Outcome:
     call, task = sender.known(ask), ask.recorded.task
     detail = {"output": in_words(reply_of(call))} if call else {}
     if isinstance(plan.scorer, ByExpected):
@@ -146,7 +146,9 @@ def _outcome(plan: Plan, sender: Sender, ask: Ask, score: float | None) -> Outco
     return Outcome(task=task, trial=1, score=score, error=error, owner=ask.recorded.owner, detail=detail)
 
 
-def _summary(spending: Spending, plan: Plan, sender: Sender, results: Results, by_owner: bool) -> Ablation:
+def _summary(
+    spending: Spending, plan: AblationPlan, sender: Sender, results: Results, by_owner: bool
+) -> Ablation:
     tasks = plan.source.tasks
     changes = {}
     if plan.scorer is None:
@@ -169,14 +171,14 @@ def _summary(spending: Spending, plan: Plan, sender: Sender, results: Results, b
 
 def _difference(
     values: Mapping[str, Scores], tasks: Mapping[str, Recorded], by_owner: bool
-) -> Difference | None:
+) -> RateDifference | None:
     known = {task: (a, b) for task, (a, b) in values.items() if a is not None and b is not None}
     if not known:
         return None
     first, second = zip(*known.values(), strict=True)
     clusters = [tasks[task].owner or task for task in known] if by_owner else None
     found = paired_gain([a - b for a, b in known.values()], clusters, binary={*first, *second} <= {0, 1})
-    return Difference(
+    return RateDifference(
         tasks=len(known),
         rate=sum(first) / len(known),
         reference_rate=sum(second) / len(known),

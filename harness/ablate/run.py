@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO, Ask, in_words, reply_of
 from memtoll.harness.ablate.attribution import Attribution, attribute
 from memtoll.harness.ablate.model import EntryEffect
-from memtoll.harness.ablate.plan import Plan
-from memtoll.harness.ablate.scoring import Pair, Scorer, Scores, ask_pairs
+from memtoll.harness.ablate.plan import AblationPlan
+from memtoll.harness.ablate.scoring import Pair, PairScorer, Scores, ask_pairs
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import Injection, Source
 from memtoll.proxy.common.words import normalise
@@ -23,7 +23,7 @@ class Results:
     attribution: Attribution | None
 
 
-def run_plan(plan: Plan, sender: Sender, is_decided: Callable[[Results], bool]) -> Results:
+def run_plan(plan: AblationPlan, sender: Sender, is_decided: Callable[[Results], bool]) -> Results:
     """`is_decided` is asked after each block but the last, if the plan may stop early."""
     mark_sources(sender.config.store, plan.source.runs)
     for tasks in plan.stopping.tasks if plan.stopping else [len(plan.asks)]:
@@ -36,7 +36,7 @@ def run_plan(plan: Plan, sender: Sender, is_decided: Callable[[Results], bool]) 
 
 
 def _compare(
-    scorer: Scorer | None, sender: Sender, asks: Sequence[Mapping[str, Ask]]
+    scorer: PairScorer | None, sender: Sender, asks: Sequence[Mapping[str, Ask]]
 ) -> dict[str, dict[str, Scores]]:
     sender.answers([ask for arms in asks for ask in arms.values()])
     tried = [
@@ -51,7 +51,7 @@ def _compare(
     return pairs
 
 
-def _values(scorer: Scorer | None, sender: Sender, pairs: list[Pair]) -> list[Scores]:
+def _values(scorer: PairScorer | None, sender: Sender, pairs: list[Pair]) -> list[Scores]:
     if scorer:
         return scorer.scores(sender, pairs)
     values = []

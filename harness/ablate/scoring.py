@@ -56,7 +56,7 @@ class Pair(NamedTuple):
     ablated: Ask
 
 
-class Scorer(Protocol):
+class PairScorer(Protocol):
     def scores(self, sender: Sender, pairs: Sequence[Pair]) -> list[Scores]: ...
 
     def p_value(self, scores: Sequence[tuple[float, float]]) -> float:
@@ -147,7 +147,7 @@ class ByJudge:
         return sum(comb(wins + losses, n) for n in range(losses + 1)) * 0.5 ** (wins + losses)
 
 
-def asks_due(sender: Sender, scorer: Scorer | None, pairs: Sequence[Pair]) -> list[Ask]:
+def asks_due(sender: Sender, scorer: PairScorer | None, pairs: Sequence[Pair]) -> list[Ask]:
     """What is left to send for these pairs' scores.
 
     For a judge, answers that are still to come are taken to differ, and to be as long as the recorded one.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from yarl import URL
 
-from memtoll.harness.ablate.asking import DIGEST_FACTOR, Ask, Key, in_words, reply_of, verdict_of
+from memtoll.harness.ablate.asking import DIGEST_FACTOR, Ask, RequestKey, in_words, reply_of, verdict_of
 from memtoll.harness.batch import answered_calls, send_batch
 from memtoll.harness.ownwork.agents.gateway import CallFailed, Gateway, sdk_errors
 from memtoll.proxy import tags
@@ -57,20 +57,20 @@ class Sender:
         self.config = replace(config, run=RUN)
         self.stopped: Notice | None = None
         """Once this is set, nothing more is sent."""
-        self.failures: dict[Key, CallFailed] = {}
+        self.failures: dict[RequestKey, CallFailed] = {}
         self._workers = workers
-        self._asked: dict[Key, None] = {}
+        self._asked: dict[RequestKey, None] = {}
         self._read_tape()
 
     def _read_tape(self) -> None:
         """The first answer stands, so a resume sees what the run before it saw."""
-        self._answered: dict[Key, Call] = {}
-        self._without_verdict: dict[Key, list[Call]] = {}
+        self._answered: dict[RequestKey, Call] = {}
+        self._without_verdict: dict[RequestKey, list[Call]] = {}
         for call in answered_calls(self.config.store, RUN):
             if call.purpose == JUDGE and verdict_of(call) is None:
-                self._without_verdict.setdefault(Key.of(call), []).append(call)
+                self._without_verdict.setdefault(RequestKey.of(call), []).append(call)
             else:
-                self._answered.setdefault(Key.of(call), call)
+                self._answered.setdefault(RequestKey.of(call), call)
 
     def offline(self) -> "Sender":
         """A copy that has the same answers, and sends nothing."""
@@ -143,7 +143,7 @@ class Sender:
         broken = (asks[position].key for position in batch.results)
         self.failures |= {key: self._why_unusable(key) for key in broken if key not in self._answered}
 
-    def _why_unusable(self, key: Key) -> CallFailed:
+    def _why_unusable(self, key: RequestKey) -> CallFailed:
         if replies := self._without_verdict.get(key):
             return CallFailed(f"The judge's reply held no verdict: {in_words(reply_of(replies[-1]))[:100]!r}")
         return CallFailed("The answer broke off, or is not in the API's form.")

@@ -6,7 +6,7 @@ from memtoll.analyzer.report.options import OWNER
 from memtoll.analyzer.report.stopping.rule import FEWEST_UNITS, make_rule
 from memtoll.analyzer.stats.power import fewest_units
 from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO
-from memtoll.harness.ablate.plan import Plan
+from memtoll.harness.ablate.plan import AblationPlan
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import counted
 
@@ -15,7 +15,7 @@ def _refusal(reason: str) -> InputError:
     return InputError(f"The ablation cannot stop early: {reason}.", settings=("looks",))
 
 
-def in_blocks(plan: Plan, looks: int, seed: int) -> Plan:
+def in_blocks(plan: AblationPlan, looks: int, seed: int) -> AblationPlan:
     """The plan with a stopping rule, and its tasks in that rule's order."""
     if plan.scorer is None:
         raise _refusal("nothing is scored, so there is no verdict to stop at")

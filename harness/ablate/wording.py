@@ -22,8 +22,8 @@ from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.stats import ALPHA
 from memtoll.harness.ablate.asking import BASELINE, PLACEBO
 from memtoll.harness.ablate.attribution import Attribution
-from memtoll.harness.ablate.model import Ablation, Difference, EntryEffect
-from memtoll.harness.ablate.plan import Plan, describe_skips
+from memtoll.harness.ablate.model import Ablation, EntryEffect, RateDifference
+from memtoll.harness.ablate.plan import AblationPlan, describe_skips
 from memtoll.harness.ablate.scoring import ByExpected, ByJudge
 from memtoll.proxy.common.text import one_line
 
@@ -53,7 +53,7 @@ def with_errors_told(report: Report, errors: Sequence[tuple[str, int]]) -> Repor
     return replace(report, findings=told(report.findings), comparisons=comparisons)
 
 
-def notes(plan: Plan, ablation: Ablation) -> tuple[str, ...]:
+def notes(plan: AblationPlan, ablation: Ablation) -> tuple[str, ...]:
     scoring = ""
     if isinstance(plan.scorer, ByExpected):
         scoring = f"Answers were matched with the expected ones by `{plan.scorer.match}`."
@@ -69,7 +69,7 @@ def notes(plan: Plan, ablation: Ablation) -> tuple[str, ...]:
 
 
 def sections(
-    plan: Plan, ablation: Ablation, entries: Sequence[EntryEffect], found: Attribution | None
+    plan: AblationPlan, ablation: Ablation, entries: Sequence[EntryEffect], found: Attribution | None
 ) -> tuple[Section, ...]:
     parts = {
         ("answer", "Answer"): _changes(plan, ablation) if plan.scorer is None else (),
@@ -83,14 +83,14 @@ def sections(
     )
 
 
-def _gap(found: Difference) -> str:
+def _gap(found: RateDifference) -> str:
     spread = ""
     if found.interval and found.p is not None:
         spread = f" (95% interval {points_range(found.interval)}, {p_clause(found.p)})"
     return f"{points(found.rate - found.reference_rate)} points{spread}"
 
 
-def _changes(plan: Plan, ablation: Ablation) -> list[Block | None]:
+def _changes(plan: AblationPlan, ablation: Ablation) -> list[Block | None]:
     how = {BASELINE: "Without memory", PLACEBO: "With a placebo"}
     lines = [
         Item(
@@ -114,7 +114,7 @@ def _changes(plan: Plan, ablation: Ablation) -> list[Block | None]:
     ]
 
 
-def _placebo(plan: Plan, found: Difference) -> list[Block | None]:
+def _placebo(plan: AblationPlan, found: RateDifference) -> list[Block | None]:
     meaning = "The data cannot tell the memory from mere extra text."
     if found.p is not None and found.p <= ALPHA:
         meaning = "What the memory says matters, and not only its length."

@@ -16,7 +16,7 @@ from memtoll.analyzer.render import ReportFormat, render
 from memtoll.analyzer.results.matchers import MATCHERS
 from memtoll.analyzer.stats.sequential import MOST_LOOKS
 from memtoll.harness import standin
-from memtoll.harness.ablate.plan import DEFAULT_MATCH, Estimate, describe_skips, estimate, make_plan
+from memtoll.harness.ablate.plan import DEFAULT_MATCH, CostEstimate, describe_skips, estimate, make_plan
 from memtoll.harness.ablate.report import ablation_report, is_decided
 from memtoll.harness.ablate.run import run_plan
 from memtoll.harness.ablate.scoring import read_expected
@@ -134,7 +134,7 @@ def command(
         )
 
 
-def _describe(needed: Estimate, looks: int | None) -> str:
+def _describe(needed: CostEstimate, looks: int | None) -> str:
     def calls(number: int, cost: float | None) -> str:
         dollars = "at an unknown price (give --price)" if cost is None else f"for about {usd(cost)}"
         return f"{counted(number, 'more call')}, {dollars}"

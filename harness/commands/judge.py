@@ -19,7 +19,7 @@ from memtoll.analyzer.report.pairing import select
 from memtoll.harness.batch import WORKERS
 from memtoll.harness.commands.study.progress import showing_progress
 from memtoll.harness.judging.flips import describe_flip, flip_row, flipped, tally
-from memtoll.harness.judging.rejudge import Judge, Work, rejudge, work_left
+from memtoll.harness.judging.rejudge import Judge, Undecided, rejudge, work_left
 from memtoll.harness.judging.sample import MARKS_RUN, answers_to_mark, draw_sample
 from memtoll.harness.judging.sheet import read_marks, write_sheet
 from memtoll.harness.ownwork.agents.gateway import Model
@@ -200,7 +200,7 @@ def _judge(
         )
 
 
-def _estimate(judge: Judge, config: ProxyConfig, work: Work, answers: int, form: str) -> None:
+def _estimate(judge: Judge, config: ProxyConfig, work: Undecided, answers: int, form: str) -> None:
     usages, price = work.usages(), config.prices.find(judge.model.name, upstream=config.upstream)
     tokens = sum(usage.input_tokens for usage in usages)
     cost = sum(map(price.cost, usages)) if price else None

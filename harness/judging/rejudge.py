@@ -53,7 +53,7 @@ class Judge:
 
 
 @dataclass(frozen=True)
-class Work:
+class Undecided:
     """What a judge has yet to decide, by the answers' ids."""
 
     prompts: dict[str, str]
@@ -68,9 +68,9 @@ class Work:
         ]
 
 
-def work_left(judge: Judge, answers: Iterable[Answer], verdicts: Mapping[str, bool]) -> Work:
+def work_left(judge: Judge, answers: Iterable[Answer], verdicts: Mapping[str, bool]) -> Undecided:
     """Task by task in no set order, so that a cap cuts every arm and every part of the tasks alike."""
-    work = Work({}, set())
+    work = Undecided({}, set())
     for answer in sorted(answers, key=lambda each: (xxhash.xxh3_64_intdigest(each.task.encode()), each.id)):
         if answer.id in verdicts:
             continue
@@ -83,7 +83,7 @@ def work_left(judge: Judge, answers: Iterable[Answer], verdicts: Mapping[str, bo
 
 def rejudge(
     judge: Judge,
-    work: Work,
+    work: Undecided,
     config: ProxyConfig,
     *,
     workers: int,

@@ -25,7 +25,7 @@ from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import Notice, TapeError
 from memtoll.proxy.common.text import usd
 from memtoll.proxy.server.refusal import TAPE_FAILED, Refusal
-from memtoll.proxy.server.spending import Spending
+from memtoll.proxy.server.spending import SpendCounter
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.ledger import Tally
 from memtoll.proxy.store.records import Call, RunStart
@@ -78,7 +78,7 @@ class Budget:
         self._first_sent_at: dict[str | None, float] = {}
         self._tallies: dict[tuple[str, str], Tally] = {}
         try:
-            self._spending = Spending(store, self._meter, counts)
+            self._spending = SpendCounter(store, self._meter, counts)
         except OSError as error:
             raise TapeError(_ledger_problem(error)) from error
         for run in runs:

@@ -35,7 +35,7 @@ class _Share(NamedTuple):
     in_flight: int = 0
 
 
-class Spending:
+class SpendCounter:
     """It counts the lineages that are included, and the accounts that `counts`. Not for several threads."""
 
     def __init__(self, store: Store, meter: Meter, counts: Callable[[str], bool]) -> None:

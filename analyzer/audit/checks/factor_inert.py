@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import AuditData, Step
+from memtoll.analyzer.audit.subject import AuditData, FactorStep
 from memtoll.analyzer.document.numbers import series
 from memtoll.proxy.common.cell import value_order
 
@@ -101,8 +101,8 @@ def _budget_cut_nothing(budget: float | None, low: _Prompts, high: _Prompts) -> 
 
 def _finding(
     subject: AuditData,
-    along: list[Step],
-    inert: list[Step],
+    along: list[FactorStep],
+    inert: list[FactorStep],
     prompts: dict[int, _Prompts],
     same: set[tuple[int, ...]],
 ) -> Finding:
@@ -116,7 +116,7 @@ def _finding(
     where = ", or ".join(f"for {series(names)} between {span}" for span, names in arms.items())
     is_budget = all(subject.budget(step) and not prompts[step.low].truncated for step in inert)
 
-    def line(step: Step) -> str:
+    def line(step: FactorStep) -> str:
         other = f"{factor}={subject.factors(step.high)[factor]}"
         alike = f"; the same requests as at {other}" if (step.low, step.high) in same else ""
         return f"{subject.label(step.low)}: {prompts[step.low]}{alike}"

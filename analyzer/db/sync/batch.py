@@ -23,7 +23,7 @@ def insert(db: DuckDBPyConnection, table: str, rows: list[Row]) -> None:
     db.from_arrow(pa.Table.from_pylist(rows, schema)).insert_into(table)
 
 
-class Batch:
+class RowBatch:
     def __init__(self, db: DuckDBPyConnection) -> None:
         self._db = db
         self._rows: defaultdict[str, list[Row]] = defaultdict(list)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.db.sync.batch import Batch
+from memtoll.analyzer.db.sync.batch import RowBatch
 from memtoll.analyzer.db.sync.prompts import PromptSplitter
 from memtoll.analyzer.db.sync.rows import Row, call_row, removed_message, step_row
 from memtoll.proxy.accounting.call import ParsedCall, may_have_run, price_of, read_call
@@ -23,7 +23,7 @@ _prices = functools.lru_cache(maxsize=16)(Prices.loads)
 
 
 class CallReader:
-    def __init__(self, batch: Batch, start: RunStart, later: Retag | None) -> None:
+    def __init__(self, batch: RowBatch, start: RunStart, later: Retag | None) -> None:
         self.rules = _rules((later.rules if later else ()) + start.rules)
         self._batch = batch
         self._run = start.run

@@ -13,7 +13,7 @@ from rich.progress import track
 
 from memtoll import sql
 from memtoll.analyzer.db.sync import rows
-from memtoll.analyzer.db.sync.batch import Batch
+from memtoll.analyzer.db.sync.batch import RowBatch
 from memtoll.analyzer.db.sync.calls import CallReader
 from memtoll.analyzer.db.sync.plan import Retags, SegmentToRead, fingerprint, plan
 from memtoll.analyzer.db.sync.settle import settle_calls
@@ -70,7 +70,7 @@ def _load_segments(db: DuckDBPyConnection, work: list[SegmentToRead]) -> bool:
 
 class _Loader:
     def __init__(self, db: DuckDBPyConnection) -> None:
-        self.batch = Batch(db)
+        self.batch = RowBatch(db)
         self.met_new_rules = False
         self._retags = Retags(db)
         self._stored_retags = {row[0] for row in db.sql("SELECT retag_id FROM tape_retags").fetchall()}

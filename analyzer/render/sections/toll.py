@@ -9,7 +9,7 @@ from memtoll.analyzer.document.numbers import percent, seconds, series, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.render.sections.costs import pooled
 from memtoll.analyzer.report.model import ArmTotals, Cell, Report, Totals
-from memtoll.analyzer.report.toll.model import Library, Toll
+from memtoll.analyzer.report.toll.model import LibraryVersion, Toll
 from memtoll.analyzer.report.toll.recording import RecordingToll
 from memtoll.proxy.common.text import one_line
 
@@ -33,7 +33,7 @@ def shows_causes(cell: Cell) -> bool:
     return bool(cell.cost_source == "calls" and cell.toll and cell.toll.usd)
 
 
-def _found(libraries: Iterable[Library]) -> str:
+def _found(libraries: Iterable[LibraryVersion]) -> str:
     names = series(library.label for library in libraries)
     return f"Found {names}." if names else ""
 

@@ -15,7 +15,7 @@ from memtoll.analyzer.report.stopping.model import Stop, StoppingRule
 from memtoll.analyzer.report.trials import EarlyTrials, load_early_trials
 from memtoll.analyzer.report.units import Units, choose_units
 from memtoll.analyzer.stats import Floats, Integers
-from memtoll.analyzer.stats.sequential import Sample, decide
+from memtoll.analyzer.stats.sequential import BlockedSample, decide
 from memtoll.proxy.common.cell import CellKey
 
 _RUNS = (
@@ -99,12 +99,12 @@ def _blocks(
     return blocks, is_whole.cumprod(axis=1).sum(axis=1).tolist()
 
 
-def _samples(gain: Difference, blocks: Integers, units: Units) -> list[Sample]:
+def _samples(gain: Difference, blocks: Integers, units: Units) -> list[BlockedSample]:
     """The differences as scored, and then at their lowest and highest if any score is missing."""
 
-    def sample(differences: Floats, tasks: Mask, filled: bool) -> Sample:
+    def sample(differences: Floats, tasks: Mask, filled: bool) -> BlockedSample:
         clusters = None if units.numbers is None else units.numbers[tasks]
-        return Sample(differences, blocks[tasks], gain.one_pass_each(filled=filled)[tasks], clusters)
+        return BlockedSample(differences, blocks[tasks], gain.one_pass_each(filled=filled)[tasks], clusters)
 
     directions = (-1, 1) if gain.missing(gain.anywhere) else ()
     return [

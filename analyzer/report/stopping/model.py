@@ -20,7 +20,7 @@ def order_key(seed: int, name: str) -> str:
     return hashlib.sha256(msgspec.json.encode([seed, composed(name)])).hexdigest()[:16]
 
 
-class Scoring(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class RuleScoring(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The `ReportOptions` that a rule decides by."""
 
     metric: str | None = None
@@ -49,7 +49,7 @@ class StoppingRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Those that share the 5% level: all but the primary one."""
     in_full: tuple[CellKey, ...] = ()
     """The cells that never stop, because a claim needs all their tasks."""
-    scoring: Scoring = Scoring()
+    scoring: RuleScoring = RuleScoring()
 
     @property
     def looks(self) -> int:

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.options import TASK, ReportOptions
-from memtoll.analyzer.report.stopping.model import Scoring, StoppingRule, order_key
+from memtoll.analyzer.report.stopping.model import RuleScoring, StoppingRule, order_key
 from memtoll.analyzer.stats.sequential import look_sizes
 from memtoll.proxy.common.errors import InputError
 
@@ -58,7 +58,7 @@ def with_recorded_rule(db: DuckDBPyConnection, options: ReportOptions) -> Report
             f"valid against {options.baseline!r}. For that, run the study without [stopping].",
             settings=("baseline",),
         )
-    unset = asdict(Scoring())
+    unset = asdict(RuleScoring())
     settings: dict[str, Any] = {
         name: value for name, value in asdict(rule.scoring).items() if getattr(options, name) == unset[name]
     }

@@ -7,7 +7,7 @@ from msgspec import Struct
 from memtoll.proxy.common.cell import CellKey
 
 
-class Library(Struct, frozen=True):
+class LibraryVersion(Struct, frozen=True):
     name: str
     version: str | None
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from memtoll.analyzer.report.costs import CellCosts, exact_sum, fetch, share, total
 from memtoll.analyzer.report.model import Cell
 from memtoll.analyzer.report.toll.latency import load_times
-from memtoll.analyzer.report.toll.model import Library, Toll
+from memtoll.analyzer.report.toll.model import LibraryVersion, Toll
 
 
 def _dollars(column: str, where: str, unknown: str = "cost_unknown") -> str:
@@ -62,5 +62,5 @@ def _toll(cell: Cell, costs: CellCosts, parts: Parts) -> Toll | None:
     return toll_from(parts, cell.cost_usd, cell.unknown_cost > 0)
 
 
-def load_libraries(db: DuckDBPyConnection) -> tuple[Library, ...]:
-    return tuple(Library(*row) for row in db.execute(_LIBRARIES).fetchall())
+def load_libraries(db: DuckDBPyConnection) -> tuple[LibraryVersion, ...]:
+    return tuple(LibraryVersion(*row) for row in db.execute(_LIBRARIES).fetchall())

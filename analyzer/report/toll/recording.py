@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.report.costs import exact_sum, load_uncaptured
 from memtoll.analyzer.report.toll.calls import gather_calls
-from memtoll.analyzer.report.toll.model import Library, Toll
+from memtoll.analyzer.report.toll.model import LibraryVersion, Toll
 from memtoll.analyzer.report.toll.parts import load_parts, toll_from
 from memtoll.proxy.common.cell import CellKey
 
@@ -31,7 +31,7 @@ _UNPRICED = "SELECT DISTINCT model FROM report_calls WHERE cause = 'services' AN
 
 @dataclass(frozen=True)
 class RecordingToll:
-    libraries: dict[Library, bool]
+    libraries: dict[LibraryVersion, bool]
     """Each with whether memtoll was tested with that version."""
     cells: dict[CellKey, tuple[Toll, float]]
     """Each cell with dollars: its toll, and all its dollars."""
@@ -45,7 +45,10 @@ def load_recording_toll(db: DuckDBPyConnection, runs: Sequence[str]) -> Recordin
     gather_calls(db, _IS_OWN)
     parts, uncaptured = load_parts(db), load_uncaptured(db, _IS_OWN)
     return RecordingToll(
-        {Library(name, version): tested for name, version, tested in db.execute(_LIBRARIES).fetchall()},
+        {
+            LibraryVersion(name, version): tested
+            for name, version, tested in db.execute(_LIBRARIES).fetchall()
+        },
         {
             CellKey(arm, json.loads(factors)): (
                 toll_from(parts[cell], usd, is_partial or cell in uncaptured),

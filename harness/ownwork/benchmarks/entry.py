@@ -11,7 +11,7 @@ CATEGORY = "category"
 
 
 @dataclass(frozen=True)
-class Entry:
+class BenchmarkEntry:
     """One owner's history and tasks."""
 
     owner: str

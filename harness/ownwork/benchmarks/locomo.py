@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from memtoll.harness.ownwork.benchmarks.entry import Entry, question
+from memtoll.harness.ownwork.benchmarks.entry import BenchmarkEntry, question
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
 
@@ -40,7 +40,7 @@ class _Sample(Struct):
     qa: list[_Question]
 
 
-def read_entry(raw: Any) -> Entry:
+def read_entry(raw: Any) -> BenchmarkEntry:
     """A task's id is its conversation's, and its place in `qa` counted from 1."""
     sample = convert(raw, _Sample)
     owner, history = str(sample.sample_id), tuple(_records(sample.conversation))
@@ -57,7 +57,7 @@ def read_entry(raw: Any) -> Entry:
         tasks.append(
             question(name, owner, Query(asked.question.strip()), asked.answer, evidence, asked.category)
         )
-    return Entry(owner, history, tuple(tasks), tuple(lost))
+    return BenchmarkEntry(owner, history, tuple(tasks), tuple(lost))
 
 
 def _records(conversation: dict[str, Any]) -> Iterator[Record]:

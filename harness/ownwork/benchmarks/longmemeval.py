@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from memtoll.harness.ownwork.benchmarks.entry import Entry, question
+from memtoll.harness.ownwork.benchmarks.entry import BenchmarkEntry, question
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query
 
@@ -35,7 +35,7 @@ def _time(text: str) -> datetime:
     return datetime.strptime(text, "%Y/%m/%d (%a) %H:%M")
 
 
-def read_entry(raw: Any) -> Entry:
+def read_entry(raw: Any) -> BenchmarkEntry:
     asked = convert(raw, _Question)
     name, dates, sessions = str(asked.question_id), asked.haystack_dates, asked.haystack_sessions
     if len(dates) != len(sessions):
@@ -53,4 +53,4 @@ def read_entry(raw: Any) -> Entry:
     query = Query(asked.question.strip(), _time(asked.question_date).date().isoformat())
     answer = None if name.endswith(_ABSTAIN) else asked.answer
     task = question(name, name, query, answer, tuple(evidence), asked.question_type)
-    return Entry(name, tuple(history), (task,))
+    return BenchmarkEntry(name, tuple(history), (task,))

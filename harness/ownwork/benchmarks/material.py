@@ -11,7 +11,7 @@ import msgspec
 import zstandard
 
 from memtoll.harness.ownwork.benchmarks import locomo, longmemeval
-from memtoll.harness.ownwork.benchmarks.entry import CATEGORY, Entry
+from memtoll.harness.ownwork.benchmarks.entry import CATEGORY, BenchmarkEntry
 from memtoll.harness.ownwork.inputs.columns import check_tag
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.material import Material
@@ -24,7 +24,7 @@ from memtoll.proxy.common.errors import InputError
 @dataclass(frozen=True)
 class Format:
     title: str
-    read_entry: Callable[[Any], Entry]
+    read_entry: Callable[[Any], BenchmarkEntry]
     instructions: str
     usually_left_out: tuple[str, ...] = ()
     """Categories."""
@@ -96,7 +96,7 @@ def read_benchmark(settings: Benchmark, path: Path, seed: int) -> Material:
     return Material(histories, {"test": {task.id: task for task in chosen}, "dev": {}}, places, tuple(notes))
 
 
-def _entries(path: Path, shape: Format) -> Iterator[tuple[str, Entry]]:
+def _entries(path: Path, shape: Format) -> Iterator[tuple[str, BenchmarkEntry]]:
     """Each entry of the file's list, with its place."""
     try:
         with path.open("rb") as file:

@@ -5,7 +5,7 @@ from typing import Any
 
 from memtoll.analyzer.document.numbers import counted
 from memtoll.analyzer.report.options import OWNER, TASK
-from memtoll.analyzer.report.stopping.model import Scoring, StoppingRule
+from memtoll.analyzer.report.stopping.model import RuleScoring, StoppingRule
 from memtoll.analyzer.report.stopping.rule import FEWEST_UNITS, Blocks, make_rule
 from memtoll.harness.study.plan.kind import Kind, RunningKind
 from memtoll.harness.study.plan.schema import Claim, Gain, GainShrinks, Plan, SomeArmBelow
@@ -39,7 +39,7 @@ def plan_stopping(kind: Kind[Any]) -> tuple[StoppingRule | None, Blocks]:
     first = analysis.primary
     primary = CellKey(first.arm, levels_at(plan, first.at)[0]) if first else None
     needed = [cell for claim in plan.claims for cell in _needed_in_full(claim, plan, compared, primary)]
-    settings: dict[str, Any] = {name: getattr(analysis, name) for name in Scoring.__struct_fields__}
+    settings: dict[str, Any] = {name: getattr(analysis, name) for name in RuleScoring.__struct_fields__}
     settings["primary"] = primary
     return make_rule(
         unit_of,
@@ -50,7 +50,7 @@ def plan_stopping(kind: Kind[Any]) -> tuple[StoppingRule | None, Blocks]:
         cluster=cluster,
         comparisons=sum(cell != primary for cell in compared),
         in_full=tuple(cell for cell in compared if cell in needed),
-        scoring=Scoring(**settings),
+        scoring=RuleScoring(**settings),
     )
 
 

@@ -12,7 +12,7 @@ _CONTEXT = 40
 _WIDTH = 120
 
 
-class Difference(NamedTuple):
+class RequestDifference(NamedTuple):
     place: str
     recorded: str
     asked: str
@@ -20,7 +20,7 @@ class Difference(NamedTuple):
     """Roughly how many characters differ."""
 
 
-def differences(recorded: Any, asked: Any, place: str = "") -> Iterator[Difference]:
+def differences(recorded: Any, asked: Any, place: str = "") -> Iterator[RequestDifference]:
     if type(recorded) is type(asked) and recorded == asked:
         return
     if isinstance(recorded, dict) and isinstance(asked, dict):
@@ -34,7 +34,7 @@ def differences(recorded: Any, asked: Any, place: str = "") -> Iterator[Differen
         yield _between(place or "the body", _text(recorded), _text(asked))
 
 
-def describe(found: list[Difference]) -> str:
+def describe(found: list[RequestDifference]) -> str:
     lines = []
     for difference in found[:_SHOWN]:
         lines += [f"at {difference.place}", f"  recorded: {difference.recorded}"]
@@ -55,7 +55,7 @@ def _shared_length(one: str, other: str) -> int:
     return bisect.bisect_left(lengths, True, key=lambda length: one[:length] != other[:length])
 
 
-def _between(place: str, old: str, new: str) -> Difference:
+def _between(place: str, old: str, new: str) -> RequestDifference:
     start = _shared_length(old, new)
     end = _shared_length(old[start:][::-1], new[start:][::-1])
 
@@ -64,4 +64,4 @@ def _between(place: str, old: str, new: str) -> Difference:
         right = min(len(text) - end + _CONTEXT, left + _WIDTH)
         return ("…" if left else "") + text[left:right] + ("…" if right < len(text) else "")
 
-    return Difference(place, excerpt(old), excerpt(new), max(len(old), len(new)) - start - end)
+    return RequestDifference(place, excerpt(old), excerpt(new), max(len(old), len(new)) - start - end)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from memtoll.proxy.server.replay.differences import Difference, describe, differences
+from memtoll.proxy.server.replay.differences import RequestDifference, describe, differences
 from memtoll.proxy.server.replay.recordings import Recordings
 from memtoll.proxy.server.tag_parser import CellTrial, Tags
 from memtoll.proxy.store.records import Call
@@ -86,7 +86,7 @@ def _candidates(recordings: Recordings, call: Call) -> Iterator[Call]:
 def _nearest(recordings: Recordings, call: Call) -> str | None:
     asked = recordings.matcher.body(call)
 
-    def compare(recorded: Call) -> tuple[Call, list[Difference]]:
+    def compare(recorded: Call) -> tuple[Call, list[RequestDifference]]:
         paths = differences(f"{recorded.method} {recorded.path}", f"{call.method} {call.path}", "the path")
         return recorded, [*paths, *differences(recordings.matcher.body(recorded), asked)]
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from memtoll.analyzer.stats.sequential import Boundary, Design, Sample, decide, look_sizes
+from memtoll.analyzer.stats.sequential import BlockedSample, Boundary, Design, decide, look_sizes
 from memtoll.analyzer.stats.signflip import sign_flip_test
 from tests.analyzer.stats.stopping_table import figures
 
@@ -22,7 +22,7 @@ def walk(blocks):
 
 def sample(differences, looks, binary=True):
     blocks = np.arange(len(differences)) * looks // len(differences) + 1
-    return Sample(np.array(differences, float), blocks, np.full(len(blocks), binary))
+    return BlockedSample(np.array(differences, float), blocks, np.full(len(blocks), binary))
 
 
 @pytest.mark.parametrize(
