@@ -13,9 +13,11 @@ import polars as pl
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.db.connect import connect, damage, require_tape
 from memtoll.analyzer.db.export import portable_query
-from memtoll.analyzer.report.attributes import read_side_table
 from memtoll.analyzer.report.build import build_report
-from memtoll.analyzer.report.model import Cell, Comparison, Contrast, Report
+from memtoll.analyzer.report.data.attributes import read_side_table
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.cells import Cell
+from memtoll.analyzer.report.model.gains import Comparison, Contrast
 from memtoll.analyzer.report.options import IntervalMethod, ReportOptions
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError, MemtollError

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note, store_option
-from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.matchers import MATCHERS
 from memtoll.analyzer.results.read import ResultFiles, read_results
+from memtoll.analyzer.results.storing.importer import import_outcomes
 from memtoll.proxy.accounting.job_calls import job_calls
 from memtoll.proxy.common.cell import cell_label, parse_factors
 from memtoll.proxy.common.text import counted, one_line

@@ -9,8 +9,8 @@ import click
 from memtoll.analyzer.cli import note, runs_option, store_option
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import ReportFormat, render
-from memtoll.analyzer.report.attributes import read_side_table
 from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.data.attributes import read_side_table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.options import IntervalMethod, ReportOptions
 from memtoll.proxy.accounting.user_prices import Prices

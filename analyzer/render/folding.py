@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.document.blocks import Block, Section, TableBlock
 from memtoll.analyzer.document.numbers import series
-from memtoll.analyzer.report.model import Cell
+from memtoll.analyzer.report.model.cells import Cell
 
 
 def fold_arms(sections: Iterable[Section], cells: Sequence[Cell]) -> Iterator[Section]:

@@ -9,36 +9,37 @@ from msgspec.structs import asdict
 from memtoll.analyzer.audit.finding import Scope
 from memtoll.analyzer.audit.run import audit
 from memtoll.analyzer.db.answers import METRIC_PREFIX, judges
-from memtoll.analyzer.report import caveats
-from memtoll.analyzer.report.attributes import Attributes
 from memtoll.analyzer.report.cells import describe_cells, pool_arms
-from memtoll.analyzer.report.comparisons import compare
-from memtoll.analyzer.report.contrasts import contrast_gains, rank_levels
-from memtoll.analyzer.report.costs import load_costs, load_task_costs
-from memtoll.analyzer.report.data import ReportData
-from memtoll.analyzer.report.dependence import Dependence, load_questions
-from memtoll.analyzer.report.grid import load_grid
-from memtoll.analyzer.report.history import carried_over, provisional
-from memtoll.analyzer.report.judging import load_judge_checks
-from memtoll.analyzer.report.model import Report, ReportSettings, TaskResult
+from memtoll.analyzer.report.costs.purposes import load_costs, load_task_costs
+from memtoll.analyzer.report.costs.ratios import complete_ratios
+from memtoll.analyzer.report.costs.sharing import load_sharing
+from memtoll.analyzer.report.costs.spending import load_builds, load_prices, load_spending
+from memtoll.analyzer.report.data.attributes import Attributes
+from memtoll.analyzer.report.data.grid import load_grid
+from memtoll.analyzer.report.data.history import carried_over, provisional
+from memtoll.analyzer.report.data.loaded import ReportData
+from memtoll.analyzer.report.data.outages import outage_findings
+from memtoll.analyzer.report.data.pairing import select
+from memtoll.analyzer.report.data.trials import load_early_trials
+from memtoll.analyzer.report.data.units import choose_units
+from memtoll.analyzer.report.gains import caveats
+from memtoll.analyzer.report.gains.comparisons import compare
+from memtoll.analyzer.report.gains.contrasts import contrast_gains, rank_levels
+from memtoll.analyzer.report.gains.dependence import Dependence, load_questions
+from memtoll.analyzer.report.gains.judging import load_judge_checks
+from memtoll.analyzer.report.gains.strata import rates_by, stratify
+from memtoll.analyzer.report.model import Report, ReportSettings
+from memtoll.analyzer.report.model.cells import TaskResult
 from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
-from memtoll.analyzer.report.outages import outage_findings
-from memtoll.analyzer.report.pairing import select
-from memtoll.analyzer.report.ratios import complete_ratios
 from memtoll.analyzer.report.repeats.episodes import load_repeated
 from memtoll.analyzer.report.repeats.gains import repeated_gains
 from memtoll.analyzer.report.repeats.learning import measure_learning
-from memtoll.analyzer.report.sharing import load_sharing
-from memtoll.analyzer.report.spending import load_builds, load_prices, load_spending
 from memtoll.analyzer.report.stopping.decisions import load_looks
 from memtoll.analyzer.report.stopping.rule import with_recorded_rule
 from memtoll.analyzer.report.stopping.savings import savings, tasks_needed
-from memtoll.analyzer.report.strata import rates_by, stratify
 from memtoll.analyzer.report.toll.calls import gather_calls
 from memtoll.analyzer.report.toll.parts import load_libraries, with_tolls
 from memtoll.analyzer.report.toll.writing import load_writing
-from memtoll.analyzer.report.trials import load_early_trials
-from memtoll.analyzer.report.units import choose_units
 
 
 def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from memtoll.analyzer.report.costs import share, totals
-from memtoll.analyzer.report.data import Pair, ReportData, mean
-from memtoll.analyzer.report.grid import ScoreGrid
-from memtoll.analyzer.report.model import ArmTotals, Cell, TaskResult
+from memtoll.analyzer.report.costs.purposes import share, totals
+from memtoll.analyzer.report.data.grid import ScoreGrid
+from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
+from memtoll.analyzer.report.model.cells import ArmTotals, Cell, TaskResult
 from memtoll.analyzer.stats import Floats, Interval
 from memtoll.analyzer.stats.paired import by_unit
 from memtoll.analyzer.stats.rates import clustered_rate, effective_units, pass_hat_k, wilson

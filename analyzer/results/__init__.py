@@ -1,1 +1,1 @@
-"""Result files: reading them as outcomes (`read.py`), and adding those to a store (`importer.py`)."""
+"""Result files: reading them as outcomes (`read.py`), and adding those to a store (`storing/`)."""

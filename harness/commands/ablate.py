@@ -17,7 +17,7 @@ from memtoll.analyzer.results.matchers import MATCHERS
 from memtoll.analyzer.stats.sequential import MOST_LOOKS
 from memtoll.harness import standin
 from memtoll.harness.ablate.plan import DEFAULT_MATCH, CostEstimate, describe_skips, estimate, make_plan
-from memtoll.harness.ablate.report import ablation_report, is_decided
+from memtoll.harness.ablate.report.build import ablation_report, is_decided
 from memtoll.harness.ablate.run import run_plan
 from memtoll.harness.ablate.scoring import read_expected
 from memtoll.harness.ablate.sender import Sender

@@ -14,8 +14,8 @@ from memtoll.analyzer.db import answers as stored
 from memtoll.analyzer.db.answers import METRIC_PREFIX, Answer
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.document.numbers import count, counted, series, usd
+from memtoll.analyzer.report.data.pairing import select
 from memtoll.analyzer.report.options import ReportOptions
-from memtoll.analyzer.report.pairing import select
 from memtoll.harness.batch import WORKERS
 from memtoll.harness.commands.study.progress import showing_progress
 from memtoll.harness.judging.flips import describe_flip, flip_row, flipped, tally

@@ -119,7 +119,7 @@ def proxy_config(
 
 
 def warn_of_mistyped_arm(config: ProxyConfig, run: str) -> None:
-    from memtoll.analyzer.results.corrections import likely_meant, move_command  # slow to load
+    from memtoll.analyzer.results.storing.corrections import likely_meant, move_command  # slow to load
 
     if config.arm and config.replay is None:
         others = (each for name, each in read_runs(config.store).items() if name != run)

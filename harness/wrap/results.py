@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results, result_files
+from memtoll.analyzer.results.storing.importer import import_outcomes
 from memtoll.proxy.accounting.job_calls import JobCalls
 from memtoll.proxy.common.cell import UNNAMED_ARM
 from memtoll.proxy.common.errors import InputError

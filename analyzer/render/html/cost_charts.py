@@ -8,7 +8,8 @@ from memtoll.analyzer.document import numbers
 from memtoll.analyzer.render.html import svg
 from memtoll.analyzer.render.html.svg import Chart, Spec, haloed, keyed, label, layer, number
 from memtoll.analyzer.render.sections.toll import CAUSES, causes, shows_causes
-from memtoll.analyzer.report.model import Cell, Prompt, PurposeCost, Report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.cells import Cell, Prompt, PurposeCost
 from memtoll.proxy.rules.purposes import TASK
 
 _MOST_BARS = 32

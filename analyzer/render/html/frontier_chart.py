@@ -9,7 +9,8 @@ from typing import Any
 
 from memtoll.analyzer.render.html import svg
 from memtoll.analyzer.render.html.svg import Chart, Spec, given, haloed, label, layer, number
-from memtoll.analyzer.report.model import Cell, Report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.cells import Cell
 
 _HEIGHT = 280
 _MARGIN = 60  # the y axis and the padding, in pixels

@@ -9,7 +9,8 @@ from memtoll.analyzer.document import numbers
 from memtoll.analyzer.render.html import svg
 from memtoll.analyzer.render.html.svg import Chart, Spec, given, haloed, keyed, label, layer, number
 from memtoll.analyzer.render.sections.outcomes import verdict_label
-from memtoll.analyzer.report.model import Comparison, Report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.gains import Comparison
 from memtoll.proxy.common.cell import cell_label, value_order
 
 _MOST_ROWS = 32

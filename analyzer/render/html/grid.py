@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from memtoll.analyzer.report.model import Cell, Report, TaskResult
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.cells import Cell, TaskResult
 
 MOST_ROWS = 500
 MOST_MARKS = 8000

@@ -22,7 +22,9 @@ from memtoll.analyzer.render.sections.repeats import learning_headline
 from memtoll.analyzer.render.sections.stopping import stop_sentence
 from memtoll.analyzer.render.sections.toll import headline
 from memtoll.analyzer.render.sections.variation import largest_change
-from memtoll.analyzer.report.model import Cell, Comparison, GainVerdict, Report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.cells import Cell
+from memtoll.analyzer.report.model.gains import Comparison, GainVerdict
 from memtoll.proxy.common.cell import CellKey
 
 _MOST_LINES = 4

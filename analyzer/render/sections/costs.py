@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import count, counted, percent, seconds, series, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
-from memtoll.analyzer.report.model import ArmTotals, Cell, Comparison, PurposeCost, RatioGap, Report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.cells import ArmTotals, Cell, PurposeCost
+from memtoll.analyzer.report.model.gains import Comparison, RatioGap
 from memtoll.proxy.rules.purposes import TASK
 
 RATIO_GAPS: dict[RatioGap, str] = {

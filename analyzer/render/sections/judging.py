@@ -6,7 +6,8 @@ from memtoll.analyzer.db.answers import METRIC_PREFIX
 from memtoll.analyzer.document.blocks import Item, Section
 from memtoll.analyzer.document.numbers import count, counted, percent, points, points_range, series
 from memtoll.analyzer.render.sections import aside, bullets, section, table
-from memtoll.analyzer.report.model import CorrectedGain, Report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.gains import CorrectedGain
 from memtoll.proxy.common.cell import CellKey
 
 _GAPS = {

@@ -15,7 +15,9 @@ from memtoll.analyzer.document.numbers import (
     series,
 )
 from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, table
-from memtoll.analyzer.report.model import Cell, Comparison, Effect, GainVerdict, Report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.cells import Cell
+from memtoll.analyzer.report.model.gains import Comparison, Effect, GainVerdict
 from memtoll.analyzer.stats import ALPHA
 
 _FEW_NAMES = 3

@@ -3,7 +3,8 @@
 from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import count, counted, rate, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
-from memtoll.analyzer.report.model import ModelPrice, Report, Spending
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.costs import ModelPrice, Spending
 
 _MOST_OWNERS = 12
 

@@ -3,7 +3,8 @@
 from memtoll.analyzer.document.blocks import Section
 from memtoll.analyzer.document.numbers import count, counted, points_range, series, usd
 from memtoll.analyzer.render.sections import aside, paragraph, section, table
-from memtoll.analyzer.report.model import Comparison, Report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.gains import Comparison
 from memtoll.analyzer.report.stopping.model import Stopping
 from memtoll.analyzer.stats import Reason
 

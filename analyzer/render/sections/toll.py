@@ -8,7 +8,8 @@ from memtoll.analyzer.document.blocks import Paragraph, Section, TableBlock
 from memtoll.analyzer.document.numbers import percent, seconds, series, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.render.sections.costs import pooled
-from memtoll.analyzer.report.model import ArmTotals, Cell, Report, Totals
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.cells import ArmTotals, Cell, Totals
 from memtoll.analyzer.report.toll.model import LibraryVersion, Toll
 from memtoll.analyzer.report.toll.recording import RecordingToll
 from memtoll.proxy.common.text import one_line

@@ -17,8 +17,9 @@ from memtoll.analyzer.document.numbers import (
 )
 from memtoll.analyzer.render.sections import Entry, aside, section, table
 from memtoll.analyzer.render.sections.outcomes import effect_columns
-from memtoll.analyzer.report.model import Contrast, Level, RatesBy, Report, Stratum
-from memtoll.analyzer.report.verdicts import as_scored, extremes, shown_sign
+from memtoll.analyzer.report.gains.verdicts import as_scored, extremes, shown_sign
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.gains import Contrast, Level, RatesBy, Stratum
 from memtoll.analyzer.stats import ALPHA
 from memtoll.proxy.common.cell import CellKey, cell_label
 

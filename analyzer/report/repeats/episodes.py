@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.grid import ScoreGrid, TaskSubset
+from memtoll.analyzer.report.data.grid import ScoreGrid, TaskSubset
 from memtoll.analyzer.report.options import Repeats, ReportOptions
 from memtoll.analyzer.stats import Floats, Integers
 from memtoll.proxy.common.text import composed

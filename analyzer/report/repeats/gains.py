@@ -6,11 +6,11 @@ import numpy as np
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.document.numbers import counted
-from memtoll.analyzer.report.data import Pair, ReportData
-from memtoll.analyzer.report.effects import gain_of
-from memtoll.analyzer.report.model import Comparison
+from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.gains.effects import gain_of
+from memtoll.analyzer.report.gains.verdicts import rivals_of
+from memtoll.analyzer.report.model.gains import Comparison
 from memtoll.analyzer.report.repeats.model import RepeatedGain
-from memtoll.analyzer.report.verdicts import rivals_of
 from memtoll.analyzer.stats import ALPHA
 from memtoll.analyzer.stats.repeats import FEWEST_REPEATS
 

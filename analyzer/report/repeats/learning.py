@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from memtoll.analyzer.report.data import Pair, ReportData, mean
-from memtoll.analyzer.report.grid import Mask
+from memtoll.analyzer.report.data.grid import Mask
+from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
+from memtoll.analyzer.report.gains.verdicts import adjusted_p
 from memtoll.analyzer.report.repeats.episodes import RepeatedEpisodes
 from memtoll.analyzer.report.repeats.model import AtPosition, Learning, LearningGap, LearningVerdict
-from memtoll.analyzer.report.verdicts import adjusted_p
 from memtoll.analyzer.stats import ALPHA, Floats, Integers
 from memtoll.analyzer.stats.repeats import FEWEST_REPEATS, Rise
 

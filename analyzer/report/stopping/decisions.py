@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.attributes import Attributes
-from memtoll.analyzer.report.data import Look, Pair
-from memtoll.analyzer.report.differences import Difference
-from memtoll.analyzer.report.grid import Mask, ScoreGrid, load_grid
+from memtoll.analyzer.report.data.attributes import Attributes
+from memtoll.analyzer.report.data.grid import Mask, ScoreGrid, load_grid
+from memtoll.analyzer.report.data.loaded import Look, Pair
+from memtoll.analyzer.report.data.pairing import Selection, select
+from memtoll.analyzer.report.data.trials import EarlyTrials, load_early_trials
+from memtoll.analyzer.report.data.units import Units, choose_units
+from memtoll.analyzer.report.gains.differences import Difference
 from memtoll.analyzer.report.options import OWNER, ReportOptions
-from memtoll.analyzer.report.pairing import Selection, select
 from memtoll.analyzer.report.stopping.model import Stop, StoppingRule
-from memtoll.analyzer.report.trials import EarlyTrials, load_early_trials
-from memtoll.analyzer.report.units import Units, choose_units
 from memtoll.analyzer.stats import Floats, Integers
 from memtoll.analyzer.stats.sequential import BlockedSample, decide
 from memtoll.proxy.common.cell import CellKey

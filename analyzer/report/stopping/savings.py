@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from memtoll.analyzer.report.data import Pair, ReportData
-from memtoll.analyzer.report.model import BuildCost, Cell
+from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.model.cells import Cell
+from memtoll.analyzer.report.model.costs import BuildCost
 from memtoll.analyzer.report.options import OWNER
 from memtoll.analyzer.report.stopping.decisions import blocks_needed
 from memtoll.analyzer.report.stopping.model import Stopping

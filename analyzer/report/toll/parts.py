@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from duckdb import DuckDBPyConnection
 from msgspec.structs import replace
 
-from memtoll.analyzer.report.costs import CellCosts, exact_sum, fetch, share, total
-from memtoll.analyzer.report.model import Cell
+from memtoll.analyzer.report.costs.purposes import CellCosts, exact_sum, fetch, share, total
+from memtoll.analyzer.report.model.cells import Cell
 from memtoll.analyzer.report.toll.latency import load_times
 from memtoll.analyzer.report.toll.model import LibraryVersion, Toll
 

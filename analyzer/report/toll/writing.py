@@ -11,9 +11,9 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.costs import exact_sum, fetch, share
-from memtoll.analyzer.report.data import Pair, ReportData, mean
-from memtoll.analyzer.report.grid import natural_order
+from memtoll.analyzer.report.costs.purposes import exact_sum, fetch, share
+from memtoll.analyzer.report.data.grid import natural_order
+from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
 from memtoll.analyzer.report.toll.model import OwnerCost, Writing
 
 

@@ -13,7 +13,8 @@ from memtoll.analyzer.document import numbers
 from memtoll.analyzer.document.blocks import Item, Section
 from memtoll.analyzer.render.sections import aside, bullets, paragraph, section, table
 from memtoll.analyzer.report.build import build_report
-from memtoll.analyzer.report.model import Cell, Report
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.cells import Cell
 from memtoll.analyzer.report.options import OWNER
 from memtoll.analyzer.report.repeats.gains import TOO_FEW
 from memtoll.analyzer.report.stopping.model import StoppingRule

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from memtoll.analyzer.report.model import Comparison, Contrast, Effect, Harm, Reading, Stratum
+from memtoll.analyzer.report.gains.verdicts import adjusted_p, as_scored, extremes, shown_sign
+from memtoll.analyzer.report.model.gains import Comparison, Contrast, Effect, Harm, Reading, Stratum
 from memtoll.analyzer.report.options import METHODS
-from memtoll.analyzer.report.verdicts import adjusted_p, as_scored, extremes, shown_sign
 from memtoll.analyzer.stats.rates import clopper_pearson
 from memtoll.harness.study.verdict.model import Evidence, Status
 from memtoll.proxy.common.cell import CellKey

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.report import build
-from memtoll.analyzer.report.comparisons import compare
+from memtoll.analyzer.report.gains.comparisons import compare
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.harness.study.plan.schema import Gain, Plan
 from memtoll.harness.study.verdict.claims import StudyResults, judge

@@ -3,8 +3,8 @@ from pytest import approx
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
-from memtoll.analyzer.report.attributes import read_side_table
 from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.data.attributes import read_side_table
 from memtoll.analyzer.report.options import ReportOptions, SideTable
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError

@@ -3,8 +3,8 @@
 import pytest
 from pytest import approx
 
-from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results
+from memtoll.analyzer.results.storing.importer import import_outcomes
 from memtoll.proxy.store import Store
 from tests.support.reports import analyzer, flat, report_json
 

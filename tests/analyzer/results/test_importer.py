@@ -5,8 +5,8 @@ from click.testing import CliRunner
 
 from memtoll.analyzer.cli import main
 from memtoll.analyzer.db.connect import connect, sync
-from memtoll.analyzer.results.importer import import_outcomes
-from memtoll.analyzer.results.shortlist import shortlist
+from memtoll.analyzer.results.storing.importer import import_outcomes
+from memtoll.analyzer.results.storing.shortlist import shortlist
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.records import Outcome

@@ -1,5 +1,5 @@
 from memtoll.analyzer.db.connect import connect
-from memtoll.analyzer.results.importer import import_outcomes
+from memtoll.analyzer.results.storing.importer import import_outcomes
 from memtoll.proxy.store.records import Outcome
 from tests.support.reports import analyzer
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results
+from memtoll.analyzer.results.storing.importer import import_outcomes
 from memtoll.proxy.common.errors import InputError, as_flag
 from memtoll.proxy.store.records import Outcome, TokenColumns
 

@@ -10,8 +10,8 @@ import zstandard
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.results import rows
-from memtoll.analyzer.results.importer import import_outcomes
 from memtoll.analyzer.results.read import read_results
+from memtoll.analyzer.results.storing.importer import import_outcomes
 from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.plan.lock import lock_in_force, lock_study
 from memtoll.proxy.common.errors import InputError

@@ -10,7 +10,7 @@ import pytest
 from memtoll.analyzer.db.maintenance.forget import forget
 from memtoll.analyzer.render import render
 from memtoll.harness.ablate.plan import estimate, make_plan
-from memtoll.harness.ablate.report import ablation_report
+from memtoll.harness.ablate.report.build import ablation_report
 from memtoll.harness.ablate.source import read_source
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.store import Store

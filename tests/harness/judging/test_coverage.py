@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from memtoll.analyzer.db.answers import Answer
-from memtoll.analyzer.report.judging import marked_differences
+from memtoll.analyzer.report.gains.judging import marked_differences
 from memtoll.analyzer.stats import Z
 from memtoll.analyzer.stats.correction import allocate, corrected_gain
 from memtoll.harness.judging.sample import answers_to_mark, draw_sample

@@ -12,7 +12,7 @@ from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions
-from memtoll.analyzer.results.importer import import_outcomes
+from memtoll.analyzer.results.storing.importer import import_outcomes
 from memtoll.harness.commands.judge import command
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.store.records import Outcome

@@ -6,7 +6,7 @@ import pytest
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.db.export import export
-from memtoll.analyzer.results.importer import import_outcomes
+from memtoll.analyzer.results.storing.importer import import_outcomes
 from memtoll.harness.wrap import run_wrapped
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.start import start_proxy

@@ -8,7 +8,7 @@ from memtoll.analyzer.cli import main
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.db.maintenance.forget import forget
 from memtoll.analyzer.db.maintenance.merge import merge
-from memtoll.analyzer.results.importer import import_outcomes
+from memtoll.analyzer.results.storing.importer import import_outcomes
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.folder import SegmentReader

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
 from memtoll.analyzer.report.build import build_report
-from memtoll.analyzer.report.model import Spending
+from memtoll.analyzer.report.model.costs import Spending
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.analyzer.report.stopping.savings import _unbuilt
 from memtoll.harness.study.plan import load

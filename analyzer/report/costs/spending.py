@@ -8,9 +8,11 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct, convert
 from msgspec.structs import asdict
 
-from memtoll.analyzer.report.costs import exact_sum, fetch, share
-from memtoll.analyzer.report.grid import natural_order
-from memtoll.analyzer.report.model import BuildCost, Cell, Comparison, ModelPrice, Spending
+from memtoll.analyzer.report.costs.purposes import exact_sum, fetch, share
+from memtoll.analyzer.report.data.grid import natural_order
+from memtoll.analyzer.report.model.cells import Cell
+from memtoll.analyzer.report.model.costs import BuildCost, ModelPrice, Spending
+from memtoll.analyzer.report.model.gains import Comparison
 from memtoll.analyzer.report.toll.writing import break_even
 
 # Under a study's `builds`, each trial has its own.

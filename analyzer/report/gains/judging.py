@@ -9,9 +9,9 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.db import answers as stored
 from memtoll.analyzer.db.answers import METRIC_PREFIX, Answer
-from memtoll.analyzer.report.data import Pair, ReportData
-from memtoll.analyzer.report.grid import Mask
-from memtoll.analyzer.report.model import CorrectedGain, RejudgedGain
+from memtoll.analyzer.report.data.grid import Mask
+from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.model.gains import CorrectedGain, RejudgedGain
 from memtoll.analyzer.report.options import SCORE
 from memtoll.analyzer.stats import Floats
 from memtoll.analyzer.stats.correction import corrected_gain

@@ -11,9 +11,9 @@ from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
 from memtoll.analyzer.db.answers import METRIC_PREFIX, judges
+from memtoll.analyzer.report.data.outages import void_outages
+from memtoll.analyzer.report.data.pairing import quoted_names
 from memtoll.analyzer.report.options import SCORE, ReportOptions
-from memtoll.analyzer.report.outages import void_outages
-from memtoll.analyzer.report.pairing import quoted_names
 from memtoll.analyzer.results.direction import LOSS_COLUMN
 from memtoll.analyzer.stats import Floats, Integers
 from memtoll.analyzer.tables import column_key

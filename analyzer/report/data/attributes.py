@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.grid import ScoreGrid, find_name, json_pointer
+from memtoll.analyzer.report.data.grid import ScoreGrid, find_name, json_pointer
+from memtoll.analyzer.report.data.pairing import Selection, quoted_names
 from memtoll.analyzer.report.options import OWNER, TIER, ReportOptions, SideTable
-from memtoll.analyzer.report.pairing import Selection, quoted_names
 from memtoll.analyzer.tables import column_key, read_table
 from memtoll.analyzer.tables.table import ID_COLUMNS
 from memtoll.analyzer.tables.values import cell_text

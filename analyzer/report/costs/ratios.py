@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.report.data import Pair, ReportData
-from memtoll.analyzer.report.model import BuildCost, Comparison, RatioGap
+from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.model.costs import BuildCost
+from memtoll.analyzer.report.model.gains import Comparison, RatioGap
 
 
 def complete_ratios(

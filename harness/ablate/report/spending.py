@@ -5,8 +5,9 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 from msgspec.structs import replace
 
-from memtoll.analyzer.report.costs import exact_sum, fetch
-from memtoll.analyzer.report.model import Report, Spending
+from memtoll.analyzer.report.costs.purposes import exact_sum, fetch
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.costs import Spending
 from memtoll.harness.ablate.asking import ENTRY_TESTS, PLACEBO
 
 CUT_OFF = "cut-off"

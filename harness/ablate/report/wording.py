@@ -22,8 +22,8 @@ from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.stats import ALPHA
 from memtoll.harness.ablate.asking import BASELINE, PLACEBO
 from memtoll.harness.ablate.attribution import Attribution
-from memtoll.harness.ablate.model import Ablation, EntryEffect, RateDifference
 from memtoll.harness.ablate.plan import AblationPlan, describe_skips
+from memtoll.harness.ablate.report.model import Ablation, EntryEffect, RateDifference
 from memtoll.harness.ablate.scoring import ByExpected, ByJudge
 from memtoll.proxy.common.text import one_line
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from memtoll.analyzer.report.grid import Mask, ScoreGrid, TaskSubset
-from memtoll.analyzer.report.trials import EarlyTrials, usual_trials
+from memtoll.analyzer.report.data.grid import Mask, ScoreGrid, TaskSubset
+from memtoll.analyzer.report.data.trials import EarlyTrials, usual_trials
 from memtoll.analyzer.stats import Floats, Integers
 
 Weights = Mapping[int, int]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.document.numbers import counted, points, series
-from memtoll.analyzer.report.model import Comparison, IfMissing
+from memtoll.analyzer.report.model.gains import Comparison, IfMissing
 from memtoll.analyzer.report.options import SCORE, ReportOptions
 from memtoll.analyzer.results.direction import reads_as_loss
 from memtoll.analyzer.stats import ALPHA

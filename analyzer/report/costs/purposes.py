@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeVar
 from duckdb import DuckDBPyConnection
 from msgspec import Struct, convert
 
-from memtoll.analyzer.report.grid import natural_order
-from memtoll.analyzer.report.model import CostPlaces, Prompt, PurposeCost, Shares, TaskCost, Totals
+from memtoll.analyzer.report.data.grid import natural_order
+from memtoll.analyzer.report.model.cells import CostPlaces, Prompt, PurposeCost, Shares, TaskCost, Totals
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.rules.purposes import TASK

@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from memtoll.analyzer.report.data import Pair, ReportData
-from memtoll.analyzer.report.differences import Difference
-from memtoll.analyzer.report.effects import if_missing
-from memtoll.analyzer.report.model import Comparison, Contrast, Level
+from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.gains.differences import Difference
+from memtoll.analyzer.report.gains.effects import if_missing
+from memtoll.analyzer.report.model.gains import Comparison, Contrast, Level
 from memtoll.analyzer.stats.paired import mean_difference
 from memtoll.proxy.common.cell import CellKey
 

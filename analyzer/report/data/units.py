@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from memtoll.analyzer.report.attributes import Attributes, Values
-from memtoll.analyzer.report.grid import ScoreGrid
+from memtoll.analyzer.report.data.attributes import Attributes, Values
+from memtoll.analyzer.report.data.grid import ScoreGrid
 from memtoll.analyzer.report.options import OWNER, TASK, ReportOptions
 from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.analyzer.stats import Integers

@@ -10,12 +10,12 @@ from scipy.special import fdtrc
 
 from memtoll.analyzer.audit.finding import Finding, evidence
 from memtoll.analyzer.document.numbers import counted, series
-from memtoll.analyzer.report.attributes import Values
-from memtoll.analyzer.report.data import Pair, ReportData
-from memtoll.analyzer.report.effects import gain_of
-from memtoll.analyzer.report.model import Comparison
+from memtoll.analyzer.report.data.attributes import Values
+from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.units import clustered_by
+from memtoll.analyzer.report.gains.effects import gain_of
+from memtoll.analyzer.report.model.gains import Comparison
 from memtoll.analyzer.report.options import OWNER, TASK
-from memtoll.analyzer.report.units import clustered_by
 from memtoll.analyzer.stats import ALPHA, Floats, Integers
 from memtoll.analyzer.stats.paired import by_unit
 from memtoll.analyzer.stats.power import fewest_units

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.results.attach import NewOutcomes
 from memtoll.analyzer.results.columns import Texts
+from memtoll.analyzer.results.storing.attach import NewOutcomes
 from memtoll.proxy.common.text import counted
 from memtoll.proxy.store.records import Outcome, Scoring
 from memtoll.proxy.store.runs import Import, Run

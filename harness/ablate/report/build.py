@@ -16,20 +16,20 @@ from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.report.build import build_report
-from memtoll.analyzer.report.model import Spending
+from memtoll.analyzer.report.model.costs import Spending
 from memtoll.analyzer.report.options import OWNER, ReportOptions
 from memtoll.analyzer.report.stopping.decisions import load_stops
 from memtoll.analyzer.stats.paired import paired_gain
 from memtoll.analyzer.stats.power import fewest_units
-from memtoll.harness.ablate import wording
 from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO, Ask, in_words, reply_of
-from memtoll.harness.ablate.model import Ablation, AblationReport, RateDifference
 from memtoll.harness.ablate.plan import AblationPlan
+from memtoll.harness.ablate.report import wording
+from memtoll.harness.ablate.report.model import Ablation, AblationReport, RateDifference
+from memtoll.harness.ablate.report.spending import CUT_OFF, whole_spending
 from memtoll.harness.ablate.run import Results, entry_effects
 from memtoll.harness.ablate.scoring import ByExpected, Scores
 from memtoll.harness.ablate.sender import RUN, Sender
 from memtoll.harness.ablate.source import Recorded
-from memtoll.harness.ablate.spending import CUT_OFF, whole_spending
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.rules.purposes import TASK
 from memtoll.proxy.store import Store

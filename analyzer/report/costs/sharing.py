@@ -10,8 +10,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.costs import exact_sum, fetch
-from memtoll.analyzer.report.grid import ScoreGrid
+from memtoll.analyzer.report.costs.purposes import exact_sum, fetch
+from memtoll.analyzer.report.data.grid import ScoreGrid
 from memtoll.analyzer.stats import Floats
 
 Measure = Literal["input_tokens", "output_tokens", "cost_usd"]

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from memtoll.analyzer.report import caveats
-from memtoll.analyzer.report.costs import share
-from memtoll.analyzer.report.data import Look, Pair, ReportData, mean
-from memtoll.analyzer.report.differences import Difference
-from memtoll.analyzer.report.effects import gain_of, measure
-from memtoll.analyzer.report.model import Comparison, Effect, Outlook
-from memtoll.analyzer.report.repeats.gains import repeat_caveats
-from memtoll.analyzer.report.verdicts import (
+from memtoll.analyzer.report.costs.purposes import share
+from memtoll.analyzer.report.data.loaded import Look, Pair, ReportData, mean
+from memtoll.analyzer.report.gains import caveats
+from memtoll.analyzer.report.gains.differences import Difference
+from memtoll.analyzer.report.gains.effects import gain_of, measure
+from memtoll.analyzer.report.gains.verdicts import (
     adjusted_p,
     as_scored,
     extremes,
@@ -22,6 +20,8 @@ from memtoll.analyzer.report.verdicts import (
     verdict,
     verdict_at,
 )
+from memtoll.analyzer.report.model.gains import Comparison, Effect, Outlook
+from memtoll.analyzer.report.repeats.gains import repeat_caveats
 from memtoll.analyzer.stats import ALPHA, power
 from memtoll.analyzer.stats.intervals import adjusted_mean, cluster_error
 from memtoll.analyzer.stats.paired import by_unit

@@ -14,7 +14,7 @@ from types import MappingProxyType
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.results.attach import (
+from memtoll.analyzer.results.storing.attach import (
     NewOutcomes,
     check_named,
     earlier_import,
@@ -23,7 +23,7 @@ from memtoll.analyzer.results.attach import (
     trial_numbers,
     waiting_runs,
 )
-from memtoll.analyzer.results.corrections import (
+from memtoll.analyzer.results.storing.corrections import (
     corrected_imports,
     leftover_notes,
     mistyped_arm_notes,
@@ -32,7 +32,7 @@ from memtoll.analyzer.results.corrections import (
     undo_command,
     with_texts,
 )
-from memtoll.analyzer.results.shortlist import resembles, shortlist
+from memtoll.analyzer.results.storing.shortlist import resembles, shortlist
 from memtoll.analyzer.results.values import LARGEST_TRIAL
 from memtoll.proxy.common.cell import CellKey, cell_label, new_run_name
 from memtoll.proxy.common.errors import InputError

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memtoll.analyzer.report.model import Comparison, Contrast, Effect, GainVerdict, Reading
+from memtoll.analyzer.report.model.gains import Comparison, Contrast, Effect, GainVerdict, Reading
 from memtoll.analyzer.stats import ALPHA, Reason
 from memtoll.analyzer.stats.multiple import holm
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from memtoll.analyzer.report.costs import CellCosts
-from memtoll.analyzer.report.grid import Mask, ScoreGrid, TaskSubset
+from memtoll.analyzer.report.costs.purposes import CellCosts
+from memtoll.analyzer.report.costs.sharing import CellSharing, Measure
+from memtoll.analyzer.report.data.grid import Mask, ScoreGrid, TaskSubset
+from memtoll.analyzer.report.data.trials import EarlyTrials
+from memtoll.analyzer.report.data.units import Units
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.analyzer.report.repeats.episodes import RepeatedEpisodes
-from memtoll.analyzer.report.sharing import CellSharing, Measure
 from memtoll.analyzer.report.stopping.model import Stop
-from memtoll.analyzer.report.trials import EarlyTrials
-from memtoll.analyzer.report.units import Units
 from memtoll.analyzer.stats import Floats, Integers, Ratio, Reason
 from memtoll.analyzer.stats.paired import Estimate, paired_gain
 from memtoll.analyzer.stats.ratio import ratio_of_totals, with_margin_of

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from memtoll.analyzer.report.data import Pair, ReportData, mean
-from memtoll.analyzer.report.differences import Difference
-from memtoll.analyzer.report.grid import Mask
-from memtoll.analyzer.report.model import Effect, Harm, IfMissing, Reading
+from memtoll.analyzer.report.data.grid import Mask
+from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
+from memtoll.analyzer.report.gains.differences import Difference
+from memtoll.analyzer.report.model.gains import Effect, Harm, IfMissing, Reading
 from memtoll.analyzer.stats import Floats, Z
 from memtoll.analyzer.stats.intervals import adjusted_wald
 from memtoll.analyzer.stats.paired import by_unit

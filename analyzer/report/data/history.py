@@ -6,7 +6,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.document.numbers import series
-from memtoll.analyzer.report.caveats import PROVISIONAL
+from memtoll.analyzer.report.gains.caveats import PROVISIONAL
 from memtoll.analyzer.report.options import OWNER, ReportOptions
 from memtoll.proxy.common.cell import CellKey
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.grid import ScoreGrid
+from memtoll.analyzer.report.data.grid import ScoreGrid
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.analyzer.stats import Floats, Integers
 

@@ -1,0 +1,1 @@
+"""What a report reads from the store: its cells, their scores and costs, and the units of inference."""

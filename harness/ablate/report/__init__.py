@@ -1,0 +1,1 @@
+"""An ablation's report: the ordinary one (`build.py`), and what an ablation adds to it."""
