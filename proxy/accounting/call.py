@@ -9,6 +9,7 @@ from memtoll.proxy.accounting.tokens import content_tokens, count_tokens, prompt
 from memtoll.proxy.accounting.user_prices import Price, Prices
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire.apis import classify, is_rerank, likely_api, runs_no_model, starts_work
+from memtoll.proxy.wire.bills import parse_bill
 from memtoll.proxy.wire.encodings import MAX_BODY_BYTES, decode_body
 from memtoll.proxy.wire.replies import parse_response
 from memtoll.proxy.wire.requests import parse_request
@@ -63,6 +64,19 @@ def read_call(call: Call, request: Request | None = None) -> ParsedCall:
     if usage and usage.billed_usd is None and (billed := _billed_by_header(headers)):
         usage = replace(usage, billed_usd=billed)
     return ParsedCall(api, request, response, response.model or request.model, usage, source, billable)
+
+
+def read_bill(call: Call, request: Request) -> ParsedCall:
+    """Enough of a call to price it, as quickly as that can be read. `request` may lack its messages."""
+    is_plain = classify(call.method, call.path) == "chat" and "web_search_options" not in request.params
+    if is_plain and (response := parse_bill(call.response)):
+        return ParsedCall(
+            "chat", request, response, response.model or request.model, response.usage, "reported", True
+        )
+    reading = read_call(call, request)
+    return (
+        reading if reading.usage_source == "reported" else read_call(call)
+    )  # an estimate needs the messages
 
 
 def _api_of_unknown_path(call: Call, response: Response) -> Api:

@@ -33,7 +33,6 @@ _TOOL_RATES = {WEB_SEARCH: "web_searches_kcount", FILE_SEARCH: "storage_searches
 _Listed = tuple[types.Provider, types.ModelInfo]
 
 
-@lru_cache(maxsize=1024)
 def listed_price(
     model: str | None, request_model: str | None, upstream: str | None, minute: int, service_tier: str | None
 ) -> Price | None:

@@ -15,7 +15,7 @@ from memtoll.proxy.accounting.call import (
     ParsedCall,
     may_have_run,
     price_of,
-    read_call,
+    read_bill,
     request_body,
     response_body,
 )
@@ -34,6 +34,9 @@ ASSUMED_OUTPUT_TOKENS = 4096
 """The length of an answer that nothing shows the length of."""
 ASSUMED_FEE_USD = 0.001
 """For a call that names no model and has no price, such as a memory service's."""
+FIRST_CALL_USD = 1.0
+"""The most that a call reserves only because its model has had no bill yet."""
+_FIRST_PROMPT_TOKENS = 8000  # room for what a gateway adds to a prompt, until a bill shows it
 _LEAST_OUTPUT_TOKENS = 1024
 _BYTES_PER_TOKEN = 2  # English has about 4, and Japanese or a table of figures about 3
 _TOKENS_PER_ATTACHMENT = 2000
@@ -166,7 +169,14 @@ class Meter:
         return quote
 
     def reservation(self, quote: Quote) -> float:
-        """More than the call should cost. A high limit on output says little, so answers so far count too."""
+        """More than the call should cost. Only a first bill shows what a gateway adds to a prompt."""
+        most = self._most(quote)
+        if quote.fee_usd is not None or quote.request.model in self._costs:
+            return most
+        return max(most, min(_cost(quote, _FIRST_PROMPT_TOKENS, 0), FIRST_CALL_USD))
+
+    def _most(self, quote: Quote) -> float:
+        """By the request and the bills so far. A high limit on output says little, so answers count too."""
         earlier = self._costs.get(quote.request.model)
         if quote.fee_usd is not None and not (quote.fee_usd and earlier):
             return quote.fee_usd
@@ -182,10 +192,10 @@ class Meter:
         return _cost(quote, prompt, earlier.output_tokens // earlier.calls if earlier else 0)
 
     def usual_cost(self, quote: Quote) -> float:
-        """That of the model's mean call, else the reservation: for a call whose end is never seen."""
+        """That of the model's mean call, else the most: for a call whose end is never seen."""
         earlier = self._costs.get(quote.request.model)
         if earlier is None or quote.fee_usd is not None:
-            return self.reservation(quote)
+            return self._most(quote)
         return _cost(quote, earlier.input_tokens // earlier.calls, earlier.output_tokens // earlier.calls)
 
     def charge(self, call: Call, prices: Prices, quote: Quote | None = None) -> float:
@@ -193,9 +203,7 @@ class Meter:
         if call.method == "GET" and self._running and (correction := self._correction(call)) is not None:
             return correction
         quote = quote or self.quote(call, prices, len(request_body(call)))
-        reading = read_call(call, quote.request)  # a stated usage needs no messages
-        if reading.usage_source != "reported":
-            reading = read_call(call)
+        reading = read_bill(call, quote.request)
         if reading.usage is None:
             return self._estimate(call, reading, quote) if reading.billable or may_have_run(call) else 0.0
         model = quote.request.model
@@ -224,7 +232,7 @@ class Meter:
             return quote.fee_usd
         if call.fault or reading.response.outcome != "ok":
             return self.likely_cost(quote, call)
-        cost = self.reservation(quote)
+        cost = self._most(quote)
         if reading.api == "responses" and reading.response.id:
             self._running[reading.response.id] = quote, cost
         return cost
@@ -249,4 +257,4 @@ def _cost(quote: Quote, prompt_tokens: int, output_tokens: int) -> float:
     choices, limit = quote.request.params.get("n"), quote.request.max_output_tokens
     count = min(max(choices, 1), 128) if isinstance(choices, int) else 1
     output = min(output_tokens, limit or output_tokens) * count
-    return quote.price.cost(Usage(input_tokens=prompt_tokens, output_tokens=output))
+    return quote.price.plain_cost(prompt_tokens, output)

@@ -29,19 +29,27 @@ class Price(Struct, frozen=True):
 
     def rates(self, input_tokens: int) -> Rates:
         """The tier that prices the whole of a call this long."""
-        return next(
-            (tier for tier in reversed(self.tiers) if tier.above_tokens < input_tokens), self.tiers[0]
-        )
+        found = self.tiers[0]
+        for tier in self.tiers:
+            if tier.above_tokens < input_tokens:
+                found = tier
+        return found
 
     def cost(self, usage: Usage) -> float:
         """In USD."""
         return self.token_cost(usage) + self.rates(usage.input_tokens).per_call
 
+    def plain_cost(self, input_tokens: int, output_tokens: int) -> float:
+        """That of a call which uses no cache."""
+        rates = self.rates(input_tokens)
+        return (input_tokens * rates.input + output_tokens * rates.output) / 1e6 + rates.per_call
+
     def lacks_rate_for(self, usage: Usage) -> bool:
         """Long-lived cache writes cost more than others, and the list does not always say how much."""
+        if not usage.cache_write_1h_tokens or self.source != "genai-prices":
+            return False
         rates = self.rates(usage.input_tokens)
-        is_unlisted = self.source == "genai-prices" and 0 < rates.cache_write_1h == rates.cache_write
-        return is_unlisted and bool(usage.cache_write_1h_tokens)
+        return 0 < rates.cache_write_1h == rates.cache_write
 
     def token_cost(self, usage: Usage) -> float:
         """Less the fee for a call. Cache counts over the input are cut to fit: reads first, then writes."""

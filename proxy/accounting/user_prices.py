@@ -1,5 +1,6 @@
 """Which price a call has: the user's row for its model, else the user's flat price, else the price list's."""
 
+import functools
 import json
 import re
 import time
@@ -98,10 +99,17 @@ class Prices(Struct, frozen=True, omit_defaults=True):
         price = self.own(model, request_model)
         if price or not (model or request_model):
             return price
-        from memtoll.proxy.accounting import catalog
-
         when = time.time() if at is None else at
-        return catalog.listed_price(model, request_model, upstream, int(when // 60), service_tier)
+        return _listed_price(model, request_model, upstream, int(when // 60), service_tier)
+
+
+@functools.lru_cache(maxsize=1024)
+def _listed_price(
+    model: str | None, request_model: str | None, upstream: str | None, minute: int, service_tier: str | None
+) -> Price | None:
+    from memtoll.proxy.accounting import catalog  # slow to load
+
+    return catalog.listed_price(model, request_model, upstream, minute, service_tier)
 
 
 def _flat_price(price: str | Sequence[float]) -> Price:

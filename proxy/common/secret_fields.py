@@ -34,6 +34,7 @@ _DATA_SOURCES = ("data_sources", "dataSources")
 _HOLDS_CREDENTIALS = re.compile(r"auth(entication|orization)?|credentials?", re.IGNORECASE)
 _CONNECTION_STRING = re.compile(r"connection_?string", re.IGNORECASE)
 _SHORTEST_UNNAMED_KEY = 20
+_SHORT_BYTES = 1000
 _split_top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -64,18 +65,33 @@ def mask_fields(value: Any, found: list[Credential], name: str = "", parent: str
     return value
 
 
-def mask_body(body: bytes) -> tuple[bytes, tuple[Credential, ...]]:
-    """A JSON object with its credentials masked, and those. Its other top-level values keep their bytes."""
+def split_object(body: bytes) -> dict[str, msgspec.Raw] | None:
+    """A strict JSON object's keys, with their values unparsed."""
     try:
-        fields = _split_top_level(body)
+        return _split_top_level(body)
     except (ValueError, RecursionError):
+        return None
+
+
+def mask_body(
+    body: bytes, fields: dict[str, msgspec.Raw] | None = None
+) -> tuple[bytes, tuple[Credential, ...]]:
+    """A JSON object with its credentials masked, and those. Its other top-level values keep their bytes.
+
+    Giving the `fields` of `split_object` spares splitting the body again.
+    """
+    fields = fields or split_object(body)
+    if fields is None:
         return _mask_field("", body)  # it may hold a lone surrogate, which gateways accept
     found: list[Credential] = []
     changed = {}
     for name, raw in fields.items():
         if name not in _CONTENT:
             text = bytes(raw)
-            masked, credentials = (_mask_tools if name == "tools" else _mask_field)(name, text)
+            mask = (
+                _mask_short if len(text) < _SHORT_BYTES else _mask_tools if name == "tools" else _mask_field
+            )
+            masked, credentials = mask(name, text)
             found += credentials
             if masked != text:
                 changed[name] = msgspec.Raw(masked)
@@ -92,5 +108,6 @@ def _mask_field(name: str, text: bytes) -> tuple[bytes, tuple[Credential, ...]]:
     return text if masked == value else json.dumps(masked).encode(), tuple(found)
 
 
+# An agent sends the same settings, and the same long list of tools, with every call.
+_mask_short = functools.lru_cache(maxsize=256)(_mask_field)
 _mask_tools = functools.lru_cache(maxsize=16)(_mask_field)
-"""Cached, since an agent sends the same long list with every call."""

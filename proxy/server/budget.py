@@ -13,18 +13,18 @@ Invariants:
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from msgspec import Raw
 
-from memtoll.proxy.accounting.meter import Meter, Quote
+from memtoll.proxy.accounting.meter import FIRST_CALL_USD, Meter, Quote
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import Notice, TapeError
 from memtoll.proxy.common.text import usd
-from memtoll.proxy.server.refusal import TAPE_FAILED, Refusal
+from memtoll.proxy.server.refusal import TAPE_FAILED, Refusal, unpriced
 from memtoll.proxy.server.spending import SpendCounter
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.ledger import Tally
@@ -32,10 +32,8 @@ from memtoll.proxy.store.records import Call, RunStart
 
 SPEND_CAP = "spend_cap"
 """The code of the refusal, and of the halt."""
-FIRST_CALL_MIN_USD = 1.0
-"""Reserved for a request that may stand for a longer prompt, until its model has been billed once."""
 FIRST_BILL_WAIT_S = 2.0
-"""How long that caution lasts, so that it holds no call for longer."""
+"""How long a request that may stand for a far longer prompt can hold others, for want of a first bill."""
 _POLL_S = 0.05
 
 
@@ -74,6 +72,7 @@ class Budget:
         self._lock = threading.Lock()
         self._meter = Meter(prices or Prices())
         self._waiting: dict[Reservation, None] = {}
+        self._in_flight: set[Reservation] = set()
         self._cautious: set[Reservation] = set()
         self._first_sent_at: dict[str | None, float] = {}
         self._tallies: dict[tuple[str, str], Tally] = {}
@@ -134,11 +133,11 @@ class Budget:
         """Put a call in line, or raise `Refusal`. Then `admit`, `wait`, and `settle` or `release` it."""
         quote = self._meter.quote(asked, prices, size, fields)
         if self.limit_usd is not None and not quote.is_priced:
-            raise _unpriced(quote)
+            raise unpriced(quote.request.model, is_deferred=quote.is_deferred)
         reservation = Reservation(asked, quote, prices, self._tallies[start.id, asked.run])
         with self._lock:
             if quote.fee_usd == 0:  # a free call need not wait its turn
-                self._admit(reservation, 0.0, 0.0)
+                self._admit(reservation, 0.0)
             else:
                 self._waiting[reservation] = None
         return reservation
@@ -181,13 +180,16 @@ class Budget:
             self._waiting.pop(reservation, None)
             if reservation.is_admitted:
                 self._end(reservation)
+                self._spending.changed(reservation.tally)
             self._decide()
 
-    def settle(self, sent: Iterable[tuple[Reservation, Call]]) -> list[Exception]:
+    def settle(self, sent: Sequence[tuple[Reservation, Call]]) -> list[Exception]:
         """Charge calls that went upstream. One that raises is charged its reservation; return the errors."""
         errors = []
         with self._lock:
+            surprising = set()  # models whose bill was their first, or more than was reserved
             for reservation, call in sent:
+                is_first = not self._meter.has_billed(model := reservation.quote.request.model)
                 try:
                     cost = self._meter.charge(call, reservation.prices, reservation.quote)
                 except Exception as error:
@@ -196,16 +198,23 @@ class Budget:
                 reservation.tally.calls += 1
                 reservation.tally.spent_usd += cost
                 self._end(reservation)
+                if cost > reservation.reserved_usd or (is_first and self._meter.has_billed(model)):
+                    surprising.add(model)
+            for tally in {id(reservation.tally): reservation.tally for reservation, _ in sent}.values():
+                self._spending.changed(tally)
+            if surprising:
+                self._reserve_again([it for it in self._in_flight if it.quote.request.model in surprising])
             self._decide()
         return errors
 
     def _end(self, reservation: Reservation) -> None:
+        """The caller then gives its tally to `changed`."""
+        self._in_flight.discard(reservation)
         self._cautious.discard(reservation)
         tally = reservation.tally
         tally.in_flight -= 1
         tally.reserved_usd -= reservation.reserved_usd
         tally.likely_usd -= reservation.likely_usd
-        self._spending.changed(tally)
 
     def _decide(self) -> OSError | None:
         """Admit or refuse held calls, first come first served. Return any failure of the ledger."""
@@ -228,17 +237,21 @@ class Budget:
 
     def _decide_in_order(self) -> None:
         if self._cautious:
-            self._end_caution()
+            self._reserve_again([each for each in self._cautious if not self._awaits_bill(each.quote)])
         while self._waiting:
             reservation = next(iter(self._waiting))
             amount = self._meter.reservation(reservation.quote)
-            caution = max(FIRST_CALL_MIN_USD - amount, 0) if amount and self._is_new(reservation.quote) else 0
-            fits = self._fits(reservation, amount + caution)
+            is_cautious = 0 < amount < FIRST_CALL_USD and self._awaits_bill(reservation.quote)
+            if is_cautious:
+                amount = FIRST_CALL_USD
+            fits = self._fits(reservation, amount)
             if fits is None:
                 return
             del self._waiting[reservation]
             if fits:
-                self._admit(reservation, amount, caution)
+                self._admit(reservation, amount)
+                if is_cautious:
+                    self._cautious.add(reservation)
             reservation.is_admitted = fits
             if reservation.decided:
                 reservation.decided.set_result(None)
@@ -256,29 +269,28 @@ class Budget:
             return None
         return self._meter.likely_cost(reservation.quote, reservation.asked) <= room * (1 + 1e-9)
 
-    def _admit(self, reservation: Reservation, amount: float, caution: float) -> None:
+    def _admit(self, reservation: Reservation, amount: float) -> None:
         reservation.is_admitted = True
-        reservation.reserved_usd = amount + caution
+        reservation.reserved_usd = amount
         reservation.likely_usd = self._meter.usual_cost(reservation.quote)
-        if caution:
-            self._cautious.add(reservation)
+        self._in_flight.add(reservation)
         tally = reservation.tally
         tally.in_flight += 1
         tally.reserved_usd += reservation.reserved_usd
         tally.likely_usd += reservation.likely_usd
         self._spending.changed(tally)
 
-    def _is_new(self, quote: Quote) -> bool:
+    def _awaits_bill(self, quote: Quote) -> bool:
         model = quote.request.model
-        if self._meter.has_billed(model) or not quote.may_stand_for_more:
+        if not quote.may_stand_for_more or self._meter.has_billed(model):
             return False
         now = time.monotonic()
         return now - self._first_sent_at.setdefault(model, now) < FIRST_BILL_WAIT_S
 
-    def _end_caution(self) -> None:
-        """Once a model has been billed, or has been waited for, its calls in flight reserve as others do."""
-        for reservation in [each for each in self._cautious if not self._is_new(each.quote)]:
-            self._cautious.remove(reservation)
+    def _reserve_again(self, in_flight: list[Reservation]) -> None:
+        """Have these calls reserve what they would if they were admitted now."""
+        for reservation in in_flight:
+            self._cautious.discard(reservation)
             amount = self._meter.reservation(reservation.quote)
             reservation.tally.reserved_usd += amount - reservation.reserved_usd
             reservation.reserved_usd = amount
@@ -288,24 +300,4 @@ class Budget:
 def _ledger_problem(error: OSError) -> str:
     return (
         f"Cannot write the store's ledger of spend: {error.strerror}. Free some space or repair the folder."
-    )
-
-
-def _unpriced(quote: Quote) -> Refusal:
-    if quote.is_deferred:
-        problem = (
-            "A batch or a tuning job is billed later, so the spend cap cannot hold. Send it with no cap."
-        )
-        return Refusal(402, "unpriced_model", problem, "max_spend", halts=True)
-    model = quote.request.model
-    name = f"The model {model[:100]!r}" if model else "A request that names no model"
-    problem = "has no price, so the spend cap cannot hold. Give it one, in USD per million tokens."
-    return Refusal(
-        402,
-        "unpriced_model",
-        f"This model {problem}",
-        "price",
-        "prices",
-        detail=f"{name} {problem}",
-        halts=True,
     )

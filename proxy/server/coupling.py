@@ -35,13 +35,13 @@ class SharedResponse:
     pending: Future[None] | None = field(default=None, repr=False)
 
 
-def _key(call: Call) -> Hashable | None:
+def _key(call: Call, matcher: Matcher) -> Hashable | None:
     if call.task is None or classify(call.method, call.path) == "other":
         return None
     # Whether the proxy asked for usage depends on what it has learnt of the gateway, and changes no answer.
     changes = canonical({name: value for name, value in call.changes.items() if name != "stream_options"})
     headers = frozenset(header for header in call.request_headers if header[0] in _HEADERS_THAT_MATTER)
-    return call.task, call.trial, call.upstream, Matcher().key(call), changes, headers
+    return call.task, call.trial, call.upstream, matcher.key(call), changes, headers
 
 
 class Coupler:
@@ -49,12 +49,13 @@ class Coupler:
 
     def __init__(self, store: Store, runs: Iterable[str] = ()) -> None:
         self._lock = threading.Lock()
+        self._matcher = Matcher()
         self._responses: dict[Hashable, list[SharedResponse]] = {}
         by_source: dict[str, SharedResponse] = {}
         originals = []
         for run in recording_runs(store, runs):
             for _, call in calls_of(store, run):
-                if call.is_original and (key := _key(call)) and succeeded(call):
+                if call.is_original and (key := _key(call, self._matcher)) and succeeded(call):
                     source = call.source or call.id
                     if source not in by_source:
                         by_source[source] = SharedResponse(set(), without_request(call))
@@ -66,7 +67,7 @@ class Coupler:
     @asynccontextmanager
     async def share(self, asked: Call) -> AsyncIterator[SharedResponse]:
         """If the result has a `call`, copy it. If not, go upstream and put the recorded call there."""
-        key = _key(asked)
+        key = _key(asked, self._matcher)
         if key is None:
             yield SharedResponse(set())
             return

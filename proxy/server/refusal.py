@@ -82,3 +82,23 @@ class Notices:
         self.first_halt = self.first_halt or notice
         self.halt_codes.add(notice.code)
         self.halted.set()
+
+
+def unpriced(model: str | None, *, is_deferred: bool) -> Refusal:
+    """For a call whose cost the spend cap cannot know."""
+    if is_deferred:
+        problem = (
+            "A batch or a tuning job is billed later, so the spend cap cannot hold. Send it with no cap."
+        )
+        return Refusal(402, "unpriced_model", problem, "max_spend", halts=True)
+    name = f"The model {model[:100]!r}" if model else "A request that names no model"
+    problem = "has no price, so the spend cap cannot hold. Give it one, in USD per million tokens."
+    return Refusal(
+        402,
+        "unpriced_model",
+        f"This model {problem}",
+        "price",
+        "prices",
+        detail=f"{name} {problem}",
+        halts=True,
+    )

@@ -61,6 +61,7 @@ def classify(method: str, path: str) -> Api:
     return next((api for api, dialect in DIALECTS.items() if dialect.path.search(route)), "other")
 
 
+@lru_cache(maxsize=256)
 def runs_no_model(method: str, path: str) -> bool:
     """Whether a request is known to run no model: a GET, a token count, an upload."""
     if classify(method, path) != "other":
@@ -83,6 +84,7 @@ def is_rerank(path: str) -> bool:
     return _route(path).endswith("/rerank")
 
 
+@lru_cache(maxsize=256)
 def makes_cache(path: str) -> bool:
     """Whether a POST makes one of Gemini's caches, which is billed for its tokens and then by the hour."""
     return _route(path).endswith("/cachedContents")

@@ -4,7 +4,7 @@ from collections import Counter
 
 from memtoll.proxy.wire.dialects.dialect import PartialToolCall, ResponseBuilder
 from memtoll.proxy.wire.usage import as_count
-from memtoll.proxy.wire.values import as_object, read_json
+from memtoll.proxy.wire.values import Object, as_object, read_json
 
 WEB_SEARCH, FILE_SEARCH, OTHER = "web_search", "file_search", "other"
 
@@ -29,9 +29,16 @@ def _tool_of(call: PartialToolCall) -> str | None:
 
 
 def paid_tools(builder: ResponseBuilder) -> dict[str, int]:
-    uses = Counter(filter(None, map(_tool_of, builder.calls)))
+    uses = dict(Counter(filter(None, map(_tool_of, builder.calls)))) if builder.calls else {}
     if searches := as_count(as_object(builder.usage.get("server_tool_use")).get("web_search_requests")):
         uses[WEB_SEARCH] = searches
     if not uses and (builder.is_grounded or any(as_count(builder.usage.get(key)) for key in _OTHER_COUNTS)):
         uses[OTHER] = 1
-    return dict(uses)
+    return uses
+
+
+def may_show_paid_tools(body: bytes, usage: Object) -> bool:
+    """If not, `paid_tools` finds none in this chat completion."""
+    if "server_tool_use" in usage or not usage.keys().isdisjoint(_OTHER_COUNTS):
+        return True
+    return b'_call"' in body or b"srvtoolu" in body or b"url_citation" in body

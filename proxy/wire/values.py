@@ -50,7 +50,7 @@ def read_json(body: bytes | msgspec.Raw | str) -> Any:
         except (ValueError, msgspec.DecodeError):
             text = body if isinstance(body, str) else _as_text(bytes(body))
             return escape_all_surrogates(_within_depth(_LENIENT.decode(text)))
-        return value if len(body) <= MAX_JSON_DEPTH else _within_depth(value)
+        return value if len(body) <= 2 * MAX_JSON_DEPTH else _within_depth(value)  # two brackets a level
     except (ValueError, RecursionError):
         return None
 

@@ -4,8 +4,7 @@ from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.server.config import ProxyConfig
 from tests.support.upstream import Reply, Upstream, chat_reply
 
-# As long as the 100 tokens that the upstream bills, so that no call costs more than it reserved.
-PROMPTS = [f"prompt {number}" + " word" * 100 for number in range(30)]
+PROMPTS = [f"prompt {number}" for number in range(30)]
 
 
 def _send(store, upstream, cap=None):

@@ -16,6 +16,7 @@ from yarl import URL
 
 from memtoll.proxy.accounting.meter import ASSUMED_FEE_USD
 from memtoll.proxy.common.errors import InputError, Notice
+from memtoll.proxy.common.secret_fields import split_object
 from memtoll.proxy.common.secrets import environment_keys, relayed_secrets, split_credentials
 from memtoll.proxy.server.budget import Budget, Reservation
 from memtoll.proxy.server.config import ProxyConfig
@@ -147,14 +148,15 @@ class Handler:
         request, limit = incoming.request, self.config.max_body_bytes
         incoming.body = await intake.read_body(request, limit)
         decoded = intake.decode_request(incoming.body, request.headers.get("Content-Encoding"), limit)
+        fields = split_object(decoded)
         incoming.call, incoming.secrets = with_request(
-            incoming.call, incoming.body, decoded, incoming.secrets
+            incoming.call, incoming.body, decoded, incoming.secrets, fields
         )
         if self._remover is not None:
-            decoded = self._remover.remove(incoming, decoded)
+            decoded, fields = self._remover.remove(incoming, decoded), None
         incoming.size = len(decoded)
         if self.config.goes_upstream and (incoming.api != "other" or self.config.rules.route):
-            incoming.fields = intake.top_level(decoded)
+            incoming.fields = fields or intake.top_level(decoded)
 
     def _require_open(self) -> None:
         self.recorder.require_working()

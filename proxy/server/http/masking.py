@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterable
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from memtoll.proxy.common.secret_fields import mask_body, mask_fields
@@ -34,8 +35,13 @@ def stored_response_headers(headers: Iterable[Header]) -> tuple[Header, ...]:
     return tuple(
         (name, split_credentials(value)[0] if name.endswith("location") else value)
         for given, value in headers
-        if _STORED_RESPONSE.fullmatch(name := given.lower())
+        if (name := _stored_name(given))
     )
+
+
+@functools.lru_cache(maxsize=512)
+def _stored_name(name: str) -> str | None:
+    return name.lower() if _STORED_RESPONSE.fullmatch(name.lower()) else None
 
 
 def stored_headers(headers: Iterable[Header], secrets: Secrets) -> tuple[Header, ...]:
@@ -50,9 +56,11 @@ stored_request_headers = functools.lru_cache(maxsize=64)(stored_headers)
 """Cached, since a client sends the same headers with every call."""
 
 
-def with_request(call: Call, sent: bytes, decoded: bytes, secrets: Secrets) -> tuple[Call, Secrets]:
+def with_request(
+    call: Call, sent: bytes, decoded: bytes, secrets: Secrets, fields: dict[str, Raw] | None = None
+) -> tuple[Call, Secrets]:
     """`call` with its request's body, and `secrets` with the body's own. One with a key is stored decoded."""
-    clean, credentials = mask_body(decoded)
+    clean, credentials = mask_body(decoded, fields)
     if credentials:
         secrets = relayed_secrets(credentials, secrets.values)
     clean = secrets.scrub(clean)

@@ -45,10 +45,14 @@ def test_the_cap_refuses_with_402_and_halts(start, upstream, store):
     assert proxy.summary().purposes["untagged"].spent_usd == pytest.approx(proxy.budget.spent_usd)
 
 
-@pytest.mark.parametrize("asked", [ASKED, prompt(), prompt(stream=True)])
-def test_many_concurrent_calls_overshoot_by_less_than_one_call(start, upstream, asked):
+@pytest.mark.parametrize("asked", [ASKED, prompt(), prompt(max_tokens=1), prompt(stream=True)])
+def test_many_concurrent_calls_overshoot_by_less_than_one_call(start, upstream, release, asked):
+    upstream.answer = lambda request: release.wait(60) and model_reply(request)
     with start(max_spend=3.1, prices=PRICES) as proxy:
-        found = [finish(connection).status for connection in [begin(proxy, asked) for _ in range(40)]]
+        connections = [begin(proxy, asked) for _ in range(40)]
+        eventually(lambda: proxy.in_flight == 40)  # the worst case: all have arrived before the first bill
+        release.set()
+        found = [finish(connection).status for connection in connections]
     assert set(found) == {200, 402} and found.count(200) == len(upstream.requests)
     assert 3.1 - CALL_USD < len(upstream.requests) * CALL_USD < 3.1 + CALL_USD
 
@@ -61,6 +65,26 @@ def test_calls_that_cost_more_than_they_seem_keep_the_bound_once_one_is_billed(s
         found = [finish(connection).status for connection in [begin(proxy, asked) for _ in range(40)]]
     assert set(found) == {200, 402} and found.count(200) + 1 == len(upstream.requests)
     assert 3.1 - CALL_USD < len(upstream.requests) * CALL_USD < 3.1 + CALL_USD
+
+
+def test_a_bill_above_its_reservation_raises_those_of_the_calls_in_flight(start, upstream, release):
+    def answer(request):
+        text = request.json["messages"][0]["content"]
+        if text == "slow":
+            release.wait(60)
+        return chat_reply(usage=(10, 1) if text == "cheap" else (1000, 1))  # $0.02 or $1.01
+
+    upstream.answer = answer
+    with start(max_spend=5, prices=PRICES) as proxy:
+        assert send(proxy, prompt("cheap", max_tokens=1)).status == 200
+        connections = [begin(proxy, prompt("slow", max_tokens=1)) for _ in range(3)]
+        upstream.wait_for(4)
+        assert send(proxy, prompt("quick", max_tokens=1)).status == 200
+        connections += [begin(proxy, prompt("slow", max_tokens=1)) for _ in range(3)]
+        eventually(lambda: proxy.in_flight == 6)
+        release.set()
+        assert [finish(connection).status for connection in connections].count(402) == 2
+    assert 5 < proxy.budget.spent_usd < 5 + 1.01
 
 
 def test_short_requests_that_are_billed_as_long_ones_do_not_all_get_in_at_first(start, upstream, release):
@@ -92,11 +116,12 @@ def test_far_below_the_cap_calls_run_side_by_side(start, upstream):
     assert proxy.summary().held == 0
 
 
-def test_a_high_limit_on_output_holds_no_call_far_from_the_cap(start, upstream):
-    together = threading.Barrier(16)
+@pytest.mark.parametrize(("calls", "limit"), [(32, 64_000), (64, 100)])  # the first, $0.96 each at worst
+def test_first_calls_are_not_held_far_from_the_cap(start, upstream, calls, limit):
+    together = threading.Barrier(calls)
     upstream.answer = lambda request: str(together.wait(60))
     with start(max_spend=2, prices=Prices.from_options("3,15", None)) as proxy:
-        connections = [begin(proxy, prompt(max_tokens=64_000)) for _ in range(16)]  # $0.96 each at worst
+        connections = [begin(proxy, prompt(max_tokens=limit)) for _ in range(calls)]
         assert {finish(connection).status for connection in connections} == {200}
     assert proxy.summary().held == 0
 
