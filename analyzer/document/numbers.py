@@ -1,5 +1,6 @@
 """How the report writes numbers, in every form."""
 
+import math
 from collections.abc import Iterable
 
 from memtoll.proxy.common import text
@@ -56,6 +57,15 @@ def usd(amount: float | None, *, at_least: bool = False) -> str:
     size = abs(amount)
     sign = ("≥" if at_least else "") + ("-" if amount < 0 else "")
     return sign + (f"${size:,.2f}" if size >= 100 else text.usd(size))
+
+
+def per_thousand(usd_each: float | None) -> str:
+    """The dollars of one task, success or use, as those of 1,000: `$12.40`, `$0.061`."""
+    if usd_each is None:
+        return UNKNOWN
+    size = abs(1000 * usd_each)
+    places = 1 - math.floor(math.log10(size)) if 0 < size < 0.1 else 2
+    return f"{'-' if usd_each < 0 else ''}${size:,.{places}f}"
 
 
 def rate(usd_per_million: float | None) -> str:

@@ -17,6 +17,7 @@ from memtoll.analyzer.render.sections import (
     toll,
     trust,
     variation,
+    verdicts,
 )
 from memtoll.analyzer.report.model import Report
 
@@ -48,6 +49,7 @@ def compose(report: Report, *, brief: bool = False) -> Document:
     sections: tuple[Section, ...] = (
         *([] if any(added.key == "answer" for added in report.sections) else [answer.answer(report)]),
         *(added for added in report.sections if added.leading),
+        verdicts.verdicts(report),
         judging.judge_check(report),
         outcomes.success(report),
         outcomes.gains(report, brief),

@@ -31,6 +31,8 @@ from memtoll.analyzer.report.gains.strata import rates_by, stratify
 from memtoll.analyzer.report.model import Report, ReportSettings
 from memtoll.analyzer.report.model.cells import TaskResult
 from memtoll.analyzer.report.options import SCORE, TIER, ReportOptions
+from memtoll.analyzer.report.recommendation.rule import select_arm
+from memtoll.analyzer.report.recommendation.wording import with_answer
 from memtoll.analyzer.report.repeats.episodes import load_repeated
 from memtoll.analyzer.report.repeats.gains import repeated_gains
 from memtoll.analyzer.report.repeats.learning import measure_learning
@@ -147,7 +149,8 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         checks_passed=checks.passed,
         sections=options.sections,
     )
-    return cast(Report, _rounded(report))
+    report = cast(Report, _rounded(report))
+    return with_answer(report, select_arm(data, scored_pairs, report), options.controls)
 
 
 def _rounded(part: Any) -> Any:

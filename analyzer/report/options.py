@@ -77,6 +77,8 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     margin: float | None = None
     primary: CellKey | None = None
     """The one comparison that stands unadjusted, outside Holm's family."""
+    controls: tuple[str, ...] = ()
+    """Arms that nobody could adopt, such as a placebo. They are compared, and never recommended."""
     uses: int | None = None
     """The episodes to spread a memory's building or upfront writing over. None: those that were run."""
     per_task: bool = False

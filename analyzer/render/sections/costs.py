@@ -7,18 +7,8 @@ from memtoll.analyzer.document.numbers import count, counted, percent, seconds, 
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.cells import ArmTotals, Cell, PurposeCost
-from memtoll.analyzer.report.model.gains import Comparison, RatioGap
+from memtoll.analyzer.report.model.gains import RATIO_GAPS, Comparison, RatioGap
 from memtoll.proxy.rules.purposes import TASK
-
-RATIO_GAPS: dict[RatioGap, str] = {
-    "no-paired-tasks": "no task has a score on both sides",
-    "no-calls": "some scored tasks have no recorded calls",
-    "no-usage": "the usage of some calls is unknown",
-    "no-price": "some calls have no price",
-    "free-baseline": "the baseline cost nothing",
-    "no-task-ids": "some calls name neither a task nor a task's owner, so their cost shows no spread",
-    "too-few-units": "too few tasks or owners have a cost of their own",
-}
 
 
 def _priced(report: Report) -> bool:

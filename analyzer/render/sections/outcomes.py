@@ -24,13 +24,9 @@ _FEW_NAMES = 3
 _HEAD_TO_HEAD: dict[GainVerdict, str] = {"helps": "better", "harms": "worse"}
 
 
-def measure_name(report: Report) -> str:
-    return f"{'reversed ' if report.settings.lower_is_better else ''}{report.settings.metric}"
-
-
 def success(report: Report) -> Section:
     cells, settings = report.cells, report.settings
-    title = f"Mean {measure_name(report)}" if settings.graded else "Success"
+    title = f"Mean {settings.measure_name}" if settings.graded else "Success"
     if not any(cell.tasks or cell.errored_episodes for cell in cells):
         return section("outcomes", title)
     most = max(cell.trials for cell in cells)

@@ -22,6 +22,8 @@ from memtoll.analyzer.stats.power import fewest_units
 from memtoll.analyzer.stats.signflip import sign_flip_test
 from memtoll.proxy.common.cell import CellKey
 
+FEW_OWNERS, SPLIT_OWNERS = "few-owners", "split-owners"
+
 _GROUPS_DIFFER = 0.1  # the p under which gains are taken to differ between groups
 _MANY_TASKS = 0.05  # of those that are scored
 _CLUSTER_NAME = re.compile(
@@ -103,7 +105,7 @@ class Dependence:
         if count < fewest_units():
             who = "this one owner" if count == 1 else f"these {count} owners"
             yield Finding(
-                "few-owners",
+                FEW_OWNERS,
                 "note",
                 f"This holds for {who} only, as the {unit} is the unit.",
                 advice=f"With {fewest_units()} owners or more, it can speak for others too.",
@@ -113,7 +115,7 @@ class Dependence:
         decided = self._decided(self._numbers(self.owners))
         resting = tuple(cell for cell, gains, owners in decided if _depends_on_groups(gains, owners))
         yield Finding(
-            "split-owners",
+            SPLIT_OWNERS,
             "serious" if resting else "note",
             f"The {unit} is the unit, though tasks of different units share an owner's memory. So this holds "
             f"for these {count:,} owners only.",
@@ -123,7 +125,7 @@ class Dependence:
             cells=resting or self._cells,
         )
         if resting and (rest := tuple(cell for cell in self._cells if cell not in resting)):
-            yield Finding("split-owners", "note", f"This holds for these {count:,} owners only.", cells=rest)
+            yield Finding(SPLIT_OWNERS, "note", f"This holds for these {count:,} owners only.", cells=rest)
 
     def _unnamed_clusters(self) -> Iterator[Finding]:
         """Attributes named as clusters are, or whose groups differ so that a verdict depends on it."""

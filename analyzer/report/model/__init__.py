@@ -57,9 +57,23 @@ class ReportSettings(Struct, frozen=True, kw_only=True):
     lower_is_better: bool = False
     """Then each rate and gain is of the distance from the top of the range, so that more is still better."""
 
+    @property
+    def measure_name(self) -> str:
+        return f"{'reversed ' if self.lower_is_better else ''}{self.metric}"
+
+
+class Recommendation(CellKey, frozen=True, kw_only=True):
+    """The cell to adopt."""
+
+    reason: str
+    """In words: how sure, what it adds in dollars, why not another arm, and the main weakness."""
+
 
 class Report(Struct, frozen=True, kw_only=True):
     version: int = VERSION
+    recommendation: Recommendation | None = None
+    answer: str = ""
+    """The paragraph that opens every form: the recommendation, or why there is none."""
     title: str | None = None
     stand_in: bool = False
     """Some answers came from a stand-in, not from a language model."""

@@ -14,6 +14,15 @@ RatioGap = Literal[
     "no-paired-tasks", "no-calls", "no-usage", "no-price", "free-baseline", "no-task-ids", "too-few-units"
 ]
 """Why there is no cost ratio; or, for the last two, why it has no interval."""
+RATIO_GAPS: dict[RatioGap, str] = {
+    "no-paired-tasks": "no task has a score on both sides",
+    "no-calls": "some scored tasks have no recorded calls",
+    "no-usage": "the usage of some calls is unknown",
+    "no-price": "some calls have no price",
+    "free-baseline": "the baseline cost nothing",
+    "no-task-ids": "some calls name neither a task nor a task's owner, so their cost shows no spread",
+    "too-few-units": "too few tasks or owners have a cost of their own",
+}
 
 
 class Harm(Struct, frozen=True):

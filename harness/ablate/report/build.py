@@ -74,6 +74,7 @@ def _scratch(
         baseline=BASELINE,
         arms=tuple(arm for arm in scores if arm != BASELINE) or (MEMORY,),
         primary=CellKey.of(MEMORY, {}) if PLACEBO in scores else None,
+        controls=(PLACEBO,),
         title=f"Ablation of {plan.source.name}",
         stopping=plan.stopping,
     )

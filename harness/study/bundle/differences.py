@@ -11,6 +11,7 @@ from memtoll.harness.study.plan.snapshot import shown
 _WORDS = frozenset(
     {"notes", "sections", "findings", "checks_not_run", "checks_passed"}
     | {"caveats", "statement", "remark", "scope", "price"}
+    | {"answer", "recommendation"}  # a finding can withhold it
 )
 # Format 1 has these wherever this release does. Other keys may have been added since.
 _FIXED = frozenset(

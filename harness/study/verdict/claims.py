@@ -14,12 +14,11 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from memtoll.analyzer.audit.finding import Finding
-from memtoll.analyzer.render.sections.costs import RATIO_GAPS
 from memtoll.analyzer.render.sections.repeats import what_would_tell
 from memtoll.analyzer.report.gains.caveats import CARRY_OVER, MISSING_SCORES, missing_advice
 from memtoll.analyzer.report.gains.verdicts import rivals_of
 from memtoll.analyzer.report.model import Report
-from memtoll.analyzer.report.model.gains import Contrast, Effect
+from memtoll.analyzer.report.model.gains import RATIO_GAPS, Contrast, Effect
 from memtoll.analyzer.report.options import METHODS
 from memtoll.analyzer.stats import ALPHA
 from memtoll.harness.study.plan.schema import (

@@ -43,7 +43,7 @@ def test_json_has_the_promised_keys_and_the_only_arm_without_memory_is_the_basel
 def test_a_failed_gate_still_prints_the_report_with_its_warnings_first(harmful, form):
     result = analyzer(harmful, "report", "--format", form, "--strict", "--fail-on", "harms", status=1)
     assert "params-differ" in result.stderr and "the verdict on notes" in result.stderr
-    top = flat(result.stdout).partition("Against the baseline")[0].lower()
+    top = flat(result.stdout).partition("No recommendation")[0].lower()
     assert "stand-in model" in top and "damaged tape" in top
 
 

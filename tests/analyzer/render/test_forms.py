@@ -25,6 +25,7 @@ PIECES = [
 ]
 words = st.lists(st.sampled_from(PIECES), max_size=5).map("".join).filter(str.strip)
 EMPTY = Report(
+    answer="Nothing has been recorded yet.",
     baseline=None,
     baseline_choice=None,
     cells=(),

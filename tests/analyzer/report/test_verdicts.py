@@ -147,7 +147,7 @@ def test_a_verdict_on_an_unfinished_run_is_provisional(report):
 
 def test_against_another_memory_an_arm_is_better_or_worse(report):
     text = opening(report("ten-after", "ten-before"))
-    assert "ten-before is worse than the baseline, ten-after." in text and "harms" not in text
+    assert "Keep ten-after. ten-before is worse:" in text and "harms" not in text
 
 
 def test_each_cell_has_its_own_rate_by_category_and_the_mean_over_them(report):
@@ -183,4 +183,4 @@ def test_the_intervals_on_published_locomo_results_match_the_reference(shared_da
         "langmem": approx((80, 233, -0.1406, -0.0581), abs=1e-4),
         "rag": approx((39, 599, -0.4041, -0.3232), abs=1e-4),
     }
-    assert "Every other arm is worse than the baseline, full" in opening(found)
+    assert "Keep full. Every other arm scores lower." in opening(found)

@@ -1,0 +1,71 @@
+"""What weakens an answer, from the gravest to the mildest. The answer gives only the first."""
+
+from collections.abc import Iterator
+
+from memtoll.analyzer.document.numbers import counted, percent, points, series
+from memtoll.analyzer.report.gains.caveats import PROVISIONAL
+from memtoll.analyzer.report.gains.dependence import FEW_OWNERS, SPLIT_OWNERS
+from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.model.gains import Comparison
+from memtoll.analyzer.report.recommendation.figures import added_cost, cell_of, score_level
+from memtoll.analyzer.report.recommendation.rule import Selected
+
+_STAND_IN = "A stand-in gave the answers, not a language model."
+_FEW_NAMES = 3
+ABOUT_OWNERS = (FEW_OWNERS, SPLIT_OWNERS)
+"""The caveats that every answer gives, beside its main weakness."""
+
+
+def doubts(report: Report, c: Comparison) -> Iterator[str]:
+    """What weakens one comparison, whatever its verdict."""
+    if report.stand_in:
+        yield _STAND_IN
+    for marked in report.corrected:
+        if marked.key == c.key and c.verdict == "helps" and marked.interval and marked.interval[0] <= 0:
+            yield f"It rests on the judge: your {counted(marked.marked, 'marked task')} do not confirm it."
+    caveats = sorted(c.caveats, key=lambda it: (it.code != PROVISIONAL, it.severity == "note"))
+    yield from (caveat.message for caveat in caveats if caveat.code not in ABOUT_OWNERS)
+
+
+def weaknesses(report: Report, selected: Selected) -> Iterator[str]:
+    """There is always at least one."""
+    chosen, best = selected.chosen, selected.best.comparison
+    c = chosen.comparison
+    elsewhere = [other for other in report.comparisons if other.arm == c.arm and other.key != c.key]
+    if report.stand_in:
+        yield _STAND_IN
+    if chosen.short_as_scored:
+        yield f"On the scores that there are, it falls short of {best.label}; missing ones could undo that."
+    if worse := [other.label for other in elsewhere if other.verdict == "harms"]:
+        yield f"The same arm scores below the baseline as {series(worse, _FEW_NAMES)}."
+    yield from doubts(report, c)
+    unpriced = [
+        it.comparison.label for it in selected.candidates if it.cost_usd is None and not it.established
+    ]
+    if unpriced and chosen.cost_usd is not None:
+        yield f"The cost of {series(unpriced, _FEW_NAMES)} is unknown, and may be lower."
+    yield from _better_baselines(report, c)
+    if chosen.shortfall and chosen.shortfall.interval and best.arm != c.arm:
+        yield f"It could be up to {100 * chosen.shortfall.interval[1]:.1f} points worse than {best.label}."
+    if unshown := [other.label for other in elsewhere if other.verdict != "helps"]:
+        yield f"No gain is shown for {series(unshown, _FEW_NAMES)}."
+    yield from (it.message for it in report.findings if it.severity == "warning" and not it.cells)
+    if c.stop and report.stopping and c.stop.look < report.stopping.looks:
+        yield "It stopped early, which tends to overstate a gain."
+    if added_cost(report, c) is None:
+        yield "Without its cost, nothing shows that the gain is worth it."
+    if c.lowered:
+        yield f"It scores lower than the baseline on {c.lowered:,} of {counted(c.tasks, 'task')}."
+    if c.interval:
+        yield f"The gain could be as small as {points(c.interval[0])} points."
+    yield "It holds only for tasks like these."
+
+
+def _better_baselines(report: Report, c: Comparison) -> Iterator[str]:
+    """Another value of a factor may do as much for the same tasks as memory does."""
+    tasks = {result.task for result in cell_of(report, c).task_results}
+    for cell in report.cells:
+        is_other = cell.arm == report.baseline and cell.key != c.baseline
+        is_as_good = is_other and (cell.success_rate or 0) >= score_level(report, c)
+        if is_as_good and any(result.task in tasks for result in cell.task_results):
+            yield f"The baseline itself reaches {percent(cell.success_rate)} as {cell.label}."
