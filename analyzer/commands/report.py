@@ -1,16 +1,24 @@
 """`memtoll report`."""
 
-import sys
+import math
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
 from memtoll.analyzer.cli import note, runs_option, store_option
+from memtoll.analyzer.commands.printing import (
+    format_for,
+    is_brief,
+    length_options,
+    report_format_option,
+    write_report,
+)
 from memtoll.analyzer.db.connect import connect
-from memtoll.analyzer.render import ReportFormat, render
+from memtoll.analyzer.render import ReportFormat
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.data.attributes import read_side_table
+from memtoll.analyzer.report.gates import over_cost_ratio, under_success
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.options import IntervalMethod, ReportOptions
 from memtoll.proxy.accounting.user_prices import Prices
@@ -18,21 +26,7 @@ from memtoll.proxy.common.cell import parse_factors
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.store import Store
 
-_SUFFIXES: dict[str, ReportFormat] = {
-    ".json": "json",
-    ".md": "markdown",
-    ".markdown": "markdown",
-    ".html": "html",
-    ".htm": "html",
-}
 _FILE = click.Path(dir_okay=False, path_type=Path)
-
-report_format_option = click.option(
-    "--format",
-    "form",
-    type=click.Choice(get_args(ReportFormat)),
-    help="[default: by the suffix of -o, else text]",
-)
 
 
 def _as_range(context: click.Context, parameter: click.Parameter, text: str) -> tuple[float, float]:
@@ -48,6 +42,18 @@ def _as_trials(context: click.Context, parameter: click.Parameter, text: str | N
     if not all(part.isdecimal() and 0 < int(part) < 2**31 for part in parts):
         raise click.BadParameter(f"{text!r} is not a list of trials. Write it as in 1 or 1,2.")
     return tuple(sorted(set(map(int, parts))))
+
+
+def _as_ratio(context: click.Context, parameter: click.Parameter, ratio: float | None) -> float | None:
+    if ratio is not None and not 0 < ratio < math.inf:
+        raise click.BadParameter(f"{ratio:g} is not a ratio above 0. For half as much again, give 1.5.")
+    return ratio
+
+
+def _as_rate(context: click.Context, parameter: click.Parameter, rate: float | None) -> float | None:
+    if rate is not None and not 0 <= rate <= 1:
+        raise click.BadParameter(f"{rate:g} is not a rate from 0 to 1. For 80%, give 0.8.")
+    return rate
 
 
 def _as_factors(
@@ -125,6 +131,7 @@ def _as_factors(
 @click.option("--uses", type=int, metavar="N", help="Spread the cost of making a memory over N tasks.")
 @click.option("--per-task", is_flag=True, help="Also give each task's cost by purpose.")
 @report_format_option
+@length_options
 @click.option("-o", "--output", type=_FILE, help="Write the report to this file.")
 @click.option(
     "--charts", type=click.Path(file_okay=False, path_type=Path), help="Also write SVG charts here."
@@ -136,6 +143,20 @@ def _as_factors(
     multiple=True,
     help="Exit with 1 if any comparison has this verdict, or if there is none to judge. Repeatable.",
 )
+@click.option(
+    "--max-cost-ratio",
+    type=float,
+    metavar="X",
+    callback=_as_ratio,
+    help="Exit with 1 if an arm costs over X times the baseline, building included, or if that is unknown.",
+)
+@click.option(
+    "--min-success",
+    type=float,
+    metavar="RATE",
+    callback=_as_rate,
+    help="Exit with 1 if an arm other than the baseline scores under RATE, as in 0.8, or if that is unknown.",
+)
 def command(
     store: Store,
     runs: tuple[str, ...],
@@ -144,13 +165,17 @@ def command(
     price: str | None,
     prices: Path | None,
     form: ReportFormat | None,
+    brief: bool,
+    full: bool,
     output: Path | None,
     charts: Path | None,
     strict: bool,
     fail_on: tuple[str, ...],
+    max_cost_ratio: float | None,
+    min_success: float | None,
     **settings: Any,
 ) -> None:
-    """Say whether memory helps, what it costs, and whether the result can be trusted.
+    """Say which memory to use, what it costs, and whether the result can be trusted.
 
     Each cell is compared with the baseline at the same factor values, task by task. Without --baseline, an
     arm with a name such as none, baseline or control is taken, or else the only arm without memory.
@@ -161,17 +186,18 @@ def command(
         note("--attributes has no effect without --by or --cluster, which name a column to use.")
     own_prices = Prices.from_options(price, prices) if price is not None or prices else None
     form = format_for(output, form)
+    brief = is_brief(brief, full, form, output)
 
     with connect(store, runs or None, own_prices) as db:
         report = build_report(db, options)
         _note_unused(report, options, own_prices)
-        write_report(render(report, form, db), form, output)
+        write_report(report, form, output, db, brief=brief)
     if charts:
         from memtoll.analyzer.render.html import save_charts  # slow to load
 
         for path in save_charts(report, charts):
             note(f"Wrote {path}")
-    _enforce(report, strict, fail_on)
+    _enforce(report, strict, fail_on, max_cost_ratio, min_success)
 
 
 def _note_unused(report: Report, options: ReportOptions, prices: Prices | None) -> None:
@@ -183,21 +209,13 @@ def _note_unused(report: Report, options: ReportOptions, prices: Prices | None) 
         note("The prices that you gave have no effect, as they fit no model or service in this report.")
 
 
-def format_for(output: Path | None, chosen: ReportFormat | None) -> ReportFormat:
-    return chosen or _SUFFIXES.get(output.suffix.lower() if output else "", "text")
-
-
-def write_report(text: str, form: ReportFormat, output: Path | None) -> None:
-    if output and str(output) != "-":
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(text, encoding="utf-8")
-        note(f"Wrote {output}")
-    else:
-        encoding = sys.stdout.encoding if form == "text" else "utf-8"
-        click.echo(text.encode(encoding, "replace"), nl=False)
-
-
-def _enforce(report: Report, strict: bool, fail_on: tuple[str, ...]) -> None:
+def _enforce(
+    report: Report,
+    strict: bool,
+    fail_on: tuple[str, ...],
+    max_cost_ratio: float | None,
+    min_success: float | None,
+) -> None:
     """Raise if a gate fails. `fail_on` also fails when there is no comparison to check."""
     reasons = []
     serious = dict.fromkeys(finding.code for finding in report.findings if finding.severity == "serious")
@@ -208,5 +226,9 @@ def _enforce(report: Report, strict: bool, fail_on: tuple[str, ...]) -> None:
             reasons.append(f"--fail-on {verdict}: that is the verdict on {', '.join(cells)}.")
     if fail_on and not any(comparison.tasks for comparison in report.comparisons):
         reasons.append("--fail-on: nothing was compared, so there is no verdict to check.")
+    if max_cost_ratio is not None and (over := "; ".join(over_cost_ratio(report, max_cost_ratio))):
+        reasons.append(f"--max-cost-ratio {max_cost_ratio:g}: {over}.")
+    if min_success is not None and (under := "; ".join(under_success(report, min_success))):
+        reasons.append(f"--min-success {min_success:g}: {under}.")
     if reasons:
-        raise MemtollError(f"{' '.join(reasons)} The report has the details.")
+        raise MemtollError(f"{' '.join(reasons)} The whole report has the details.")

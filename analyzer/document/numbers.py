@@ -68,6 +68,10 @@ def per_thousand(usd_each: float | None) -> str:
     return f"{'-' if usd_each < 0 else ''}${size:,.{places}f}"
 
 
+def times_the_cost(ratio: float) -> str:
+    return "the same cost" if f"{ratio:.2f}" == "1.00" else f"{ratio:.2f} times the cost"
+
+
 def rate(usd_per_million: float | None) -> str:
     """A price as its vendor lists it: `0.20`, `0.075`."""
     if usd_per_million is None:

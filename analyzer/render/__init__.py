@@ -26,4 +26,4 @@ def render(report: Report, format: ReportFormat = "text", db: DuckDBPyConnection
         return render_html(report, db)
     if format == "markdown":
         return render_markdown(compose(report))
-    return render_text(compose(report, brief=len(report.cells) > _MOST_CELLS_IN_FULL))
+    return render_text(compose(report, compact=len(report.cells) > _MOST_CELLS_IN_FULL))

@@ -22,12 +22,9 @@ from memtoll.analyzer.render.sections import (
 from memtoll.analyzer.report.model import Report
 
 _TITLE = "Does memory help, and what does it cost?"
-_STAND_IN = (
-    "Answers in this report came from a stand-in, not from a language model. "
-    "The figures say nothing about any real model."
-)
+_STAND_IN = "These figures say nothing about any real model."
 _MORE = "With so many cells, the listings above are shortened. The HTML, Markdown and JSON reports have more."
-_SHORTENED = Section("brief", "More", (Paragraph(_MORE, aside=True),))
+_SHORTENED = Section("more", "More", (Paragraph(_MORE, aside=True),))
 _COMMAND = re.compile(r"""`(memtoll [\w ,=./"-]*)`""")
 
 
@@ -39,38 +36,45 @@ class Document(Struct, frozen=True):
     """Empty sections are left out."""
 
 
-def compose(report: Report, *, brief: bool = False) -> Document:
-    """`brief` shortens the listings that grow with the number of cells."""
-    banners = (
+def title_of(report: Report) -> str:
+    return report.title or _TITLE
+
+
+def banners_of(report: Report) -> tuple[Item, ...]:
+    return (
         *([Item(_STAND_IN, label="Stand-in model")] if report.stand_in else []),
         *(Item(f.message, label="Damaged tape") for f in report.findings if f.code == trust.TAPE_DAMAGED),
         *(Item(note, label="Note") for note in report.notes),
     )
+
+
+def compose(report: Report, *, compact: bool = False) -> Document:
+    """`compact` shortens the listings that grow with the number of cells."""
     sections: tuple[Section, ...] = (
-        *([] if any(added.key == "answer" for added in report.sections) else [answer.answer(report)]),
-        *(added for added in report.sections if added.leading),
+        answer.answer(report),
+        *(added for added in report.sections if added.leading and added.key != answer.ANSWER),
         verdicts.verdicts(report),
         judging.judge_check(report),
         outcomes.success(report),
-        outcomes.gains(report, brief),
+        outcomes.gains(report, compact),
         stopping.stopping(report),
-        repeats.repeats(report, brief),
+        repeats.repeats(report, compact),
         variation.contrasts(report),
-        variation.strata(report, brief),
-        costs.cost(report, brief),
+        variation.strata(report, compact),
+        costs.cost(report, compact),
         toll.toll(report),
         costs.prompts(report),
-        spending.writing(report, brief),
-        spending.build(report, brief),
+        spending.writing(report, compact),
+        spending.build(report, compact),
         costs.task_costs(report),
         spending.spending(report),
         *(added for added in report.sections if not added.leading),
         trust.audit(report),
         trust.method(report),
     )
-    if brief:
+    if compact:
         sections = (*fold_arms(sections, report.cells), _SHORTENED)
-    return Document(report.title or _TITLE, banners, tuple(part for part in sections if part.blocks))
+    return Document(title_of(report), banners_of(report), tuple(part for part in sections if part.blocks))
 
 
 def split_commands(text: str) -> list[str]:

@@ -23,12 +23,16 @@ _WORD = re.compile(r"\S+(?: /(?= ))?")
 
 def render_text(document: Document) -> str:
     parts = [_heading(document.title, "=")]
-    parts += [_wrap(f"{banner.label.upper()}: {banner.text}") for banner in document.banners]
+    parts += [_wrap(banner_text(banner)) for banner in document.banners]
     for section in document.sections:
-        first, *others = map(_block, section.blocks)
+        first, *others = map(block_lines, section.blocks)
         # The answer follows the title's question directly.
         parts += [first if section.key == "answer" else ["", *_heading(section.title, "-"), *first], *others]
     return "\n\n".join("\n".join(lines) for lines in parts) + "\n"
+
+
+def banner_text(banner: Item) -> str:
+    return f"{banner.label.upper()}: {banner.text}"
 
 
 def _heading(title: str, rule: str) -> list[str]:
@@ -53,45 +57,45 @@ def _wrap(text: str, width: int = WIDTH) -> list[str]:
     return lines
 
 
-def _hanging(lead: str, text: str) -> list[str]:
+def _hanging(lead: str, text: str, width: int) -> list[str]:
     indent = cell_len(lead)
-    first, *others = _wrap(text, WIDTH - indent)
+    first, *others = _wrap(text, width - indent)
     return [(lead + first).rstrip(), *(" " * indent + line for line in others)]
 
 
-def _block(block: Block) -> list[str]:
+def block_lines(block: Block, width: int = WIDTH) -> list[str]:
     if isinstance(block, Paragraph):
-        return _wrap(block.text)
+        return _wrap(block.text, width)
     if isinstance(block, Bullets):
         label_width = max((cell_len(one_line(item.label)) for item in block.items), default=0)
-        return [line for item in block.items for line in _item(item, label_width)]
-    return [*(_wrap(f"{block.caption}:") if block.caption else []), *_table(block)]
+        return [line for item in block.items for line in _item(item, label_width, width)]
+    return [*(_wrap(f"{block.caption}:", width) if block.caption else []), *_table(block, width)]
 
 
-def _item(item: Item, label_width: int) -> Iterator[str]:
+def _item(item: Item, label_width: int, width: int) -> Iterator[str]:
     if 0 < label_width <= _WIDEST_LABEL:
         lead, text = pad(one_line(item.label), label_width) + GAP, item.text
     else:
         lead, text = "- ", f"{item.label}: {item.text}" if item.label else item.text
-    yield from _hanging(lead, text)
+    yield from _hanging(lead, text, width)
     for detail in item.details:
-        yield from _hanging(" " * cell_len(lead) + "- ", detail)
+        yield from _hanging(" " * cell_len(lead) + "- ", detail, width)
 
 
-def _table(table: TableBlock) -> Iterator[str]:
+def _table(table: TableBlock, width: int) -> Iterator[str]:
     """Wrap titles, then entries. A table still too wide is split, and each part repeats the first column."""
     sizes = [_sizes(column, [row[index] for row in table.rows]) for index, column in enumerate(table.columns)]
-    if _span([size.least for size in sizes]) > WIDTH:  # squeezing the names would not save a part
+    if _span([size.least for size in sizes]) > width:  # squeezing the names would not save a part
         sizes[0] = sizes[0]._replace(least=min(sizes[0].whole_entries, _WIDEST_FIGURE))
     parts = [[0]]
     for index in range(1, len(sizes)):
-        if _span([sizes[i].least for i in (*parts[-1], index)]) > WIDTH:
+        if _span([sizes[i].least for i in (*parts[-1], index)]) > width:
             parts.append([0])
         parts[-1].append(index)
     for number, part in enumerate(parts):
         widths, *roomier, unwrapped = map(list, zip(*(sizes[index] for index in part), strict=True))
-        for wanted in [unwrapped] if _span(unwrapped) <= WIDTH else roomier:
-            _grow(widths, wanted)
+        for wanted in [unwrapped] if _span(unwrapped) <= width else roomier:
+            _grow(widths, wanted, width)
         right = [table.columns[index].numeric for index in part]
         if number:
             yield ""
@@ -122,9 +126,9 @@ def _span(widths: Sequence[int]) -> int:
     return sum(widths) + len(GAP) * (len(widths) - 1)
 
 
-def _grow(widths: list[int], wanted: Sequence[int]) -> None:
+def _grow(widths: list[int], wanted: Sequence[int], room: int) -> None:
     """Share out the spare room, always to the narrowest column that still wants some."""
-    for _ in range(WIDTH - _span(widths)):
+    for _ in range(room - _span(widths)):
         if short := [index for index, width in enumerate(widths) if width < wanted[index]]:
             widths[min(short, key=widths.__getitem__)] += 1
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO, Ask, in_words, reply_of
 from memtoll.harness.ablate.attribution import Attribution, attribute
 from memtoll.harness.ablate.plan import AblationPlan
 from memtoll.harness.ablate.report.model import EntryEffect
-from memtoll.harness.ablate.scoring import Pair, PairScorer, Scores, ask_pairs
+from memtoll.harness.ablate.scoring import Pair, PairScorer, Scores, ask_pairs, asks_due
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import Injection, Source
 from memtoll.proxy.common.words import normalise
@@ -23,12 +23,26 @@ class Results:
     attribution: Attribution | None
 
 
-def run_plan(plan: AblationPlan, sender: Sender, is_decided: Callable[[Results], bool]) -> Results:
+IsDecided = Callable[[Sender, Results], bool]
+
+
+def still_to_ask(plan: AblationPlan, offline: Sender, is_decided: IsDecided) -> AblationPlan:
+    """The plan without the blocks after a stop that the stored answers have already reached."""
+    for tasks in plan.stopping.tasks[:-1] if plan.stopping else ():
+        asks = plan.asks[:tasks]
+        if asks_due(offline, plan.scorer, [Pair(arms[MEMORY], arms[BASELINE]) for arms in asks]):
+            break
+        if is_decided(offline, Results(_compare(plan.scorer, offline, asks), None)):
+            return replace(plan, asks=asks)
+    return plan
+
+
+def run_plan(plan: AblationPlan, sender: Sender, is_decided: IsDecided) -> Results:
     """`is_decided` is asked after each block but the last, if the plan may stop early."""
     mark_sources(sender.config.store, plan.source.runs)
     for tasks in plan.stopping.tasks if plan.stopping else [len(plan.asks)]:
         pairs = _compare(plan.scorer, sender, plan.asks[:tasks])
-        if tasks < len(plan.asks) and (not sender.is_finished or is_decided(Results(pairs, None))):
+        if tasks < len(plan.asks) and (not sender.is_finished or is_decided(sender, Results(pairs, None))):
             break
     if not (plan.entries and plan.scorer and pairs) or sender.stopped:
         return Results(pairs, None)

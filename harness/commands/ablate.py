@@ -10,15 +10,21 @@ import click
 import msgspec
 
 from memtoll.analyzer.cli import confirmed, note, store_option
-from memtoll.analyzer.commands.report import format_for, report_format_option, write_report
+from memtoll.analyzer.commands.printing import (
+    format_for,
+    is_brief,
+    length_options,
+    report_format_option,
+    write_report,
+)
 from memtoll.analyzer.document.numbers import counted, usd
-from memtoll.analyzer.render import ReportFormat, render
+from memtoll.analyzer.render import ReportFormat
 from memtoll.analyzer.results.matchers import MATCHERS
 from memtoll.analyzer.stats.sequential import MOST_LOOKS
 from memtoll.harness import standin
 from memtoll.harness.ablate.plan import DEFAULT_MATCH, CostEstimate, describe_skips, estimate, make_plan
 from memtoll.harness.ablate.report.build import ablation_report, is_decided
-from memtoll.harness.ablate.run import run_plan
+from memtoll.harness.ablate.run import run_plan, still_to_ask
 from memtoll.harness.ablate.scoring import read_expected
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import read_source
@@ -61,6 +67,7 @@ _STORED = "<stored>"
 @click.option("--prices", type=_FILE, help="Prices by model.")
 @click.option("--workers", type=click.IntRange(1, 256), default=WORKERS, metavar="N", help="Calls at once.")
 @report_format_option
+@length_options
 @click.option("-o", "--output", type=_FILE, help="Write the report to this file.")
 @store_option
 def command(
@@ -76,6 +83,8 @@ def command(
     prices: Path | None,
     workers: int,
     form: ReportFormat | None,
+    brief: bool,
+    full: bool,
     output: Path | None,
     **settings: Any,
 ) -> None:
@@ -95,6 +104,7 @@ def command(
     if looks:
         plan = in_blocks(plan, looks, settings["seed"])
     form = format_for(output, form)
+    brief = is_brief(brief, full, form, output)
 
     with ExitStack() as stack:
         if source.is_stand_in and upstream is None:
@@ -103,7 +113,7 @@ def command(
             ablation_store(store, source.name), upstream, prices=source.prices, max_spend=max_spend
         )
         sender = Sender(config, workers)
-        needed = estimate(plan, sender)
+        needed = estimate(still_to_ask(plan, sender.offline(), partial(is_decided, plan)), sender)
         if dry_run:
             text = msgspec.json.format(msgspec.json.encode(needed)).decode()
             click.echo(
@@ -116,11 +126,11 @@ def command(
                 raise MemtollError("Nothing was sent.")
         listener = stack.enter_context(showing_progress(unit="calls"))
         sender.progress, sender.notify = listener.progress, listener.notify
-        results = run_plan(plan, sender, partial(is_decided, plan, sender))
+        results = run_plan(plan, sender, partial(is_decided, plan))
 
     if results.pairs and sender.used:
         with ablation_report(plan, sender, results) as (report, db):
-            write_report(render(report, form, db), form, output)
+            write_report(report, form, output, db, brief=brief)
     failed = ""
     if failures := list(sender.failures.values()):
         failed = f"{counted(len(failures), 'call')} got no answer. {one_line(str(failures[0])).rstrip('.')}."
@@ -140,7 +150,7 @@ def _describe(needed: CostEstimate, looks: int | None) -> str:
         return f"{counted(number, 'more call')}, {dollars}"
 
     lines = [f"{counted(needed.tasks, 'task')} to compare: {calls(needed.calls, needed.usd)}."]
-    if looks:
+    if looks and needed.calls:
         lines.append("That is the most, since it may stop early.")
     if needed.entry_calls and not needed.calls:
         lines.append(f"Testing entries takes about {calls(needed.entry_calls, needed.entry_usd)}.")

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note, store_option
+from memtoll.analyzer.commands.printing import write_report
 from memtoll.analyzer.document.numbers import counted
-from memtoll.analyzer.render import render
 from memtoll.harness.commands.study.progress import showing_progress
 from memtoll.harness.commands.study.shared import (
     StudyCommand,
@@ -39,6 +39,7 @@ FOLDER = Path("memtoll-demo")
 _SMALL_ARMS = ("none", "full", "summary")
 _SMALL_TASK_STEP = 3
 _REPLAYED_ARM = "full"
+_OTHER_RUNS = "The store holds other runs too. `memtoll report` takes in all, unless given --arm or --run."
 
 
 @click.command(cls=StudyCommand)
@@ -50,6 +51,7 @@ _REPLAYED_ARM = "full"
 @click.option("--stream", is_flag=True, help="Stream the model's answers.")
 @click.option("--small", is_flag=True, help="Three arms, one budget and eight tasks: 25 calls in all.")
 @click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Send max_tokens with each call.")
+@click.option("--full", is_flag=True, help="Print the whole report, and not only its answer.")
 @store_option
 def command(
     upstream: str | None,
@@ -58,6 +60,7 @@ def command(
     stream: bool,
     small: bool,
     max_tokens: int | None,
+    full: bool,
     store: Store,
 ) -> None:
     """Test every built-in memory on an invented invoicing job, then replay a run with no upstream.
@@ -88,24 +91,30 @@ def command(
 
     study = load_study(options.folder, store, warn)
     lock_study(study, store)
-    note(f"Running {options.folder / study.file.name} on {model or 'a rule-based stand-in for a model'}.")
+    running = f"Running {options.folder / study.file.name} on {model or 'a rule-based stand-in for a model'}."
+    note(running)
     with showing_progress(quiet=True) as listener:
         run_study(study, store, listener=listener).require_finished()
     published = publish(study, store, warn)
     replayed = _replay(study, store)
 
-    click.echo(render(published.report, "text"))
-    click.echo(
-        f"Verdict: {published.verdict.verdict}{'' if model else ' (on the stand-in, which is no model)'}"
-    )
-    for claim in published.verdict.claims:
-        click.echo(printable(f"  {claim.status}: {claim.name}"))
-    click.echo(printable(f"HTML report: {published.html}"))
-    click.echo(replayed)
+    closing = [
+        replayed,
+        printable(f"HTML report: {os.path.relpath(published.html)}"),
+        printable(f"Next, explore it with `memtoll view --store {shlex.quote(_shortest(store.root))}`."),
+    ]
+    shown = [running, *closing]
     if any(run.start.labels.get("study") != study.plan.name for run in read_runs(store).values()):
-        note("\nThe store holds other runs too. `memtoll report` takes in all, unless given --arm or --run.")
-    elsewhere = "" if store == Store.at() else f" --store {shlex.quote(os.path.relpath(store.root))}"
-    note(f"\nNext, read the failures with `memtoll study review {options.folder}{elsewhere}`.")
+        note(_OTHER_RUNS)
+        shown.append(_OTHER_RUNS)
+    write_report(published.report, brief=not full, beside=shown)
+    if full:
+        click.echo()
+    click.echo("\n".join(closing))
+
+
+def _shortest(path: Path) -> str:
+    return min(os.path.relpath(path), str(path), key=len)
 
 
 def _replay(study: Study, store: Store) -> str:
@@ -124,8 +133,8 @@ def _replay(study: Study, store: Store) -> str:
     same = sum(outcome.detail == first[outcome.task].outcome.detail for outcome in outcomes)
     summary = proxy.summary()
     said = (
-        f"Replay of {cell.label} with no upstream: {counted(summary.hits, 'call')} served from the "
-        f"tape, {len(summary.misses)} missed, {same} of {len(first)} answers identical."
+        f"Replay with no upstream: {counted(summary.hits, 'call')} served, "
+        f"{len(summary.misses)} missed, {same} of {len(first)} answers identical."
     )
     if summary.misses or same < len(first):
         raise MemtollError(f"{said} Remove {FOLDER} and run the demo with a new --store.")

@@ -63,7 +63,7 @@ def sender_for(store, plan, workers=4, **settings):
 def carry_out(store, plan, **settings):
     """The sender and the results, without the cost of a report."""
     sender = sender_for(store, plan, **settings)
-    return sender, run_plan(plan, sender, lambda results: False)
+    return sender, run_plan(plan, sender, lambda sender, results: False)
 
 
 def ablate(store, *arguments, status=0, run="live"):

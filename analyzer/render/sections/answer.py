@@ -28,11 +28,18 @@ _VERDICT_ORDER = ("helps", "equivalent", "inconclusive", "harms")
 _NOT_COMPARED = "not compared"
 
 
-def answer(report: Report, most_arms: int | None = None, *, remarks: bool = True) -> Section:
-    """`remarks`: also say how the baseline was chosen, whether memory learns, and what its toll is."""
-    arms = _arms_table(report, most_arms) if report.comparisons else _arms_alone(report, most_arms)
-    extra = (learning_headline(report), headline(report), aside(_baseline_choice(report))) if remarks else ()
-    return section(ANSWER, "Answer", paragraph(report.answer), *arms, *extra)
+def answer(report: Report, most_arms: int | None = None, *, remarks: bool = True, more: str = "") -> Section:
+    """`remarks`: also how the baseline was chosen, whether memory learns, and its toll.
+
+    `more` is a sentence on where to find the rest. A section that the report brings under this key stands
+    in its place.
+    """
+    if own := next((added for added in report.sections if added.key == ANSWER), None):
+        return section(ANSWER, own.title, *own.blocks, aside(more))
+    arms, key = _arms_table(report, most_arms) if report.comparisons else _arms_alone(report, most_arms)
+    extra = (learning_headline(report), headline(report)) if remarks else ()
+    key += [remarks and _baseline_choice(report), more]
+    return section(ANSWER, "Answer", paragraph(report.answer), arms, aside(*key), *extra)
 
 
 def _ranked(report: Report) -> list[Comparison]:
@@ -49,7 +56,7 @@ def _ranked(report: Report) -> list[Comparison]:
     return list(best.values())
 
 
-def _arms_table(report: Report, most: int | None) -> list[Block | None]:
+def _arms_table(report: Report, most: int | None) -> tuple[Block | None, list[Entry]]:
     ranked = _ranked(report)
     rows = [_row(report, c) for c in ranked]
     listed = {report.baseline, *(c.arm for c in ranked)}
@@ -57,12 +64,9 @@ def _arms_table(report: Report, most: int | None) -> list[Block | None]:
     verdicts = [*(verdict_label(report, c.verdict) for c in ranked), *[_NOT_COMPARED] * len(rows)]
     left_out = Counter(verdicts[len(rows[:most]) : len(rows)])
     tally = ", ".join(f"{verdict}: {number:,}" for verdict, number in left_out.items())
-    return [
-        table(rows[:most], words=["Verdict"]),
-        aside(
-            bool(left_out) and f"Left out: {counted(left_out.total(), 'more arm')} ({tally}).",
-            len(ranked) < len(report.comparisons) and "Each arm is shown at its best setting.",
-        ),
+    return table(rows[:most], words=["Verdict"]), [
+        bool(left_out) and f"Left out: {counted(left_out.total(), 'more arm')} ({tally}).",
+        len(ranked) < len(report.comparisons) and "Each arm is shown at its best setting.",
     ]
 
 
@@ -81,17 +85,15 @@ def _row(report: Report, c: Comparison) -> dict[str, Entry]:
     }
 
 
-def _arms_alone(report: Report, most: int | None) -> list[Block | None]:
+def _arms_alone(report: Report, most: int | None) -> tuple[Block | None, list[Entry]]:
     """With nothing compared, each arm's best cell stands by itself."""
     best: dict[str, Cell] = {}
     for cell in sorted(report.cells, key=lambda cell: -(cell.success_rate or 0)):
         best.setdefault(cell.arm, cell)
     shown: Sequence[Cell] = list(best.values())[:most]
     hidden = len(report.cells) - len(shown)
-    return [
-        bullets(Item(_cell_line(report, cell)) for cell in shown),
-        aside(hidden > 0 and f"Left out here: {counted(hidden, 'more cell')}."),
-    ]
+    lines = bullets(Item(_cell_line(report, cell)) for cell in shown)
+    return lines, [hidden > 0 and f"Left out here: {counted(hidden, 'more cell')}."]
 
 
 def _cell_line(report: Report, cell: Cell) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from memtoll.analyzer.document.blocks import Section, TableBlock
-from memtoll.analyzer.document.numbers import count, counted, percent, seconds, series, usd
+from memtoll.analyzer.document.numbers import count, counted, per_thousand, percent, seconds, series, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.cells import ArmTotals, Cell, PurposeCost
@@ -25,7 +25,7 @@ def _amounts(cost: PurposeCost | Cell, priced: bool) -> dict[str, Entry]:
     }
 
 
-def cost(report: Report, brief: bool) -> Section:
+def cost(report: Report, compact: bool) -> Section:
     cells, priced = report.cells, _priced(report)
     if not any(cell.purposes for cell in cells):
         return section("cost", "Cost")
@@ -47,10 +47,10 @@ def cost(report: Report, brief: bool) -> Section:
         {"Cell": cell.label, "Purpose": purpose.purpose, **_amounts(purpose, priced)}
         for cell in cells
         for purpose in cell.purposes
-        if not brief or len(cell.purposes) > 1 or purpose.purpose != TASK
+        if not compact or len(cell.purposes) > 1 or purpose.purpose != TASK
     ]
     left_out = len({row["Cell"] for row in by_purpose}) < sum(bool(cell.purposes) for cell in cells)
-    caption = "By purpose, where not all is the task's" if left_out else "By purpose"
+    caption = "By purpose, for the cells that made other calls than task calls" if left_out else "By purpose"
     from_runner = [cell.label for cell in cells if cell.cost_source == "runner"]
     return section(
         "cost",
@@ -84,7 +84,7 @@ def _unknowns(cells: Sequence[Cell], priced: bool) -> list[Entry]:
         no_usage and f"Usage is unknown for {no_usage}.",
         no_price and f"No price is known for {no_price}.",
         (no_usage or no_price)
-        and "A total marked ≥ leaves those out and is a lower bound; no ratio or share is drawn from it.",
+        and "A total marked ≥ leaves those out and is a lower bound; it is used in no ratio or share.",
         not priced and "No price is known, so there are no dollars.",
         (no_price or not priced)
         and "Give one with `memtoll report --price IN,OUT` (USD per million tokens) or "
@@ -155,21 +155,27 @@ def _unit_costs(report: Report) -> TableBlock | None:
         for cell in (cell for cell in report.cells if cell.arm == arm.arm):
             c = compared.get(cell.key)
             dollars = {
-                "Per task": cell.cost_per_task_usd,
-                "Per success": cell.cost_per_success_usd,
-                "Per extra success": c.cost_per_extra_success_usd if c else None,
+                "Per 1,000 tasks": cell.cost_per_task_usd,
+                "Per 1,000 successes": cell.cost_per_success_usd,
+                "Per 1,000 extra successes": c.cost_per_extra_success_usd if c else None,
             }
-            amounts: dict[str, Entry] = {title: n is not None and usd(n) for title, n in dollars.items()}
+            amounts: dict[str, Entry] = {
+                title: n is not None and per_thousand(n) for title, n in dollars.items()
+            }
             full = c.full_cost_ratio if c and c.full_cost_ratio != c.cost_ratio else None
             built: dict[str, Entry] = {"With building": full is not None and f"{full.ratio:.2f}"}
             rows.append((cell.label, amounts | _ratios(c) | built))
         own = [c for c in report.comparisons if c.arm == arm.arm]
         if any(_ratios(c) != _ratios(arm) for c in own):
             rows.append((pooled(arm, len(own)), _ratios(arm)))
-    ratios = "; a ratio is the arm over the baseline, on the paired tasks" if compared else ""
+    ratios = (
+        ". A ratio divides the arm's figure by the baseline's, on the tasks that both scored"
+        if compared
+        else ""
+    )
     return table(
         [{"Cell": label, **row} for label, row in rows if any(row.values())],
-        caption=f"For one attempt at a task{ratios}",
+        caption=f"With one attempt at each task{ratios}",
     )
 
 

@@ -102,8 +102,8 @@ def effect_columns(effect: Effect, in_part: bool) -> dict[str, Entry]:
     }
 
 
-def gains(report: Report, brief: bool) -> Section:
-    comparisons, title = report.comparisons, f"Gain over {report.baseline}"
+def gains(report: Report, compact: bool) -> Section:
+    comparisons, title = report.comparisons, f"Gain over the baseline ({report.baseline})"
     if not comparisons:
         return section("comparisons", title)
     adjusted = sum((c.p is not None or c.stop is not None) and not c.primary for c in comparisons)
@@ -141,7 +141,7 @@ def gains(report: Report, brief: bool) -> Section:
             bool(unscored) and f"Not compared, as one side has no scores: {series(unscored)}.",
         ),
         _outlook(comparisons, adjusted),
-        _task_table(comparisons) if brief else _task_bullets(comparisons),
+        _task_table(comparisons) if compact else _task_bullets(comparisons),
     )
 
 
@@ -154,7 +154,8 @@ def _baseline_flips(comparisons: Sequence[Comparison]) -> Entry:
     rates = {c.baseline.label: c.baseline_flip_rate for c in comparisons if c.baseline_flip_rate is not None}
     each = series(f"{percent(rate)} of tasks in {label}" for label, rate in rates.items())
     return (
-        bool(rates) and f"Chance harms too: from one trial to another, a pass turns to a failure on {each}."
+        bool(rates)
+        and f"Some harm is chance: between trials of the baseline, a pass turns into a failure on {each}."
     )
 
 
@@ -164,12 +165,12 @@ def _outlook(comparisons: Sequence[Comparison], adjusted: int) -> TableBlock | N
         if c.outlook:
             detectable, needed = c.outlook.detectable_gain, c.outlook.tasks_needed
             least = f"{100 * detectable:.1f} points" if detectable else "none"
-            more = about(needed - c.tasks) if needed else "none was seen"
+            more = about(needed - c.tasks) if needed else "no difference seen"
             rows.append(
                 {
                     "Cell": c.label,
                     "Tasks run": count(c.tasks),
-                    "Least gain they could detect": least,
+                    "Smallest gain they could detect": least,
                     "More tasks to settle the difference seen": more,
                 }
             )

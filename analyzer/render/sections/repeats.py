@@ -1,7 +1,14 @@
 """The gain in each order or build, and whether a memory learns."""
 
 from memtoll.analyzer.document.blocks import Item, Paragraph, Section, TableBlock
-from memtoll.analyzer.document.numbers import counted, percent, points, points_range, series, usd
+from memtoll.analyzer.document.numbers import (
+    counted,
+    per_thousand,
+    percent,
+    points,
+    points_range,
+    series,
+)
 from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.repeats.model import Learning, LearningGap, RepeatedGain
@@ -57,7 +64,7 @@ def _gains_row(it: RepeatedGain, is_open: bool) -> dict[str, Entry]:
         "Cell": it.label,
         "Run in": counted(len(it.gains), it.kind.removesuffix("s")),
         "Gain in each": each,
-        "More to settle the gain seen": is_open and len(it.gains) > 1 and more,
+        "More needed to confirm the gain": is_open and len(it.gains) > 1 and more,
     }
 
 
@@ -67,15 +74,15 @@ def _positions(it: Learning) -> TableBlock | None:
             "Position": f"{at.first:,}" if at.first == at.last else f"{at.first:,} to {at.last:,}",
             "Success": percent(at.arm_rate),
             "Baseline": percent(at.baseline_rate),
-            "Cost per task": at.arm_cost_usd is not None and usd(at.arm_cost_usd),
-            "Baseline's cost": at.baseline_cost_usd is not None and usd(at.baseline_cost_usd),
+            "Cost per 1,000 tasks": at.arm_cost_usd is not None and per_thousand(at.arm_cost_usd),
+            "Baseline's cost": at.baseline_cost_usd is not None and per_thousand(at.baseline_cost_usd),
         }
         for at in it.positions
     ]
     return table(rows, caption=f"{it.label}, by position in the order")
 
 
-def repeats(report: Report, brief: bool) -> Section:
+def repeats(report: Report, compact: bool) -> Section:
     undecided = {c.key for c in report.comparisons if c.verdict == "inconclusive" and c.gain}
     kinds = series(dict.fromkeys(it.kind for it in report.repeats))
     return section(
@@ -83,7 +90,7 @@ def repeats(report: Report, brief: bool) -> Section:
         "Orders and learning" if report.learning else kinds.capitalize(),
         table([_gains_row(it, it.key in undecided) for it in report.repeats], ["Run in"]),
         bullets(Item(_sentence(it), label=it.verdict) for it in report.learning),
-        *(() if brief else map(_positions, report.learning)),
+        *(() if compact else map(_positions, report.learning)),
         aside(
             bool(report.learning)
             and "A memory learns when its gain over the baseline is higher in the last third of each order "

@@ -1,7 +1,7 @@
 """Writing and building memory, what was spent, and the prices behind the dollars."""
 
 from memtoll.analyzer.document.blocks import Section, TableBlock
-from memtoll.analyzer.document.numbers import count, counted, rate, usd
+from memtoll.analyzer.document.numbers import count, counted, per_thousand, rate, usd
 from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.costs import ModelPrice, Spending
@@ -9,14 +9,14 @@ from memtoll.analyzer.report.model.costs import ModelPrice, Spending
 _MOST_OWNERS = 12
 
 
-def writing(report: Report, brief: bool) -> Section:
+def writing(report: Report, compact: bool) -> Section:
     rows: list[dict[str, Entry]] = []
     for each in report.writing:
         spread: dict[str, Entry] = {
             "Upfront": usd(each.upfront_usd),
             "Memories": count(each.memories),
             "Uses of each": f"{round(each.uses, 1):,g}",
-            "Per task": usd(each.cost_per_task_usd),
+            "Per 1,000 tasks": per_thousand(each.cost_per_task_usd),
             "Cost ratio": each.cost_ratio is not None and f"{each.cost_ratio:.2f}",
             "Breaks even after": each.cost_ratio is not None
             and (counted(each.break_even_uses, "use") if each.break_even_uses else "never"),
@@ -38,7 +38,9 @@ def writing(report: Report, brief: bool) -> Section:
     ]
     is_cut = any(len(each.owners) > _MOST_OWNERS for each in report.writing)
     caption = (
-        f"By owner: the {_MOST_OWNERS} who wrote most. The JSON report has all" if is_cut else "By owner"
+        f"By owner: the {_MOST_OWNERS} with the most writing. The JSON report has all"
+        if is_cut
+        else "By owner"
     )
     return section(
         "writing",
@@ -52,11 +54,11 @@ def writing(report: Report, brief: bool) -> Section:
             and not any(each.owners for each in report.writing)
             and "No call names an owner, so each cell counts as one memory.",
         ),
-        None if brief else table(owners, ["Owner"], caption),
+        None if compact else table(owners, ["Owner"], caption),
     )
 
 
-def build(report: Report, brief: bool) -> Section:
+def build(report: Report, compact: bool) -> Section:
     priced = any(built.cost_usd is not None for built in report.builds)
     rows = [
         {
@@ -67,7 +69,7 @@ def build(report: Report, brief: bool) -> Section:
             "Output tokens": count(built.output_tokens),
             "Dollars": priced and usd(built.cost_usd, at_least=built.cost_is_partial),
             "Uses": priced and count(built.uses),
-            "Per use": priced and usd(built.cost_per_use_usd),
+            "Per 1,000 uses": priced and per_thousand(built.cost_per_use_usd),
             "Breaks even after": built.break_even_uses is not None and counted(built.break_even_uses, "use"),
         }
         for built in report.builds
@@ -78,10 +80,10 @@ def build(report: Report, brief: bool) -> Section:
         table(rows),
         aside(
             bool(rows)
-            and "This cost is paid once. Of the figures above, only the ratio with building has it.",
+            and "This cost is paid once. Above, only the answer and the ratio with building include it.",
             priced and "A memory breaks even only if a task costs less with it than in the baseline.",
         ),
-        None if brief else _builds_by_owner(report, priced),
+        None if compact else _builds_by_owner(report, priced),
     )
 
 
@@ -99,7 +101,7 @@ def _builds_by_owner(report: Report, priced: bool) -> TableBlock | None:
         for owner in sorted(built.owners, key=lambda owner: -(owner.cost_usd or 0))[:_MOST_OWNERS]
     ]
     is_cut = any(len(built.owners) > _MOST_OWNERS for built in report.builds)
-    cut = f": the {_MOST_OWNERS} who cost most. The JSON report has all" if is_cut else ""
+    cut = f": the {_MOST_OWNERS} that cost the most. The JSON report has all" if is_cut else ""
     return table(rows, ["Owner"], f"By owner{cut}")
 
 

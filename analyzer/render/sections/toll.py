@@ -101,11 +101,13 @@ def _token_shares(arms: Sequence[ArmTotals]) -> list[Entry]:
         return []
     arm = max(arms, key=lambda arm: (arm.memory_share.input or 0) + (arm.memory_share.injected or 0))
     shares = arm.memory_share
-    dollars = f" and {percent(shares.cost)} of its dollars" if shares.cost is not None else ""
-    calls = f"Memory's own calls are {percent(shares.input)} of {arm.arm}'s input tokens{dollars}."
+    dollars = f" and {percent(shares.cost)} of the dollars" if shares.cost is not None else ""
+    calls = (
+        f"Memory's own calls are {percent(shares.input)} of the input tokens{dollars} in the {arm.arm} arm."
+    )
     injected = percent(shares.injected)
-    amount = f"a further {injected} of its" if shares.input else f"{injected} of {arm.arm}'s"
-    inside = f"Memory injected into task prompts is {amount} input tokens."
+    further, where = ("a further ", "") if shares.input else ("", f" in the {arm.arm} arm")
+    inside = f"Memory injected into task prompts is {further}{injected} of the input tokens{where}."
     return [bool(shares.input) and calls, bool(shares.injected) and inside]
 
 

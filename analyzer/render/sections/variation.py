@@ -114,7 +114,7 @@ def contrasts(report: Report) -> Section:
         *tables,
         aside(
             bool(tables)
-            and "The change is the arm's move less the baseline's, on the tasks scored at both values.",
+            and "The change is the arm's move minus the baseline's, on the tasks scored at both values.",
             any(c.p is not None for c in report.contrasts)
             and "These p-values are not adjusted for their number.",
         ),
@@ -164,11 +164,11 @@ def _rates_table(attribute: str, found: Sequence[RatesBy]) -> TableBlock | None:
     )
 
 
-def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> TableBlock | None:
-    """A row for each stratum; or, to be brief, a row for each cell and a column for each value."""
+def _strata_table(attribute: str, found: Sequence[Stratum], compact: bool) -> TableBlock | None:
+    """A row for each stratum; or, if `compact`, a row for each cell and a column for each value."""
     named = [(_value(stratum.value), stratum) for stratum in found]
     values = dict.fromkeys(value for value, _ in named)
-    if not brief or len(values) > _MOST_VALUES_ACROSS or "Cell" in values:
+    if not compact or len(values) > _MOST_VALUES_ACROSS or "Cell" in values:
         in_part = any(s.lowered != s.harmed for s in found)
         rows = [
             {"Cell": s.label, f"By {attribute}": value}
@@ -185,13 +185,15 @@ def _strata_table(attribute: str, found: Sequence[Stratum], brief: bool) -> Tabl
     )
 
 
-def strata(report: Report, brief: bool) -> Section:
+def strata(report: Report, compact: bool) -> Section:
     named = [it.attribute for it in report.rates_by] + [it.attribute for it in report.strata]
     attributes = list(dict.fromkeys(named))
     tables = []
     for attribute in attributes:
         tables.append(_rates_table(attribute, [it for it in report.rates_by if it.attribute == attribute]))
-        tables.append(_strata_table(attribute, [s for s in report.strata if s.attribute == attribute], brief))
+        tables.append(
+            _strata_table(attribute, [s for s in report.strata if s.attribute == attribute], compact)
+        )
     held_out = report.settings.tier_trials
     return section(
         "strata",

@@ -11,6 +11,7 @@ from memtoll.analyzer.document.numbers import (
     points,
     points_range,
     series,
+    times_the_cost,
 )
 from memtoll.analyzer.render.sections import bullets, paragraph, section
 from memtoll.analyzer.render.sections.outcomes import interval_overstates, verdict_label
@@ -55,7 +56,7 @@ def _comparison_line(report: Report, c: Comparison) -> str:
         if report.settings.graded or report.settings.lower_is_better
         else ""
     )
-    cost = f", at {c.cost_ratio.ratio:.2f} times the cost" if c.cost_ratio else ""
+    cost = f", at {times_the_cost(c.cost_ratio.ratio)}" if c.cost_ratio else ""
     if not cost and c.input_ratio:
         cost = f", with {c.input_ratio.ratio:.2f} times the input tokens"
     if cost and any(built.key == c.key for built in report.builds):

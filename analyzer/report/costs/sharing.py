@@ -1,7 +1,7 @@
 """Sharing out what no scored task paid for itself: the calls of unscored tasks, and calls with no task.
 
 They go in equal parts to the episodes of their owner's other tasks, or else to the cell's. An episode that
-ran and is missing its score takes its part too, so that a missing score does not make the others dearer.
+ran and is missing its score takes its part too, so that a missing score does not make others cost more.
 """
 
 from dataclasses import dataclass

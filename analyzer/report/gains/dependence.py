@@ -141,8 +141,8 @@ class Dependence:
                     "warning",
                     f"The tasks fall into {len(set(values.values())):,} groups by {name}. If a group shares "
                     "a memory or a context, the intervals are too narrow and a verdict may be chance.",
-                    advice=f"Then use `memtoll report --cluster {name}`. If not, `memtoll report --cluster "
-                    "task` says that the tasks are independent.",
+                    advice=f"If they do share one, use `memtoll report --cluster {name}`. If the tasks are "
+                    "independent, say so with `memtoll report --cluster task`.",
                     cells=tuple(resting),
                 )
 

@@ -1,7 +1,6 @@
 """The paragraph that opens every form of the report: which arm, how sure, its cost and its weakness."""
 
 from collections.abc import Collection
-from itertools import chain
 
 from msgspec.structs import replace
 
@@ -14,7 +13,6 @@ from memtoll.analyzer.document.numbers import (
     points_range,
     series,
 )
-from memtoll.analyzer.report.gains.dependence import FEW_OWNERS, SPLIT_OWNERS
 from memtoll.analyzer.report.model import Recommendation, Report
 from memtoll.analyzer.report.model.gains import RATIO_GAPS, Comparison
 from memtoll.analyzer.report.recommendation.figures import added_cost, cell_of, score_level

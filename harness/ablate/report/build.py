@@ -56,6 +56,8 @@ def ablation_report(
             "notes": wording.notes(plan, ablation),
             "sections": wording.sections(plan, ablation, entries, results.attribution),
         }
+        if plan.scorer is None:
+            added["answer"] = wording.UNSCORED
         yield AblationReport(**asdict(report) | added, ablation=ablation, entries=entries), db
 
 

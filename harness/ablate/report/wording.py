@@ -33,6 +33,7 @@ _ONE_STEP = (
     "Earlier turns may already carry what memory said. The costs are those of that step, and leave out "
     "memory's own calls."
 )
+UNSCORED = "Nothing was scored, so there is no verdict: a changed answer may be better or worse."
 _UNFINISHED = "The ablation is unfinished. Run the same command again to go on; no answer is paid for twice."
 _ASK_AGAIN = "Run the same command again: it repeats the calls that failed or gave no verdict."
 
@@ -102,7 +103,7 @@ def _changes(plan: AblationPlan, ablation: Ablation) -> list[Block | None]:
     ]
     is_noisy = any(found.reference_rate > 0.5 for found in ablation.answer_changes.values())
     return [
-        paragraph("Nothing was scored, so there is no verdict: a changed answer may be better or worse."),
+        paragraph(UNSCORED),
         bullets(lines),
         paragraph(
             is_noisy

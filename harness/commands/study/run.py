@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from memtoll.analyzer.cli import note, store_option
-from memtoll.analyzer.render import render
+from memtoll.analyzer.commands.printing import is_brief, length_options, write_report
+from memtoll.analyzer.render import ReportFormat
 from memtoll.analyzer.render.compose import Document
 from memtoll.analyzer.render.text import render_text
 from memtoll.harness.commands.study.progress import showing_progress
@@ -56,9 +57,11 @@ def pilot(file: Path, tasks: int, split: Split, store: Store) -> None:
 @split_option
 @click.option("--shard", default="1/1", metavar="I/N", help="Run part I of N, under its part of the cap.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and what is left of it, and run nothing.")
+@length_options
 @store_option
-def run(file: Path, split: Split, shard: str, dry_run: bool, store: Store) -> None:
+def run(file: Path, split: Split, shard: str, dry_run: bool, brief: bool, full: bool, store: Store) -> None:
     """Run the study, or what is left of it, and write its report."""
+    brief = is_brief(brief, full)
     part, study = Shard.parse(shard), load(file, store, to_spend=not dry_run)
     if dry_run:
         say("\n".join(describe_run(study, store, split, part)))
@@ -80,17 +83,19 @@ def run(file: Path, split: Split, shard: str, dry_run: bool, store: Store) -> No
     if summary.unfinished:
         note(f"The report so far is {published.html}.")
         summary.require_finished()
-    _show(published)
+    _show(published, brief)
 
 
 @click.command(cls=StudyCommand)
 @file_argument
 @split_option
 @click.option("--format", "form", type=click.Choice(["text", "json", "markdown", "html"]), default="text")
+@length_options
 @store_option
-def report(file: Path, split: Split, form: str, store: Store) -> None:
+def report(file: Path, split: Split, form: ReportFormat, brief: bool, full: bool, store: Store) -> None:
     """Write the report and the verdict again, and run nothing."""
-    _show(publish(load(file, store), store, warn, split), form)
+    brief = is_brief(brief, full, form)
+    _show(publish(load(file, store), store, warn, split), brief, form)
 
 
 def _warn_if_exploratory(study: Study, split: Split) -> None:
@@ -98,11 +103,14 @@ def _warn_if_exploratory(study: Study, split: Split) -> None:
         note("The plan is not locked, so the study is marked exploratory. `memtoll study lock` freezes it.")
 
 
-def _show(published: Published, form: str = "text") -> None:
+def _show(published: Published, brief: bool, form: ReportFormat = "text") -> None:
     files = {"json": JSON, "markdown": MARKDOWN, "html": HTML}
-    if form in files:
+    where = f"The report is {published.html}, with its Markdown, its JSON and {VERDICT} beside it."
+    if brief:
+        write_report(published.report, form, brief=True, beside=[where])
+    elif form in files:
         click.echo(published.html.with_name(files[form]).read_bytes(), nl=False)
     else:
-        click.echo(render(published.report), nl=False)
+        write_report(published.report)
         say(f"\nVerdict: {published.verdict.verdict or NO_VERDICT}")
-    note(f"The report is {published.html}, with its Markdown, its JSON and {VERDICT} beside it.")
+    note(where)

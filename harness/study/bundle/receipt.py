@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from memtoll.analyzer.document import numbers
 from memtoll.analyzer.document.blocks import Item, Section
-from memtoll.analyzer.render.compose import Document, compose
+from memtoll.analyzer.render.compose import Document, banners_of
 from memtoll.analyzer.render.markdown import render_markdown
 from memtoll.analyzer.render.sections import aside, bullets, paragraph, section, table
 from memtoll.analyzer.render.sections.stopping import stopping
@@ -87,6 +87,7 @@ def receipt(analysed: Analysed, snapshot: Snapshot, lock: Lock | None, manifest:
     cells, comparisons = figure_tables(report)
     findings = (Item(f"{it.code}: {it.message}", label=it.severity) for it in report.findings)
     sections = (
+        section("answer", "Answer", paragraph(report.answer)),
         wording.verdict_section(verdict),
         section("figures", "Figures", table(cells), table(comparisons, words=["Verdict"])),
         *([stopping(report)] if report.stopping else []),
@@ -95,7 +96,7 @@ def receipt(analysed: Analysed, snapshot: Snapshot, lock: Lock | None, manifest:
         section("frozen", "What the plan rests on", bullets(_hashes(snapshot, lock))),
         _checking(manifest),
     )
-    return render_markdown(Document(f"Receipt: {report.title}", compose(report).banners, sections))
+    return render_markdown(Document(f"Receipt: {report.title}", banners_of(report), sections))
 
 
 def deviations(analysed: Analysed, snapshot: Snapshot) -> str:

@@ -167,7 +167,7 @@ def _cell_row(cell: Cell) -> dict[str, str]:
         "Passed": f"{cell.passed} of {cell.tasks}",
         "Input tokens": numbers.count(cell.input_tokens),
         "Output tokens": numbers.count(cell.output_tokens),
-        "Cost per task": numbers.usd(cell.cost_per_task_usd),
+        "Cost per 1,000 tasks": numbers.per_thousand(cell.cost_per_task_usd),
     }
 
 

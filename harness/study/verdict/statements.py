@@ -31,14 +31,14 @@ def statement(claim: Claim, plan: Plan, *, in_part: bool = False) -> str:
 def _assertion(claim: Claim, plan: Plan, in_part: bool) -> str:
     match claim:
         case Gain():
-            amount = f" at least {100 * claim.at_least:g} points" if claim.at_least else ""
-            return f"{claim.arm} gains{amount} over {plan.baseline}"
+            amount = f"at least {_points(claim.at_least)} " if claim.at_least else ""
+            return f"{claim.arm} scores {amount}higher than the baseline"
         case GainShrinks():
             start, end = ends_of(claim, plan)
             return f"the gain of {claim.arm} shrinks from {claim.factor}={start} to {claim.factor}={end}"
         case SomeArmBelow():
             who = f"one of {', '.join(claim.arms)}" if claim.arms else "some arm"
-            return f"{who} falls below {plan.baseline}"
+            return f"{who} scores lower than the baseline"
         case HurtsAndHelps():
             return (
                 f"{claim.arm} hurts where {claim.by} is {as_text(claim.hurts)} "
@@ -48,15 +48,19 @@ def _assertion(claim: Claim, plan: Plan, in_part: bool) -> str:
             among = "" if claim.group is None else f" whose {claim.by} is {as_text(claim.group)}"
             if in_part:
                 where = among and f" on the tasks{among}"
-                return f"the mean loss with {claim.arm} is under {100 * claim.rate:g} points{where}"
+                return f"the mean loss with {claim.arm} is under {_points(claim.rate)}{where}"
             return f"{claim.arm} harms under {100 * claim.rate:g}% of the tasks{among}"
         case Learns():
-            return f"{claim.arm} learns: its gain over {plan.baseline} rises from early to late in an order"
+            return f"{claim.arm} learns: its gain over the baseline rises from early to late in an order"
         case CostWithin():
-            return (
-                f"{claim.arm} costs at most {claim.ratio:g} times {plan.baseline} "
-                f"and loses at most {100 * claim.margin:g} points"
-            )
+            cost = "no more than" if claim.ratio == 1 else f"at most {claim.ratio:g} times as much as"
+            loss = f"at most {_points(claim.margin)}" if claim.margin else "nothing"
+            return f"{claim.arm} costs {cost} the baseline, and loses {loss} in score"
+
+
+def _points(fraction: float) -> str:
+    amount = f"{100 * fraction:g}"
+    return f"{amount} {'point' if amount == '1' else 'points'}"
 
 
 def evidence_line(figure: Evidence) -> str:
@@ -66,7 +70,7 @@ def evidence_line(figure: Evidence) -> str:
             value = f"harm {numbers.percent(figure.estimate)}, counting each task by the score that it lost"
         bounds = numbers.percent_range(figure.interval)
     elif figure.measure == "cost-ratio":
-        value = f"{figure.estimate:.2f} times the cost"
+        value = numbers.times_the_cost(figure.estimate)
         bounds = " to ".join(f"{bound:.2f}" for bound in figure.interval or ())
     else:
         name = {"gain": "gain", "change": "change of gain", "rise": "rise of gain"}[figure.measure]

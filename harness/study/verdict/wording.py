@@ -18,8 +18,8 @@ _MEANINGS = {
     "NOT_RUN": "No claim can be judged yet.",
 }
 _LEGEND = (
-    "SUPPORTED: the test or the 95% bound clears the claim's threshold, with the report's Holm p for a "
-    "gain. DIRECTION_ONLY: only the estimate does, or the test may not mean what it seems to."
+    "SUPPORTED: the claim passes its test, which for a gain uses the report's Holm p. DIRECTION_ONLY: the "
+    "estimate agrees with the claim, but it could be chance, or a serious finding puts it in doubt."
 )
 
 
@@ -104,8 +104,9 @@ def spending(verdict: Verdict) -> str:
 def verdict_section(verdict: Verdict) -> Section:
     blocks: tuple[Block, ...] = (Paragraph("The plan makes no claim, so there is no verdict."),)
     if verdict.verdict:
-        answer = Paragraph(f"Verdict: {verdict.verdict}. {_MEANINGS[verdict.verdict]} {verdict.scope}")
-        blocks = (answer, Bullets(tuple(map(claim_item, verdict.claims))), Paragraph(_LEGEND, aside=True))
+        answer = Paragraph(f"Verdict: {verdict.verdict}. {_MEANINGS[verdict.verdict]}")
+        claims = Bullets(tuple(map(claim_item, verdict.claims)))
+        blocks = (answer, Paragraph(verdict.scope), claims, Paragraph(_LEGEND, aside=True))
     return Section("claims", "Claims", blocks, leading=True)
 
 

@@ -70,7 +70,7 @@ def codes(report):
 
 
 def opening(report):
-    return flat(render(report, "markdown").split("\n## ")[1])
+    return flat(render(report, "markdown").partition("## Answer")[2].partition("\n## Success")[0])
 
 
 def test_a_gain_that_rests_on_missing_scores_is_no_verdict_anywhere(report, store):

@@ -59,15 +59,19 @@ def memtoll_in(folder, monkeypatch, *arguments, status=0):
 
 def test_the_demo_reports_on_every_memory_and_ends_with_a_replay(tmp_path, store, monkeypatch):
     """One test, so that the study runs once however the tests are spread over workers."""
-    printed = memtoll_in(tmp_path, monkeypatch, "demo", "--store", store.root).stdout
+    result = memtoll_in(tmp_path, monkeypatch, "demo", "--store", store.root)
+    printed = result.stdout
     report = json.loads((tmp_path / "memtoll-demo/study-output/report.json").read_text())
 
-    *_, verdict, _, _, html, replay = printed.splitlines()
-    assert verdict.startswith("Verdict: ") and "stand-in" in verdict and "illustrative prices" in printed
+    *screen, replay, html, view = printed.splitlines()
+    assert len(result.output.splitlines()) <= 25 and max(map(len, screen)) <= 80
+    assert "STAND-IN" in screen[1] and "illustrative prices" in printed and screen[-1].startswith("Verdict: ")
+    assert "Use summary budget=600. It helps" in printed and report["recommendation"]["arm"] == "summary"
+    listed = [line.split()[0] for line in screen if re.match(r"\S+ budget=\d+  ", line)]
+    assert sorted(listed) == sorted(ARMS - {"none"}) and listed[:2] == ["summary", "full"]
     assert "Why it failed" in Path(html.removeprefix("HTML report: ")).read_text()
-    assert replay.endswith(
-        "no upstream: 22 calls served from the tape, 0 missed, 22 of 22 answers identical."
-    )
+    assert replay.endswith("no upstream: 22 calls served, 0 missed, 22 of 22 answers identical.")
+    assert Path(re.search("`memtoll view --store (.*)`", view)[1]).resolve() == store.root.resolve()
     assert report["study"]["registration"] == "locked" and not (tmp_path / ".memtoll").exists()
 
     assert_purposes(store)
@@ -79,7 +83,7 @@ def test_the_demo_reports_on_every_memory_and_ends_with_a_replay(tmp_path, store
             "SELECT arm, factors, count(*) FROM calls WHERE counted AND context_truncated GROUP BY ALL"
         )
         assert [row for row in cut.fetchall() if row[0] == "full"] == [("full", '{"budget":"600"}', 22)]
-    assert re.search(r"full budget=600: .* 22 of 22 truncated", printed)
+    assert re.search(r"full budget=600: .* 22 of 22 truncated", str(report["findings"]))
 
     summary, outcomes = run(tmp_path / "memtoll-demo", store)
     assert summary.finished == summary.unfinished == 0
@@ -91,10 +95,10 @@ def test_the_demo_reports_on_every_memory_and_ends_with_a_replay(tmp_path, store
 
 def test_a_second_demo_repeats_no_call_though_it_is_run_from_another_folder(tmp_path, store, monkeypatch):
     record(store, "mine", [{"prompt": "my own work"}], arm="none")
-    for name in ("one", "two"):
+    for name, flags in (("one", []), ("two", ["--full"])):
         (tmp_path / name).mkdir()
-        result = memtoll_in(tmp_path / name, monkeypatch, "demo", "--small", "--store", store.root)
-        assert result.stdout.endswith("8 of 8 answers identical.\n")
+        result = memtoll_in(tmp_path / name, monkeypatch, "demo", "--small", "--store", store.root, *flags)
+        assert "8 of 8 answers identical." in result.stdout and ("\nAudit\n" in result.stdout) == bool(flags)
         assert "holds other runs" in result.stderr and "tasks done" not in result.stderr
         assert sum(call.origin == "upstream" for call in calls_in(store)) == 1 + 25
 

@@ -19,7 +19,7 @@ def test_nothing_is_uncertain_once_every_episode_has_run():
     assert project([1], 3, 1).interval is None
 
 
-def test_the_interval_allows_for_dear_tasks_that_the_pilot_did_not_meet():
+def test_the_interval_allows_for_expensive_tasks_that_the_pilot_did_not_meet():
     low, high = project([1] * 5, 50, 1).interval
     assert (low, high) == (50, 50 + 45 / 6)
     assert project([1] * 5, 50, 3).interval == (150, 3 * high)
