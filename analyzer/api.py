@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
 
 import duckdb
 import polars as pl
@@ -46,6 +45,13 @@ def _naming_arguments() -> Iterator[None]:
     except MemtollError as error:
         error.args = (error.notice.worded(lambda setting: f"`{_ARGUMENTS.get(setting, setting)}`"),)
         raise
+
+
+def _frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """Polars reads the result itself. `relation.pl()` would need pyarrow, which is 190 MB."""
+    if len({name.lower() for name in relation.columns}) < len(relation.columns):
+        relation = relation.select("*")  # this numbers the names that are repeated
+    return pl.DataFrame(relation)
 
 
 class Analysis:
@@ -90,7 +96,7 @@ class Analysis:
             raise InputError(f"There is no table {name!r}.{hint} The tables are {', '.join(views)}.")
         with self._connect() as db:
             query = portable_query(db, name, narrowed=self._runs is not None)
-            return cast(pl.DataFrame, db.sql(query).pl())
+            return _frame(db.sql(query))
 
     @_naming_arguments()
     def sql(
@@ -101,8 +107,8 @@ class Analysis:
         with self._connect() as db:
             try:
                 relation = db.sql(query, params=values or None)
-                return pl.DataFrame() if relation is None else cast(pl.DataFrame, relation.pl())
-            except duckdb.Error as error:
+                return pl.DataFrame() if relation is None else _frame(relation)
+            except (duckdb.Error, pl.exceptions.ComputeError) as error:
                 raise InputError(f"The query failed. {error}") from error
 
     @_naming_arguments()

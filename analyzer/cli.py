@@ -52,13 +52,12 @@ def _memory_limit() -> float:
 
 
 def _fit_memory_limit() -> None:
-    """Arrow, OpenBLAS and glibc reserve far more address space than they use, and fail if it is refused."""
+    """OpenBLAS and glibc reserve far more address space than they use, and fail if it is refused."""
     if _memory_limit() < float("inf"):
         import ctypes
 
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
             mallopt(_M_ARENA_MAX, 1)
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if _memory_limit() < _LEAST_LIMIT_BYTES:
         note("Memory is limited to under 1 GB (`ulimit -v`), which may be too little to analyse.", "Warning")

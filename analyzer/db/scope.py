@@ -1,5 +1,7 @@
 """Part of a store: some of its runs, at other prices, or saved without the prompts."""
 
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll import sql
 from memtoll.analyzer.db.public_params import public_params
+from memtoll.analyzer.db.sync.insert import insert
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.store.detail import TextFreeDetail
@@ -86,7 +89,6 @@ def _select_tasks(db: DuckDBPyConnection, tasks: list[str], drop_other_calls: bo
 
 
 def _reprice(db: DuckDBPyConnection, prices: Prices) -> None:
-    from memtoll.analyzer.db.sync.batch import insert
     from memtoll.analyzer.db.sync.rows import price_id, price_rows
 
     named = db.sql(
@@ -136,9 +138,6 @@ def open_rows(
     folder: Path, runs: Iterable[str] | None = None, prices: Prices | None = None
 ) -> Iterator[DuckDBPyConnection]:
     """Every view, over what `save_rows` wrote. A column added to a table since then needs a default."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     with duckdb.connect(config={"temp_directory": ""}) as db:
         db.execute("SET enable_progress_bar = false")
         for statement in sql.statements():
@@ -147,10 +146,12 @@ def open_rows(
             file = folder / f"{table}.parquet"
             if table == "tape_libraries" and not file.exists():  # the first release saved none
                 continue
-            try:  # not DuckDB's reader, for which `*` and `[` in a folder's name are wildcards
-                db.register("saved", pq.ParquetFile(file).read())
-                db.execute(f"INSERT INTO {table} BY NAME FROM saved")
-            except (duckdb.Error, pa.ArrowException, OSError) as error:
+            try:
+                with tempfile.NamedTemporaryFile(suffix=".parquet") as copy:
+                    # DuckDB would find wildcards and partitions in the names of the user's folders.
+                    shutil.copyfile(file, copy.name)
+                    db.execute(f"INSERT INTO {table} BY NAME FROM read_parquet(?)", [copy.name])
+            except (duckdb.Error, OSError) as error:
                 raise InputError(f"Cannot read the rows in {file}: {error}") from error
         for step in sql.steps():
             db.execute(step)

@@ -4,7 +4,7 @@ Invariants: nothing here touches the network, and any text is counted in bounded
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from memtoll.proxy.accounting.vocabulary import VOCABULARIES, Vocabulary
@@ -75,12 +75,16 @@ def rough_count(text: str) -> int:
     return max(round(plain / 4 + wide * 0.75 + max(others - wide, 0) / 3), 1)
 
 
+_name_tokens = lru_cache(maxsize=1024)(count_tokens)
+
+
 def content_tokens(message: Message) -> int:
     """What a message holds, without the frame that a prompt puts round it."""
     count = _counts.get(message.id)
     if count is None:
         count = message.token_ids or count_tokens(message.text)
-        count += sum(count_tokens(call.name) + count_tokens(call.arguments) for call in message.tool_calls)
+        for call in message.tool_calls:
+            count += _name_tokens(call.name) + count_tokens(call.arguments)
         count = _counts.put(message.id, count + message.attachments * _ATTACHMENT_TOKENS)
     return count
 

@@ -5,7 +5,7 @@ This is pure, and needs nothing from the response. So it serves a call in flight
 
 import functools
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -55,7 +55,7 @@ class MemoryFinder:
         self,
         messages: Sequence[Message],
         recalled: Sequence[str] = (),
-        memory_calls: Container[str] = (),
+        memory_calls: Collection[str] = (),
         carried_over: Container[int] = (),
     ) -> MemoryParts:
         """The rest is what the request does not show.
@@ -74,21 +74,27 @@ class MemoryFinder:
         called: dict[str, str] = {}
         spans = {}
         whole = set()
+        may_hold_results = bool(memory_calls or tools or self._tool_names)
+        marks = self._marked.recent([message.id for message in messages])
         for place, message in enumerate(messages):
-            for call in message.tool_calls:
-                called[call.id] = call.name
-            is_result = message.role == "tool" and (
-                message.answers in memory_calls
-                or self.is_memory_tool(called.get(message.answers, message.answers), tools)
-            )
+            is_result = False
+            if may_hold_results:
+                for call in message.tool_calls:
+                    called[call.id] = call.name
+                is_result = message.role == "tool" and (
+                    message.answers in memory_calls
+                    or self.is_memory_tool(called.get(message.answers, message.answers), tools)
+                )
             if is_result or place in carried_over:
                 spans[place] = [(0, len(message.text))]
                 whole.add(place)
             # What the model wrote, or a tool's description, may quote memory without being it.
-            elif message.role not in ("assistant", "tools") and (
-                found := self._in_text(message, recalled if message.role == "system" else elsewhere)
-            ):
-                spans[place] = found
+            elif message.role not in ("assistant", "tools"):
+                found, claimed = marks[place] or self._marks_in(message)
+                if texts := recalled if message.role == "system" else elsewhere:
+                    found = _with_recalled(message, texts, found, claimed)
+                if found:
+                    spans[place] = found
         return MemoryParts(spans, tools, frozenset(whole))
 
     def is_memory_tool(self, name: str, offered: Container[str] = ()) -> bool:
@@ -102,15 +108,8 @@ class MemoryFinder:
             if self.is_memory_tool(name) or any(library.defines(definition) for library in self._libraries)
         ]
 
-    def _in_text(self, message: Message, recalled: Sequence[str]) -> list[Span]:
-        marked, claimed = self._marked.get(message.id) or self._marked.put(
-            message.id, self._mark(message.text)
-        )
-        # A library may keep a user's words as they were said, and the message that said them is not memory.
-        if not recalled or (message.role == "user" and message.text.strip() in recalled):
-            return marked
-        found = recalled_spans(message.text, recalled)
-        return merged([*marked, *(span for span in found if not overlaps(span, claimed))])
+    def _marks_in(self, message: Message) -> tuple[list[Span], list[Span]]:
+        return self._marked.get(message.id) or self._marked.put(message.id, self._mark(message.text))
 
     def _mark(self, text: str) -> tuple[list[Span], list[Span]]:
         """The ranges that hold memory, and all that the user's markers enclose.
@@ -128,6 +127,16 @@ class MemoryFinder:
             matches = (match for pattern in library.injected_regex for match in re.finditer(pattern, text))
             marked += [match.span() for match in matches if not overlaps(match.span(), claimed)]
         return merged(marked), claimed
+
+
+def _with_recalled(
+    message: Message, recalled: Sequence[str], marked: list[Span], claimed: list[Span]
+) -> list[Span]:
+    # A library may keep a user's words as they were said, and the message that said them is not memory.
+    if message.role == "user" and message.text.strip() in recalled:
+        return marked
+    found = recalled_spans(message.text, recalled)
+    return merged([*marked, *(span for span in found if not overlaps(span, claimed))])
 
 
 def _unclaimed(markers: Iterable[InjectedRule], text: str, claimed: list[Span]) -> list[tuple[Span, bool]]:

@@ -99,10 +99,16 @@ class SegmentReader:
         self.state: SegmentState = "closed"
         self.problem: str | None = None
 
+    @property
+    def position(self) -> int:
+        """While iterating: how many of the file's bytes it took to reach the end of the latest record."""
+        return self._file.tell()
+
     def __iter__(self) -> Iterator[RunRecord]:
         is_open, recording = False, False
         try:
             with self._segment.open() as file:
+                self._file = file
                 is_open = file.name.endswith(OPEN_SUFFIX)
                 recording = is_open and _is_locked(file)
                 yield from decode(file)

@@ -3,7 +3,7 @@
 Sync looks up every message of every request here. With cachetools' LRU cache it takes a fifth longer or more.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -27,6 +27,10 @@ class Cache(Generic[K, V]):
         if value is None and (value := self._older.get(key)) is not None:
             self.put(key, value)
         return value
+
+    def recent(self, keys: Iterable[K]) -> list[V | None]:
+        """Far quicker than `get` for each, but it finds only what was used lately: ask `get` for the rest."""
+        return list(map(self._newer.get, keys))
 
     def put(self, key: K, value: V) -> V:
         size = self._size_of(key, value)

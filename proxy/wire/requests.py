@@ -117,15 +117,14 @@ def _items(value: Any) -> list[Raw]:
 
 
 def _read(items: list[Raw], reader: Reader) -> list[Message]:
-    seed, cached = id(reader), _messages.get  # the same bytes mean something else to another reader
+    seed = id(reader)  # the same bytes mean something else to another reader
+    keys = list(map(xxh3_64_intdigest, items, itertools.repeat(seed)))
     found: list[Message] = []
-    for item in items:
-        key = xxh3_64_intdigest(item, seed)
-        messages = cached(key)
-        if messages is None:
+    for item, key, messages in zip(items, keys, _messages.recent(keys), strict=True):
+        if messages is None and (messages := _messages.get(key)) is None:
             value = read_json(item)
             messages = _messages.put(key, () if value is None else reader(value))
-        found.extend(messages)
+        found += messages
     return found
 
 

@@ -1,67 +1,57 @@
-"""Rows on their way into the database. A batch goes in whole or not at all."""
+"""Segments' rows on their way into the database. A batch goes in whole or not at all."""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
-import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.db.sync.rows import Row, message_row, price_id, price_rows
-from memtoll.proxy.accounting.tokens import message_tokens
-from memtoll.proxy.accounting.user_prices import Price
-from memtoll.proxy.wire.types import Message
+from memtoll.analyzer.db.sync.insert import TableWriter
+from memtoll.analyzer.db.sync.messages import KnownMessages
+from memtoll.analyzer.db.sync.parts import PartReader, PartRows
+from memtoll.analyzer.db.sync.plan import Retags, SegmentToRead
+from memtoll.analyzer.db.sync.rows import price_rows
 
-# Messages newer than the sorted arrays wait in a dict, which costs ten times the memory for each.
-_UNSORTED_MESSAGES = 500_000
-
-
-def insert(db: DuckDBPyConnection, table: str, rows: list[Row]) -> None:
-    schema = db.sql(f"FROM {table} LIMIT 0").to_arrow_table().schema
-    if unknown := set().union(*rows).difference(schema.names):  # Arrow would drop them in silence
-        raise KeyError(f"{table} has no column {', '.join(sorted(unknown))}")
-    db.from_arrow(pa.Table.from_pylist(rows, schema)).insert_into(table)
+_RECORD_TABLES = (
+    "tape_runs",
+    "tape_run_ends",
+    "tape_retags",
+    "tape_calls",
+    "tape_outcomes",
+    "tape_libraries",
+    "tape_verdicts",
+    "tape_samples",
+)
+_MOST_ADDED_MESSAGES = 500_000
 
 
 class RowBatch:
     def __init__(self, db: DuckDBPyConnection) -> None:
+        tables = (*_RECORD_TABLES, "tape_segments", "tape_messages", "price_tiers")
         self._db = db
-        self._rows: defaultdict[str, list[Row]] = defaultdict(list)
+        self._writers = {table: TableWriter(db, table) for table in tables}
+        self._rows: defaultdict[str, list[str]] = defaultdict(list)
         self._deletions: list[tuple[str, str]] = []
-        self._price_ids: dict[Price, int] = {}
-        self._stored_prices = {row[0] for row in db.sql("SELECT price_id FROM price_tiers").fetchall()}
-        self._load_messages()
+        self._price_ids = {row[0] for row in db.sql("SELECT price_id FROM price_tiers").fetchall()}
+        self.reader = PartReader(self._writers, KnownMessages(db), Retags(db))
+        """What `add` takes is read by this, or by a copy of it."""
 
-    def _load_messages(self) -> None:
-        stored: Any = self._db.sql("SELECT message_id, tokens FROM tape_messages ORDER BY 1").fetchnumpy()
-        self._message_ids, self._message_tokens = stored["message_id"], stored["tokens"]
-        self._new_messages: dict[int, int] = {}
-
-    def add(self, table: str, row: Row) -> None:
-        self._rows[table].append(row)
-
-    def delete(self, table: str, segment: str) -> None:
-        """Drop what earlier batches stored from `segment`."""
-        self._deletions.append((table, segment))
-
-    def keep_message(self, message: Message) -> int:
-        """Store and tokenise a message unless that has been done; return its tokens."""
-        if (tokens := self._new_messages.get(message.id)) is not None:
-            return tokens
-        if len(self._message_ids):
-            place = self._message_ids.searchsorted(np.uint64(message.id))
-            if place < len(self._message_ids) and self._message_ids[place] == message.id:
-                return int(self._message_tokens[place])
-        tokens = self._new_messages[message.id] = message_tokens(message)
-        self.add("tape_messages", message_row(message, tokens))
-        return tokens
-
-    def keep_price(self, price: Price) -> int:
-        if (key := self._price_ids.get(price)) is None:
-            key = self._price_ids[price] = price_id(price)
-            if key not in self._stored_prices:
-                self._rows["price_tiers"] += price_rows(price)
-        return key
+    def add(self, work: SegmentToRead, parts: Sequence[PartRows]) -> None:
+        """Take all of a segment's parts, in order."""
+        if work.known:
+            stale = ("tape_segments", *(() if parts[0].first else _RECORD_TABLES))
+            self._deletions += [(table, work.segment.name) for table in stale]
+        known = self.reader.known
+        for part in parts:
+            for table, rows in part.tables.items():
+                self._rows[table] += rows
+            for key, (tokens, row) in part.messages.items():
+                if known.tokens(key) is None:
+                    known.added[key] = tokens
+                    self._rows["tape_messages"].append(row)
+            for price, key in part.prices.items():
+                if key not in self._price_ids:
+                    self._price_ids.add(key)
+                    self._rows["price_tiers"] += map(self._writers["price_tiers"].encode, price_rows(price))
 
     def __len__(self) -> int:
         return sum(map(len, self._rows.values()))
@@ -71,9 +61,9 @@ class RowBatch:
         for table, segment in self._deletions:
             self._db.execute(f"DELETE FROM {table} WHERE segment = ?", [segment])
         for table, rows in self._rows.items():
-            insert(self._db, table, rows)
+            self._writers[table].insert(self._db, rows)
         self._db.commit()
         self._rows.clear()
         self._deletions.clear()
-        if len(self._new_messages) >= _UNSORTED_MESSAGES:
-            self._load_messages()
+        if len(self.reader.known.added) >= _MOST_ADDED_MESSAGES:
+            self.reader.known = KnownMessages(self._db)

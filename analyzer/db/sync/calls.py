@@ -1,21 +1,22 @@
 """A segment's calls as rows, under its run's rules and prices."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.db.sync.batch import RowBatch
+from memtoll.analyzer.db.sync.insert import Row
 from memtoll.analyzer.db.sync.prompts import PromptSplitter
-from memtoll.analyzer.db.sync.rows import Row, call_row, removed_message, step_row
+from memtoll.analyzer.db.sync.rows import call_row, removed_message, step_row
 from memtoll.proxy.accounting.call import ParsedCall, may_have_run, price_of, read_call
 from memtoll.proxy.accounting.cost import steps_of, tool_fees
 from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.accounting.service import Service, service_of
-from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.accounting.user_prices import Price, Prices
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.store.records import Call, Retag, RunStart
 from memtoll.proxy.wire.apis import makes_cache
+from memtoll.proxy.wire.types import Message
 
 # A study's many segments share these.
 _rules = functools.lru_cache(maxsize=16)(parse_rules)
@@ -23,14 +24,31 @@ _prices = functools.lru_cache(maxsize=16)(Prices.loads)
 
 
 class CallReader:
-    def __init__(self, batch: RowBatch, start: RunStart, later: Retag | None) -> None:
+    def __init__(
+        self,
+        start: RunStart,
+        later: Retag | None,
+        keep_message: Callable[[Message], int],
+        keep_price: Callable[[Price], int],
+    ) -> None:
+        """`keep_message` stores a message and gives its tokens, and `keep_price` a price and gives its id."""
         self.rules = _rules((later.rules if later else ()) + start.rules)
-        self._batch = batch
+        self._keep_message, self._keep_price = keep_message, keep_price
         self._run = start.run
         self._without_memory = start.without_memory
         self._prices = _prices(start.prices)
         self._recogniser = Recogniser(self.rules, _rules(later.rules) if later else None)
-        self._splitter = PromptSplitter(self.rules.truncation_markers, batch.keep_message)
+        self._splitter = PromptSplitter(self.rules.truncation_markers, keep_message)
+
+    @property
+    def needs_earlier_calls(self) -> bool:
+        """Whether what is memory in the next call may depend on those before it."""
+        return bool(self.rules.memory_tool or self._recogniser.versions)
+
+    def follow(self, call: Call) -> None:
+        """In place of `row`, for a call whose row is made elsewhere."""
+        reading = read_call(call)
+        self._recogniser.response(call, reading, self._recogniser.request(call, reading.request))
 
     def row(self, call: Call) -> Row:
         """Calls must come in the order of the tape."""
@@ -45,7 +63,8 @@ class CallReader:
         if found.is_memory:
             use = "read" if found.purpose.name == "retrieval" else "write"
         is_handed_over = found.is_memory and use == "write" and not found.is_background
-        row = call_row(call, reading) | {
+        row = call_row(call, reading)
+        row |= {
             "purpose": found.purpose.name,
             "purpose_source": found.purpose.source,
             "is_memory": found.is_memory,
@@ -64,17 +83,17 @@ class CallReader:
             row["injected_spans"] = [[at, *span] for at, spans in found.parts.spans.items() for span in spans]
         if call.removed:
             removed = removed_message(call.removed)
-            self._batch.keep_message(removed)
+            self._keep_message(removed)
             row["removed_id"] = removed.id
         if reading.response.reply:
-            self._batch.keep_message(reading.response.reply)
+            self._keep_message(reading.response.reply)
         if usage:
             row |= self._price_columns(call, reading)
         service = service_of(call, reading, found)
         return row | self._service_columns(call, service) if service else row
 
     def _price_columns(self, call: Call, reading: ParsedCall) -> Row:
-        keep, price = self._batch.keep_price, price_of(call, reading, self._prices)
+        keep, price = self._keep_price, price_of(call, reading, self._prices)
         steps = steps_of(call, reading, price, self._prices)
         rows = [step_row(step, keep(step.price) if step.price else None) for step in steps if len(steps) > 1]
         tools = tool_fees(call, reading)
@@ -96,7 +115,7 @@ class CallReader:
             "usage_source": "reported",
             "input_tokens": 0,
             "output_tokens": 0,
-            "price_id": price and self._batch.keep_price(price),
+            "price_id": price and self._keep_price(price),
         }
 
     def library_rows(self) -> Iterator[Row]:

@@ -63,6 +63,8 @@ def plan(db: DuckDBPyConnection, store: Store) -> list[SegmentToRead] | None:
     retags = Retags(db)
     columns = "segment, run, root, size_bytes, modified_ns, records, retag_id, state"
     stored = {row[0]: row[1:] for row in db.sql(f"SELECT {columns} FROM tape_segments").fetchall()}
+    # What is memory in such a segment's calls depends on the calls before them, so all are read again.
+    with_libraries = {row[0] for row in db.sql("SELECT segment FROM tape_libraries").fetchall()}
     work = []
     for segment in store.segments():
         if segment.name not in stored:
@@ -70,13 +72,14 @@ def plan(db: DuckDBPyConnection, store: Store) -> list[SegmentToRead] | None:
             continue
         run, root, size, modified_ns, records, retag_id, state = stored.pop(segment.name)
         later = retags.for_run(run, root)
+        skip = 0 if segment.name in with_libraries else records
         if retag_id != (later.id if later else None):
             work.append(SegmentToRead(segment, known=True))
         elif (segment.size, segment.modified_ns) != (size, modified_ns):
             grown = segment.size > size and state in ("recording", "interrupted")
-            work.append(SegmentToRead(segment, known=True, skip=records if grown else 0))
+            work.append(SegmentToRead(segment, known=True, skip=skip if grown else 0))
         elif state == "recording" and not segment.is_being_written():
-            work.append(SegmentToRead(segment, known=True, skip=records))
+            work.append(SegmentToRead(segment, known=True, skip=skip))
     # A segment that has gone takes its messages with it, and only a fresh start can tell which those are.
     return None if stored else work
 

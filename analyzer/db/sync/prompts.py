@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
-from memtoll.analyzer.db.sync.rows import Row
+from memtoll.analyzer.db.sync.insert import Row
 from memtoll.proxy.accounting.tokens import count_tokens
 from memtoll.proxy.rules.parts import MemoryParts
 from memtoll.proxy.wire.cache import Cache
@@ -19,6 +19,7 @@ from memtoll.proxy.wire.values import objects, read_json
 
 _PARTS = ("instruction", "tool_definition", "history", "tool_result", "injected", "hidden")
 _INSTRUCTION, _DEFINITIONS, _HISTORY, _RESULTS, _INJECTED, _HIDDEN = range(len(_PARTS))
+_COLUMNS = [f"{part}_tokens" for part in _PARTS]
 _PART_OF_ROLE = {
     "system": _INSTRUCTION,
     "tools": _DEFINITIONS,
@@ -40,10 +41,11 @@ class PromptSplitter:
     def split(self, request: Request, memory: MemoryParts, input_tokens: int | None) -> Row:
         counts = [0] * len(_PARTS)
         truncated, before_injected, hidden_comes_first = False, None, False
+        recent = self._seen.recent([message.id for message in request.messages])
         for place, message in enumerate(request.messages):
-            tokens, is_cut = self._seen.get(message.id) or self._look_at(message)
+            tokens, is_cut = recent[place] or self._seen.get(message.id) or self._look_at(message)
             truncated |= is_cut
-            if spans := memory.spans.get(place):
+            if memory.spans and (spans := memory.spans.get(place)):
                 if before_injected is None:
                     before_injected = sum(counts) + self._tokens_in(message, 0, spans[0][0])
                     hidden_comes_first = message.role != "system"
@@ -63,7 +65,7 @@ class PromptSplitter:
             return row
         _fit(counts, request, input_tokens)
         parts = _scaled(counts, input_tokens)
-        row |= {f"{part}_tokens": tokens for part, tokens in zip(_PARTS, parts, strict=True)}
+        row |= zip(_COLUMNS, parts, strict=True)
         if before_injected is not None:
             before = before_injected * input_tokens // sum(counts) if input_tokens else 0
             before += parts[_HIDDEN] if hidden_comes_first else 0
@@ -73,7 +75,7 @@ class PromptSplitter:
         return row
 
     def _look_at(self, message: Message) -> tuple[int, bool]:
-        is_cut = any(marker in message.text for marker in self._markers)
+        is_cut = any(map(message.text.__contains__, self._markers))
         return self._seen.put(message.id, (self._tokens_of(message), is_cut))
 
     def _tokens_in(self, message: Message, start: int, end: int) -> int:

@@ -3,11 +3,11 @@
 import math
 from array import array
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from memtoll.analyzer.db.sync.insert import Row
 from memtoll.proxy.accounting.call import ParsedCall
 from memtoll.proxy.accounting.cost import Step
 from memtoll.proxy.accounting.user_prices import Price
@@ -27,8 +27,6 @@ from memtoll.proxy.store.records import (
 from memtoll.proxy.wire.messages import message
 from memtoll.proxy.wire.types import Message, Usage
 from memtoll.proxy.wire.values import canonical
-
-Row = dict[str, Any]
 
 _USAGE_COLUMNS = [name for name in Usage.__struct_fields__ if name.endswith(("_tokens", "_usd"))]
 _STEP_COUNTS = [name for name in _USAGE_COLUMNS if name not in ("reasoning_tokens", "billed_usd")]
@@ -114,7 +112,13 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
     identity = _encode((request.model, params, prompt_hash)) if message_ids else call.request
     row = {
         "call_id": call.id,
-        **_copied(call, "run", "arm", "trial", "method", "path", "host", "upstream"),
+        "run": call.run,
+        "arm": call.arm,
+        "trial": call.trial,
+        "method": call.method,
+        "path": call.path,
+        "host": call.host,
+        "upstream": call.upstream,
         "task": call.task and composed(call.task),
         "owner": call.owner and composed(call.owner),
         "started_at": _timestamp(call.at),
@@ -124,7 +128,9 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         "factors": canonical(call.factors),
         "site": "\n".join(call.site) or None,
         "api": "generic" if reading.api in _SHOWN_AS_GENERIC else reading.api,
-        **_copied(reading, "model", "billable", "usage_source"),
+        "model": reading.model,
+        "billable": reading.billable,
+        "usage_source": reading.usage_source,
         "request_model": request.model,
         "params": params,
         "changes": canonical(call.changes),
@@ -133,8 +139,17 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         "request_hash": xxh3_64_intdigest(identity),
         "prompt_hash": prompt_hash,
         "message_ids": message_ids,
-        **_copied(call, "status", "fault", "client_left", "first_byte_s", "latency_s", "origin"),
-        **_copied(response, "outcome", "error", "finish_reason", "fingerprint", "provider"),
+        "status": call.status,
+        "fault": call.fault,
+        "client_left": call.client_left,
+        "first_byte_s": call.first_byte_s,
+        "latency_s": call.latency_s,
+        "origin": call.origin,
+        "outcome": response.outcome,
+        "error": response.error,
+        "finish_reason": response.finish_reason,
+        "fingerprint": response.fingerprint,
+        "provider": response.provider,
         "response_id": response.id,
         "response_bytes": len(call.response),
         "reply_id": response.reply.id if response.reply else None,
@@ -142,7 +157,9 @@ def call_row(call: Call, reading: ParsedCall) -> Row:
         "source_call_id": call.source,
         "usage_inconsistent": bool(usage and usage.inconsistent),
     }
-    return row | _copied(usage, *_USAGE_COLUMNS) if usage else row
+    if usage:
+        row |= _copied(usage, *_USAGE_COLUMNS)
+    return row
 
 
 def removed_message(removed: Removed) -> Message:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
@@ -142,8 +141,9 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
     low, high = options.score_range
     gather_episodes(db, cells, options)
     # Scores are summed as integers, so that the order of the trials cannot change the last digit.
-    scores = db.sql(
-        """WITH scaled AS (
+    db.execute(
+        """CREATE OR REPLACE TEMP TABLE report_task_scores AS
+        WITH scaled AS (
             SELECT *, round((value - $low) / ($high - $low) * 1e15)::BIGINT AS scaled FROM report_episodes
         )
         SELECT cell, task,
@@ -158,8 +158,8 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
             bool_or(value NOT IN ($low, $high)) AS graded,
             count(cost_source) AS costed, bool_or(is_unscored) AS unscored, min(owner) AS owner
         FROM scaled GROUP BY cell, task""",
-        params={"low": low, "high": high, "mark": options.passing_value, "errors_fail": options.errors_fail},
-    ).pl()
+        {"low": low, "high": high, "mark": options.passing_value, "errors_fail": options.errors_fail},
+    )
     db.execute("""CREATE OR REPLACE TEMP TABLE report_task_costs AS
         SELECT cell, task, episodes AS averaged,
             coalesce(input_tokens, if(cost_unknown, NULL, 0)) / episodes AS input_tokens,
@@ -167,24 +167,7 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
             if(cost_unknown, NULL, coalesce(round(cost_usd, 12), 0)) / episodes AS cost_usd
         FROM task_costs JOIN report_cells USING (arm, factors)
     """)
-    costs = db.sql("FROM report_task_costs").pl()
-    rows = scores.join(costs, on=["cell", "task"], how="left")
-    owners = {name: number for number, name in enumerate([None, *rows["owner"].drop_nulls().unique().sort()])}
-    rows = rows.with_columns(pl.col("owner").rank("dense").fill_null(0), pl.col("averaged").fill_null(0))
-    tasks = sorted(rows["task"].unique(), key=natural_order)
-    places = rows["cell"].to_numpy(), rows["task"].cast(pl.Enum(tasks)).to_physical().to_numpy()
-
-    def spread(column: str, absent: float = np.nan) -> Floats:
-        values = np.full((len(cells), len(tasks)), absent)
-        values[places] = rows[column].cast(pl.Float64).to_numpy()
-        return values
-
-    arrays: dict[str, Any] = {name: spread(name, 0).astype(np.int64) for name in _COUNTS}
-    arrays |= {name: spread(name) for name in _MEANS}
-    arrays["unscored"] = spread("unscored", 0) > 0
-    grid = ScoreGrid(
-        tasks=np.array(tasks, object), graded=rows["graded"].any(), owner_numbers=owners, **arrays
-    )
+    grid = _as_grid(db, len(cells))
     for index, cell in enumerate(cells):
         if not grid.scored(index).any() and not np.isnan(grid.held_out_score[index]).all():
             raise InputError(
@@ -193,6 +176,41 @@ def load_grid(db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportO
                 settings=("tier_trials",),
             )
     return grid
+
+
+def _as_grid(db: DuckDBPyConnection, cells: int) -> ScoreGrid:
+    [(names, owners, graded)] = db.sql(
+        """SELECT list(DISTINCT task), list(DISTINCT owner) FILTER (owner IS NOT NULL), bool_or(graded)
+        FROM report_task_scores"""
+    ).fetchall()
+    tasks, owners = sorted(names or (), key=natural_order), sorted(owners or ())
+    columns = [f"coalesce({name}::BIGINT, 0) AS {name}" for name in (*_COUNTS, "unscored")]
+    columns += [f"coalesce({name}::DOUBLE, 'nan') AS {name}" for name in _MEANS]
+    rows = db.sql(
+        f"""SELECT cell, place, {", ".join(columns)} FROM (
+            SELECT * EXCLUDE (owner, number), number AS owner
+            FROM report_task_scores LEFT JOIN report_task_costs USING (cell, task)
+            JOIN (SELECT unnest($1::VARCHAR[]) AS task, generate_subscripts($1::VARCHAR[], 1) - 1 AS place)
+                USING (task)
+            LEFT JOIN (SELECT unnest($2::VARCHAR[]) AS owner, generate_subscripts($2::VARCHAR[], 1) AS number)
+                USING (owner)
+        )""",
+        params=[tasks, owners],
+    ).fetchnumpy()
+
+    def spread(column: str, absent: float) -> NDArray[Any]:
+        values = np.full((cells, len(tasks)), absent, rows[column].dtype)
+        values[rows["cell"], rows["place"]] = rows[column]
+        return values
+
+    arrays = {name: spread(name, 0) for name in _COUNTS} | {name: spread(name, np.nan) for name in _MEANS}
+    return ScoreGrid(
+        tasks=np.array(tasks, object),
+        graded=bool(graded),
+        unscored=spread("unscored", 0) > 0,
+        owner_numbers={name: number for number, name in enumerate([None, *owners])},
+        **arrays,
+    )
 
 
 def _use_metric(db: DuckDBPyConnection, name: str, partial: bool) -> None:

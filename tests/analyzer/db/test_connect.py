@@ -98,16 +98,16 @@ def test_a_sync_killed_between_batches_neither_loses_nor_repeats_a_call(store):
     stall = """
 import sys
 from memtoll.analyzer.db.connect import sync
-from memtoll.analyzer.db.sync import batch, update
+from memtoll.analyzer.db.sync import insert, update
 from memtoll.proxy.store import Store
-update._BATCH_ROWS, insert, inserted = 1, batch.insert, []
-def insert_then_stall(db, table, rows):
-    insert(db, table, rows)
-    inserted.append(table)
+update._BATCH_ROWS, really_insert, inserted = 1, insert.TableWriter.insert, []
+def insert_then_stall(writer, db, rows):
+    really_insert(writer, db, rows)
+    inserted.append(writer._table)
     if inserted.count("tape_calls") == 3:
         print(1, flush=True)
         input()
-batch.insert = insert_then_stall
+insert.TableWriter.insert = insert_then_stall
 sync(Store.at(sys.argv[1]))
 """
     with python(stall, store.root):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import duckdb
 import polars as pl
-import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
@@ -61,11 +60,12 @@ def test_calls_join_their_messages(tables):
 
 def test_no_column_has_a_type_that_spark_lacks(tables):
     for table in TABLES:
-        schema = pq.ParquetFile(next((tables / table).glob("*/*.parquet"))).schema
-        types = " ".join(str(schema.column(index).logical_type) for index in range(len(schema)))
-        assert not [word for word in ("isSigned=false", "JSON", "nanoseconds", "Decimal") if word in types], (
-            table
-        )
+        file = str(next((tables / table).glob("*/*.parquet")))
+        schema = duckdb.execute(
+            "SELECT converted_type, logical_type FROM parquet_schema(?)", [file]
+        ).fetchall()
+        assert "UTF8" in str(schema)
+        assert not [word for word in ("UINT", "JSON", "NanoSeconds", "DECIMAL") if word in str(schema)], table
 
 
 def test_the_python_api_gives_the_same_table(odd_store, tables):

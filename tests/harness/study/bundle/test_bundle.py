@@ -4,8 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+import polars as pl
 import pytest
 
 from memtoll.harness.study.bundle import differences, write
@@ -49,7 +48,7 @@ def contents(bundle):
     """Everything in it, unpacked."""
     files = [path for path in bundle.rglob("*") if path.is_file()]
     plain = [path.read_text() for path in files if path.suffix not in (".zst", ".parquet")]
-    rows = [str(pq.ParquetFile(path).read().to_pylist()) for path in files if path.suffix == ".parquet"]
+    rows = [str(pl.read_parquet(path.read_bytes()).to_dicts()) for path in files if path.suffix == ".parquet"]
     tape = [repr(list(SegmentReader(segment))) for segment in Store(bundle).segments()]
     return "\n".join(plain + rows + tape)
 
@@ -126,9 +125,7 @@ def test_without_bodies_every_figure_remains_and_a_changed_outcome_still_fails(s
 
 def flip_outcomes(bundle):
     file = bundle / "rows" / "tape_outcomes.parquet"
-    rows = pq.ParquetFile(file).read()
-    scores = pa.array([1 - score for score in rows["score"].to_pylist()])
-    pq.write_table(rows.set_column(rows.column_names.index("score"), "score", scores), file)
+    pl.read_parquet(file.read_bytes()).with_columns(score=1 - pl.col("score")).write_parquet(file)
     regenerate_sums(bundle)
 
 

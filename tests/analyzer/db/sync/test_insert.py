@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from memtoll.analyzer.db.sync.batch import insert
+from memtoll.analyzer.db.sync.insert import insert
 
 
 def test_a_misspelt_column_is_an_error_and_one_left_out_is_null():
