@@ -65,6 +65,8 @@ class Scope(Struct, frozen=True, kw_only=True):
     """The same as `tiers`, for every attribute that puts tasks in groups."""
     found: tuple[Finding, ...] = ()
     """What the report found in working out its verdicts."""
+    only_first_tasks: frozenset[int] = frozenset()
+    """The cells in which every task so far was the first that its memory met."""
     baseline_assumed: bool = False
     """The baseline was chosen by its name, as the arm without memory."""
     first_edition: bool = False

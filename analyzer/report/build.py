@@ -16,7 +16,7 @@ from memtoll.analyzer.report.costs.sharing import load_sharing
 from memtoll.analyzer.report.costs.spending import load_builds, load_prices, load_spending
 from memtoll.analyzer.report.data.attributes import Attributes
 from memtoll.analyzer.report.data.grid import load_grid
-from memtoll.analyzer.report.data.history import carried_over, provisional
+from memtoll.analyzer.report.data.history import carried_over, only_first_tasks, provisional
 from memtoll.analyzer.report.data.loaded import ReportData
 from memtoll.analyzer.report.data.outages import outage_findings
 from memtoll.analyzer.report.data.pairing import select
@@ -85,7 +85,9 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     doubts = list(caveats.read_backwards(db, selection.cells, options))
     doubts += outage_findings(db, selection.cells)
     doubts += dependence.findings()
-    doubts += provisional(db, selection.cells, options, tasks_needed(data, selection.pairs))
+    waiting = provisional(db, selection.cells, options, tasks_needed(data, selection.pairs))
+    doubts += waiting
+    unfinished = {cell for finding in waiting for cell in finding.cells}
     scope = Scope(
         cells=selection.cells,
         pairs=selection.pairs,
@@ -94,6 +96,7 @@ def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         clusters=units.values,
         groupings=groupings,
         found=caveats.for_audit([*(caveat for c in comparisons for caveat in c.caveats), *doubts]),
+        only_first_tasks=only_first_tasks(db, selection.cells, options, attributes, unfinished),
         baseline_assumed=selection.choice == "name",
         first_edition=options.methods < 2,
         rejudged=options.metric in [METRIC_PREFIX + judge for judge in judges(db)],

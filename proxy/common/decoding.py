@@ -8,6 +8,7 @@ from memtoll.proxy.common.errors import InputError
 
 # Logs hold terminal colours and DOS files end in Ctrl-Z, for which chardet would call them binary.
 _CONTROLS_AS_SPACES = bytes.maketrans(b"\a\b\x0e\x0f\x1a\x1b", b"      ")
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 class InputWarning(UserWarning):
@@ -20,11 +21,14 @@ def warn(message: str) -> None:
 
 def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        data = path.read_bytes()
     except IsADirectoryError as error:
         raise InputError(f"{path} is a folder. Name a file in it.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if data.startswith(_LFS_POINTER):
+        raise InputError(f"{path} is only a Git LFS pointer. Run `git lfs pull` in its repository.")
+    return data
 
 
 def decode_text(

@@ -94,6 +94,10 @@ _UNTESTED = """
     FROM step_libraries JOIN audit_cells USING (arm, factors)
     WHERE NOT is_tested GROUP BY library ORDER BY library
 """
+_MEMORY_AT_WORK = """
+    SELECT 1 FROM step_placed_calls JOIN audit_cells USING (arm, factors)
+    WHERE is_service OR is_memory OR is_memory_turn OR injected_tokens > 0 OR memory_tool_tokens > 0 LIMIT 1
+"""
 _EPISODES = """(
     SELECT *, count(value) OVER (PARTITION BY task) > 0 AS is_scored_elsewhere FROM audit_episodes
 )"""
@@ -220,11 +224,14 @@ def _runs(subject: AuditData) -> Iterator[Finding]:
 
 def _untested_libraries(subject: AuditData) -> Iterator[Finding]:
     if rows := subject.rows(_UNTESTED):
+        names = series(library for library, _ in rows)
+        message = f"memtoll is untested with {names}, so it may have missed some of memory's cost."
+        if not subject.rows(_MEMORY_AT_WORK):
+            message = f"The agent imports {names}. If it used that too, its calls were not recognised."
         yield Finding(
             CODE,
             "note",
-            f"memtoll is untested with {series(library for library, _ in rows)}, "
-            "so it may have missed some of memory's cost.",
+            message,
             evidence(f"{library}: {subject.named(cells)}" for library, cells in rows),
             "Check each call's purpose with `memtoll tags`. Your own rules correct what is wrong.",
         )

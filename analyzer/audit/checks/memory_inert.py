@@ -101,6 +101,9 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     for baseline, arm in pairs:
         if cells[arm].injected:
             continue
+        if arm in subject.scope.only_first_tasks:
+            found["too-early"][arm] = ""
+            continue
         by_task = not any(cells[cell].pooled for cell in (baseline, arm) if cell in cells)
         overlap = _Overlap(*subject.rows(_OVERLAP, baseline=baseline, arm=arm, by_task=by_task)[0])
         if problem := _diagnose(cells[arm], cells.get(baseline), overlap):
@@ -116,6 +119,8 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
                 advice,
                 weakened,
             )
+    if early := found.get("too-early"):
+        yield NotRun(CODE, f"{subject.named(early)} has run only first tasks, which have nothing to recall")
     if unknown := found.get("unknown"):
         yield NotRun(CODE, f"no [[injected]] rule says how to find memory in {subject.named(unknown)}")
 

@@ -34,9 +34,19 @@ def shows_causes(cell: Cell) -> bool:
     return bool(cell.cost_source == "calls" and cell.toll and cell.toll.usd)
 
 
-def _found(libraries: Iterable[LibraryVersion]) -> str:
-    names = series(library.label for library in libraries)
-    return f"Found {names}." if names else ""
+def _found(libraries: Iterable[LibraryVersion], shows_memory: bool) -> str:
+    if not (names := series(library.label for library in libraries)):
+        return ""
+    return (
+        f"Found {names}." if shows_memory else f"The agent imports {names}, but no call shows memory in use."
+    )
+
+
+def _shows_memory(report: Report) -> bool:
+    return bool(report.builds or report.spending.unused_memory_calls) or any(
+        cell.injected_tokens or cell.memory_time or (cell.toll and cell.toll.usd != 0)
+        for cell in report.cells
+    )
 
 
 def _toll_sentences(toll: Toll, whole_usd: float, spender: str) -> str:
@@ -72,7 +82,9 @@ def headline(report: Report) -> Paragraph | None:
         first = [arm for arm in report.arms if any(key.arm == arm.arm for key in primary)]
         sentences = [*filter(None, _token_shares(first))] or _token_shares(report.arms)
     unpriced = (p.model for p in report.prices if p.is_service and p.model and not p.price)
-    return paragraph(_found(report.libraries), *sentences, *map(_how_to_price, unpriced))
+    return paragraph(
+        _found(report.libraries, _shows_memory(report)), *sentences, *map(_how_to_price, unpriced)
+    )
 
 
 def closing_lines(recording: RecordingToll) -> list[str]:
@@ -87,11 +99,14 @@ def closing_lines(recording: RecordingToll) -> list[str]:
         for library, is_tested in recording.libraries.items()
         if not is_tested
     )
+    warning = f"This run used {untested}, which is untested, so some of memory's cost may be missed."
+    if not recording.shows_memory:
+        warning = "If the agent did use it, its calls were not recognised: `memtoll tags` suggests rules."
     lines = [
-        " ".join([_found(recording.libraries), *tolls[:1]]).strip(),
+        " ".join([_found(recording.libraries, recording.shows_memory), *tolls[:1]]).strip(),
         *tolls[1:],
         *map(_how_to_price, recording.unpriced_services),
-        untested and f"This run used {untested}, which is untested, so some of memory's cost may be missed.",
+        untested and warning,
     ]
     return list(filter(None, lines))
 

@@ -1,14 +1,17 @@
 """What the runs say of themselves: that a memory carried over between tasks, or that they are unfinished."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.document.numbers import series
+from memtoll.analyzer.report.data.attributes import Attributes, Values
 from memtoll.analyzer.report.gains.caveats import PROVISIONAL
-from memtoll.analyzer.report.options import OWNER, ReportOptions
+from memtoll.analyzer.report.options import OWNER, WHOLE_RUN, ReportOptions
 from memtoll.proxy.common.cell import CellKey
+from memtoll.proxy.common.errors import InputError
 
 _RUNS = """
     SELECT cell, run, root, started_at, labels::JSON AS labels FROM tape_runs
@@ -36,11 +39,41 @@ def carried_over(
     """The cells whose memory passed from one unit to the next. Owners share no memory."""
     if unit == OWNER or options.methods < 2:
         return frozenset()
+    return frozenset(cell for cell, scope in _scopes(db, cells, options) if scope != unit)
+
+
+def _scopes(
+    db: DuckDBPyConnection, cells: Sequence[CellKey], options: ReportOptions
+) -> list[tuple[int, str]]:
+    """Each cell whose memory carries over, and how far."""
     if options.carries_over is None:
         scopes = db.execute(f"SELECT DISTINCT cell, labels ->> 'carries_over' FROM ({_RUNS})").fetchall()
     else:
         scopes = [(index, options.carries_over.get(cell.arm)) for index, cell in enumerate(cells)]
-    return frozenset(cell for cell, scope in scopes if scope and scope != unit)
+    return [(cell, scope) for cell, scope in scopes if scope]
+
+
+def only_first_tasks(
+    db: DuckDBPyConnection,
+    cells: Sequence[CellKey],
+    options: ReportOptions,
+    attributes: Attributes,
+    unfinished: Collection[CellKey],
+) -> frozenset[int]:
+    """The unfinished cells whose memory carries over, and in which no task has yet followed another."""
+    found = set()
+    for cell, scope in _scopes(db, cells, options) if unfinished else ():
+        if cells[cell] not in unfinished:
+            continue
+        groups: Values = {}
+        with suppress(InputError):  # the study's attributes may not be in the store
+            groups = {} if scope == WHOLE_RUN else attributes.values(scope)
+        episodes = db.execute(
+            "SELECT task, trial, owner FROM report_episodes WHERE cell = ?", [cell]
+        ).fetchall()
+        if len({(groups.get(task), trial, owner) for task, trial, owner in episodes}) == len(episodes):
+            found.add(cell)
+    return frozenset(found)
 
 
 def provisional(

@@ -26,6 +26,7 @@ _DOLLARS = f"""
 _LIBRARIES = f"""
     SELECT name, version, bool_and(is_tested) FROM step_libraries WHERE {_IS_OWN} GROUP BY ALL ORDER BY ALL
 """
+_MEMORY_AT_WORK = "SELECT 1 FROM report_calls WHERE cause IS NOT NULL OR toll_usd > 0 OR toll_unknown LIMIT 1"
 _UNPRICED = "SELECT DISTINCT model FROM report_calls WHERE cause = 'services' AND cost_unknown ORDER BY ALL"
 
 
@@ -36,6 +37,8 @@ class RecordingToll:
     cells: dict[CellKey, tuple[Toll, float]]
     """Each cell with dollars: its toll, and all its dollars."""
     unpriced_services: list[str]
+    shows_memory: bool
+    """Some call was memory's, or held its text or tools. If not, a library may only have been imported."""
 
 
 def load_recording_toll(db: DuckDBPyConnection, runs: Sequence[str]) -> RecordingToll:
@@ -58,4 +61,5 @@ def load_recording_toll(db: DuckDBPyConnection, runs: Sequence[str]) -> Recordin
             if usd
         },
         [name for (name,) in db.execute(_UNPRICED).fetchall() if name],
+        bool(db.execute(_MEMORY_AT_WORK).fetchall()),
     )

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
 from scipy.special import stdtrit
 
 from memtoll.analyzer.db.connect import connect
@@ -19,19 +20,17 @@ from memtoll.analyzer.report.options import OWNER
 from memtoll.analyzer.report.repeats.gains import TOO_FEW
 from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.analyzer.stats import ALPHA, Interval
-from memtoll.analyzer.stats.power import detectable_gain
 from memtoll.harness.study.plan.history import names, read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.run.building_cost import ArmMemories, arm_memories
 from memtoll.harness.study.run.expected_spend import expected_share
+from memtoll.harness.study.run.pilot_power import SOME_HARM, power_in_words
 from memtoll.harness.study.run.schedule import Unit
 from memtoll.harness.study.verdict.analysis import narrowed
 from memtoll.harness.study.verdict.claims import NEEDS_TASK_COSTS
 from memtoll.proxy.store import Store
 
-# With this share of tasks harmed as well, a gain is harder to see.
-_SOME_HARM = 0.05
 _SMALL_GAIN, _LARGE_GAIN = 0.1, 0.3
 
 
@@ -135,29 +134,13 @@ def _stopping_sentence(
                 episodes = cells[cell.arm] * rule.tasks[-1] * rule.trials
                 costs[cell] += statistics.fmean(own.costs) * own.needed / episodes
     usd = [
-        numbers.usd(fixed + (total - fixed) * expected_share(rule, costs, gain, _SOME_HARM))
+        numbers.usd(fixed + (total - fixed) * expected_share(rule, costs, gain, SOME_HARM))
         for gain in (0.0, _SMALL_GAIN, _LARGE_GAIN)
     ]
     return (
         f"With stopping, expect about {usd[0]} if no arm gains, {usd[1]} if each gains "
         f"{100 * _SMALL_GAIN:.0f} points, and {usd[2]} at {100 * _LARGE_GAIN:.0f} points (simulated, for one "
-        f"trial of independent tasks, of which {_SOME_HARM:.0%} are harmed)."
-    )
-
-
-def _power_sentence(tasks: int, trials: int) -> str:
-    harmless, harmful = (detectable_gain(tasks, harm) for harm in (0.0, _SOME_HARM))
-    if harmless is None:
-        return (
-            f"With {numbers.counted(tasks, 'task')}, the study cannot detect a gain of any size. Add tasks."
-        )
-    otherwise = f", and {numbers.points(harmful)} if {_SOME_HARM:.0%} are" if harmful is not None else ""
-    return (
-        f"With {tasks:,} tasks, the study can detect a gain of {numbers.points(harmless)} points if no "
-        f"task is harmed{otherwise} (80% power, one comparison). "
-        + ("More trials lower that somewhat. " if trials > 1 else "")
-        + "This treats the tasks as independent, which is the best case. Where the report counts owners or "
-        "clusters, the gain may have to be several times as large, which a pilot cannot foresee."
+        f"trial of independent tasks, of which {SOME_HARM:.0%} are harmed)."
     )
 
 
@@ -186,7 +169,9 @@ def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Uni
     if not any(run.counted_scorings for run in runs):
         return []
     with connect(store, prices=study.prices) as db:
-        report = build_report(db, narrowed(db, study.snapshot, split, names(runs)))
+        options = narrowed(db, study.snapshot, split, names(runs))
+        report = build_report(db, replace(options, unfinished=tuple(it.key for it in study.snapshot.cells)))
+        shows_owners = bool(db.execute("SELECT 1 FROM report_episodes WHERE owner <> '' LIMIT 1").fetchall())
         memories = arm_memories(db, study, split, runs)
     building = _building(study, report, memories)
     projection = _projection(study, split, report, building)
@@ -195,9 +180,7 @@ def pilot_sections(study: Study, store: Store, split: Split, units: Sequence[Uni
         sentences.append(_stopping_sentence(rule, report, projection.usd, building.usd, memories))
     if report.stand_in:
         sentences.insert(0, "These answers came from a stand-in, not from a language model.")
-    power = _power_sentence(len(study.tasks(split)), study.plan.trials)
-    if study.plan.orders or study.plan.builds:
-        power += " Orders or builds that differ from one another raise it too."
+    power = power_in_words(study, split, shows_owners)
     cells = table([_cell_row(cell) for cell in report.cells])
     return [
         section("pilot", "Cost and power", cells, paragraph(*sentences), paragraph(power)),

@@ -19,7 +19,11 @@ def test_it_stops_at_the_first_look_that_shows_the_gain(store, tmp_path):
     with Upstream(knows_with_memory) as model:
         record_planted(store, model, range(24))
         options = "--expected", write_expected(tmp_path, 24), "--looks", 2, "--price", "100,0"
+        before = ablate_json(store, *options, "--dry-run")
         report = ablate_json(store, *options)
+        after = ablate_json(store, *options, "--dry-run")
+    assert (before["calls"], after["tasks"], after["calls"], after["usd"]) == (48, 12, 0, 0)
+    assert report["recommendation"]["arm"] == "memory"
     (comparison,) = report["comparisons"]
     assert (comparison["verdict"], comparison["p"], comparison["stop"]["look"]) == ("helps", None, 1)
     assert len(model.requests) == 24 and report["ablation"]["finished"]

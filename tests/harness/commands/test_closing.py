@@ -49,3 +49,21 @@ def test_a_run_names_the_library_and_counts_its_services_fee(store, tmp_path):
     assert "total 2 0 100 10 $0.0400" in said
     assert "Found mem0. Memory is 75.0% of what this agent spends, all for services." in said
     assert "an unknown version of mem0, which is untested" in said
+
+
+IMPORTING_AGENT = """
+import os, httpx, mem0
+body = {"model": "m", "messages": [{"role": "user", "content": "Hello."}]}
+httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+"""
+
+
+def test_a_library_that_is_only_imported_is_not_said_to_be_in_use(store, tmp_path):
+    (tmp_path / "mem0.py").write_text("")
+    (tmp_path / "agent.py").write_text(IMPORTING_AGENT)
+    with Upstream() as upstream:
+        options = ["--store", str(store.root), "--upstream", upstream.base_url, "--price", PRICE]
+        done = CliRunner().invoke(main, ["run", *options, "--", sys.executable, str(tmp_path / "agent.py")])
+    for said in (flat(done.stderr), flat(analyzer(store, "report").stdout)):
+        assert "imports mem0, but no call shows memory in use" in said
+        assert "Found" not in said and "untested" not in said

@@ -1,6 +1,7 @@
 """The cross-episode templates' plans and scripts, on a small imitation of the benchmark's checkout."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -37,7 +38,10 @@ def lines(*rows):
 
 
 def task(name, context):
-    return {"messages": [], "metadata": {"task_id": name, "context_id": context}}
+    return {
+        "messages": [{"role": "user", "content": "Why?"}],
+        "metadata": {"task_id": name, "context_id": context},
+    }
 
 
 @pytest.fixture
@@ -123,12 +127,25 @@ def test_the_probes_pilot_has_two_tasks_of_one_context_so_that_memory_is_read(ch
         (None, "Name the benchmark's file of tasks. See --data."),
         (lines(task("a", "c1"), task("b", "c9")), "no tier for the context 'c9'"),
         (lines(task("a", "c1"), task("", "c1")), "record 2 has no metadata.task_id"),
+        (lines(task("a", "c1"), task("b", "c1") | {"messages": []}), "record 2 has no messages"),
+        (lines({"metadata": task("a", "c1")["metadata"]}), "record 1 has no messages"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n", "Run `git lfs pull`"),
     ],
 )
-def test_the_probe_refuses_tasks_that_it_cannot_give_a_tier(checkout, tmp_path, text, said):
+def test_the_probe_refuses_tasks_that_it_cannot_run_or_give_a_tier(checkout, tmp_path, text, said):
     (checkout / DATA).unlink()
     if text:
         (tmp_path / "own.jsonl").write_text(text)
     options = ("--data", tmp_path / "own.jsonl") if text else ()
     assert said in init(checkout, "evomembench-know", *options, status=2).stderr
     assert not (tmp_path / "study").exists()
+
+
+def test_init_names_an_interpreter_that_cannot_run_the_benchmark(checkout, tmp_path):
+    bare = tmp_path / "bare"
+    bare.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
+    bare.chmod(0o755)
+    for python, fault in [(tmp_path / "typo", "cannot be run"), (bare, "lacks the openai package")]:
+        assert f"{python}, {fault}" in init(checkout, "evomembench-tool", "--python", python).stderr
+        shutil.rmtree(tmp_path / "study")
+    assert "Warning" not in init(checkout, "evomembench-tool").stderr

@@ -14,7 +14,7 @@ from memtoll.harness.study.plan.load import load_study
 from memtoll.harness.study.run.schedule import Shard, full_run
 from memtoll.harness.study.verdict.claims import StudyResults, judge
 from memtoll.proxy.common.errors import InputError
-from tests.support.studies import Folder, prompt_of
+from tests.support.studies import Folder, prompt_of, study_cli
 from tests.support.upstream import Upstream, chat_reply
 
 TASKS = 12
@@ -38,7 +38,7 @@ COMMAND = [sys.executable, "-S", "learner.py", "{arm}", "{trial}", "{tasks}", "{
 
 
 def answer(request):
-    """Right from the fifth task of an order on, and ten tokens dearer for each task remembered."""
+    """Right from the fifth task of an order on, and ten tokens more for each task remembered."""
     known = json.loads(prompt_of(request))[3]
     return chat_reply("right" if len(known) >= 4 else "wrong", usage=(100 + 10 * len(known), 10))
 
@@ -90,6 +90,12 @@ def test_three_orders_from_empty_give_a_verdict_unless_the_runner_sorts_its_task
     (ignored,) = plain.comparisons[1].caveats
     assert (ignored.code, plain.comparisons[1].verdict) == ("order-ignored", "inconclusive")
     assert plain.learning[1].gap == "order-ignored"
+
+    folder.cli("bundle", "--no-bodies", "--output", tmp_path / "bundle")
+    assert study_cli("verify", tmp_path / "bundle").exit_code == 0
+    bundled = json.loads((tmp_path / "bundle" / "report.json").read_text())
+    assert bundled["repeats"][0]["gains"] == pytest.approx([8 / 12] * 3)
+    assert "No recommendation" in (tmp_path / "bundle" / "RECEIPT.md").read_text()
 
 
 def test_an_order_goes_whole_to_one_shard_and_keeps_each_memorys_tasks_together(tmp_path):
