@@ -32,6 +32,12 @@ def test_each_call_sees_the_tape_as_it_is_now(store):
     assert Analysis(store.root, runs="second").table("runs")["run"].to_list() == ["second"]
 
 
+def test_a_name_that_a_query_repeats_is_numbered(store):
+    score(store, "r", "none", {"a": 1})
+    frame = Analysis(store.root).sql("SELECT a.run, b.run FROM runs AS a, runs AS b")
+    assert frame.to_dicts() == [{"run": "r", "run_1": "r"}]
+
+
 def test_the_report_is_the_commands(store):
     score(store, "r1", "none", {"a": 0, "b": 1})
     score(store, "r2", "ace", {"a": 1, "b": 1})

@@ -50,11 +50,14 @@ def serial(tmp_path_factory):
 def started(monkeypatch):
     """Has even a small store read by two workers, and lists their processes."""
     processes, popen = [], subprocess.Popen
+
+    def start(*arguments, **options):
+        processes.append(popen(*arguments, **options))
+        return processes[-1]
+
     monkeypatch.setattr(workers, "_BYTES_PER_WORKER", 1)
     monkeypatch.setattr(workers, "_cores", lambda: 2)
-    monkeypatch.setattr(
-        subprocess, "Popen", lambda *a, **k: processes.append(popen(*a, **k)) or processes[-1]
-    )
+    monkeypatch.setattr(subprocess, "Popen", start)
     return processes
 
 

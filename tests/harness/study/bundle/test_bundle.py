@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -125,7 +126,8 @@ def test_without_bodies_every_figure_remains_and_a_changed_outcome_still_fails(s
 
 def flip_outcomes(bundle):
     file = bundle / "rows" / "tape_outcomes.parquet"
-    pl.read_parquet(file.read_bytes()).with_columns(score=1 - pl.col("score")).write_parquet(file)
+    copy = shutil.copy(file, bundle.parent / "outcomes.parquet")
+    duckdb.sql(f"SELECT * REPLACE (1 - score AS score) FROM '{copy}'").write_parquet(str(file))
     regenerate_sums(bundle)
 
 
