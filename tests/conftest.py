@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import vl_convert
 from hypothesis import settings
 
 from memtoll.proxy.store import Store
@@ -34,21 +33,6 @@ def pytest_collection_finish():
     """The imported SDKs are a million objects that stay, so the garbage collector need not walk them."""
     gc.freeze()
     gc.enable()
-
-
-@pytest.fixture(scope="session", autouse=True)
-def each_chart_is_drawn_once():
-    """Many studies end in the same charts, and each takes a tenth of a second."""
-    draw, drawn = vl_convert.vegalite_to_svg, {}
-
-    def draw_once(spec, **options):
-        if (key := repr((spec, options))) not in drawn:
-            drawn[key] = draw(spec, **options)
-        return drawn[key]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(vl_convert, "vegalite_to_svg", draw_once)
-        yield
 
 
 @pytest.fixture(scope="session")

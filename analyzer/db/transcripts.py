@@ -1,13 +1,13 @@
-"""An episode's calls as a conversation, for `memtoll show` and the HTML report.
+"""An episode's calls as a conversation, for `memtoll show`, the HTML report and the viewer.
 
 An agent sends its whole history with every call, so each call keeps only the messages that are new since the
 last call with the same purpose.
 """
 
-import itertools
+import functools
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -21,35 +21,41 @@ from memtoll.proxy.wire.values import canonical
 _BATCH = 32  # episodes whose text is held at once
 _LEAST_CUT = 100  # characters; the note of a shorter cut would save nothing
 
-_CALLS = """
+WANTED_EPISODES = """
     WITH wanted AS (
         SELECT unnest($place::INTEGER[]) AS place, unnest($arm::TEXT[]) AS arm,
                unnest($factors::TEXT[]) AS factors, unnest($task::TEXT[]) AS task,
                unnest($trial::INTEGER[]) AS trial
     )
-    SELECT place, run, purpose, is_memory, model, status, outcome, error, input_tokens, output_tokens,
-           if(is_memory, NULL, injected_tokens) AS injected_tokens,
-           context_truncated, cost_usd, latency_s, origin, message_ids, reply_id, injected_spans
-    FROM calls c
-    LEFT JOIN (SELECT DISTINCT call_id, injected_spans FROM tape_calls WHERE injected_spans IS NOT NULL)
-        USING (call_id)
+"""
+OWN_CALLS = """
     JOIN wanted w
         ON c.arm = w.arm AND c.factors = w.factors AND c.task = w.task
         AND c.trial IS NOT DISTINCT FROM w.trial
     WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')
+"""
+"""After `FROM calls c`, the calls that make up each wanted episode."""
+
+_CALLS = f"""{WANTED_EPISODES}
+    SELECT place, call_id, api, purpose, is_memory, model, status, outcome, error, input_tokens,
+           output_tokens, if(is_memory, NULL, injected_tokens) AS injected_tokens,
+           context_truncated, cost_usd, latency_s, origin, message_ids, reply_id, removed_id, injected_spans
+    FROM calls c
+    LEFT JOIN (SELECT DISTINCT call_id, injected_spans FROM tape_calls WHERE injected_spans IS NOT NULL)
+        USING (call_id)
+    {OWN_CALLS}
     ORDER BY place, started_at, call_id
 """
-_MESSAGES = """
-    SELECT message_id, role, text, tool_calls, attachments
-    FROM messages SEMI JOIN (SELECT unnest($ids::UBIGINT[]) AS message_id) USING (message_id)
-"""
+_MESSAGES = "SELECT message_id, role, text, tool_calls, attachments FROM messages"
 _EPISODES = """
     WITH wanted AS (SELECT unnest($tasks::TEXT[]) AS task),
     called AS (
         SELECT DISTINCT arm, factors, task, trial FROM calls SEMI JOIN wanted USING (task) WHERE counted
     ),
-    scored AS (SELECT arm, factors, task, trial, score, error FROM episodes SEMI JOIN wanted USING (task))
-    SELECT arm, factors, task, trial, score, error, called.task IS NOT NULL
+    scored AS (
+        SELECT arm, factors, task, trial, score, error, metrics FROM episodes SEMI JOIN wanted USING (task)
+    )
+    SELECT arm, factors, task, trial, score, error, called.task IS NOT NULL, metrics
     FROM scored FULL JOIN called USING (arm, factors, task, trial) ORDER BY ALL
 """
 
@@ -62,6 +68,7 @@ class Episode(CellKey, frozen=True, kw_only=True):
     error: str | None
     recorded: bool
     """Calls are tagged with it."""
+    metrics: dict[str, float | None]
 
 
 class Piece(Struct, frozen=True):
@@ -83,10 +90,16 @@ class Turn(Struct, frozen=True):
     role: str
     pieces: tuple[Piece, ...]
 
+    @property
+    def text(self) -> str:
+        return "".join(piece.text for piece in self.pieces)
+
 
 class TranscriptCall(Struct, frozen=True, kw_only=True):
     """One call: its columns in the `calls` view, and its new messages."""
 
+    call_id: str
+    api: str
     purpose: str
     is_memory: bool
     model: str | None
@@ -104,7 +117,10 @@ class TranscriptCall(Struct, frozen=True, kw_only=True):
     dropped: int
     """Of the previous call's messages and reply, how many this prompt still has, and how many it lost."""
     prompt: tuple[Turn, ...]
+    whole_prompt: tuple[Turn, ...]
     reply: Turn | None
+    removed: str | None
+    """The memory that the proxy took out of the prompt."""
 
 
 class _StoredMessage(Struct, frozen=True):
@@ -116,31 +132,92 @@ class _StoredMessage(Struct, frozen=True):
 def episodes_of(db: DuckDBPyConnection, tasks: Sequence[str]) -> list[Episode]:
     rows = db.execute(_EPISODES, {"tasks": list(tasks)}).fetchall()
     return [
-        Episode(arm, json.loads(factors), task=task, trial=trial, score=score, error=error, recorded=recorded)
-        for arm, factors, task, trial, score, error, recorded in rows
+        Episode(
+            arm,
+            json.loads(factors),
+            task=task,
+            trial=trial,
+            score=score,
+            error=error,
+            recorded=recorded,
+            metrics=json.loads(metrics or "{}"),
+        )
+        for arm, factors, task, trial, score, error, recorded, metrics in rows
     ]
 
 
-def transcripts(
-    db: DuckDBPyConnection, episodes: Sequence[Episode], *, whole: bool = False
-) -> Iterator[list[TranscriptCall]]:
-    """Each episode's calls in turn; text is read only as it is asked for. `whole` keeps repeated messages."""
-    wanted = {
+def as_parameters(episodes: Sequence[Episode]) -> dict[str, Any]:
+    """For a query that begins with `WANTED_EPISODES`."""
+    return {
         "place": list(range(len(episodes))),
         "arm": [episode.arm for episode in episodes],
         "factors": [canonical(episode.factors) for episode in episodes],
         "task": [episode.task for episode in episodes],
         "trial": [episode.trial for episode in episodes],
     }
-    calls = db.sql(_CALLS, params=wanted).pl()
+
+
+def named_rows(db: DuckDBPyConnection, query: str, parameters: object = None) -> list[dict[str, Any]]:
+    rows = db.execute(query, parameters).fetchall()
+    names = [column[0] for column in db.description]
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def transcripts(
+    db: DuckDBPyConnection, episodes: Sequence[Episode], *, whole: bool = False
+) -> Iterator[list[TranscriptCall]]:
+    """Each episode's calls in turn; text is read only as it is asked for. `whole` keeps repeated messages."""
+    calls = defaultdict(list)
+    for call in named_rows(db, _CALLS, as_parameters(episodes)):
+        calls[call["place"]].append(call)
     for first in range(0, len(episodes), _BATCH):
-        places = range(first, min(first + _BATCH, len(episodes)))
-        batch = calls.filter(calls["place"].is_between(places[0], places[-1])).to_dicts()
-        ids = {id for call in batch for id in (*call["message_ids"], call["reply_id"])} - {None}
-        messages = {id: _message(*row) for id, *row in db.execute(_MESSAGES, {"ids": list(ids)}).fetchall()}
-        by_place = {place: list(own) for place, own in itertools.groupby(batch, lambda call: call["place"])}
-        for place in places:
-            yield list(_transcript_calls(by_place.get(place, []), messages, whole))
+        batch = [calls.pop(place, []) for place in range(first, min(first + _BATCH, len(episodes)))]
+        reader = MessageReader(db, (id for own in batch for call in own for id in message_ids(call)))
+        for own in batch:
+            yield list(reader.conversation(own, whole=whole))
+
+
+def message_ids(call: dict[str, Any]) -> list[int | None]:
+    return [*call["message_ids"], call["reply_id"], call["removed_id"]]
+
+
+class MessageReader:
+    """Some stored messages, read at once, and the calls that are made of them."""
+
+    def __init__(self, db: DuckDBPyConnection, ids: Iterable[int | None]) -> None:
+        # A list of constants can use an index, where the database has one.
+        listed = ", ".join(f"{id:d}::UBIGINT" for id in set(ids) if id is not None) or "NULL"
+        rows = db.execute(f"{_MESSAGES} WHERE message_id IN ({listed})").fetchall()
+        self._messages = {id: _message(*row) for id, *row in rows}
+        self._turn = functools.cache(_turn)
+
+    def turn(self, id: int | None) -> Turn | None:
+        message = None if id is None else self._messages.get(id)
+        return self._turn(message, ()) if message else None
+
+    def conversation(self, calls: Iterable[dict[str, Any]], *, whole: bool) -> Iterator[TranscriptCall]:
+        """Each of `calls` is a row of the `calls` view, with its `injected_spans`."""
+        latest: dict[str, list[_StoredMessage]] = defaultdict(list)
+        for call in calls:
+            prompt = [self._messages[id] for id in call["message_ids"] if id in self._messages]
+            spans = defaultdict(list)
+            for place, start, stop in call["injected_spans"] or ():
+                spans[place].append((start, stop))
+            turns = tuple(self._turn(message, tuple(spans[place])) for place, message in enumerate(prompt))
+            reply, removed = self._messages.get(call["reply_id"]), self.turn(call["removed_id"])
+            before = [] if whole else latest[call["purpose"]]
+            blocks = SequenceMatcher(None, before, prompt, autojunk=False).get_matching_blocks()
+            repeated = {place for _, start, size in blocks for place in range(start, start + size)}
+            latest[call["purpose"]] = [*prompt, reply] if reply else prompt
+            yield TranscriptCall(
+                **{name: call[name] for name in TranscriptCall.__struct_fields__ if name in call},
+                kept=len(repeated),
+                dropped=len(before) - len(repeated),
+                prompt=tuple(turn for place, turn in enumerate(turns) if place not in repeated),
+                whole_prompt=turns,
+                reply=self.turn(call["reply_id"]),
+                removed=removed.text if removed else None,
+            )
 
 
 def _message(role: str, text: str, tool_calls: str, attachments: int) -> _StoredMessage:
@@ -148,31 +225,6 @@ def _message(role: str, text: str, tool_calls: str, attachments: int) -> _Stored
     if attachments:
         extras.append(f"[{numbers.counted(attachments, 'attachment')}]")
     return _StoredMessage(role, text, tuple(extras))
-
-
-def _transcript_calls(
-    calls: list[dict[str, Any]],
-    messages: Mapping[int, _StoredMessage],
-    whole: bool,
-) -> Iterator[TranscriptCall]:
-    latest: dict[str, list[_StoredMessage]] = defaultdict(list)
-    for call in calls:
-        prompt = [messages[id] for id in call["message_ids"] if id in messages]
-        spans = defaultdict(list)
-        for place, start, stop in call["injected_spans"] or ():
-            spans[place].append((start, stop))
-        reply = messages.get(call["reply_id"])
-        before = [] if whole else latest[call["purpose"]]
-        blocks = SequenceMatcher(None, before, prompt, autojunk=False).get_matching_blocks()
-        repeated = {place for _, start, size in blocks for place in range(start, start + size)}
-        latest[call["purpose"]] = [*prompt, reply] if reply else prompt
-        yield TranscriptCall(
-            **{name: call[name] for name in TranscriptCall.__struct_fields__ if name in call},
-            kept=len(repeated),
-            dropped=len(before) - len(repeated),
-            prompt=tuple(_turn(m, spans[place]) for place, m in enumerate(prompt) if place not in repeated),
-            reply=_turn(reply, ()) if reply else None,
-        )
 
 
 def _turn(message: _StoredMessage, injected: Sequence[tuple[int, int]]) -> Turn:

@@ -1,15 +1,32 @@
-"""The words around a transcript's messages, for `memtoll show` and the HTML report."""
+"""The words around a transcript's messages, for `memtoll show`, the HTML report and the viewer."""
 
 from collections.abc import Iterator
 
+from memtoll.analyzer.db.replies import EpisodeReply
 from memtoll.analyzer.db.transcripts import Episode, TranscriptCall
 from memtoll.analyzer.document.numbers import count, counted, seconds, usd
 
+_FIELD_REASONS = {
+    "blank": "left blank",
+    "stale": "a value that no longer held",
+    "unparsable": "the reply could not be read",
+}
+_TRACES = {
+    "never-stored": "The fact was never stored.",
+    "not-retrieved": "The fact was stored, but not retrieved.",
+    "not-used": "The fact was in the prompt, but not used.",
+}
 
-def episode_summary(episode: Episode) -> str:
+
+def episode_summary(episode: Episode, trials: int = 1, metric: str | None = None) -> str:
+    """`trials` is how many its task has in its cell. `metric` is one of its own, to give beside the score."""
     trial = "trial unknown" if episode.trial is None else f"trial {episode.trial}"
-    score = "no score" if episode.score is None else f"score {episode.score:g}"
-    return f"{trial}, {score}, error: {episode.error}" if episode.error else f"{trial}, {score}"
+    if trials > 1 and episode.trial and episode.trial <= trials:
+        trial += f" of {trials}"
+    parts = [trial, "no score" if episode.score is None else f"score {episode.score:g}"]
+    if metric and (value := episode.metrics[metric]) is not None:
+        parts.append(f"{metric} {value:g}")
+    return ", ".join([*parts, f"error: {episode.error}"] if episode.error else parts)
 
 
 def call_facts(call: TranscriptCall) -> Iterator[str]:
@@ -40,3 +57,20 @@ def failure_note(call: TranscriptCall) -> str | None:
         return None
     what = "The response broke off" if call.outcome == "truncated" else f"Failed with HTTP {call.status}"
     return f"{what}: {call.error}" if call.error else what
+
+
+def scorer_reasons(reply: EpisodeReply) -> Iterator[str]:
+    """Whatever is on record about why an episode got its score."""
+    for name, field in reply.fields.items():
+        if reason := field.get("reason"):
+            trace = _TRACES.get(field.get("trace") or "", "")
+            yield f"{name}: {_FIELD_REASONS.get(reason, reason)}. {trace}".rstrip()
+    if reply.fields and not any(field.get("reason") for field in reply.fields.values()):
+        yield "Every field is right." if len(reply.fields) > 1 else "The answer is right."
+    for name, text in reply.explanations.items():
+        yield f"{name}: {text}"
+    if reply.judge_reply:
+        yield f"The judge said: {reply.judge_reply}"
+    for judge, correct in reply.verdicts:
+        whose = f"Judged again by {judge}" if judge else "Your own mark"
+        yield f"{whose}: {'right' if correct else 'wrong'}."

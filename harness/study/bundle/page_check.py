@@ -11,6 +11,7 @@ from memtoll.harness.study.verdict.analysis import Analysed
 from memtoll.proxy.common.text import one_line
 
 _MARKUP = re.compile(r"<(script|style|svg)\b.*?</\1>|<[^<>]*>", re.DOTALL)
+_ISOLATION = re.compile(r"</?bdi>")  # it may end inside a word or a number
 _TOKEN = re.compile(r"-?\d+(?:[.,]\d+)*|[^\W\d_]+")
 
 
@@ -21,7 +22,7 @@ def _tokens(text: str) -> str:
 
 def _lacking(page: str, passages: Iterable[str]) -> Iterator[str]:
     """Passages that are not on the page, in their order."""
-    text, position = _tokens(html.unescape(_MARKUP.sub(" ", page))), 0
+    text, position = _tokens(html.unescape(_MARKUP.sub(" ", _ISOLATION.sub("", page)))), 0
     for passage in passages:
         if (wanted := _tokens(one_line(passage))).strip():
             if (found := text.find(wanted, position)) < 0:

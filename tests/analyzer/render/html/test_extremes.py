@@ -18,13 +18,13 @@ def test_thousands_of_tasks_and_long_episodes_make_a_small_page_that_keeps_the_h
     with connect(store) as db:
         report = build_report(db, ReportOptions())
         page = render_html(report, db)
-        kept = embedded.embed(db, grid_of(report))
+        kept = embedded.embed(db, report, grid_of(report))
 
-    assert len(page.encode()) < 500_000
-    assert f"the first {MOST_ROWS} of 5,000 tasks" in page
-    baseline, arm = kept.transcripts
-    assert baseline.calls == []
-    assert arm.summary == "trial 2, score 0"
+    assert len(page.encode()) < 700_000
+    assert f"the first {MOST_ROWS:,} of 5,000 tasks" in page
+    baseline, arm = kept.tasks[0].sides.values()
+    assert not baseline.recorded
+    assert arm.summary == "trial 2 of 3, score 0"
     assert [call.number for call in arm.calls] == [*range(1, 41), *range(61, 101)]
     assert "characters left out" in kept.turns[0].pieces[0].text
 

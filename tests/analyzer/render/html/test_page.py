@@ -1,6 +1,5 @@
 """One report whose every name is markup, read in a real browser."""
 
-import json
 import re
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -51,7 +50,7 @@ def made(tmp_path_factory):
 
 @pytest.fixture
 def page(visit, made):
-    return visit(made.path)
+    return visit(made.path.as_uri())
 
 
 def test_the_answer_comes_first_and_every_section_and_chart_follows(page, made):
@@ -77,7 +76,7 @@ def test_commands_are_set_as_code_without_their_backticks(page):
 
 
 def test_markup_in_names_and_prompts_stays_text_in_the_page_the_charts_and_the_transcripts(page):
-    page.locator("#grid button").first.click()
+    page.locator("#grid a").first.click()
     assert page.locator("img, u").count() == 0
     assert page.locator("script").count() == 2
     assert page.title() == page.locator("h1").text_content() == MARKUP
@@ -89,32 +88,32 @@ def test_markup_in_names_and_prompts_stays_text_in_the_page_the_charts_and_the_t
 
 def test_the_grid_puts_harmed_tasks_first_and_names_each_mark(page):
     rows = page.locator("#grid tbody tr")
-    assert rows.locator("th").all_text_contents()[:2] == [HARMED, RESCUED]
+    assert rows.locator("th a").all_text_contents()[:2] == [HARMED, RESCUED]
     marks = "marks => marks.map(mark => mark.title + mark.textContent)"
     assert rows.nth(0).get_by_role("img").evaluate_all(marks) == ["passed●", "harmed▼"] * 2
     assert rows.nth(1).get_by_role("img").evaluate_all(marks) == ["failed○", "rescued▲"] * 2
-    expect(rows.last).to_be_hidden()
+    expect(rows).to_have_count(16)
     page.get_by_role("button", name="Show all 22 tasks").click()
-    expect(rows.last).to_be_visible()
+    expect(rows).to_have_count(22)
 
 
 def test_a_mark_opens_its_own_pair_of_transcripts_side_by_side_with_memory_highlighted(page):
     page.locator("#grid td.rescued").last.click()
     baseline, arm = page.locator(".side").all()
-    expect(baseline.locator("h3")).to_have_text(f"none {FACTOR}=__proto__ trial 1, score 0")
-    expect(arm.locator("h3")).to_have_text(f"{ARM} {FACTOR}=__proto__ trial 1, score 1")
+    expect(page.locator(".answer h3")).to_have_text(
+        [f"none {FACTOR}=__proto__○ failed", f"{ARM} {FACTOR}=__proto__▲ rescued"]
+    )
     assert baseline.locator("mark").count() == 0
     assert arm.locator("mark").all_text_contents() == [f"<memory>{MARKUP}</memory>"]
     left, right = baseline.bounding_box(), arm.bounding_box()
     assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"] + 1
     page.locator("#reader-arm").select_option(index=0)
-    expect(baseline.locator("h3")).to_contain_text("</text><u>")
+    expect(baseline.locator("h4")).to_contain_text("</text><u>")
 
 
 def test_transcripts_open_and_close_from_the_keyboard(page):
-    task = page.locator("#grid button").first
-    page.get_by_role("region", name="each task in each cell").focus()
-    page.keyboard.press("Tab")
+    task = page.locator("#grid a").first
+    task.focus()
     page.keyboard.press("Enter")
     expect(page.get_by_role("dialog")).to_be_visible()
     page.keyboard.press("Escape")
@@ -139,7 +138,7 @@ def test_the_page_and_its_charts_follow_the_colour_scheme(page):
         paper = brightness("body", "backgroundColor")
         assert (paper < 40) == is_dark
         assert brightness("#gains svg > rect", "fill") == paper
-        assert abs(brightness("#gains .role-axis-title text", "fill") - paper) > 120
+        assert abs(brightness("#gains text", "fill") - paper) > 120
 
 
 def test_charts_are_saved_as_svg_files_that_stand_alone(made, tmp_path):
@@ -147,16 +146,28 @@ def test_charts_are_saved_as_svg_files_that_stand_alone(made, tmp_path):
     assert len(paths) == 6
     for path in paths:
         tags = {node.tag.rpartition("}")[2] for node in ElementTree.parse(path).iter()}
-        assert tags <= {"svg", "title", "style", "defs", "pattern", "g", "rect", "path", "line", "text"}
+        assert tags <= {"svg", "title", "style", "defs", "pattern", "g", "rect", "path", "text"}
     stacked = (tmp_path / "new" / "charts" / "cost-by-purpose.svg").read_text(encoding="utf-8")
     fills = set(re.findall(r'fill="url\(#(.*?)\)"', stacked))
     assert len(fills) == 2 and fills <= set(re.findall(r'<pattern id="(.*?)"', stacked))
 
 
 def test_when_transcripts_do_not_all_fit_harmed_tasks_are_kept_first(made, monkeypatch):
-    monkeypatch.setattr(embedded, "MOST_BYTES", 6000)
-    kept = embedded.embed(made.db, grid_of(made.report))
-    assert len(embedded.as_script(kept).encode()) <= 6000
-    assert [view.state for view in kept.views][:5] == ["harmed", "harmed", "rescued", "rescued", "passed"]
-    assert kept.left_out == 44 - len(kept.views) > 0
-    assert json.loads(embedded.as_script(kept))["left_out"] == kept.left_out
+    monkeypatch.setattr(embedded, "MOST_CALL_BYTES", 8000)
+    grid = grid_of(made.report)
+    kept = embedded.embed(made.db, made.report, grid)
+    pairs = [
+        (row, column)
+        for row, task in kept.tasks.items()
+        for column, side in task.sides.items()
+        if side.difference
+    ]
+    assert [grid.rows[row].marks[column].state for row, column in pairs][:5] == [
+        "harmed",
+        "harmed",
+        "rescued",
+        "rescued",
+        "passed",
+    ]
+    assert kept.left_out == 44 - len(pairs) > 0
+    assert all(side.reply for task in kept.tasks.values() for side in task.sides.values())

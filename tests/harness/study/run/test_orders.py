@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from memtoll.analyzer.db.connect import connect
-from memtoll.analyzer.render.html.position_charts import position_charts
+from memtoll.analyzer.render.html.charts.positions import position_charts
 from memtoll.analyzer.render.sections.repeats import learning_headline
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from memtoll.analyzer.render.html.cost_charts import cost_charts
-from memtoll.analyzer.render.html.frontier_chart import frontier_charts
-from memtoll.analyzer.render.html.gain_charts import gain_charts
-from memtoll.analyzer.render.html.position_charts import position_charts
-from memtoll.analyzer.render.html.svg import Chart
+from memtoll.analyzer.render.html.charts.canvas import Chart
+from memtoll.analyzer.render.html.charts.costs import cost_charts
+from memtoll.analyzer.render.html.charts.frontier import frontier_charts
+from memtoll.analyzer.render.html.charts.gains import gain_charts
+from memtoll.analyzer.render.html.charts.positions import position_charts
 from memtoll.analyzer.report.model import Report
 
 

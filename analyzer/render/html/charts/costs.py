@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from memtoll.analyzer.document import numbers
-from memtoll.analyzer.render.html import svg
-from memtoll.analyzer.render.html.svg import Chart, Spec, haloed, keyed, label, layer, number
+from memtoll.analyzer.render.html.charts.canvas import Canvas, Chart
+from memtoll.analyzer.render.html.charts.frames import Axis, ChartRow, Scale, compact, dollars, legend, rows
+from memtoll.analyzer.render.html.charts.palette import HATCHES, INK, PAPER
 from memtoll.analyzer.render.sections.toll import CAUSES, causes, shows_causes
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.cells import Cell, Prompt, PurposeCost
@@ -54,10 +55,10 @@ def _by_purpose(cells: Sequence[Cell], priced: bool) -> Bars:
     def amount(cost: PurposeCost) -> float:
         return (cost.cost_usd or 0) if priced else (cost.input_tokens or 0) + (cost.output_tokens or 0)
 
-    amounts = [Counter({label(cost.purpose): amount(cost) for cost in cell.purposes}) for cell in cells]
+    amounts = [Counter({cost.purpose: amount(cost) for cost in cell.purposes}) for cell in cells]
     largest = [name for name, _ in sum(amounts, Counter()).most_common() if name != TASK]
-    if len(largest) >= len(svg.FILLS):
-        largest = largest[: len(svg.FILLS) - 2]
+    if len(largest) >= len(HATCHES):
+        largest = largest[: len(HATCHES) - 2]
     named = [TASK, *largest]
     return [
         (cell, {name: own[name] for name in named} | {_OTHER: sum(own[n] for n in own if n not in named)})
@@ -66,47 +67,46 @@ def _by_purpose(cells: Sequence[Cell], priced: bool) -> Bars:
 
 
 def _chart(name: str, section: str, title: str, caption: str, bars: Bars, priced: bool) -> Chart:
-    """A stacked bar chart of amounts per episode, or of totals if a cell's episodes are unknown."""
-    if len(bars) > _MOST_BARS:
-        caption += f" The first {_MOST_BARS} of {len(bars)} cells are shown."
-    bars = bars[:_MOST_BARS]
-    unit = "US dollars" if priced else "Tokens"
+    """A stacked bar chart of amounts by the episode, or of totals if a cell's episodes are unknown."""
+    unit = "Dollars" if priced else "Tokens"
     if all(cell.costed_episodes for cell, _ in bars):
-        unit += " per task"
+        unit += " per 1,000 tasks" if priced else " per task"
+        tasks = 1000 if priced else 1
         bars = [
-            (cell, {part: amount / cell.costed_episodes for part, amount in parts.items()})
+            (cell, {part: tasks * amount / cell.costed_episodes for part, amount in parts.items()})
             for cell, parts in bars
         ]
+    if len(bars) > _MOST_BARS:
+        caption += f" The {_MOST_BARS} cheapest of {len(bars)} cells are shown."
+    bars = sorted(bars, key=lambda bar: sum(bar[1].values()))[:_MOST_BARS]
     return Chart(name, section, title, caption, functools.partial(_stacked, bars, unit, priced))
 
 
-def _stacked(bars: Bars, unit: str, priced: bool, width: int) -> Spec:
-    narrow = width == svg.NARROW
-    fills = dict(zip(bars[0][1], svg.FILLS, strict=False))
-    fills = {part: fill for part, fill in fills.items() if any(parts[part] for _, parts in bars)}
+def _stacked(bars: Bars, unit: str, priced: bool, canvas: Canvas) -> None:
+    hatches = {part: place for place, part in enumerate(bars[0][1]) if any(own[part] for _, own in bars)}
     write: Callable[..., str] = numbers.usd if priced else numbers.count
-    segments, ends = [], []
-    for row, (cell, parts) in enumerate(bars):
+
+    def swatch(place: int, x: float, y: float) -> None:
+        fill = canvas.hatch(list(hatches.values())[place])
+        canvas.add("rect", x=x - 11, y=y - 7, width=22, height=14, fill=fill)
+
+    def draw(place: int, x: Scale, y: float) -> None:
         total = 0.0
-        for part in filter(parts.get, parts):
-            segments.append({"row": row, "part": part, "from": total, "to": total + parts[part]})
-            total += parts[part]
-        figure = write(total, at_least=bool(cell.unknown_cost if priced else cell.unknown_usage))
-        ends.append({"row": row, "name": label(cell.label), "to": total, "figure": figure})
-    axis = {"title": unit, "format": "$~r" if priced else "~s", "tickCount": 3 if narrow else 6}
-    x = number("to", axis=axis, scale={"nice": False})
-    y = number("row", axis=None, scale={"domain": [len(bars) - 0.5, -0.8 if narrow else -0.5], "nice": False})
-    name = (
-        {"align": "left", "dy": -17, "limit": 260} if narrow else {"align": "right", "dx": -10, "limit": 210}
-    )
-    legend = {"columns": width // 130, "symbolType": "square", "symbolSize": 200, "symbolStrokeWidth": 0}
-    bar = {"type": "bar", "orient": "horizontal", "size": 18, "stroke": svg.PAPER}
-    fill = keyed("part", list(fills), fills.values(), legend=legend)
-    return {
-        "height": len(bars) * (44 if narrow else 25),
-        "layer": [
-            layer(segments, bar, x=x, x2={"field": "from"}, y=y, fill=fill),
-            *haloed(ends, {"type": "text"} | name, x={"value": 0}, y=y, text={"field": "name"}),
-            *haloed(ends, {"type": "text", "align": "left", "dx": 6}, x=x, y=y, text={"field": "figure"}),
-        ],
-    }
+        for part, amount in bars[place][1].items():
+            if amount:
+                left, width, fill = x(total), x(total + amount) - x(total), canvas.hatch(hatches[part])
+                canvas.add("rect", x=left, y=y - 9, width=width, height=18, fill=fill, stroke=PAPER)
+            total += amount
+
+    entries = [
+        ChartRow(
+            cell.label,
+            write(sum(parts.values()), at_least=bool(cell.unknown_cost if priced else cell.unknown_usage)),
+            INK,
+            [unit, *(f"{part}: {write(amount)}" for part, amount in parts.items() if amount)],
+        )
+        for cell, parts in bars
+    ]
+    legend(canvas, list(hatches), swatch)
+    most = max(sum(parts.values()) for _, parts in bars)
+    rows(canvas, entries, Axis(unit, 0, most, dollars if priced else compact), draw)
