@@ -32,7 +32,7 @@ def tab(browser):
 
 @pytest.fixture
 def visit(tab):
-    """Open an address. The test fails if a page asks for anything outside `within`, logs an error or alerts."""
+    """Open an address. The test fails if a page asks for anything outside `within`, logs or alerts."""
     troubles, allowed = [], []
     listeners = {
         "request": lambda request: request.url.startswith(tuple(allowed)) or troubles.append(request.url),

@@ -10,7 +10,7 @@ _PHRASE = re.compile(rf"{_WORD}(?: {_WORD})*")
 
 
 def isolated_html(text: str) -> Markup:
-    return Markup(_PHRASE.sub(r"<bdi>\g<0></bdi>", escape(text)))
+    return Markup(_PHRASE.sub(r"<bdi>\g<0></bdi>", str(escape(text))))
 
 
 def isolated(text: str) -> str:

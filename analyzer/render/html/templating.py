@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from memtoll.analyzer.render.compose import split_commands
 from memtoll.analyzer.render.html.charts.canvas import NARROW, WIDE
+from memtoll.analyzer.render.html.charts.labels import width_of
 from memtoll.analyzer.render.html.charts.palette import DARK_STYLE
 from memtoll.analyzer.render.html.direction import isolated, isolated_html
 from memtoll.proxy.common.text import counted, printable
@@ -57,6 +58,7 @@ def environment(*packages: str) -> jinja2.Environment:
     )
     made.filters["text"] = lambda text: isolated_html(printable(text))
     made.filters["option"] = lambda text: Markup.escape(isolated(printable(text)))
+    made.filters["width"] = lambda text: round(width_of(text) / width_of("0"))
     made.filters["as_script"] = as_script
     made.globals.update(
         counted=counted, split_commands=split_commands, widths={"wide": WIDE, "narrow": NARROW}

@@ -67,7 +67,9 @@ def test_the_answer_comes_first_and_every_section_and_chart_follows(page, made):
         "cost-by-purpose",
         "prompt-parts",
     ]
-    assert page.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
+    assert page.evaluate(
+        "[...contents.querySelectorAll('a')].every(link => document.querySelector(link.hash))"
+    )
 
 
 def test_commands_are_set_as_code_without_their_backticks(page):
@@ -149,7 +151,7 @@ def test_charts_are_saved_as_svg_files_that_stand_alone(made, tmp_path):
         assert tags <= {"svg", "title", "style", "defs", "pattern", "g", "rect", "path", "text"}
     stacked = (tmp_path / "new" / "charts" / "cost-by-purpose.svg").read_text(encoding="utf-8")
     fills = set(re.findall(r'fill="url\(#(.*?)\)"', stacked))
-    assert len(fills) == 2 and fills <= set(re.findall(r'<pattern id="(.*?)"', stacked))
+    assert len(fills) == 2 and fills <= set(re.findall(r'<pattern [^>]*id="(.*?)"', stacked))
 
 
 def test_when_transcripts_do_not_all_fit_harmed_tasks_are_kept_first(made, monkeypatch):

@@ -1,4 +1,4 @@
-"""Reading tasks in a real browser, in a report whose names are hard to show and whose memory has no marker."""
+"""Reading tasks in a real browser, with names that are hard to show and memory that has no marker."""
 
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -153,12 +153,13 @@ def test_charts_put_the_best_first_and_have_tooltips(page):
     assert names == [ARABIC, JAPANESE, f"{LONG}v2", f"{LONG}v1"]
     rows.last.scroll_into_view_if_needed()
     rows.last.hover()
-    expect(page.get_by_role("tooltip")).to_contain_text(f"{LONG}v1−20.0 points".replace("−", "-"))
+    expect(page.get_by_role("tooltip")).to_contain_text(f"{LONG}v1-20.0 points")
 
 
 def test_on_a_phone_names_stay_distinct_and_leave_the_figures_in_order(page):
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    expect(page.locator(".banners p")).to_have_text(f"{ARABIC}: 83% against 25%")
     assert page.locator(".banners p").evaluate(IN_ORDER, [ARABIC, "83%"])
     for chart in ("gains", "cost-by-purpose"):
         drawn = "".join(page.locator(f"#{chart} .narrow text").all_text_contents())
