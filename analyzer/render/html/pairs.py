@@ -51,7 +51,7 @@ class PageCall(Struct, frozen=True):
     """These three are places in the list of turns."""
 
 
-class Side(Struct, omit_defaults=True):
+class PairSide(Struct, omit_defaults=True):
     """One cell's episode of a task."""
 
     summary: str
@@ -66,7 +66,7 @@ class Side(Struct, omit_defaults=True):
 
 class TaskPairs(Struct):
     question: TaskQuestion
-    sides: dict[int, Side]
+    sides: dict[int, PairSide]
     """By column."""
 
 
@@ -163,9 +163,9 @@ class PairReader:
     def _clipped(self, text: str | None) -> str | None:
         return Piece(text).clipped(LONGEST_TEXT).text if text and self._bounded else text
 
-    def _side(self, episode: Episode, trials: int, reply: EpisodeReply, settings: ReportSettings) -> Side:
+    def _side(self, episode: Episode, trials: int, reply: EpisodeReply, settings: ReportSettings) -> PairSide:
         metric = find_name(settings.metric, episode.metrics)
-        return Side(
+        return PairSide(
             self._clipped(episode_summary(episode, trials, metric)) or "",
             self._clipped(reply.text),
             [self._clipped(reason) or "" for reason in scorer_reasons(reply)],

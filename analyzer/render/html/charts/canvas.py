@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from markupsafe import Markup
 
 from memtoll.analyzer.render.html.charts.labels import FONT_SIZE, LINE_HEIGHT, label
-from memtoll.analyzer.render.html.charts.palette import DARK_STYLE, HATCHES, INK, PAPER, SHAPES, Look
+from memtoll.analyzer.render.html.charts.palette import DARK_STYLE, HATCHES, INK, PAPER, SHAPES, MarkStyle
 from memtoll.analyzer.render.html.direction import isolated
 
 WIDE, NARROW = 760, 340
@@ -64,13 +64,13 @@ class Canvas:
         """An invisible area that answers the pointer."""
         self.add("rect", x=x, y=y, width=width, height=height, fill=INK, fill_opacity=0)
 
-    def mark(self, x: float, y: float, look: Look, size: float = 1) -> None:
+    def mark(self, x: float, y: float, style: MarkStyle, size: float = 1) -> None:
         self.add(
             "path",
-            d=SHAPES[look.shape],
+            d=SHAPES[style.shape],
             transform=f"translate({x:.1f} {y:.1f}) scale({size:g})",
-            fill=PAPER if look.hollow else look.colour,
-            stroke=look.colour,
+            fill=PAPER if style.hollow else style.colour,
+            stroke=style.colour,
             stroke_width=1.5,
         )
 
@@ -115,10 +115,10 @@ class Chart:
         self.draw(canvas)
         height = round(canvas.height + MARGIN)
         size = {"width": str(width), "height": str(height)}
-        looks = {"class": "memtoll", "font-family": _FONT, "font-size": str(FONT_SIZE)}
+        styles = {"class": "memtoll", "font-family": _FONT, "font-size": str(FONT_SIZE)}
         named = {"role": "img", "aria-label": label(self.title)}
         svg = Element(
-            "svg", size | looks | named, xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {width} {height}"
+            "svg", size | styles | named, xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {width} {height}"
         )
         SubElement(svg, "rect", size, fill=PAPER)
         svg.append(canvas.root)

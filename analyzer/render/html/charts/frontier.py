@@ -11,7 +11,7 @@ from memtoll.analyzer.document.numbers import percent, usd
 from memtoll.analyzer.render.html.charts.canvas import Canvas, Chart
 from memtoll.analyzer.render.html.charts.frames import Axis, dollars, legend, percentage, plot
 from memtoll.analyzer.render.html.charts.labels import FONT_SIZE, fitted, width_of
-from memtoll.analyzer.render.html.charts.palette import INK, MUTED, Look, series_look
+from memtoll.analyzer.render.html.charts.palette import INK, MUTED, MarkStyle, series_style
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.cells import Cell
 
@@ -27,7 +27,7 @@ class _Mark(NamedTuple):
     cost: float
     success: float
     name: str
-    look: Look
+    style: MarkStyle
     tooltip: list[str]
 
 
@@ -45,7 +45,7 @@ def frontier_charts(report: Report) -> Iterator[Chart]:
         )
 
 
-def _marks(cells: Sequence[Cell], looks: dict[str, Look]) -> Iterator[_Mark]:
+def _marks(cells: Sequence[Cell], styles: dict[str, MarkStyle]) -> Iterator[_Mark]:
     """One mark for each distinct point. If all of an arm's cells are there, its label names only the arm."""
     sizes = Counter(cell.arm for cell in cells)
     points: dict[tuple[float, float], list[Cell]] = {}
@@ -54,19 +54,19 @@ def _marks(cells: Sequence[Cell], looks: dict[str, Look]) -> Iterator[_Mark]:
     for (cost, success), here in points.items():
         present = Counter(cell.arm for cell in here)
         names = (cell.arm if present[cell.arm] == sizes[cell.arm] else cell.label for cell in here)
-        look = looks[here[0].arm]._replace(hollow=not here[0].on_frontier)
+        style = styles[here[0].arm]._replace(hollow=not here[0].on_frontier)
         tooltip = [*(cell.label for cell in here), f"{percent(success)}, at {usd(cost)} per 1,000 tasks"]
-        yield _Mark(cost, 100 * success, ", ".join(dict.fromkeys(names)), look, tooltip)
+        yield _Mark(cost, 100 * success, ", ".join(dict.fromkeys(names)), style, tooltip)
 
 
 def _scatter(cells: Sequence[Cell], baseline: str | None, canvas: Canvas) -> None:
     best_first = sorted(cells, key=lambda cell: (-(cell.success_rate or 0), cell.cost_per_task_usd or 0))
     arms = list(dict.fromkeys(cell.arm for cell in best_first))
-    others = {arm: series_look(place) for place, arm in enumerate(arm for arm in arms if arm != baseline)}
-    looks = {arm: others.get(arm, Look(INK, "circle")) for arm in arms}
-    marks = sorted(_marks(best_first, looks), key=lambda mark: mark.look.hollow)
+    others = {arm: series_style(place) for place, arm in enumerate(arm for arm in arms if arm != baseline)}
+    styles = {arm: others.get(arm, MarkStyle(INK, "circle")) for arm in arms}
+    marks = sorted(_marks(best_first, styles), key=lambda mark: mark.style.hollow)
     if len(arms) <= _MOST_IN_LEGEND:
-        legend(canvas, arms, lambda place, x, y: canvas.mark(x + 5, y, looks[arms[place]]))
+        legend(canvas, arms, lambda place, x, y: canvas.mark(x + 5, y, styles[arms[place]]))
 
     low = 10 * math.floor(min(mark.success for mark in marks) / 10 - 0.3)
     high = 10 * math.ceil(max(mark.success for mark in marks) / 10 + 0.3)
@@ -75,7 +75,7 @@ def _scatter(cells: Sequence[Cell], baseline: str | None, canvas: Canvas) -> Non
     x, y = plot(canvas, across, up, _HEIGHT)
     centres = [(x(mark.cost), y(mark.success)) for mark in marks]
     taken: list[_Box] = [(left - 6, top - 6, left + 6, top + 6) for left, top in centres]
-    corners = sorted(centre for mark, centre in zip(marks, centres, strict=True) if not mark.look.hollow)
+    corners = sorted(centre for mark, centre in zip(marks, centres, strict=True) if not mark.style.hollow)
     for (x1, y1), (x2, y2) in pairwise(corners):
         canvas.path([(x1, y1), (x2, y1), (x2, y2)], MUTED, dash="4 3")
         taken += [(x1, y1, x2, y1), (x2, y2, x2, y1)]
@@ -91,10 +91,10 @@ def _scatter(cells: Sequence[Cell], baseline: str | None, canvas: Canvas) -> Non
                     (box[1] + box[3]) / 2,
                     labels[mark.name],
                     "middle",
-                    mark.look.colour,
+                    mark.style.colour,
                 )
             canvas.area(centre[0] - 9, centre[1] - 9, 18, 18)
-            canvas.mark(*centre, mark.look)
+            canvas.mark(*centre, mark.style)
 
 
 def _free_place(

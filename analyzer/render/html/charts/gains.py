@@ -11,7 +11,7 @@ from memtoll.analyzer.render.html.charts.canvas import Canvas, Chart
 from memtoll.analyzer.render.html.charts.frames import Axis, ChartRow, Scale, rows, signed
 from memtoll.analyzer.render.html.charts.labels import label
 from memtoll.analyzer.render.html.charts.lines import ChartPoint, draw_lines
-from memtoll.analyzer.render.html.charts.palette import MUTED, SERIES, Look
+from memtoll.analyzer.render.html.charts.palette import MUTED, SERIES, MarkStyle
 from memtoll.analyzer.render.sections.outcomes import verdict_label
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.gains import Comparison
@@ -20,10 +20,10 @@ from memtoll.proxy.common.cell import cell_label, value_order
 _MOST_ROWS = 32
 _MOST_PANELS = 4
 _VERDICTS = {
-    "helps": Look(SERIES[0], "up"),
-    "harms": Look(SERIES[1], "down"),
-    "equivalent": Look(MUTED, "square"),
-    "inconclusive": Look(MUTED, "circle", hollow=True),
+    "helps": MarkStyle(SERIES[0], "up"),
+    "harms": MarkStyle(SERIES[1], "down"),
+    "equivalent": MarkStyle(MUTED, "square"),
+    "inconclusive": MarkStyle(MUTED, "circle", hollow=True),
 }
 
 _Panel = dict[str, list[Comparison]]
@@ -92,9 +92,9 @@ def _panels(report: Report, comparisons: Sequence[Comparison]) -> Iterator[tuple
 def _forest(report: Report, comparisons: Sequence[Comparison], canvas: Canvas) -> None:
     def draw(place: int, x: Scale, y: float) -> None:
         comparison = comparisons[place]
-        look = _VERDICTS[comparison.verdict]
-        canvas.path([(x(end), y) for end in _interval(comparison)], look.colour, 2)
-        canvas.mark(x(_gain(comparison)), y, look)
+        style = _VERDICTS[comparison.verdict]
+        canvas.path([(x(end), y) for end in _interval(comparison)], style.colour, 2)
+        canvas.mark(x(_gain(comparison)), y, style)
 
     entries = [
         ChartRow(

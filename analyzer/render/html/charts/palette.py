@@ -48,14 +48,14 @@ _DARK_RULES = "".join(
 DARK_STYLE = f"@media screen and (prefers-color-scheme:dark){{{_DARK_RULES}}}"
 
 
-class Look(NamedTuple):
+class MarkStyle(NamedTuple):
     colour: str
     shape: str
     dash: str = "none"
     hollow: bool = False
 
 
-def series_look(place: int) -> Look:
+def series_style(place: int) -> MarkStyle:
     """Once the colours run out, each comes again with another shape."""
     lap, turn = divmod(place, len(SERIES))
-    return Look(SERIES[turn], list(SHAPES)[(turn + lap) % len(SHAPES)], _DASHES[turn])
+    return MarkStyle(SERIES[turn], list(SHAPES)[(turn + lap) % len(SHAPES)], _DASHES[turn])

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
+from memtoll.analyzer.render.html.grid import grid_of
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model.costs import Spending
 from memtoll.analyzer.report.options import ReportOptions
@@ -110,6 +111,8 @@ def test_each_arm_stops_by_its_own_rule_whatever_the_pilot_ran_and_a_plain_repor
     assert not any(c.if_missing or c.only_in_baseline or c.caveats for c in report.comparisons)
     assert report.comparisons[0].stop.alpha == pytest.approx(0.05 / 3)
     assert plain.comparisons == report.comparisons
+    marks = Counter(mark.state for row in grid_of(report).rows for mark in row.marks)
+    assert (marks["unrun"], marks["missing"]) == (30, 0)
     assert "It stopped at look 1 of 2: a gain is shown." in render(report, "markdown")
 
 
