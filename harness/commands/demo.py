@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note, store_option
-from memtoll.analyzer.commands.printing import write_report
+from memtoll.analyzer.commands.printing import is_brief, write_report
 from memtoll.analyzer.document.numbers import counted
 from memtoll.harness.commands.study.progress import showing_progress
 from memtoll.harness.commands.study.shared import (
@@ -51,6 +51,7 @@ _OTHER_RUNS = "The store holds other runs too. `memtoll report` takes in all, un
 @click.option("--stream", is_flag=True, help="Stream the model's answers.")
 @click.option("--small", is_flag=True, help="Three arms, one budget and eight tasks: 25 calls in all.")
 @click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Send max_tokens with each call.")
+@click.option("--brief", is_flag=True, help="Print only the answer.  [default]")
 @click.option("--full", is_flag=True, help="Print the whole report, and not only its answer.")
 @store_option
 def command(
@@ -60,6 +61,7 @@ def command(
     stream: bool,
     small: bool,
     max_tokens: int | None,
+    brief: bool,
     full: bool,
     store: Store,
 ) -> None:
@@ -67,6 +69,7 @@ def command(
 
     The study's files go to ./memtoll-demo. Running it again repeats no call that the store already holds.
     """
+    brief = is_brief(brief or not full, full)
     if upstream is not None:
         parse_base_url(upstream, "--upstream")
     settings: dict[str, Any] = {"stream": stream, "parameters": max_tokens and {"max_tokens": max_tokens}}
@@ -107,7 +110,7 @@ def command(
     if any(run.start.labels.get("study") != study.plan.name for run in read_runs(store).values()):
         note(_OTHER_RUNS)
         shown.append(_OTHER_RUNS)
-    write_report(published.report, brief=not full, beside=shown)
+    write_report(published.report, brief=brief, beside=shown)
     if full:
         click.echo()
     click.echo("\n".join(closing))

@@ -82,6 +82,7 @@ def _row(report: Report, c: Comparison) -> dict[str, Entry]:
         "Gain": points(c.gain),
         "95% interval": c.interval and points_range(c.interval),
         "Per 1,000 tasks": is_priced and f"{'+' if added and added > 0 else ''}{per_thousand(added)}",
+        "Input tokens": not is_priced and c.input_ratio is not None and f"{c.input_ratio.ratio:.2f} times",
     }
 
 

@@ -40,7 +40,9 @@ class Selected:
     chosen: Candidate
     best: Candidate
     candidates: tuple[Candidate, ...]
-    """The best first. A cell that shares no task with it cannot be ranked, and is left out."""
+    """The best first."""
+    unranked: tuple[Comparison, ...]
+    """They help too, but share no task with the best."""
 
 
 def select_arm(data: ReportData, pairs: Sequence[Pair], report: Report) -> Selected | None:
@@ -64,7 +66,10 @@ def select_arm(data: ReportData, pairs: Sequence[Pair], report: Report) -> Selec
         is_sound = not any(repeat_caveats(data, (best_pair[1], pair[1])))
         candidates.append(Candidate(c, costs[c.key], readings[0], shown[0], all(shown) and is_sound))
     chosen = min((it for it in candidates if not it.established), key=lambda it: _unknown_last(it.cost_usd))
-    return Selected(chosen, candidates[0], tuple(candidates))
+    ranked = {it.comparison.key for it in candidates}
+    return Selected(
+        chosen, candidates[0], tuple(candidates), tuple(c for _, c in others if c.key not in ranked)
+    )
 
 
 def _unknown_last(cost: float | None) -> float:

@@ -7,7 +7,7 @@ from memtoll.analyzer.report.gains.caveats import PROVISIONAL
 from memtoll.analyzer.report.gains.dependence import FEW_OWNERS, SPLIT_OWNERS
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.gains import Comparison
-from memtoll.analyzer.report.recommendation.figures import added_cost, cell_of, score_level
+from memtoll.analyzer.report.recommendation.figures import cell_of, score_level
 from memtoll.analyzer.report.recommendation.rule import Selected
 
 _STAND_IN = "A stand-in gave the answers, not a language model."
@@ -44,16 +44,16 @@ def weaknesses(report: Report, selected: Selected) -> Iterator[str]:
     ]
     if unpriced and chosen.cost_usd is not None:
         yield f"The cost of {series(unpriced, _FEW_NAMES)} is unknown, and may be lower."
+    if unranked := series((other.label for other in selected.unranked), _FEW_NAMES):
+        yield f"It shares no task with {unranked}, where a gain is shown too."
     yield from _better_baselines(report, c)
-    if chosen.shortfall and chosen.shortfall.interval and best.arm != c.arm:
+    if chosen.shortfall and chosen.shortfall.interval:
         yield f"It could be up to {100 * chosen.shortfall.interval[1]:.1f} points worse than {best.label}."
     if unshown := [other.label for other in elsewhere if other.verdict != "helps"]:
         yield f"No gain is shown for {series(unshown, _FEW_NAMES)}."
     yield from (it.message for it in report.findings if it.severity == "warning" and not it.cells)
     if c.stop and report.stopping and c.stop.look < report.stopping.looks:
         yield "It stopped early, which tends to overstate a gain."
-    if added_cost(report, c) is None:
-        yield "Without its cost, nothing shows that the gain is worth it."
     if c.lowered:
         yield f"It scores lower than the baseline on {c.lowered:,} of {counted(c.tasks, 'task')}."
     if c.interval:

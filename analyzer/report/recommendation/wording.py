@@ -81,10 +81,13 @@ def _cost(report: Report, c: Comparison) -> str:
 
 def _why_this_arm(selected: Selected) -> str:
     chosen, arm = selected.chosen, selected.chosen.comparison.arm
+    if chosen is not selected.best:
+        cost = "whose cost is unknown" if selected.best.cost_usd is None else "and costs less"
+        return f"It cannot be told apart from the best, {selected.best.comparison.label}, {cost}."
     others = [it for it in selected.candidates if it.comparison.arm != arm]
     close = dict.fromkeys(it.comparison.arm for it in others if not it.established)
     if not close:
-        return "Every other arm with a gain is shown to score lower." if others else ""
+        return "It is shown to beat the other arms that have a gain." if others else ""
     apart = f"It cannot be told apart from {series(close, _FEW_NAMES)}"
     if chosen.cost_usd is None:
         return f"{apart}; with no costs to choose by, it has the highest score."
@@ -125,8 +128,10 @@ def _none_helps(report: Report, compared: list[Comparison]) -> str:
     }.get(c.verdict, f"The data cannot tell whether {subject} {helps}")
     needed = c.outlook.tasks_needed if c.outlook and (c.gain or 0) > 0 else None
     doubt = next(doubts(report, c), None)
+    worse = series((it.label for it in compared if it.verdict == "harms"), _FEW_NAMES)
     return _joined(
         opening,
+        f"A loss is shown for {worse}." if worse and c.verdict != "harms" else "",
         f"{verdict}: {rates_in_words(report, c)}.",
         _owners(c),
         _cost(report, c),

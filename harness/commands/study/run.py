@@ -83,7 +83,7 @@ def run(file: Path, split: Split, shard: str, dry_run: bool, brief: bool, full: 
     if summary.unfinished:
         note(f"The report so far is {published.html}.")
         summary.require_finished()
-    _show(published, brief)
+    _show(study, published, brief)
 
 
 @click.command(cls=StudyCommand)
@@ -95,7 +95,8 @@ def run(file: Path, split: Split, shard: str, dry_run: bool, brief: bool, full: 
 def report(file: Path, split: Split, form: ReportFormat, brief: bool, full: bool, store: Store) -> None:
     """Write the report and the verdict again, and run nothing."""
     brief = is_brief(brief, full, form)
-    _show(publish(load(file, store), store, warn, split), brief, form)
+    study = load(file, store)
+    _show(study, publish(study, store, warn, split), brief, form)
 
 
 def _warn_if_exploratory(study: Study, split: Split) -> None:
@@ -103,11 +104,12 @@ def _warn_if_exploratory(study: Study, split: Split) -> None:
         note("The plan is not locked, so the study is marked exploratory. `memtoll study lock` freezes it.")
 
 
-def _show(published: Published, brief: bool, form: ReportFormat = "text") -> None:
+def _show(study: Study, published: Published, brief: bool, form: ReportFormat = "text") -> None:
     files = {"json": JSON, "markdown": MARKDOWN, "html": HTML}
     where = f"The report is {published.html}, with its Markdown, its JSON and {VERDICT} beside it."
     if brief:
-        write_report(published.report, form, brief=True, beside=[where])
+        warned = [f"Warning: {caution}" for caution in study.snapshot.cautions]
+        write_report(published.report, form, brief=True, beside=[*warned, where])
     elif form in files:
         click.echo(published.html.with_name(files[form]).read_bytes(), nl=False)
     else:

@@ -73,7 +73,8 @@ def test_the_cheapest_arm_that_helps_and_is_not_shown_to_fall_short_is_recommend
     assert found.answer == f"Use close. {found.recommendation.reason}"
     assert "80.0% of 60 tasks pass, against 16.7% without memory" in found.answer
     assert (
-        "adds $2.00 per 1,000 tasks" in found.answer and "told apart from best and unpriced" in found.answer
+        "adds $2.00 per 1,000 tasks" in found.answer
+        and "told apart from the best, best, and costs less" in found.answer
     )
     assert "Main weakness: The cost of unpriced is unknown" in found.answer
     for form in ("text", "markdown", "json"):
@@ -108,7 +109,8 @@ def test_where_lower_is_better_the_lowest_score_wins(report):
 def test_without_a_gain_nothing_is_recommended_however_cheap(report):
     found = report("idle", "worse")
     assert found.recommendation is None and found.answer.startswith("No memory is shown to help.")
-    assert "the closest, idle, helps" in found.answer and "saves $0.50" in found.answer
+    assert "A loss is shown for worse. The data cannot tell whether the closest, idle, helps" in found.answer
+    assert "saves $0.50" in found.answer
 
 
 def test_a_serious_finding_withholds_the_recommendation(report):

@@ -248,6 +248,8 @@ def test_a_bundle_is_verified_by_the_methods_that_made_it_and_todays_answer_is_g
     write.write_bundle(study, store, bundle, print, bodies=False)
 
     printed = study_cli("verify", bundle).stdout
-    assert "today DIRECTION_ONLY: mem gains over none" in printed and printed.endswith("Verdict: SUPPORTED\n")
+    assert "today DIRECTION_ONLY: mem scores higher than the baseline" in printed and printed.endswith(
+        "Verdict: SUPPORTED\n"
+    )
     edit(bundle / "bundle.json", '"methods": 1', '"methods": 99')
     assert "upgrade" in study_cli("verify", bundle, status=2).stderr

@@ -116,6 +116,20 @@ def test_each_arm_stops_by_its_own_rule_whatever_the_pilot_ran_and_a_plain_repor
     assert "It stopped at look 1 of 2: a gain is shown." in render(report, "markdown")
 
 
+def test_a_shortfall_between_stopped_arms_is_judged_on_the_blocks_that_both_ran(planned, store):
+    def execute(self, job):
+        passing = {"none": 0, "good": 120, "half": 60}[job.cell.arm]
+        return (Outcome(task=task, score=float(int(task[1:]) < passing)) for task in job.tasks)
+
+    study = planned({"size": 120, "names": ("none", "good", "half"), "execute": execute})
+    run_study(study, store)
+    with connect(store) as db:
+        report = build_report(db, ReportOptions())
+    assert [(c.verdict, c.tasks) for c in report.comparisons] == [("helps", 60)] * 2
+    assert report.recommendation.arm == "good" and "shown to beat the other arms" in report.answer
+    assert "Main weakness: It stopped early" in report.answer
+
+
 def test_a_block_is_whole_owners_and_needs_only_their_memories(planned, store):
     study = planned({"owners": 20})
     units = next_units(study, store, StudyHistory(()), "test")
