@@ -110,6 +110,8 @@ def _cell_line(report: Report, cell: Cell) -> str:
         parts.append(f"{used[0]} input and {used[1]} output tokens")
     if cell.cost_usd is not None:
         parts.append(usd(cell.cost_usd, at_least=cell.unknown_cost > 0))
+    if cell.cost_per_task_usd is not None:
+        parts[-1] += f" ({per_thousand(cell.cost_per_task_usd)} per 1,000 tasks)"
     return f"{cell.label}: {', '.join(parts) or 'no scores and no calls'}."
 
 
