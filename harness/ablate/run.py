@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from memtoll.analyzer.report.saved import EntryEffect
 from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO, Ask, in_words, reply_of
 from memtoll.harness.ablate.attribution import Attribution, attribute
 from memtoll.harness.ablate.plan import AblationPlan
-from memtoll.harness.ablate.report.model import EntryEffect
 from memtoll.harness.ablate.scoring import Pair, PairScorer, Scores, ask_pairs, asks_due
 from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import Injection, Source

@@ -13,6 +13,15 @@ def ablation_store(store: Store, source: str) -> Store:
     return Store(store.root / _FOLDER / run_key(source))
 
 
+def ablation_stores(store: Store) -> list[Store]:
+    return [Store(folder) for folder in sorted((store.root / _FOLDER).glob("*/"))]
+
+
+def reported_store(ablation: Store) -> Store:
+    """The calls and scores behind the last report of an ablation's store, kept for the viewer."""
+    return Store(ablation.root / "reported")
+
+
 def mark_sources(ablation: Store, runs: Iterable[str]) -> None:
     """It is about to hold these runs' prompts, and so is to be forgotten with any of them."""
     ablation.create()

@@ -102,7 +102,7 @@ def _delete_segments(store: Store, runs: Collection[Run]) -> None:
 def _remove_derived(store: Store) -> None:
     """Deleted rows would linger in the database's free blocks, its log, and what a killed command left."""
     database = store.database.name
-    patterns = (f"{database}.wal", database, f"{database}.tmp", "private-*", ".scratch-*")
+    patterns = (f"{database}.wal", database, f"{database}.tmp", store.reports.name, "private-*", ".scratch-*")
     for path in [path for pattern in patterns for path in store.root.glob(pattern)]:
         if path.is_dir():
             shutil.rmtree(path)

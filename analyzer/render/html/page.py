@@ -28,7 +28,7 @@ from memtoll.analyzer.report.model import Report
 MOST_TABLE_ROWS = 500
 
 _BEFORE_THE_GRID = ("answer", "verdicts", "outcomes", "comparisons", "contrasts", "strata")
-_LONGEST_PREVIEW = 240
+_LONGEST_PREVIEW = 500
 
 
 def render_html(report: Report, db: DuckDBPyConnection | None = None) -> str:
@@ -60,7 +60,11 @@ def page_values(
     rows = []
     for row in grid.rows:
         asked = questions.get(row.task, TaskQuestion())
-        previews = [_preview(text) for text in (asked.text, asked.expected) if questions]
+        previews = [
+            templating.gist(text or "", _LONGEST_PREVIEW, from_end=True)
+            for text in (asked.text, asked.expected)
+            if questions
+        ]
         rows.append([row.task, "".join(numbers[mark.state] for mark in row.marks), *previews])
     return {
         "document": document,
@@ -75,9 +79,3 @@ def page_values(
         "made": made,
         "version": version("memtoll"),
     }
-
-
-def _preview(text: str | None) -> str:
-    """Its end, which is where a long prompt puts its question."""
-    words = " ".join((text or "").split())
-    return words if len(words) <= _LONGEST_PREVIEW else f"…{words[-_LONGEST_PREVIEW:]}"

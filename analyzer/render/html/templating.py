@@ -39,6 +39,14 @@ def as_script(value: object) -> Markup:
     return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
 
 
+def gist(text: str, longest: int = 200, *, from_end: bool = False) -> str:
+    """The start of a text on one line; or its end, which is where a long prompt puts its question."""
+    words = " ".join(text.split())
+    if len(words) <= longest:
+        return words
+    return f"…{words[-longest:]}" if from_end else f"{words[:longest]}…"
+
+
 def _shown(value: object) -> object:
     """Spell out control characters, such as those that would reverse the text after a name."""
     return printable(value) if type(value) is str else value
@@ -59,7 +67,7 @@ def environment(*packages: str) -> jinja2.Environment:
     made.filters["text"] = lambda text: isolated_html(printable(text))
     made.filters["option"] = lambda text: Markup.escape(isolated(printable(text)))
     made.filters["width"] = lambda text: round(width_of(text) / width_of("0"))
-    made.filters["as_script"] = as_script
+    made.filters.update(as_script=as_script, gist=gist, exact=Markup.escape)
     made.globals.update(
         counted=counted, split_commands=split_commands, widths={"wide": WIDE, "narrow": NARROW}
     )

@@ -3,10 +3,11 @@
 The recording itself also holds earlier ablations of the same run, with other samples and other scoring.
 """
 
+import shutil
 import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.model.costs import Spending
 from memtoll.analyzer.report.options import OWNER, ReportOptions
+from memtoll.analyzer.report.saved import SavedReport, as_raw, save_report, saved_reports
 from memtoll.analyzer.report.stopping.decisions import load_stops
 from memtoll.analyzer.stats.paired import paired_gain
 from memtoll.analyzer.stats.power import fewest_units
@@ -33,6 +35,7 @@ from memtoll.harness.ablate.source import Recorded
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.rules.purposes import TASK
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.ablations import reported_store
 from memtoll.proxy.store.records import Observed, Outcome, RunStart, Scoring
 from memtoll.proxy.store.writer import Tape
 
@@ -45,7 +48,7 @@ def ablation_report(
     plan: AblationPlan, sender: Sender, results: Results
 ) -> Iterator[tuple[AblationReport, DuckDBPyConnection]]:
     """The connection supplies the transcripts of the HTML page."""
-    with _scratch(plan, sender, results) as (db, options):
+    with _scratch(plan, sender, results) as (db, options, scratch):
         report = wording.with_errors_told(build_report(db, options), db.sql(_ERRORS).fetchall())
         spending = whole_spending(db, report)
         ablation = _summary(spending, plan, sender, results, report.settings.cluster == OWNER)
@@ -58,19 +61,37 @@ def ablation_report(
         }
         if plan.scorer is None:
             added["answer"] = wording.UNSCORED
-        yield AblationReport(**asdict(report) | added, ablation=ablation, entries=entries), db
+        whole = AblationReport(**asdict(report) | added, ablation=ablation, entries=entries)
+        _keep(sender.config.store, scratch, whole, results.attribution is not None)
+        yield whole, db
+
+
+def _keep(store: Store, scratch: Store, report: AblationReport, entries_tested: bool) -> None:
+    """Keep the report and its tape for the viewer. Entries stay until a later ablation has its own."""
+    saved = SavedReport(
+        name=report.ablation.source,
+        report=as_raw(report),
+        entries=report.entries,
+        entries_tested=entries_tested,
+    )
+    if not report.entries and (earlier := next(iter(saved_reports(store).values()), None)):
+        saved = replace(saved, entries=earlier.entries, entries_tested=earlier.entries_tested)
+    with suppress(OSError):  # the disk may be full, and the report is still to be shown
+        shutil.rmtree(reported_store(store).root, ignore_errors=True)
+        shutil.copytree(scratch.tape, reported_store(store).tape)
+        save_report(store, RUN, saved)
 
 
 def is_decided(plan: AblationPlan, sender: Sender, results: Results) -> bool:
     """Whether the report's stopping rule stops at these results."""
-    with _scratch(plan, sender, results) as (db, options):
+    with _scratch(plan, sender, results) as (db, options, _):
         return any(stop.reason != "undecided" for stop in load_stops(db, options).values())
 
 
 @contextmanager
 def _scratch(
     plan: AblationPlan, sender: Sender, results: Results
-) -> Iterator[tuple[DuckDBPyConnection, ReportOptions]]:
+) -> Iterator[tuple[DuckDBPyConnection, ReportOptions, Store]]:
     scores = _scores_by_arm(plan, results)
     options = ReportOptions(
         baseline=BASELINE,
@@ -84,7 +105,7 @@ def _scratch(
         scratch = Store(Path(folder))
         _write_tape(scratch, plan, sender, results, scores)
         with connect(scratch) as db:
-            yield db, options
+            yield db, options, scratch
 
 
 def _scores_by_arm(plan: AblationPlan, results: Results) -> dict[str, dict[str, float | None]]:

@@ -5,18 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.saved import EntryEffect
 from memtoll.analyzer.stats import Interval
 from memtoll.harness.ablate.safety import Skip
-
-
-class EntryEffect(Struct, frozen=True, kw_only=True):
-    text: str
-    injections: int
-    """In every task call of the tasks that were asked again. Tokens and dollars are summed over these."""
-    tokens: int
-    cost_usd: float | None
-    helped_tasks: tuple[str, ...]
-    harmed_tasks: tuple[str, ...]
 
 
 class RateDifference(Struct, frozen=True, kw_only=True):

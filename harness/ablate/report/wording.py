@@ -19,11 +19,12 @@ from memtoll.analyzer.document.numbers import (
 )
 from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, table
 from memtoll.analyzer.report.model import Report
+from memtoll.analyzer.report.saved import EntryEffect
 from memtoll.analyzer.stats import ALPHA
 from memtoll.harness.ablate.asking import BASELINE, PLACEBO
 from memtoll.harness.ablate.attribution import Attribution
 from memtoll.harness.ablate.plan import AblationPlan, describe_skips
-from memtoll.harness.ablate.report.model import Ablation, EntryEffect, RateDifference
+from memtoll.harness.ablate.report.model import Ablation, RateDifference
 from memtoll.harness.ablate.scoring import ByExpected, ByJudge
 from memtoll.proxy.common.text import one_line
 

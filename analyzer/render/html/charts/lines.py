@@ -34,7 +34,8 @@ def draw_lines(lines: Lines, across: Axis, up: Axis, canvas: Canvas, names: Sequ
     x, y = plot(canvas, across, up, _HEIGHT, names)
     for place, (name, points) in reversed(list(enumerate(lines.items()))):  # the first lies on top
         style = series_style(place)
-        canvas.path([(x(point.x), y(point.y)) for point in points], style.colour, 2, style.dash)
+        if len(points) > 1:
+            canvas.path([(x(point.x), y(point.y)) for point in points], style.colour, 2, style.dash)
         for point in points:
             with canvas.tooltip(name, *point.tooltip):
                 canvas.area(x(point.x) - 8, y(point.y) - 10, 16, 20)

@@ -4,6 +4,7 @@ const collator = new Intl.Collator("en", { numeric: true });
 
 // A figure such as "≥$1,200.50", "−3.0 to +8.0" or "<0.0001" sorts by its first number. null is no figure.
 function sortValue(cell) {
+  if (cell.dataset.value) return Number(cell.dataset.value);
   const text = cell.textContent.trim();
   if (!cell.classList.contains("n")) return /^[-–]?$/.test(text) ? null : text;
   const found = text.replace(/[$,]/g, "").replaceAll("−", "-").match(/-?\d+(\.\d+)?(e-?\d+)?/);
