@@ -75,6 +75,10 @@ def replayer(store: Path, run: str) -> AbstractContextManager[Server]:
     return _server([MEMTOLL, "proxy", "--replay", run, "--store", store, "--port", "PORT"])
 
 
+def viewer(store: Path) -> AbstractContextManager[Server]:
+    return _server([MEMTOLL, "view", "--no-open", "--store", store, "--port", "PORT"])
+
+
 def bare_relay(upstream: int) -> AbstractContextManager[Server]:
     return _server(
         [sys.executable, ROOT / "benchmarks/bare_relay.py", "PORT", f"http://127.0.0.1:{upstream}"]

@@ -55,7 +55,7 @@ class StoreMirror:
     def cursor(self) -> DuckDBPyConnection:
         """A connection for one thread."""
         assert self._db, "refresh() comes first"
-        return self._db.cursor()
+        return _cursor(self._db)
 
     def close(self) -> None:
         if self._db:
@@ -106,8 +106,7 @@ class StoreMirror:
 
     def _update(self, db: DuckDBPyConnection) -> bool:
         """False if the database must be made afresh."""
-        with db.cursor() as writer:
-            writer.execute("SET enable_progress_bar = false")
+        with _cursor(db) as writer:
             if (work := plan(writer, self.store)) is None:
                 return False
             if work or not is_current(writer, self.store):
@@ -145,6 +144,10 @@ class StoreMirror:
                     return copy
             shutil.rmtree(copy.parent)
         return None
+
+
+def _cursor(db: DuckDBPyConnection) -> DuckDBPyConnection:
+    return db.cursor().execute("SET enable_progress_bar = false")  # it would print to stdout
 
 
 def _open_unlinked(path: Path) -> DuckDBPyConnection:

@@ -14,7 +14,7 @@ import socket
 import tempfile
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -73,18 +73,20 @@ def _listen(port: int) -> socket.socket:
 
 @contextmanager
 def _running(application: web.Application, listener: socket.socket) -> Iterator[None]:
-    with closing(asyncio.new_event_loop()) as loop:
+    async def start() -> web.AppRunner:
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.5, max_line_size=65_536)
-        loop.run_until_complete(runner.setup())
-        loop.run_until_complete(web.SockSite(runner, listener).start())
+        await runner.setup()
+        await web.SockSite(runner, listener).start()
+        return runner
+
+    with closing(asyncio.new_event_loop()) as loop, ExitStack() as stack:
         thread = threading.Thread(target=loop.run_forever, name="memtoll-viewer", daemon=True)
         thread.start()
-        try:
-            yield
-        finally:
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.run_until_complete(runner.cleanup())
+        stack.callback(thread.join)
+        stack.callback(loop.call_soon_threadsafe, loop.stop)
+        runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
+        stack.callback(lambda: asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result())
+        yield
 
 
 def _is_own(request: web.Request) -> bool:

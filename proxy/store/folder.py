@@ -5,7 +5,7 @@
     tape/RUN-TIME-ID.open       a segment being written (its writer holds a lock), or whose writer was killed
     forgotten/RUN-TIME          the run's segments from before TIME are dead, wherever they come from
     undone/TIME-ID              that segment held an import that was taken back, or a run that was moved
-    reports/KEY.json            a study's last report, for the viewer; safe to delete
+    saved-reports/KEY.json      a study's last report, for the viewer; safe to delete
     memtoll.duckdb              derived from the tape; safe to delete
 
 Every name is globally unique, so stores merge by copying files.
@@ -146,7 +146,7 @@ class Store:
 
     @property
     def reports(self) -> Path:
-        return self.root / "reports"
+        return self.root / "saved-reports"
 
     @property
     def database(self) -> Path:

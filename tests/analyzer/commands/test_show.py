@@ -1,12 +1,17 @@
+import re
+
 import pytest
 from click import unstyle
 from click.testing import CliRunner
 
 from memtoll.analyzer.cli import main
+from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Outcome
 from tests.support.audits import MARKERS, add, failure
+from tests.support.tapes import record
 
+PRICES = Prices.from_options("100,0", None).dumps()  # a cent for each call
 LOOK = {"id": "1", "type": "function", "function": {"name": "ls", "arguments": '{"a": 1}'}}
 CALLS_A_TOOL = {"role": "assistant", "content": None, "tool_calls": [LOOK]}
 OPENING = [
@@ -27,6 +32,12 @@ def show(tmp_path_factory):
     ]
     add(store, "ace k=1", [call | {"task": "list-files"} for call in calls], {"list-files": 1}, rules=MARKERS)
     add(store, "long", [{"task": "list-files", "prompt": "x" * 5000}], {})
+    memories = ["Likes tea.", "Likes tea.\nHas a cat.", "Has a cat."]
+    chats = [
+        {"prompt": f"<memory>\n{text}\n</memory>Hi", "id": f"c0ffee{n}"} for n, text in enumerate(memories)
+    ]
+    chats.insert(1, {"purpose": "extraction", "reply": "cat: yes"})
+    record(store, "chat", [it | {"owner": "ann"} for it in chats], arm="bot", rules=MARKERS, prices=PRICES)
     add(store, "none", (), [Outcome(task="list-files", error="boom")])
 
     def run(*arguments, status=0):
@@ -79,3 +90,26 @@ def test_every_cell_is_shown_and_full_leaves_nothing_out(show):
 def test_a_wrong_task_or_filter_says_what_there_is(show):
     assert "Did you mean 'list-files'?" in show("list-file", status=2)
     assert "It ran in ace k=1, long, none, with up to 1 trial" in show("list-files", "--trial", "2", status=2)
+
+
+def test_a_call_with_no_task_is_shown_by_the_start_of_its_id(show):
+    lines = show("c0ffee1").splitlines()
+    assert lines[0].startswith("Call c0ffee1 in bot: run chat")
+    assert lines[4:9] == [
+        "    + <memory>",
+        "    + Likes tea.",
+        "    + Has a cat.",
+        "    + </memory>",
+        "    | Hi",
+    ]
+    assert "Several calls begin with 'c0ffee'" in show("c0ffee", status=2)
+    assert "There is no call 'ann'" in show("--call", "ann", status=2)
+
+
+def test_an_owner_is_shown_with_what_its_memory_gained_and_lost_and_its_running_cost(show):
+    first, *lines = show("ann").splitlines()
+    assert first == "Owner ann in bot: 4 calls, cost $0.0400"
+    changes = [line.strip() for line in lines if line.startswith("    ") and "memory>" not in line]
+    assert changes == ["+ Likes tea.", "> cat: yes", "+ Has a cat.", "- Likes tea."]
+    assert re.findall(r"\((\S+) so far", "".join(lines)) == ["$0.0100", "$0.0200", "$0.0300", "$0.0400"]
+    assert "Did you mean 'ann'?" in show("--owner", "anne", status=2)

@@ -4,6 +4,7 @@ A report takes about a second, so a test that needs only the scores stops at `ca
 """
 
 import json
+import re
 
 import pytest
 
@@ -33,6 +34,7 @@ from tests.support.ablation import (
 from tests.support.proxying import KEY, everything_in
 from tests.support.tapes import record, score
 from tests.support.upstream import Upstream
+from tests.support.viewer import fetch, viewing
 
 PRICE = ("--price", "100,0")  # a call costs one cent
 NUMBERS = (0, 1, 8, 11)  # two rescued, one harmed, one unchanged
@@ -100,6 +102,13 @@ def test_it_names_the_planted_entries_and_accounts_for_every_call(store, source,
     shares = {cell.arm: cell.toll.share for cell in report.cells if cell.toll}
     assert shares["placebo"] > shares["memory"]  # so the largest share is not what chose it
     assert all(words in page for words in ("</html>", "Tests of entries", HARMFUL, "It is key0."))
+    with viewing(store) as url:
+        listed = fetch(url, "/entries")[1]
+        (key,) = re.findall(r'"/report\?of=([\w-]+)#task=t8&amp;arm=memory"', listed)
+        pair = json.loads(fetch(url, f"/report/pair?of={key}&task=t8&arm=memory")[1])
+    (task,) = pair["tasks"].values()
+    assert HARMFUL in listed and task["question"]["expected"] == "key8"
+    assert any(HARMFUL in hunk["text"] for hunk in task["sides"]["1"]["difference"]["hunks"])
 
     assert {request.headers["Authorization"] for request in model.requests} == {f"Bearer {KEY}"}
     assert KEY.encode() not in everything_in(store)

@@ -22,6 +22,7 @@ from tests.conftest import SCRIPTS
 from tests.support.proxying import calls_in
 from tests.support.studies import CALL_USD, COMMAND, Folder, answer, prompt_of, study_cli
 from tests.support.upstream import Reply, Upstream
+from tests.support.viewer import fetch, viewing
 
 CALLS = 3 * (2 + 3)
 SCORES = {(arm, f"t{n}", 1): float(arm == "notes" or n == 0) for arm in ("none", "notes") for n in range(3)}
@@ -56,6 +57,8 @@ def test_a_locked_study_goes_through_pilot_and_run_to_its_verdict_and_pays_once(
     assert verdict["spent_usd"] == pytest.approx(40 * CALL_USD)
     assert [cell["calls"] for cell in study.output("report.json")["cells"]] == [16, 24]
     assert "SUPPORTED" in (tmp_path / "study-output" / "report.html").read_text()
+    with viewing(study.store) as url:
+        assert "SUPPORTED" in fetch(url, "/report")[1]
     assert study.run().finished == 0
 
 

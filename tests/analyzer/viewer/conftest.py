@@ -1,0 +1,1 @@
+from tests.support.browser import browser, tab, visit  # noqa: F401
