@@ -1,6 +1,6 @@
 """What every check looks at: the scope's cells, numbered, and their calls and episodes.
 
-`examine` scans the `calls` view once, into temporary tables that the checks then aggregate:
+`examine` scans the calls once, into temporary tables that the checks then aggregate:
 
     audit_cells      cell (its place in the scope), arm, factors
     audit_calls      the model calls of those cells that were not abandoned or replayed, with
@@ -48,11 +48,8 @@ _TABLES = {
                without_memory, removed_id IS NOT NULL AS had_memory_removed,
                message_ids[1] AS first_message, message_ids[-1] AS last_message,
                {CUT_OFF} AS cut_off,
-               counted AND NOT is_embedding AND purpose = CASE
-                   WHEN bool_or(counted AND purpose = 'task') OVER (PARTITION BY cell) THEN 'task'
-                   ELSE 'untagged' END AS is_task
-        FROM calls JOIN audit_cells USING (arm, factors)
-        JOIN (SELECT run, call_id, provider, sent_tokens FROM tape_calls) USING (run, call_id)
+               counted AND NOT is_embedding AND purpose = 'task' AS is_task
+        FROM step_placed_calls JOIN audit_cells USING (arm, factors)
         WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')
             AND NOT (without_memory AND is_memory)
     """,
@@ -136,6 +133,9 @@ def examine(db: DuckDBPyConnection, scope: Scope) -> Iterator[AuditData]:
     try:
         for name, query in _TABLES.items():
             db.execute(f"CREATE TEMP TABLE {name} AS {query}", cells if name == "audit_cells" else None)
+        db.execute("""UPDATE audit_calls SET is_task = true
+            WHERE counted AND NOT is_embedding AND purpose = 'untagged'
+                AND cell NOT IN (SELECT cell FROM audit_calls WHERE counted AND purpose = 'task')""")
         if scope.scores_from_report:
             db.execute("""UPDATE audit_episodes AS a SET value = r.value FROM report_episodes AS r
                 WHERE a.cell = r.cell AND a.task = r.task AND a.trial = r.trial""")

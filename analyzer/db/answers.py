@@ -38,8 +38,8 @@ def load_answers(db: DuckDBPyConnection) -> list[Answer]:
 
 def judges(db: DuckDBPyConnection) -> list[str]:
     """Their names, the most recently used last."""
-    rows = db.sql("SELECT judge FROM step_verdicts WHERE judge NOTNULL GROUP BY ALL ORDER BY max(given_at)")
-    return [name for (name,) in rows.fetchall()]
+    query = "SELECT judge FROM step_verdicts WHERE judge NOTNULL GROUP BY ALL ORDER BY max(given_at)"
+    return [name for (name,) in db.execute(query).fetchall()]
 
 
 def load_verdicts(db: DuckDBPyConnection, judge: str | None) -> dict[str, bool]:

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from memtoll.analyzer.audit.finding import Scope
 from memtoll.analyzer.audit.run import audit
 from memtoll.analyzer.db.answers import METRIC_PREFIX, judges
+from memtoll.analyzer.db.snapshot import views_as_tables
 from memtoll.analyzer.report.cells import describe_cells, pool_arms
 from memtoll.analyzer.report.costs.purposes import load_costs, load_task_costs
 from memtoll.analyzer.report.costs.ratios import complete_ratios
@@ -46,7 +47,11 @@ from memtoll.analyzer.report.toll.writing import load_writing
 
 def build_report(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     """The same data and options always give the same report. Leaves temporary tables named `report_*`."""
-    options = with_recorded_rule(db, options)
+    with views_as_tables(db):
+        return _build(db, with_recorded_rule(db, options))
+
+
+def _build(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     selection = select(db, options)
     grid = load_grid(db, selection.cells, options)
     store_spending = load_spending(db)

@@ -17,6 +17,7 @@ _SHORTEST_CACHED = 1024  # tokens; the large providers cache no shorter prefix
 _LEAST_LOSS = 0.1  # of the tokens apart from memory
 _LEAST_BLOCKED = 0.5  # of the calls that hold memory
 
+_CACHE_IS_REPORTED = "SELECT 1 FROM tape_calls WHERE cache_read_tokens IS NOT NULL LIMIT 1"
 _CELLS = f"""
     WITH task_calls AS (
         SELECT cell, input_tokens, read_tokens, injected_at, cache_saving_per_token_usd AS saving_usd,
@@ -54,7 +55,8 @@ _CELLS = f"""
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     pairs = subject.scope.pairs
-    rows = subject.rows(_CELLS, baseline=[base for base, _ in pairs], arm=[arm for _, arm in pairs])
+    sides = {"baseline": [base for base, _ in pairs], "arm": [arm for _, arm in pairs]}
+    rows = subject.rows(_CELLS, **sides) if subject.rows(_CACHE_IS_REPORTED) else []
     if not rows:
         yield subject.not_run(CODE, "no task call both holds injected memory and reports cache reads")
     elif broken := {cell: figures for cell, *figures, is_broken in rows if is_broken}:

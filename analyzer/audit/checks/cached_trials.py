@@ -12,12 +12,14 @@ _MOST_REUSED = 0.1  # a server that gives this share of its ids to unrelated res
 _BY_CHANCE = 0.1  # a server that draws its ids from a small range repeats fewer than this share
 
 # memtoll's own copies repeat an id by design, so only calls that went upstream count.
-_REPEATS = """
-    WITH answered AS (
-        SELECT cell, task, coalesce(trial::TEXT, root) AS attempt, request_model, response_key,
-               has_response_id, prompt, reply_id
-        FROM audit_calls WHERE counted AND origin = 'upstream' AND outcome = 'ok' AND NOT is_embedding
-    ),
+_ANSWERED = """
+    SELECT cell, task, coalesce(trial::TEXT, root) AS attempt, request_model, response_key,
+           has_response_id, prompt, reply_id
+    FROM audit_calls WHERE counted AND origin = 'upstream' AND outcome = 'ok' AND NOT is_embedding
+"""
+_REPEATED = f"SELECT DISTINCT cell FROM ({_ANSWERED}) GROUP BY cell, task HAVING min(attempt) <> max(attempt)"
+_REPEATS = f"""
+    WITH answered AS ({_ANSWERED}),
     ids AS (
         SELECT request_model, response_key, count(*) AS calls,
                min(hash(prompt, reply_id)) <> max(hash(prompt, reply_id)) AS reused
@@ -34,19 +36,18 @@ _REPEATS = """
         FROM answered a JOIN judged_ids i
             ON a.response_key = i.response_key AND a.request_model IS NOT DISTINCT FROM i.request_model
         GROUP BY cell, task, a.response_key, is_real
-    ),
-    repeated AS (SELECT cell FROM answered GROUP BY cell, task HAVING min(attempt) <> max(attempt))
+    )
     SELECT is_real, cell, sum(calls), sum(calls - 1) FILTER (shared), count(DISTINCT task) FILTER (shared)
-    FROM (SELECT DISTINCT cell FROM repeated) LEFT JOIN responses USING (cell)
+    FROM ({_REPEATED}) LEFT JOIN responses USING (cell)
     GROUP BY is_real, cell ORDER BY cell
 """
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
-    rows = subject.rows(_REPEATS, most_reused=_MOST_REUSED)
-    if not rows:
+    if not subject.rows(_REPEATED):
         yield subject.not_run(CODE, "no task has calls recorded in two trials")
         return
+    rows = subject.rows(_REPEATS, most_reused=_MOST_REUSED)
     cached: dict[int, str] = {}
     doubtful: dict[int, str] = {}
     for is_real, cell, calls, copies, tasks in rows:

@@ -1,8 +1,9 @@
 """`incomplete`: calls or tasks that the figures cover only in part. Each kind of gap is its own finding."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import AuditData
@@ -122,23 +123,24 @@ _RUNS = """
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     yield from _runs(subject)
-    for gap in (_ERRORED, _UNSCORED, _NEVER_SCORED):
-        yield from _gap(subject, gap, _EPISODES, "episode")
+    yield from _gaps(subject, (_ERRORED, _UNSCORED, _NEVER_SCORED), _EPISODES, "episode")
     yield from _unpaired(subject)
-    for gap in _CALL_GAPS:
-        yield from _gap(subject, gap, "audit_calls WHERE counted", "call")
-    yield from _gap(subject, _UNPRICED_SERVICE, _SERVICE_CALLS, "call")
+    if subject.has_calls:
+        yield from _gaps(subject, _CALL_GAPS, "audit_calls WHERE counted", "call")
+    yield from _gaps(subject, [_UNPRICED_SERVICE], _SERVICE_CALLS, "call")
     yield from _untested_libraries(subject)
     yield from _open_segments(subject)
 
 
-def _gap(subject: AuditData, gap: _Gap, source: str, noun: str) -> Iterator[Finding]:
-    rows = subject.rows(f"""
-        SELECT cell, count(*), count(*) FILTER ({gap.condition}) AS affected,
-               list_sort(list(DISTINCT {gap.name}) FILTER ({gap.condition} AND {gap.name} IS NOT NULL))
-        FROM {source} GROUP BY cell HAVING affected > 0 ORDER BY cell
-    """)
-    if rows:
+def _gaps(subject: AuditData, gaps: Sequence[_Gap], source: str, noun: str) -> Iterator[Finding]:
+    tests = ", ".join(f"count(*) FILTER ({gap.condition}) > 0" for gap in gaps)
+    [are_present] = subject.rows(f"SELECT {tests} FROM {source}")
+    for gap in compress(gaps, are_present):
+        rows = subject.rows(f"""
+            SELECT cell, count(*), count(*) FILTER ({gap.condition}) AS affected,
+                   list_sort(list(DISTINCT {gap.name}) FILTER ({gap.condition} AND {gap.name} IS NOT NULL))
+            FROM {source} GROUP BY cell HAVING affected > 0 ORDER BY cell
+        """)
         errored = {cell: affected / total for cell, total, affected, _ in rows if gap is _ERRORED}
         mostly = [cell for cell, share in errored.items() if share >= _SERIOUS_SHARE]
         yield Finding(

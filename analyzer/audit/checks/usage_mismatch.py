@@ -61,7 +61,7 @@ _COMPARISON = """
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
-    rows = subject.rows(_COMPARISON, tolerance=_TOLERANCE)
+    rows = subject.rows(_COMPARISON, tolerance=_TOLERANCE) if subject.has_calls else []
     if not rows:
         reason = "no episode has both a runner's own token counts and calls with reported usage"
         yield subject.not_run(CODE, reason)

@@ -46,7 +46,8 @@ def toll_from(parts: Parts, whole_usd: float, is_partial: bool) -> Toll:
 
 
 def with_tolls(db: DuckDBPyConnection, cells: Sequence[Cell], costs: Sequence[CellCosts]) -> tuple[Cell, ...]:
-    parts, times = load_parts(db), load_times(db)
+    parts = load_parts(db)
+    times = load_times(db) if parts else {}
     return tuple(
         replace(cell, toll=_toll(cell, costs[index], parts.get(index, {})), memory_time=times.get(index))
         for index, cell in enumerate(cells)
