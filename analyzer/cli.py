@@ -53,13 +53,12 @@ def _memory_limit() -> float:
 
 
 def _fit_memory_limit() -> None:
-    """OpenBLAS and glibc reserve far more address space than they use, and fail if it is refused."""
+    """glibc reserves far more address space than it uses, and fails if that is refused."""
     if _memory_limit() < float("inf"):
         import ctypes
 
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
             mallopt(_M_ARENA_MAX, 1)
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if _memory_limit() < _LEAST_LIMIT_BYTES:
         note("Memory is limited to under 1 GB (`ulimit -v`), which may be too little to analyse.", "Warning")
 
@@ -133,6 +132,7 @@ class LazyGroup(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] in ANALYSIS_COMMANDS:  # the others pass their environment on to the user's program
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads take time and memory
             _fit_memory_limit()
             atexit.register(gc.freeze)  # or Python spends a third of a second taking the libraries apart
         return super().resolve_command(ctx, args)

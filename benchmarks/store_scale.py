@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncIterator
 from itertools import islice, product
 from pathlib import Path
+from statistics import median
 
 import msgspec
 
@@ -83,15 +84,19 @@ async def sync(scratch: Path) -> AsyncIterator[Figure]:
     store = Store.at(scratch / "store")
     raw = write_calls(store, 100_000)
     code = "import sys, benchmarks.store_scale as scale; scale.merely_parse(sys.argv[1])"
-    parsed = processes.finish(sys.executable, "-c", code, store.root).seconds
-    first, again = _sync(store).seconds, _sync(store).seconds
+    parses, firsts = [], []
+    for _ in range(3):
+        store.database.unlink(missing_ok=True)
+        parses.append(processes.finish(sys.executable, "-c", code, store.root).seconds)
+        firsts.append(_sync(store).seconds)
+    parsed, first, again = median(parses), median(firsts), _sync(store).seconds
     tape, database = sum(segment.size for segment in store.segments()), store.database.stat().st_size
     basis = f"{raw / 1e6:,.0f} and {tape / 1e6:,.0f} MB, 100,000 calls"
     yield Figure("Raw bodies against the tape", raw / tape, basis, 30)
     basis = f"the database is {database / 1e6:,.0f} MB"
     yield Figure("Raw bodies against tape and database", raw / (tape + database), basis, 8)
     basis = f"{first:.1f} and {parsed:.1f} s, counting with {counter_name()}; {again:.1f} s with nothing new"
-    yield Figure("First sync against merely parsing the tape", first / parsed, basis, at_most=8)
+    yield Figure("First sync against merely parsing the tape", first / parsed, basis, at_most=3.5)
 
 
 async def report(scratch: Path) -> AsyncIterator[Figure]:
@@ -106,7 +111,9 @@ async def report(scratch: Path) -> AsyncIterator[Figure]:
     yield Figure(
         "Report on 1,000,000 calls against 100,000", large.seconds / small.seconds, basis, at_most=10
     )
-    basis = f"their first sync took {synced.seconds:.0f} s and {synced.peak_mb:,.0f} MB"
+    basis = (
+        f"their first sync took {synced.seconds:.0f} s and {synced.peak_mb:,.0f} MB in its largest process"
+    )
     yield Figure("Memory of a report on 1,000,000 calls", large.peak_mb, basis, at_most=2000, unit=" MB")
 
 
