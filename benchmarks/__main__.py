@@ -6,7 +6,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import proxy_path, store_scale, viewer
+from benchmarks import proxy_path, store_scale, viewer, weight
 from benchmarks.figures import HEADER
 
 BENCHMARKS = {
@@ -19,6 +19,8 @@ BENCHMARKS = {
     "sync": store_scale.sync,
     "statistics": store_scale.statistics,
     "report": store_scale.report,
+    "small-report": weight.small_report,
+    "install": weight.install,
     "viewer": viewer.pages,
 }
 
