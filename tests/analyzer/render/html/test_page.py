@@ -14,6 +14,7 @@ from memtoll.analyzer.render.html.grid import grid_of
 from memtoll.analyzer.report.build import build_report
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.proxy.accounting.user_prices import Prices
+from memtoll.proxy.common.text import printable
 from memtoll.proxy.store import Store
 from tests.support.audits import MARKERS
 from tests.support.tapes import record, score
@@ -57,7 +58,7 @@ def test_the_answer_comes_first_and_every_section_and_chart_follows(page, made):
     sections = compose(made.report).sections
     headings = page.locator("main h2").all_text_contents()
     assert [title for title in headings if title != "Task by task"] == [s.title for s in sections]
-    expect(page.locator("#answer > p").first).to_have_text(sections[0].blocks[0].text.replace("`", ""))
+    expect(page.locator("#answer > p").first).to_have_text(printable(made.report.answer).replace("`", ""))
     expect(page.locator("#answer > p").first).to_be_in_viewport()
     assert page.locator("figure").evaluate_all("all => all.map(figure => figure.id)") == [
         "gains",

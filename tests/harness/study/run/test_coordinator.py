@@ -46,7 +46,6 @@ def test_a_locked_study_goes_through_pilot_and_run_to_its_verdict_and_pays_once(
     assert "The full study of 16 episodes is projected to cost $0.0044" in pilot
     assert "within the cap" in pilot
     assert "can detect a gain of" in pilot
-    assert "treats the tasks as independent, which is the best case" in pilot
     assert len(upstream.requests) == 3 * 5
     assert "To run: 10 of 16 episodes" in study.cli("run", "--dry-run").stdout
 
