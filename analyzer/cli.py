@@ -134,6 +134,7 @@ class LazyGroup(click.Group):
         if args[0] in ANALYSIS_COMMANDS:  # the others pass their environment on to the user's program
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads take time and memory
             _fit_memory_limit()
+            gc.set_threshold(200_000)  # the libraries that they import hold no garbage
             atexit.register(gc.freeze)  # or Python spends a third of a second taking the libraries apart
         return super().resolve_command(ctx, args)
 

@@ -47,7 +47,8 @@ class _Judge(NamedTuple):
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     if subject.scope.rejudged:
         return
-    judges = {cell: _Judge(*judge) for cell, *judge in subject.rows(_JUDGES)}
+    rows = subject.rows(_JUDGES) if subject.has_calls else []
+    judges = {cell: _Judge(*judge) for cell, *judge in rows}
     pairs = [pair for pair in subject.scope.pairs if judges.keys() >= set(pair)]
     if not pairs:
         yield subject.not_run(CODE, "no comparison has judge calls recorded on both sides")

@@ -19,6 +19,10 @@ _RUNS = """
     JOIN (SELECT DISTINCT cell, root FROM report_episodes) USING (root)
 """
 # A study labels its runs with the episodes that each cell is to have.
+_MAY_BE_UNFINISHED = """
+    SELECT 1 FROM tape_runs WHERE (labels ->> 'episodes') IS NOT NULL
+    UNION ALL SELECT 1 FROM tape_segments WHERE state <> 'closed'
+"""
 _UNFINISHED = f"""
     WITH own AS ({_RUNS}),
     done AS (SELECT cell, count(*) FILTER (has_outcome) AS episodes FROM report_episodes GROUP BY cell),
@@ -82,7 +86,8 @@ def provisional(
     """`needed`: the tasks that each cell is to run, if the runs could stop early."""
     waiting, trials = options.unfinished, options.stopping.trials if options.stopping else 1
     if waiting is None:
-        short = {cells[cell]: episodes for cell, episodes in db.execute(_UNFINISHED).fetchall()}
+        rows = db.execute(_UNFINISHED).fetchall() if db.execute(_MAY_BE_UNFINISHED).fetchall() else []
+        short = {cells[cell]: episodes for cell, episodes in rows}
         waiting = tuple(it for it, done in short.items() if it not in needed or done < needed[it] * trials)
     finding = Finding(
         PROVISIONAL,

@@ -89,6 +89,8 @@ def break_even(extra_once: float | None, extra_per_task: float | None) -> int | 
 
 def load_writing(db: DuckDBPyConnection, data: ReportData, pairs: Sequence[Pair]) -> tuple[Writing, ...]:
     """For each cell whose memory was written to in its own calls."""
+    if not db.execute("SELECT 1 FROM report_calls LIMIT 1").fetchall():
+        return ()
     by_cell = defaultdict(list)
     for row in fetch(db, _BY_OWNER):
         by_cell[row["cell"]].append(row)
