@@ -1,16 +1,16 @@
 """A segment's calls as rows, under its run's rules and prices."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from memtoll.analyzer.db.sync.insert import Row
-from memtoll.analyzer.db.sync.prompts import PromptSplitter
+from memtoll.analyzer.db.sync.prompts import MessageSize, PromptSplitter
 from memtoll.analyzer.db.sync.rows import call_row, removed_message, step_row
 from memtoll.proxy.accounting.call import ParsedCall, may_have_run, price_of, read_call
 from memtoll.proxy.accounting.cost import steps_of, tool_fees
-from memtoll.proxy.accounting.recognise import Recogniser
+from memtoll.proxy.accounting.recognise import MemoryTurn, Recognised, Recogniser
 from memtoll.proxy.accounting.service import Service, service_of
 from memtoll.proxy.accounting.user_prices import Price, Prices
 from memtoll.proxy.rules.model import parse_rules
@@ -46,16 +46,40 @@ class CallReader:
         return bool(self.rules.memory_tool or self._recogniser.versions)
 
     def follow(self, call: Call) -> None:
-        """In place of `row`, for a call whose row is made elsewhere."""
-        reading = read_call(call)
-        self._recogniser.response(call, reading, self._recogniser.request(call, reading.request))
+        """In place of `rows`, for a call whose row is made elsewhere."""
+        self._recognise(call, read_call(call))
 
-    def row(self, call: Call) -> Row:
-        """Calls must come in the order of the tape."""
-        reading = read_call(call)
+    def rows(self, calls: Sequence[Call]) -> list[Row]:
+        """In the order of the tape. Each step takes all the calls, which keeps the CPU's cache warm."""
+        readings = [read_call(call) for call in calls]
+        recognised = [self._recognise(*each) for each in zip(calls, readings, strict=True)]
+        sizes = [self._keep_messages(*each) for each in zip(calls, readings, strict=True)]
+        return [
+            self._row(call, reading, size, *found)
+            for call, reading, size, found in zip(calls, readings, sizes, recognised, strict=True)
+        ]
+
+    def _recognise(self, call: Call, reading: ParsedCall) -> tuple[Recognised, MemoryTurn | None]:
+        found = self._recogniser.request(call, reading.request)
+        return found, self._recogniser.response(call, reading, found)
+
+    def _keep_messages(self, call: Call, reading: ParsedCall) -> list[MessageSize]:
+        sizes = self._splitter.measure(reading.request)
+        if call.removed:
+            self._keep_message(removed_message(call.removed))
+        if reading.response.reply:
+            self._keep_message(reading.response.reply)
+        return sizes
+
+    def _row(
+        self,
+        call: Call,
+        reading: ParsedCall,
+        sizes: list[MessageSize],
+        found: Recognised,
+        turn: MemoryTurn | None,
+    ) -> Row:
         request, usage = reading.request, reading.usage
-        found = self._recogniser.request(call, request)
-        turn = self._recogniser.response(call, reading, found)
         if (found.task, found.owner) != (call.task, call.owner):
             call = replace(call, task=found.task, owner=found.owner)
         library = turn.library if turn else found.library
@@ -76,17 +100,13 @@ class CallReader:
             "memory_use": use,
             "without_memory": self._without_memory,
         }
-        row |= self._splitter.split(request, found.parts, usage.input_tokens if usage else None)
+        row |= self._splitter.split(request, sizes, found.parts, usage.input_tokens if usage else None)
         if not found.are_parts_known:
             row["injected_tokens"] = None
         if found.parts.spans and not found.is_memory:  # memory's own prompts only quote it
             row["injected_spans"] = [[at, *span] for at, spans in found.parts.spans.items() for span in spans]
         if call.removed:
-            removed = removed_message(call.removed)
-            self._keep_message(removed)
-            row["removed_id"] = removed.id
-        if reading.response.reply:
-            self._keep_message(reading.response.reply)
+            row["removed_id"] = removed_message(call.removed).id
         if usage:
             row |= self._price_columns(call, reading)
         service = service_of(call, reading, found)

@@ -21,6 +21,8 @@ from memtoll.proxy.store.records import Call, Retag, RunEnd, RunRecord, RunStart
 from memtoll.proxy.wire.types import Message
 
 _FIRST_RECORDS = 200
+_CALLS_AT_ONCE = 100
+_BYTES_AT_ONCE = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class _PartBuilder:
         self.rows = PartRows()
         self._writers, self._known = reader.writers, reader.known
         self._segment = segment.name
+        self._calls: list[Call] = []  # those that are still to be made into rows
+        self._call_bytes = 0
 
     def add(self, table: str, row: Row) -> None:
         row["segment"] = self._segment
@@ -134,12 +138,21 @@ class _PartBuilder:
                 found.followed_earlier_calls = False
             elif isinstance(record, Call):
                 calls.follow(record)
+        self._add_calls(calls)
         found.affects_later_calls = calls.needs_earlier_calls
+
+    def _add_calls(self, calls: CallReader) -> None:
+        for row in calls.rows(self._calls):
+            self.add("tape_calls", row)
+        self._calls, self._call_bytes = [], 0
 
     def _add_record(self, record: RunRecord, calls: CallReader) -> None:
         match record:
             case Call():
-                self.add("tape_calls", calls.row(record))
+                self._calls.append(record)
+                self._call_bytes += len(record.request) + len(record.response)
+                if len(self._calls) >= _CALLS_AT_ONCE or self._call_bytes >= _BYTES_AT_ONCE:
+                    self._add_calls(calls)
             case Scoring():
                 for row in rows.outcome_rows(record):
                     self.add("tape_outcomes", row)

@@ -30,20 +30,31 @@ _PART_OF_ROLE = {
 # Conversations in progress repeat their messages; those of finished ones can go.
 _REMEMBERED_MESSAGES = 200_000
 
+MessageSize = tuple[int, bool]
+"""Its tokens, and whether it holds a truncation marker."""
+
 
 class PromptSplitter:
     def __init__(self, truncation_markers: Sequence[str], tokens_of: Callable[[Message], int]) -> None:
         self._markers = truncation_markers
         self._tokens_of = tokens_of
-        self._seen: Cache[int, tuple[int, bool]] = Cache(_REMEMBERED_MESSAGES)
+        self._seen: Cache[int, MessageSize] = Cache(_REMEMBERED_MESSAGES)
         self._range_tokens: Cache[tuple[int, int, int], int] = Cache(_REMEMBERED_MESSAGES)
 
-    def split(self, request: Request, memory: MemoryParts, input_tokens: int | None) -> Row:
+    def measure(self, request: Request) -> list[MessageSize]:
+        recent = self._seen.recent([message.id for message in request.messages])
+        return [
+            size or self._seen.get(message.id) or self._look_at(message)
+            for size, message in zip(recent, request.messages, strict=True)
+        ]
+
+    def split(
+        self, request: Request, sizes: Sequence[MessageSize], memory: MemoryParts, input_tokens: int | None
+    ) -> Row:
         counts = [0] * len(_PARTS)
         truncated, before_injected, hidden_comes_first = False, None, False
-        recent = self._seen.recent([message.id for message in request.messages])
         for place, message in enumerate(request.messages):
-            tokens, is_cut = recent[place] or self._seen.get(message.id) or self._look_at(message)
+            tokens, is_cut = sizes[place]
             truncated |= is_cut
             if memory.spans and (spans := memory.spans.get(place)):
                 if before_injected is None:
@@ -74,7 +85,7 @@ class PromptSplitter:
             row["memory_tool_tokens"] = round(parts[_DEFINITIONS] * _share(request.messages[0], memory.tools))
         return row
 
-    def _look_at(self, message: Message) -> tuple[int, bool]:
+    def _look_at(self, message: Message) -> MessageSize:
         is_cut = any(map(message.text.__contains__, self._markers))
         return self._seen.put(message.id, (self._tokens_of(message), is_cut))
 

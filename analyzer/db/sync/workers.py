@@ -14,6 +14,7 @@ import math
 import os
 import subprocess
 import sys
+import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -108,7 +109,7 @@ def _start_worker(workers: ExitStack) -> Connection:
             [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
             env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
             pass_fds=[theirs.fileno()],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,  # it closes when this process ends, however that happens
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
@@ -122,7 +123,13 @@ def _derivation() -> tuple[str, str]:
     return fingerprint(), counter_name()
 
 
+def _end_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
 def _serve(connection: Connection) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(10_000)  # a call makes hundreds of objects, and almost no cycles
     derivation, reader = connection.recv()
     while derivation == _derivation():

@@ -127,9 +127,9 @@ def test_ctrl_c_ends_the_workers(serial, started, monkeypatch):
 
 
 def test_a_worker_ends_by_itself_when_its_parent_has_gone(started):
-    with workers.ExitStack() as stack:
-        workers._start_worker(stack).close()
-        assert started[0].wait(60) == 1
+    with workers.ExitStack() as stack, workers._start_worker(stack):
+        started[0].stdin.close()
+        assert started[0].wait(60) == 0
 
 
 def test_a_small_sync_starts_no_worker(store, monkeypatch):
