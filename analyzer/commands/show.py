@@ -14,7 +14,13 @@ from memtoll.analyzer.db.one_call import calls_starting_with, read_whole_call
 from memtoll.analyzer.db.owners import OWNED, OwnerCall, OwnerCell, owner_calls, owner_cells
 from memtoll.analyzer.db.transcripts import Episode, Piece, TranscriptCall, Turn, episodes_of, transcripts
 from memtoll.analyzer.document.numbers import counted, series, usd
-from memtoll.analyzer.render.transcript import call_facts, episode_summary, failure_note, repeats_note
+from memtoll.analyzer.render.transcript import (
+    call_facts,
+    episode_summary,
+    failure_note,
+    repeats_note,
+    running_cost,
+)
 from memtoll.proxy.common.cell import CellKey, cell_label, parse_factors, value_order
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
@@ -146,7 +152,7 @@ def _owner_lines(call: OwnerCall, full: bool) -> Iterator[str]:
     facts = [call.call_id, call.purpose, *([f"task {call.task}"] if call.task else [])]
     if call.injected_tokens:
         facts.append(f"{counted(call.injected_tokens, 'token')} of memory")
-    facts.append(f"{usd(call.cost_usd)} ({usd(call.total_usd, at_least=call.total_unknown)} so far)")
+    facts.append(running_cost(call))
     yield f"  {_time(call.started_at)} {one_line('; '.join(facts))}"
     for sign, text in (("+", "\n".join(call.added)), ("-", "\n".join(call.dropped)), (">", call.written)):
         if text:

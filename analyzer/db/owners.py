@@ -20,7 +20,7 @@ TOTALS = """
     count(*) AS calls, count(DISTINCT task) AS tasks, min(started_at) AS first_at, max(started_at) AS last_at,
     fsum(cost_usd) AS cost_usd, fsum(if(is_memory, cost_usd, 0)) AS memory_cost_usd,
     bool_or(cost_unknown) AS cost_unknown, bool_or(cost_unknown AND is_memory) AS memory_cost_unknown,
-    arg_max(injected_tokens, started_at) FILTER (NOT is_memory) AS injected_tokens
+    arg_max(injected_tokens, (injected_tokens > 0, started_at)) FILTER (NOT is_memory) AS injected_tokens
 """
 
 _IN_CELLS = """
@@ -53,7 +53,7 @@ class OwnerCell(CellKey, frozen=True, kw_only=True):
     memory_cost_unknown: bool
     """Whether each is a lower bound."""
     injected_tokens: int | None
-    """In the latest task call."""
+    """In the latest task call that had any."""
 
 
 class OwnerCall(CellKey, frozen=True, kw_only=True):

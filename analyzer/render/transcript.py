@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from memtoll.analyzer.db.owners import OwnerCall
 from memtoll.analyzer.db.replies import EpisodeReply
 from memtoll.analyzer.db.transcripts import Episode, TranscriptCall
-from memtoll.analyzer.document.numbers import count, counted, seconds, usd
+from memtoll.analyzer.document.numbers import count, counted, seconds, series, usd
 
 _FIELD_REASONS = {
     "blank": "left blank",
@@ -59,7 +60,12 @@ def failure_note(call: TranscriptCall) -> str | None:
     return f"{what}: {call.error}" if call.error else what
 
 
-def scorer_reasons(reply: EpisodeReply) -> Iterator[str]:
+def running_cost(call: OwnerCall) -> str:
+    own = "cost unknown" if call.cost_usd is None else usd(call.cost_usd)
+    return f"{own} ({usd(call.total_usd, at_least=call.total_unknown)} so far)" if call.total_usd else own
+
+
+def scorer_reasons(episode: Episode, reply: EpisodeReply) -> Iterator[str]:
     """Whatever is on record about why an episode got its score."""
     for name, field in reply.fields.items():
         if reason := field.get("reason"):
@@ -69,6 +75,9 @@ def scorer_reasons(reply: EpisodeReply) -> Iterator[str]:
         yield "Every field is right." if len(reply.fields) > 1 else "The answer is right."
     for name, text in reply.explanations.items():
         yield f"{name}: {text}"
+    metrics = [f"{name} {value:.4g}" for name, value in episode.metrics.items() if value is not None]
+    if metrics and not reply.fields:
+        yield f"Metrics: {series(metrics)}."
     if reply.judge_reply:
         yield f"The judge said: {reply.judge_reply}"
     for judge, correct in reply.verdicts:

@@ -15,6 +15,7 @@ from memtoll.analyzer.document import numbers
 from memtoll.analyzer.render.html import templating
 from memtoll.analyzer.render.html.charts.palette import SERIES
 from memtoll.analyzer.render.html.pairs import TurnTable
+from memtoll.analyzer.render.transcript import running_cost
 from memtoll.analyzer.viewer import listing
 from memtoll.analyzer.viewer.listing import CALLS, KINDS, PAGE_SIZE, CallFilter
 from memtoll.analyzer.viewer.mirror import StoreMirror
@@ -60,7 +61,7 @@ class ViewerPages:
 
     def _render(self, template: str, version: int, /, **values: Any) -> str:
         """`version` is the mirror's from before anything was read, so a page never misses an update."""
-        helpers = {"numbers": numbers, "address": _address, "label": _label}
+        helpers = {"numbers": numbers, "address": _address, "label": _label, "running_cost": running_cost}
         page = templating.environment(PACKAGE).get_template(f"{template}.html.j2")
         return page.render(helpers | values, mirror=self._mirror, store_version=version)
 

@@ -168,7 +168,7 @@ class PairReader:
         return PairSide(
             self._clipped(episode_summary(episode, trials, metric)) or "",
             self._clipped(reply.text),
-            [self._clipped(reason) or "" for reason in scorer_reasons(reply)],
+            [self._clipped(reason) or "" for reason in scorer_reasons(episode, reply)],
             episode.recorded,
         )
 

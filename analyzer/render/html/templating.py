@@ -44,7 +44,10 @@ def gist(text: str, longest: int = 200, *, from_end: bool = False) -> str:
     words = " ".join(text.split())
     if len(words) <= longest:
         return words
-    return f"…{words[-longest:]}" if from_end else f"{words[:longest]}…"
+    if not from_end:
+        return f"{words[:longest]}…"
+    lines = text.rstrip()[-longest:].partition("\n")[2]  # whole ones, if any fit
+    return f"… {' '.join(lines.split())}" if lines else f"…{words[-longest:]}"
 
 
 def _shown(value: object) -> object:

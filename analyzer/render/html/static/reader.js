@@ -67,6 +67,7 @@ function taskNodes(task, parts, turns, address) {
     element("div", "pair", ...parts.map(replyNode)),
     !task && element("p", "aside", "This file holds no texts of this task. memtoll view has all that were stored."),
     parts[1]?.side?.difference && differenceNode(parts),
+    task && !hasCalls && element("p", "aside", "No call of this task is on record, so there are no prompts to compare."),
     hasCalls && element("h3", "", "Calls"),
     hasCalls && element("div", "pair", ...parts.map((part) => transcriptNode(part, turns, address))),
   ].filter(Boolean);
