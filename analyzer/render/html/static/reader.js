@@ -45,7 +45,7 @@ function differenceNode([baseline, arm]) {
     element("h3", "", "What differs between the prompts"),
     hunks.length
       ? element("p", "key", key("−", "removed", baseline, calls[0]), key("+", "added", arm, calls[1]))
-      : element("p", "aside", "Nothing: the two were sent the same messages."),
+      : element("p", "aside", "Nothing: the task calls that both made have the same messages."),
     hunks.length && element("div", "hunks", ...hunks.map((hunk, place) => hunkNode(hunk, hunks[place - 1]))),
   );
 }
