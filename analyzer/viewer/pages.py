@@ -20,7 +20,7 @@ from memtoll.analyzer.viewer import listing
 from memtoll.analyzer.viewer.listing import CALLS, KINDS, PAGE_SIZE, CallFilter
 from memtoll.analyzer.viewer.mirror import StoreMirror
 from memtoll.analyzer.viewer.owner_charts import owner_charts
-from memtoll.analyzer.viewer.reports import WHOLE_STORE, ReportShelf
+from memtoll.analyzer.viewer.reports import WHOLE_STORE, ReportShelf, has_later_scores
 from memtoll.proxy.common.cell import UNNAMED_ARM, cell_label
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import composed
@@ -162,7 +162,7 @@ class ViewerPages:
                 """SELECT arm FROM step_call_groups WHERE NOT builds
                 UNION SELECT arm FROM tape_outcomes ORDER BY 1"""
             ).fetchall()
-            last = db.execute("SELECT max(modified_ns) / 1e9 FROM tape_segments").fetchall()[0][0] or 0
+            is_behind = key in studies and has_later_scores(db, kept[key].saved)
         values = {"key": key, "kept": kept, "arms": [arm for (arm,) in arms], "baseline": baseline}
         try:
             shown = self._reports.page(key, baseline)
@@ -175,7 +175,7 @@ class ViewerPages:
             **values | shown,
             texts=_address("/report/pair", of=key, baseline=baseline),
             calls_address="" if is_ablation else "/calls/",
-            is_behind=key in studies and last > kept[key].saved.made_at.timestamp(),
+            is_behind=is_behind,
             most_table_rows=None,
         )
 

@@ -106,6 +106,16 @@ class ReportShelf:
         return mirror
 
 
+def has_later_scores(db: DuckDBPyConnection, saved: SavedReport) -> bool:
+    """Whether a study has scored anything since its report was made."""
+    query = """
+        WITH labelled AS (SELECT run, labels ->> 'study' AS study, labels ->> 'split' AS split FROM tape_runs)
+        SELECT 1 FROM tape_outcomes JOIN labelled USING (run)
+        SEMI JOIN (FROM labelled WHERE list_contains($1::TEXT[], run)) USING (study, split)
+        WHERE epoch(scored_at) > $2 LIMIT 1"""
+    return bool(db.execute(query, [list(saved.runs or ()), saved.made_at.timestamp()]).fetchall())
+
+
 def _made(
     mirror: StoreMirror, kept: KeptReport | None, baseline: str, made_of: tuple[int, datetime | None]
 ) -> _Opened:

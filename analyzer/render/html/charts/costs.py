@@ -69,9 +69,12 @@ def _by_purpose(cells: Sequence[Cell], priced: bool) -> Bars:
 def _chart(name: str, section: str, title: str, caption: str, bars: Bars, priced: bool) -> Chart:
     """A stacked bar chart of amounts by the episode, or of totals if a cell's episodes are unknown."""
     unit = "Dollars" if priced else "Tokens"
+    write: Callable[[float], str] = numbers.usd if priced else numbers.count
     if all(cell.costed_episodes for cell, _ in bars):
         unit += " per 1,000 tasks" if priced else " per task"
         tasks = 1000 if priced else 1
+        if priced:
+            write = _thousand_tasks
         bars = [
             (cell, {part: tasks * amount / cell.costed_episodes for part, amount in parts.items()})
             for cell, parts in bars
@@ -79,12 +82,15 @@ def _chart(name: str, section: str, title: str, caption: str, bars: Bars, priced
     if len(bars) > _MOST_BARS:
         caption += f" The {_MOST_BARS} cheapest of {len(bars)} cells are shown."
     bars = sorted(bars, key=lambda bar: sum(bar[1].values()))[:_MOST_BARS]
-    return Chart(name, section, title, caption, functools.partial(_stacked, bars, unit, priced))
+    return Chart(name, section, title, caption, functools.partial(_stacked, bars, unit, priced, write))
 
 
-def _stacked(bars: Bars, unit: str, priced: bool, canvas: Canvas) -> None:
+def _thousand_tasks(amount: float) -> str:
+    return numbers.per_thousand(amount / 1000)
+
+
+def _stacked(bars: Bars, unit: str, priced: bool, write: Callable[[float], str], canvas: Canvas) -> None:
     hatches = {part: place for place, part in enumerate(bars[0][1]) if any(own[part] for _, own in bars)}
-    write: Callable[..., str] = numbers.usd if priced else numbers.count
 
     def swatch(place: int, x: float, y: float) -> None:
         fill = canvas.hatch(list(hatches.values())[place])
@@ -101,7 +107,8 @@ def _stacked(bars: Bars, unit: str, priced: bool, canvas: Canvas) -> None:
     entries = [
         ChartRow(
             cell.label,
-            write(sum(parts.values()), at_least=bool(cell.unknown_cost if priced else cell.unknown_usage)),
+            ("≥" if (cell.unknown_cost if priced else cell.unknown_usage) else "")
+            + write(sum(parts.values())),
             INK,
             [unit, *(f"{part}: {write(amount)}" for part, amount in parts.items() if amount)],
         )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from memtoll.analyzer.document.numbers import percent, usd
+from memtoll.analyzer.document.numbers import per_thousand, percent
 from memtoll.analyzer.render.html.charts.canvas import Canvas, Chart
 from memtoll.analyzer.render.html.charts.frames import Axis, dollars, legend, percentage, plot
 from memtoll.analyzer.render.html.charts.labels import FONT_SIZE, fitted, width_of
@@ -55,7 +55,10 @@ def _marks(cells: Sequence[Cell], styles: dict[str, MarkStyle]) -> Iterator[_Mar
         present = Counter(cell.arm for cell in here)
         names = (cell.arm if present[cell.arm] == sizes[cell.arm] else cell.label for cell in here)
         style = styles[here[0].arm]._replace(hollow=not here[0].on_frontier)
-        tooltip = [*(cell.label for cell in here), f"{percent(success)}, at {usd(cost)} per 1,000 tasks"]
+        tooltip = [
+            *(cell.label for cell in here),
+            f"{percent(success)}, at {per_thousand(cost / 1000)} per 1,000 tasks",
+        ]
         yield _Mark(cost, 100 * success, ", ".join(dict.fromkeys(names)), style, tooltip)
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from memtoll.analyzer.document.numbers import percent, usd
+from memtoll.analyzer.document.numbers import per_thousand, percent
 from memtoll.analyzer.render.html.charts.canvas import Chart
 from memtoll.analyzer.render.html.charts.frames import Axis, dollars, percentage, plain
 from memtoll.analyzer.render.html.charts.lines import ChartPoint, Lines, draw_lines
@@ -50,6 +50,6 @@ def _lines(shown: Sequence[Learning]) -> tuple[Lines, Lines]:
             )
             success.setdefault(name, []).append(ChartPoint(middle, 100 * rate, [f"{where}: {percent(rate)}"]))
             if each is not None:
-                tooltip = f"{where}: {usd(1000 * each)} per 1,000 tasks"
+                tooltip = f"{where}: {per_thousand(each)} per 1,000 tasks"
                 cost.setdefault(name, []).append(ChartPoint(middle, 1000 * each, [tooltip]))
     return success, cost

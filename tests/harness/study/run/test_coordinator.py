@@ -57,7 +57,8 @@ def test_a_locked_study_goes_through_pilot_and_run_to_its_verdict_and_pays_once(
     assert [cell["calls"] for cell in study.output("report.json")["cells"]] == [16, 24]
     assert "SUPPORTED" in (tmp_path / "study-output" / "report.html").read_text()
     with viewing(study.store) as url:
-        assert "SUPPORTED" in fetch(url, "/report")[1]
+        page = fetch(url, "/report")[1]
+    assert "SUPPORTED" in page and "scored more tasks since" not in page
     assert study.run().finished == 0
 
 
