@@ -1,4 +1,4 @@
-"""The test that docs/ci.md offers, run as it is written, against the stand-in model."""
+"""The test for CI that docs/report.md offers, run as it is written, against the stand-in model."""
 
 import os
 import re
@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_pytest_recipe_passes_and_leaves_the_answer_for_the_workflow(tmp_path, monkeypatch):
-    recipe = re.search(r"```python\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    recipe = re.search(r"```python\n(.*?)```", (ROOT / "docs/report.md").read_text(), re.DOTALL)[1]
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

@@ -10,7 +10,7 @@ from memtoll import sql
 from memtoll.harness.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -33,8 +33,9 @@ FLAGS = {
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -42,11 +43,21 @@ def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
-        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+        assert not anchor or anchors(target).count(anchor) == 1, f"{path}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"]({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_every_page_that_the_source_or_a_template_names_exists():
+    folders = [ROOT / name for name in ("proxy", "analyzer", "harness", "tests")]
+    files = [
+        file for folder in folders for kind in ("py", "toml", "j2") for file in folder.rglob(f"*.{kind}")
+    ]
+    named = {page for file in files for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert "docs/own-work.md" in named and [page for page in named if not (ROOT / page).exists()] == []
 
 
 def test_every_view_and_flag_is_documented():

@@ -1,4 +1,4 @@
-"""Coverage with orders and builds. `python -m tests.analyzer.placebo.orders` prints docs/orders.md's table.
+"""Coverage with orders and builds. `python -m tests.analyzer.placebo.orders` prints its table.
 
 It calls the functions that a report calls. `suite` takes such studies through the tape as well.
 """

@@ -1,4 +1,4 @@
-"""`python -m tests.analyzer.stats.stopping_table` prints the table in docs/stopping.md."""
+"""`python -m tests.analyzer.stats.stopping_table` prints the table in docs/study-designs.md."""
 
 from memtoll.analyzer.stats.sequential import Design, look_sizes, simulate
 

@@ -123,7 +123,7 @@ def test_every_memory_runs_in_japanese_and_streamed(tmp_path, store):
     assert_recency_finds_the_changed_term(outcomes)
 
 
-def test_a_csv_and_a_folder_of_notes_become_a_report_by_the_three_commands_in_the_docs(tmp_path, monkeypatch):
+def test_a_csv_and_a_folder_of_notes_become_a_report_by_the_commands_in_the_docs(tmp_path, monkeypatch):
     rooms = ["amber", "birch", "cedar", "delta", "ember", "fjord", "grove", "heath", "inlet", "jasper"]
     for number, room in enumerate(rooms):
         write_text(
@@ -133,14 +133,15 @@ def test_a_csv_and_a_folder_of_notes_become_a_report_by_the_three_commands_in_th
         f"What is the door code of the {room} room?,{7100 + number}\n" for number, room in enumerate(rooms)
     ]
     (tmp_path / "tasks.csv").write_text("prompt,expected\n" + "".join(rows))
-    docs = (ROOT / "docs/own-work.md").read_text()
-    commands = re.search(r"```sh\n(.*?)```", docs, re.DOTALL)[1].replace("--model MODEL --upstream URL", "")
+    docs = re.sub(r" --model \S+ --upstream \S+", "", (ROOT / "docs/start/past-work.md").read_text())
+    commands = [line.split() for line in re.findall(r"^memtoll (study .*)", docs, re.MULTILINE)]
 
-    results = [memtoll_in(tmp_path, monkeypatch, *line.split()[1:]) for line in commands.splitlines()]
+    results = {words[1]: memtoll_in(tmp_path, monkeypatch, *words) for words in commands}
 
     report = json.loads((tmp_path / "mine/study-output/report.json").read_text())
     rates = {cell["arm"]: cell["success_rate"] for cell in report["cells"]}
-    assert len(results) == 3 and "Verdict: SUPPORTED" in results[-1].stdout
+    assert list(results) == ["init", "lock", "pilot", "run", "review"]
+    assert "Verdict: SUPPORTED" in results["run"].stdout
     assert (rates["none"], rates["full"], rates["bm25"]) == (0, 1, 1)
 
     memtoll_in(tmp_path, monkeypatch, "study", "bundle", "mine", "--no-bodies", "-o", "bundle")
