@@ -94,7 +94,8 @@ class UserCode:
             stack = traceback.extract_tb(error.__traceback__)
             frames = [frame for frame in stack if frame.filename == str(self._file)]
             place = f" ({self._file.name}, line {frames[-1].lineno})" if frames else ""
-            raise kind(
-                f"{self.reference} raised {type(error).__name__} {when}{place}: {str(error).rstrip('.')}. "
-                "Mend it and run the command again."
-            ) from error
+            advice = "Mend it and run the command again."
+            if isinstance(error, ModuleNotFoundError):
+                advice = f"It runs in memtoll's own environment, {sys.prefix}: install what it imports there."
+            cause = f"{type(error).__name__} {when}{place}: {str(error).rstrip('.')}"
+            raise kind(f"{self.reference} raised {cause}. {advice}") from error

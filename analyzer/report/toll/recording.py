@@ -26,7 +26,14 @@ _DOLLARS = f"""
 _LIBRARIES = f"""
     SELECT name, version, bool_and(is_tested) FROM step_libraries WHERE {_IS_OWN} GROUP BY ALL ORDER BY ALL
 """
-_MEMORY_AT_WORK = "SELECT 1 FROM report_calls WHERE cause IS NOT NULL OR toll_usd > 0 OR toll_unknown LIMIT 1"
+# Where memory was removed, its own calls are not counted, and so are not in `report_calls`.
+_MEMORY_AT_WORK = f"""
+    SELECT 1 FROM report_calls WHERE cause IS NOT NULL OR toll_usd > 0 OR toll_unknown
+    UNION ALL
+    SELECT 1 FROM step_placed_calls
+    WHERE {_IS_OWN} AND without_memory AND (is_memory OR is_service OR removed_id IS NOT NULL)
+    LIMIT 1
+"""
 _UNPRICED = "SELECT DISTINCT model FROM report_calls WHERE cause = 'services' AND cost_unknown ORDER BY ALL"
 
 

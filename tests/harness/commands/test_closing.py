@@ -67,3 +67,16 @@ def test_a_library_that_is_only_imported_is_not_said_to_be_in_use(store, tmp_pat
     for said in (flat(done.stderr), flat(analyzer(store, "report").stdout)):
         assert "imports mem0, but no call shows memory in use" in said
         assert "Found" not in said and "untested" not in said
+
+
+def test_a_library_whose_memory_was_removed_is_still_said_to_be_in_use(store, tmp_path):
+    (tmp_path / "mem0.py").write_text("")
+    (tmp_path / "agent.py").write_text(IMPORTING_AGENT.replace("Hello.", "Hello. Notes: tea"))
+    (tmp_path / "rules.toml").write_text('[[injected]]\nstart = "Notes:"')
+    with Upstream() as upstream:
+        options = ["--store", str(store.root), "--upstream", upstream.base_url, "--without-memory"]
+        options += ["--rules", str(tmp_path / "rules.toml")]
+        done = CliRunner().invoke(main, ["run", *options, "--", sys.executable, str(tmp_path / "agent.py")])
+    said = flat(done.stderr)
+    assert "Removed memory from 1 call" in said and "Found mem0" in said
+    assert "no call shows memory in use" not in said

@@ -139,7 +139,7 @@ def test_the_users_function_may_grade_and_ask_for_more(tmp_path):
         ("def f(a, b):\n    return 5", MemtollError, "a number from 0 to 1"),
         ("def ff(a, b): ...", InputError, "Did you mean 'ff'"),
         ("def f(:", InputError, "SyntaxError while it was imported"),
-        ("import not_installed", InputError, "No module named 'not_installed'"),
+        ("import not_installed", InputError, "No module named 'not_installed'.*memtoll's own environment"),
         (None, InputError, "Cannot find mine:f"),
     ],
 )
