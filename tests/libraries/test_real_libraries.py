@@ -6,16 +6,20 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 from memtoll.analyzer.db.connect import connect
+from memtoll.harness import standin
 from tests.libraries.shop_model import ShopModel
 from tests.support.metered import INPUT, PRICE, text_of, tokens
+from tests.support.reports import flat
 
 pytestmark = pytest.mark.optin
 
+ROOT = Path(__file__).parents[2]
 AGENTS = Path(__file__).with_name("agents")
 ENVIRONMENT = {
     "OPENAI_API_KEY": "none",
@@ -29,15 +33,20 @@ ENVIRONMENT = {
 THREADS = {f"{user}-{step}": user for user in ("ines", "kofi") for step in ("tell", "ask")}
 
 
+def interpreter(library):
+    folder = os.environ.get("MEMTOLL_LIBRARY_ENVIRONMENTS")
+    python = Path(folder or "", library, "bin", "python").absolute()
+    if not (folder and python.exists()):
+        pytest.skip(f"needs an environment with {library}: make test-libraries LIBRARIES={library}")
+    return python
+
+
 class Shop:
     def __init__(self, memtoll, store, model):
         self.memtoll, self.store, self.model = memtoll, store, model
 
     def run(self, library, mode, *options):
-        folder = os.environ.get("MEMTOLL_LIBRARY_ENVIRONMENTS")
-        python = Path(folder or "", library, "bin", "python").absolute()
-        if not (folder and python.exists()):
-            pytest.skip(f"needs an environment with {library}: make test-libraries LIBRARIES={library}")
+        python = interpreter(library)
         # LlamaIndex brings its own vocabulary, and would download one if it were told of another cache.
         command = [
             "env",
@@ -194,3 +203,16 @@ def test_ablate_finds_a_librarys_entries_and_what_they_change(shop, library, mod
     assert changes["rate"] > changes["reference_rate"] == 0
     assert "The customer's town is Porto." in [entry["text"] for entry in report["entries"]]
     assert report["ablation"]["cost_usd"] == pytest.approx(shop.model.usd())
+
+
+def test_the_readmes_commands_recommend_the_example_agents_memory(memtoll, tmp_path):
+    python = interpreter("mem0")
+    shutil.copy(ROOT / "examples/mem0_agent.py", tmp_path / "agent.py")
+    lines = re.findall(r"^memtoll (run .*|report)$", (ROOT / "README.md").read_text(), re.MULTILINE)
+    with standin.serve() as base_url:
+        environment = {**ENVIRONMENT, "OPENAI_BASE_URL": base_url}
+        for line in lines:
+            words = [python if word == "python" else word for word in line.split()]
+            said = memtoll(*words, env=environment).stdout
+    assert len(lines) == 3
+    assert "Use mem0. It helps: 100.0% of 10 tasks pass, against 0.0% without memory" in flat(said)
