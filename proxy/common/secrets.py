@@ -39,11 +39,13 @@ _SURE_NAME = re.compile(
     r"|passphrase|authorization|credentials?|token)[-_]?\d*$"
 )
 _TOKEN_OF_TEXT = re.compile(r"(?<![a-z])(bos|eos|pad|unk|stop|start|end|next|continuation)[-_]?token$")
+KEY_PREFIXES = "sk-|gsk_|xai-|hf_|ghp_|AIza"
+"""How vendors' keys begin, as a pattern."""
 # What gives a key away in an error, though this process never saw it: a vendor's prefix, or its label.
 _KEY_BY_SHAPE = re.compile(
-    rb"(\b(?=sk-|gsk_|xai-|hf_|ghp_|AIza)|\bBearer "
+    rb"(\b(?=%b)|\bBearer "
     rb"|(?i:api[-_ ]?key(?: provided)?|secret[-_]access[-_]key)\\?[\"']? ?[:=] ?\\?[\"']?)"
-    rb"(?=[\w+/.-]{0,200}\d)[\w+/-][\w+/.-]{18,}[\w+/=-]"
+    rb"(?=[\w+/.-]{0,200}\d)[\w+/-][\w+/.-]{18,}[\w+/=-]" % KEY_PREFIXES.encode()
 )
 # A password in a URL of any scheme, or in a connection string.
 _PASSWORD = re.compile(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from memtoll.proxy.common.secrets import is_credential
+from memtoll.proxy.common.secrets import KEY_PREFIXES, environment_secrets, is_credential
 
 WITHHELD = "<withheld>"
 LOCAL = "<local>"
@@ -17,7 +17,7 @@ _SHORTEST_SECRET = 8
 _NAMES = ("name", "baseline", "factors", "model", "prices", "analysis", "claims")
 
 _SETTING = re.compile(r"""([\w.-]+)(["']?\s*[=:]\s*["']?)((?:bearer |basic )?[^\s"'&,;]+)""", re.IGNORECASE)
-_KEY = re.compile(r"\b(?:sk-|gsk_|xai-|hf_|ghp_|AIza)[\w-]{12,}|(?<=\bBearer )[\w.~+/=-]{8,}")
+_KEY = re.compile(rf"\b(?:{KEY_PREFIXES})[\w-]{{12,}}|(?<=\bBearer )[\w.~+/=-]{{8,}}")
 _URL = re.compile(r"""(\b[a-z][a-z0-9+]*://)([^\s/"']*@)?([^\s?#"']*)([?#][^\s"']*)?""", re.IGNORECASE)
 _PATH = re.compile(
     r"""(?:(?<![\w}>./*~:\\)\]-])|(?<=:)(?!//)|(?<=file://)|(?<=^-\w))"""
@@ -58,7 +58,7 @@ class Redactor:
     def __init__(self, settings: Mapping[str, Any], environment: Mapping[str, str] | None = None) -> None:
         own = {key: value for key, value in settings.items() if key not in _NAMES}
         self._secrets = set(_secrets_in(own))
-        self._secrets |= {value for name, value in (environment or {}).items() if is_credential(name)}
+        self._secrets |= environment_secrets(environment=environment or {}).values - {""}
         self._long = sorted((s for s in self._secrets if len(s) >= _SHORTEST_SECRET), key=lambda s: -len(s))
         self._settings = settings
 

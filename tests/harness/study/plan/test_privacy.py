@@ -55,3 +55,8 @@ def test_a_known_key_is_masked_wherever_it_turns_up():
     redactor = Redactor({}, {"GATEWAY_API_KEY": "0123456789abcdef", "HOME_DIR": "an ordinary value"})
     assert redactor.text("0123456789abcdef is an ordinary value") == "<withheld> is an ordinary value"
     assert redactor.body(b"key 0123456789abcdef!") == b"key ****************!"
+
+
+def test_the_working_folder_is_no_key(tmp_path):
+    redactor = Redactor({}, {"PWD": str(tmp_path), "OLDPWD": str(tmp_path), "DB_PWD": "0123456789abcdef"})
+    assert redactor.body(f"in {tmp_path}: 0123456789abcdef".encode()) == f"in {tmp_path}: {'*' * 16}".encode()
