@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from memtoll.analyzer.report.stopping.model import StoppingRule
+from memtoll.analyzer.stats.power import fewest_units
 from memtoll.harness.ablate.asking import BASELINE, ENTRY_TESTS, MEMORY, PLACEBO, Ask
 from memtoll.harness.ablate.attribution import SCREENING_REPEATS, likely_pairs
 from memtoll.harness.ablate.placebo import Placebos
@@ -45,6 +46,11 @@ class AblationPlan:
     @property
     def tasks(self) -> list[Recorded]:
         return [arms[MEMORY].recorded for arms in self.asks]
+
+    @property
+    def has_enough_owners(self) -> bool:
+        """Whether owners, and not tasks, can be the units of a test."""
+        return len({recorded.owner for recorded in self.tasks if recorded.owner}) >= fewest_units()
 
     @property
     def requests(self) -> list[Ask]:

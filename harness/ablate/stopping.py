@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from memtoll.analyzer.report.options import OWNER
 from memtoll.analyzer.report.stopping.rule import FEWEST_UNITS, make_rule
-from memtoll.analyzer.stats.power import fewest_units
 from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO
 from memtoll.harness.ablate.plan import AblationPlan
 from memtoll.proxy.common.errors import InputError
@@ -21,7 +20,7 @@ def in_blocks(plan: AblationPlan, looks: int, seed: int) -> AblationPlan:
         raise _refusal("nothing is scored, so there is no verdict to stop at")
     if any(PLACEBO in arms for arms in plan.asks):
         raise _refusal("the test against a placebo needs every task")
-    by_owner = len({recorded.owner for recorded in plan.tasks if recorded.owner}) >= fewest_units()
+    by_owner = plan.has_enough_owners
     unit_of = {it.task: it.owner if by_owner and it.owner else it.task for it in plan.tasks}
     if (units := len(set(unit_of.values()))) < FEWEST_UNITS:
         have = counted(units, OWNER if by_owner else "task")

@@ -22,7 +22,6 @@ from memtoll.analyzer.report.options import OWNER, ReportOptions
 from memtoll.analyzer.report.saved import SavedReport, as_raw, save_report, saved_reports
 from memtoll.analyzer.report.stopping.decisions import load_stops
 from memtoll.analyzer.stats.paired import paired_gain
-from memtoll.analyzer.stats.power import fewest_units
 from memtoll.harness.ablate.asking import BASELINE, MEMORY, PLACEBO, Ask, in_words, reply_of
 from memtoll.harness.ablate.plan import AblationPlan
 from memtoll.harness.ablate.report import wording
@@ -176,7 +175,7 @@ def _summary(
     tasks = plan.source.tasks
     changes = {}
     if plan.scorer is None:
-        by_owner = len({recorded.owner for recorded in plan.tasks}) >= fewest_units()
+        by_owner = plan.has_enough_owners
         for arm, values in results.pairs.items():
             if found := _difference({task: both[::-1] for task, both in values.items()}, tasks, by_owner):
                 changes[arm] = found
