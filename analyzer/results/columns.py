@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from memtoll.analyzer.results.choices import Choices
 from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.tables import Table, column_key
-from memtoll.analyzer.tables.table import RUNNER_ID_COLUMNS
+from memtoll.analyzer.tables.table import RUNNER_ID_COLUMNS, RUNNER_ID_TIERS
 from memtoll.analyzer.tables.values import is_missing, number, verdict
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
@@ -86,7 +86,7 @@ class Layout:
 
 def header_hints(choices: Choices) -> list[str]:
     """The column names that help to find the header row."""
-    return [*(name for tier in (*RUNNER_ID_COLUMNS, *SCORE_NAMES) for name in tier), *choices.columns]
+    return [*RUNNER_ID_COLUMNS, *(name for tier in SCORE_NAMES for name in tier), *choices.columns]
 
 
 def flat_row(row: dict[str, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:
@@ -132,7 +132,7 @@ def _first_text(table: Table, names: Sequence[str], but: str | None = None) -> s
 
 def find_layout(table: Table, known: ResultFormat | None, choices: Choices) -> Layout:
     texts = find_texts(table, choices, known)
-    ids = [[known.task]] if known else RUNNER_ID_COLUMNS
+    ids = [[known.task]] if known else RUNNER_ID_TIERS
     has_id = choices.task or any(named(table, name) for tier in ids for name in tier)
     task = texts.question if texts.question and not has_id else choose(table, "task", choices.task, ids)
     score = choose(

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 from memtoll.analyzer.results.categories import CATEGORY_NAMES, are_categories
 from memtoll.analyzer.results.choices import Choices
@@ -25,7 +25,7 @@ from memtoll.analyzer.results.columns import (
 from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.results.scoring import VOTE_NAME
 from memtoll.analyzer.tables import Table, column_key
-from memtoll.analyzer.tables.documents import KEY_COLUMN, document_table, records_table
+from memtoll.analyzer.tables.documents import KEY_COLUMN, document_table, is_rows, records_table
 from memtoll.analyzer.tables.table import RUNNER_ID_COLUMNS
 from memtoll.analyzer.tables.values import cell_text, verdict
 from memtoll.proxy.common.errors import InputError
@@ -34,8 +34,10 @@ from memtoll.proxy.common.settings import did_you_mean
 Row = dict[str, Any]
 ONLY_SUMMARY = "only_summary"
 """The code of the error for a file with summary figures and no tasks."""
+NEEDS_PATH = "needs_path"
+"""The code of the error for a file whose tasks are in several places, or not at the path given."""
 
-_IDS = {name for tier in RUNNER_ID_COLUMNS for name in tier}
+_IDS = set(RUNNER_ID_COLUMNS)
 _SCORES = {name.rpartition(".")[0] or name for tier in SCORE_NAMES for name in tier}
 _SUMMARY_PATH = re.compile(r"summar|aggregat|overall|breakdown|statistics|categor|(by|per)_\w*type", re.I)
 _TASK_COUNT = re.compile(r"(num|n|total)_(questions|tasks|samples|examples)|(question|task|sample)_count")
@@ -57,7 +59,7 @@ def task_table(
         document = _chosen(name, document, choices.records)
     for known in formats:
         rows = _at(document, known.records) if known.records else None
-        if _is_rows(rows) and set(known.signature) <= set(map(column_key, rows[0])):
+        if is_rows(rows) and set(known.signature) <= set(map(column_key, rows[0])):
             return _grouped_table(name, [_Group((known.records,), rows)])
     found = list(_groups(document, (), choices))
     groups = _largest_family(found)
@@ -85,6 +87,7 @@ def task_table(
             f"{name} has the same tasks under each of {_listed(groups)}, as arms or trials would. "
             "Import one at a time, by its path.",
             settings=("records",),
+            code=NEEDS_PATH,
         )
     table = _grouped_table(name, groups)
     if (
@@ -119,11 +122,7 @@ def _chosen(name: str, document: Any, path: str) -> Any:
         return found
     keys = list(document) if isinstance(document, dict) else []
     hint = did_you_mean(path, keys) or (f" Its keys are {', '.join(keys[:20])}." if keys else "")
-    raise InputError(f"{name} has no records at {path!r}.{hint}", settings=("records",))
-
-
-def _is_rows(value: Any) -> TypeGuard[list[Row]]:
-    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+    raise InputError(f"{name} has no records at {path!r}.{hint}", settings=("records",), code=NEEDS_PATH)
 
 
 def _names(rows: Sequence[Row]) -> set[str]:
@@ -159,7 +158,7 @@ def _groups(value: Any, path: tuple[str, ...], choices: Choices) -> Iterator[_Gr
         return
     if isinstance(value, dict):
         rows = list(value.values())
-        if _is_rows(rows) and all(_asks([row]) for row in rows) and _are_results(rows, choices):
+        if is_rows(rows) and all(_asks([row]) for row in rows) and _are_results(rows, choices):
             yield _Group(path, [{KEY_COLUMN: key} | row for key, row in value.items()])
         else:
             for key, item in value.items():
@@ -167,7 +166,7 @@ def _groups(value: Any, path: tuple[str, ...], choices: Choices) -> Iterator[_Gr
     elif isinstance(value, list) and value and all(isinstance(item, list) for item in value):
         for index, item in enumerate(value):
             yield from (group for group in _groups(item, (*path, str(index)), choices) if _asks(group.rows))
-    elif _is_rows(value):
+    elif is_rows(value):
         are_results = _are_results(value, choices)
         is_conversations = not _asks(value) and not _own_names(value).isdisjoint(CONVERSATION_NAMES)
         inner = []
@@ -195,10 +194,6 @@ def _has_verdicts(table: Table) -> bool:
     return bool(cells) and all(cell in (0, 1, None) or verdict(cell) is not None for cell in cells)
 
 
-def _is_keyed(table: Table) -> bool:
-    return table.places[0].startswith(("record '", 'record "'))
-
-
 def _is_summary(table: Table, groups: Sequence[_Group]) -> bool:
     """Whether each row sums up several tasks, as its count of them or the table's own name shows."""
     if not table.rows or _asks(table.rows):
@@ -208,7 +203,7 @@ def _is_summary(table: Table, groups: Sequence[_Group]) -> bool:
     is_named_so = bool(_SUMMARY_PATH.search(table.path))
     if groups and _asks(groups[0].rows) and (has_count or is_named_so):
         return True
-    if not _is_keyed(table) and names & _IDS - {"name"}:
+    if not table.keyed and names & _IDS - {"name"}:
         return False
     if any(map(_TASK_COUNT.fullmatch, names)):
         return True
@@ -223,7 +218,7 @@ def _stands_for(groups: Sequence[_Group], table: Table, choices: Choices) -> boo
     if any(group.rows[0] is table.rows[0] for group in groups):
         return (len(groups) > 1 and not _repeat_each_other(groups)) or not _own_names(table.rows) & _IDS
     more = sum(len(group.rows) for group in groups) > len(table.rows)
-    has_own_ids = not _is_keyed(table) and _own_names(table.rows) & _IDS - {"name", "sample_id"}
+    has_own_ids = not table.keyed and _own_names(table.rows) & _IDS - {"name", "sample_id"}
     return more and _asks(groups[0].rows) and not (_asks(table.rows) or has_own_ids)
 
 

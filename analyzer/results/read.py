@@ -14,7 +14,7 @@ from memtoll.analyzer.results.columns import Layout, find_layout, find_texts, fl
 from memtoll.analyzer.results.formats import bfcl, evomembench, inspect_ai, lm_eval, promptfoo, tau2
 from memtoll.analyzer.results.formats.format import ResultFormat
 from memtoll.analyzer.results.identify import identify
-from memtoll.analyzer.results.nested import ONLY_SUMMARY, task_table
+from memtoll.analyzer.results.nested import NEEDS_PATH, ONLY_SUMMARY, task_table
 from memtoll.analyzer.results.rows import read_outcomes, without_totals
 from memtoll.analyzer.results.scoring import scored
 from memtoll.analyzer.results.selection import selected
@@ -129,7 +129,7 @@ def _task_files(paths: Sequence[Path], choices: Choices) -> dict[Path, _File]:
             files[path] = _laid_out(table, known, choices)
         except InputError as error:
             if table is None:
-                lacks_tasks = error.notice.code == SEVERAL_LISTS or "records" in error.notice.settings
+                lacks_tasks = error.notice.code in (SEVERAL_LISTS, NEEDS_PATH)
             else:
                 lacks_tasks = not find_texts(table, Choices()).question
             if error.notice.code != ONLY_SUMMARY and not (path in named and lacks_tasks):
@@ -222,7 +222,9 @@ def _read(path: Path, paths: Sequence[Path], choices: Choices) -> tuple[Table, R
         fill_merged=not choices.first_rules,
     )
     if choices.records and not searched:
-        raise InputError(f"{path} is not one JSON document, so it has no paths.", settings=("records",))
+        raise InputError(
+            f"{path} is not one JSON document, so it has no paths.", settings=("records",), code=NEEDS_PATH
+        )
     known = next((known for known in formats if known.fits(table)), None)
     if known in _FIRST_FORMATS:  # their files are checked whole
         table = selected(_prepared(table, known, paths), choices.where)

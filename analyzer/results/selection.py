@@ -1,7 +1,6 @@
 """Keeping only the rows that the user asks for."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from memtoll.analyzer.results.columns import choose, flattened
@@ -36,8 +35,7 @@ def selected(table: Table, conditions: Sequence[str]) -> Table:
             f"No row of {table.name} has {' and '.join(conditions)}: {'; '.join(held)}.", settings=("where",)
         )
     note = f"{table.name}: {len(kept)} of {len(table.rows)} rows were selected."
-    rows, places = [table.rows[i] for i in kept], [table.places[i] for i in kept]
-    return replace(table, rows=rows, places=places).with_notes([note])
+    return table.only(kept).with_notes([note])
 
 
 def _spelling(cell: Any) -> str:

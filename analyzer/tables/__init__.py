@@ -71,7 +71,7 @@ def read_table(
     if fenced := _FENCED.fullmatch(text):  # a Markdown code fence around it all; lines keep their numbers
         text = fenced[1] + fenced[2]
     if not text.strip():
-        raise InputError(f"{path} is empty. Check that the program which wrote it finished.")
+        raise InputError(f"{name} is empty. Check that the program which wrote it finished.")
     is_json = looks_like_json(text, path.suffix)
     table = json_table(name, text, keys, find) if is_json else delimited_table(name, text, keys)
     return replace(table.spelled(expected).with_notes(notes), encoding_guessed=bool(notes))

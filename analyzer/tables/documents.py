@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Set
+from dataclasses import replace
 from statistics import median_low
-from typing import Any
+from typing import Any, NamedTuple, TypeGuard
 
 from memtoll.analyzer.tables.table import Table, column_key
 from memtoll.analyzer.tables.values import verdict
@@ -28,6 +29,17 @@ FindTable = Callable[[str, Any, Set[str]], Table]
 """Takes a file's name, its one JSON value and the expected columns."""
 
 
+class _Collection(NamedTuple):
+    path: str
+    records: Records
+    keyed: bool = False
+
+
+def is_rows(value: Any) -> TypeGuard[list[dict[str, Any]]]:
+    """Whether it is a list of objects, with at least one."""
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
 def looks_like_json(text: str, suffix: str) -> bool:
     return suffix.lower() in _SUFFIXES or bool(_OPENING.match(text))
 
@@ -43,14 +55,14 @@ def json_table(name: str, text: str, expect: Set[str], find: FindTable | None = 
 
 
 def document_table(name: str, document: Any, expect: Set[str]) -> Table:
-    path, records = _records_in(name, document, expect)
-    return records_table(name, records, path)
+    found = _records_in(name, document, expect)
+    return replace(records_table(name, found.records), path=found.path, keyed=found.keyed)
 
 
-def records_table(name: str, records: Records, path: str = "") -> Table:
+def records_table(name: str, records: Records) -> Table:
     rows = [row for _, row in records]
     columns = tuple(dict.fromkeys(column for row in rows for column in row))
-    return Table(name, columns, rows, [place for place, _ in records], path=path)
+    return Table(name, columns, rows, [place for place, _ in records])
 
 
 def _parse(name: str, text: str) -> list[tuple[int, Any]]:
@@ -100,18 +112,21 @@ def _matches(records: Records, expect: Set[str]) -> int:
     return median_low(len(expect & set(map(column_key, record))) for _, record in records[:20])
 
 
-def _records_in(name: str, document: Any, expect: Set[str]) -> tuple[str, Records]:
+def _records_in(name: str, document: Any, expect: Set[str]) -> _Collection:
     """Of a JSON value's collections, the one with most expected columns, and its path."""
     if isinstance(document, list):
-        return "", [_record(name, f"record {number}", item) for number, item in enumerate(document, 1)]
+        return _Collection(
+            "", [_record(name, f"record {number}", item) for number, item in enumerate(document, 1)]
+        )
     whole = [_record(name, "record 1", document)]
     readings = list(_collections(document, ""))
-    best = max((_matches(records, expect) for _, records in readings), default=-1)
+    best = max((_matches(it.records, expect) for it in readings), default=-1)
     # A summary may have more of the names than the records beside it, so two are enough for those.
     if best < min(_matches(whole, expect), 2) or not readings:
-        return "", (not _matches(whole, expect) and _keyed_values(document)) or whole
-    fitting = [(path, records) for path, records in readings if _matches(records, expect) == best]
-    if len(lists := [path for path, records in fitting if path and len(records) > 1]) > 1:
+        keyed = [] if _matches(whole, expect) else _keyed_values(document)
+        return _Collection("", keyed or whole, keyed=bool(keyed))
+    fitting = [it for it in readings if _matches(it.records, expect) == best]
+    if len(lists := [it.path for it in fitting if it.path and len(it.records) > 1]) > 1:
         raise InputError(
             f"{name} has records under each of {', '.join(lists)}. Save one list to a file.",
             code=SEVERAL_LISTS,
@@ -119,22 +134,28 @@ def _records_in(name: str, document: Any, expect: Set[str]) -> tuple[str, Record
     return fitting[0]
 
 
-def _collections(document: dict[str, Any], path: str) -> Iterator[tuple[str, Records]]:
+def _collections(document: dict[str, Any], path: str) -> Iterator[_Collection]:
     """Every list of objects, object of objects and object of equally long lists, with its path."""
     values = list(document.values())
-    if values and all(isinstance(value, dict) for value in values):
-        yield path, [(f"record {key!r}", {KEY_COLUMN: key} | row) for key, row in document.items()]
+    if is_rows(values):
+        records = [(f"record {key!r}", {KEY_COLUMN: key} | row) for key, row in document.items()]
+        yield _Collection(path, records, keyed=True)
         same_keys = all(value and value.keys() == values[0].keys() for value in values)
         if not path and len(values) > 1 and same_keys:
             # pandas writes each column as an object of its rows.
-            yield path, [(f"record {key!r}", {c: document[c][key] for c in document}) for key in values[0]]
+            records = [(f"record {key!r}", {c: document[c][key] for c in document}) for key in values[0]]
+            yield _Collection(path, records, keyed=True)
     if len(values) > 1 and all(_is_column(value) and len(value) == len(values[0]) for value in values):
         rows = enumerate(zip(*values, strict=True), 1)
-        yield path, [(f"record {number}", dict(zip(document, row, strict=True))) for number, row in rows]
+        yield _Collection(
+            path, [(f"record {number}", dict(zip(document, row, strict=True))) for number, row in rows]
+        )
     for key, value in document.items():
         inner = f"{path}.{key}".lstrip(".")
-        if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-            yield inner, [(f"record {number} of {inner}", item) for number, item in enumerate(value, 1)]
+        if is_rows(value):
+            yield _Collection(
+                inner, [(f"record {number} of {inner}", item) for number, item in enumerate(value, 1)]
+            )
         elif isinstance(value, dict):
             yield from _collections(value, inner)
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,12 +12,13 @@ from memtoll.proxy.common.decoding import warn
 ID_COLUMNS = ("id", "task_id", "task")
 """Names that mean a task's id in any table."""
 _ID_PREFIXES = ("instance", "question", "problem", "sample", "example", "item", "case", "test", "query")
-RUNNER_ID_COLUMNS = (
+RUNNER_ID_TIERS = (
     ("task_id",),
     ("task", "id", "task_name", "qid", *(f"{prefix}_id" for prefix in _ID_PREFIXES)),
     ("idx", "name", "case", "test", "problem", "item", "タスク", "タスクid"),
 )
 """Those and the names that runners' files use, in groups, the surest first."""
+RUNNER_ID_COLUMNS = tuple(name for tier in RUNNER_ID_TIERS for name in tier)
 
 
 def column_key(name: str) -> str:
@@ -44,6 +45,8 @@ class Table:
     """For a workbook that was read as it is shown, the value behind each formatted text."""
     path: str = ""
     """Where the rows stand in a JSON document, as `results.details`."""
+    keyed: bool = False
+    """Each row stood under a key of a JSON object, and not in a list."""
 
     def where(self, index: int) -> str:
         return f"{self.name}, {self.places[index]}"
@@ -54,6 +57,10 @@ class Table:
             return name
         key = column_key(name).replace("_", "")
         return next((column for column in self.columns if column_key(column).replace("_", "") == key), None)
+
+    def find_first(self, names: Iterable[str]) -> str | None:
+        """The column for the first of `names` that has one."""
+        return next(filter(None, map(self.find, names)), None)
 
     def text_rows(self) -> list[dict[str, str]]:
         """Each row's cells as text, without the empty ones."""
@@ -71,6 +78,10 @@ class Table:
     def with_rows(self, rows: list[dict[str, Any]]) -> Self:
         """The table with each row changed, and the columns that they now have."""
         return replace(self, columns=tuple(dict.fromkeys(key for row in rows for key in row)), rows=rows)
+
+    def only(self, indexes: Sequence[int]) -> Self:
+        """The table with these rows alone."""
+        return replace(self, rows=[self.rows[i] for i in indexes], places=[self.places[i] for i in indexes])
 
     def with_column(self, name: str, cells: Iterable[Any]) -> Self:
         return self.with_rows([row | {name: cell} for row, cell in zip(self.rows, cells, strict=True)])

@@ -169,11 +169,10 @@ def _are_answers(ask: Ask, *calls: Call) -> bool:
 
 def read_expected(path: Path) -> dict[str, Any]:
     """By each row's task id, and by the id of its question."""
-    id_names = [name for tier in RUNNER_ID_COLUMNS for name in tier]
-    table = flattened(read_table(path, hints=[*id_names, *QUESTION_NAMES, *EXPECTED_NAMES]))
+    table = flattened(read_table(path, hints=[*RUNNER_ID_COLUMNS, *QUESTION_NAMES, *EXPECTED_NAMES]))
     texts = find_texts(table, Choices())
-    ids = next(filter(None, map(table.find, id_names)), None)
-    column = next(filter(None, map(table.find, (*EXPECTED_NAMES, "target", "reference"))), texts.expected)
+    ids = table.find_first(RUNNER_ID_COLUMNS)
+    column = table.find_first((*EXPECTED_NAMES, "target", "reference")) or texts.expected
     if column is None or not (ids or texts.question):
         raise InputError(
             f"{path} needs a column `expected`, and one called `task` or `question`. "

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,8 @@ def _samples(table: Table, paths: Sequence[Path]) -> Table:
     first, *others = dict.fromkeys(str(row.get("filter")) for row in table.rows)
     if others:
         kept = [index for index, row in enumerate(table.rows) if str(row.get("filter")) == first]
-        table = replace(table, rows=[table.rows[i] for i in kept], places=[table.places[i] for i in kept])
         note = f"Read the filter {first}. For another, use `memtoll import --where filter={others[0]}`."
-        table = table.with_notes([note])
+        table = table.only(kept).with_notes([note])
     benchmark = _benchmark(Path(table.name)) if len(set(map(_benchmark, paths))) > 1 else ""
 
     def sample(row: dict[str, Any]) -> dict[str, Any]:

@@ -19,10 +19,6 @@ def read_input(path: Path, names: Iterable[str], first_rules: bool) -> Table:
     return read_table(path, names, name=path.name, fill_merged=not first_rules, as_shown=not first_rules)
 
 
-def first_column(table: Table, names: Iterable[str]) -> str | None:
-    return next(filter(None, map(table.find, names)), None)
-
-
 def texts(table: Table, column: str | None) -> list[str]:
     """A column's cells, all empty if there is no such column."""
     return [text_of(row.get(column)) if column else "" for row in table.rows]

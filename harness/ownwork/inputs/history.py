@@ -209,9 +209,9 @@ def _from_table(
     if path.suffix.lower() == ".rtf":
         raise InputError(f"The history {path} is rich text. Save it as plain text.")
     table = columns.read_input(path, (*_ID_COLUMNS, *columns.DATE_COLUMNS, *_TEXT_COLUMNS), first_rules)
-    id_column = columns.first_column(table, _ID_COLUMNS)
-    date_column = columns.first_column(table, columns.DATE_COLUMNS)
-    text_column = columns.first_column(table, _TEXT_COLUMNS)
+    id_column = table.find_first(_ID_COLUMNS)
+    date_column = table.find_first(columns.DATE_COLUMNS)
+    text_column = table.find_first(_TEXT_COLUMNS)
     owner_column, owners = columns.owners(table, owner_column)
     if not (date_column or first_rules) and (
         date_column := _other_date_column(table, (id_column, text_column, owner_column))

@@ -70,8 +70,8 @@ def read_tasks(
             f"{path} gives each question a history of its own, as LongMemEval does. Use it through "
             "`memtoll study init --template longmemeval --data FILE`."
         )
-    prompt_column = columns.first_column(table, _PROMPT_COLUMNS)
-    expected_column = columns.first_column(table, _EXPECTED_COLUMNS)
+    prompt_column = table.find_first(_PROMPT_COLUMNS)
+    expected_column = table.find_first(_EXPECTED_COLUMNS)
     per_field = {column: found for column in table.columns if (found := _PER_FIELD.fullmatch(column))}
     if not prompt_column:
         raise _missing_column(table, "prompt", "what the model is asked")
@@ -79,11 +79,11 @@ def read_tasks(
         raise _missing_column(table, "expected", "the right answer")
     if not table.rows:
         raise InputError(f"{path} has a header and no tasks. Add a row for each task.")
-    id_column = columns.first_column(table, (name for name in ID_COLUMNS if name != prompt_column))
-    date_column = columns.first_column(table, columns.DATE_COLUMNS)
+    id_column = table.find_first(name for name in ID_COLUMNS if name != prompt_column)
+    date_column = table.find_first(columns.DATE_COLUMNS)
     if not first_rules:
         id_column = id_column or table.find("question_id")
-        date_column = date_column or columns.first_column(table, ("question_date", "datetime"))
+        date_column = date_column or table.find_first(("question_date", "datetime"))
     used = {prompt_column, expected_column, id_column, date_column, *per_field, *_LISTS}
     others = [column for column in table.columns if column not in used]
     for column in others:

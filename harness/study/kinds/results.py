@@ -4,6 +4,7 @@ import functools
 import glob
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import field
 from msgspec.structs import replace
@@ -25,6 +26,12 @@ _READ_AS_LOCKED = (
     "The results are read as release 0.1.0 read them when this study was locked. Today's reading differs: "
     "see what `memtoll import` makes of the files."
 )
+
+
+class _Reading(NamedTuple):
+    outcomes: dict[CellKey, tuple[Outcome, ...]]
+    notes: Sequence[str] = ()
+    cautions: Sequence[str] = ()
 
 
 class CellFile(PlanTable, frozen=True, kw_only=True):
@@ -90,15 +97,15 @@ class ResultsKind(ImportingKind[ResultsPlan]):
         return [getattr(self.plan.arms[arm], name) or getattr(self.plan, name) for name in names]
 
     @functools.cached_property
-    def _read(self) -> tuple[dict[CellKey, tuple[Outcome, ...]], list[str]]:
+    def _read(self) -> _Reading:
         """A lock that release 0.1.0 made holds the tasks as that release read them."""
         current = self._read_cells(first=False)
         lock = read_lock(lock_path(self.file))
         locked = lock.revisions[-1].snapshot.tasks.get("test") if lock else None
-        if locked is None or self._as_locked(current[0]) == locked:
+        if locked is None or self._as_locked(current.outcomes) == locked:
             return current
-        first, _ = self._read_cells(first=True)
-        return (first, [_READ_AS_LOCKED]) if self._as_locked(first) == locked else current
+        first = self._read_cells(first=True).outcomes
+        return _Reading(first, cautions=[_READ_AS_LOCKED]) if self._as_locked(first) == locked else current
 
     def _as_locked(self, outcomes: Mapping[CellKey, Sequence[Outcome]]) -> Tasks:
         named = attributes_named(self.plan)
@@ -106,7 +113,7 @@ class ResultsKind(ImportingKind[ResultsPlan]):
             task: {k: v for k, v in it.items() if k in named} for task, it in self._tasks(outcomes).items()
         }
 
-    def _read_cells(self, *, first: bool) -> tuple[dict[CellKey, tuple[Outcome, ...]], list[str]]:
+    def _read_cells(self, *, first: bool) -> _Reading:
         outcomes: dict[CellKey, tuple[Outcome, ...]] = {}
         notes: list[str] = []
         for cell in self.cells():
@@ -123,16 +130,16 @@ class ResultsKind(ImportingKind[ResultsPlan]):
                         )
                     found[outcome.task, number] = replace(outcome, trial=number)
             outcomes[cell] = tuple(found.values())
-        return outcomes, notes
+        return _Reading(outcomes, notes)
 
     def outcomes(self, cell: CellKey) -> tuple[Outcome, ...]:
-        return self._read[0][cell]
+        return self._read.outcomes[cell]
 
     def arms(self) -> Sequence[str]:
         return list(self.plan.arms)
 
     def tasks(self, split: Split) -> Tasks:
-        return self._tasks(self._read[0] if split == "test" else {})
+        return self._tasks(self._read.outcomes if split == "test" else {})
 
     def _tasks(self, outcomes: Mapping[CellKey, Sequence[Outcome]]) -> Tasks:
         tasks: Tasks = {}
@@ -155,10 +162,10 @@ class ResultsKind(ImportingKind[ResultsPlan]):
         return [list(self._digests(cell).values()), self._columns(cell.arm)]
 
     def cautions(self) -> Iterable[str]:
-        return [note for note in self._read[1] if note is _READ_AS_LOCKED]
+        return self._read.cautions
 
     def notices(self) -> Iterable[Notice]:
-        return dict.fromkeys(Notice(note) for note in self._read[1] if note is not _READ_AS_LOCKED)
+        return dict.fromkeys(map(Notice, self._read.notes))
 
 
 def pattern_under(folder: Path, written: str) -> Path:

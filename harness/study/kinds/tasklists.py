@@ -14,8 +14,6 @@ from memtoll.proxy.common.text import escape_surrogates
 
 Tasks = dict[str, dict[str, str]]
 
-_ID_COLUMNS = [name for tier in RUNNER_ID_COLUMNS for name in tier]
-
 
 @dataclass(frozen=True)
 class TaskList:
@@ -36,7 +34,7 @@ def read_task_list(path: Path) -> TaskList:
         return listed((line for line in lines if line and not line.startswith("#")), str(path))
     if path.suffix.lower() == ".json" and (ids := _json_ids(read_text(path))):
         return listed(ids, str(path))
-    table = read_table(path, expect=_ID_COLUMNS)
+    table = read_table(path, expect=RUNNER_ID_COLUMNS)
     return TaskList(_by_task(table), holds_data=len(table.columns) > 1)
 
 
@@ -49,13 +47,13 @@ def _json_ids(text: str) -> list[str | int] | None:
     if not all(isinstance(ids, list) and all(isinstance(id_, str | int) for id_ in ids) for ids in lists):
         return None
     is_columns = (
-        isinstance(document, dict) and len(document) > 1 and not document.keys().isdisjoint(_ID_COLUMNS)
+        isinstance(document, dict) and len(document) > 1 and not document.keys().isdisjoint(RUNNER_ID_COLUMNS)
     )
     return None if is_columns else [id_ for ids in lists for id_ in ids]
 
 
 def _by_task(table: Table) -> Tasks:
-    key = next((name for name in _ID_COLUMNS if name in table.columns), None)
+    key = next((name for name in RUNNER_ID_COLUMNS if name in table.columns), None)
     if key is None:
         raise InputError(
             f"{table.name} has no column of task ids among {', '.join(table.columns)}. Call it `id`, "
@@ -74,5 +72,5 @@ def _distinct(pairs: Sequence[tuple[str, dict[str, str]]], where: str) -> Tasks:
 
 
 def with_attributes(tasks: Mapping[str, Mapping[str, str]], side_file: Path | None) -> Tasks:
-    side = _by_task(read_table(side_file, expect=_ID_COLUMNS)) if side_file else {}
+    side = _by_task(read_table(side_file, expect=RUNNER_ID_COLUMNS)) if side_file else {}
     return {task: {**values, **side.get(cell_text(task), {})} for task, values in tasks.items()}

@@ -204,3 +204,25 @@ def test_a_formula_is_made_text(text):
 @settings(max_examples=20)
 def test_other_text_and_numbers_are_left_alone(text):
     assert spreadsheet_safe(text) == text
+
+
+def test_an_empty_file_is_called_by_its_given_name(tmp_path):
+    (tmp_path / "tasks.csv").write_text("\n")
+    with pytest.raises(InputError, match=r"^tasks\.csv is empty"):
+        read_table(tmp_path / "tasks.csv", name="tasks.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "keyed"),
+    [
+        ('{"t1": {"score": 1}, "t2": {"score": 0}}', True),
+        ('{"score": {"0": 1, "1": 0}, "task": {"0": "a", "1": "b"}}', True),
+        ('{"t1": true, "t2": false}', True),
+        ('{"rows": [{"score": 1}, {"score": 0}]}', False),
+        ('[{"score": 1}]', False),
+        ('{"score": 1}', False),
+    ],
+)
+def test_a_table_says_whether_its_rows_stood_under_keys(tmp_path, text, keyed):
+    (tmp_path / "rows.json").write_text(text)
+    assert read_table(tmp_path / "rows.json", ["task", "score"]).keyed is keyed
