@@ -144,7 +144,7 @@ def open_rows(
             db.execute(statement)
         for table in _ROWS_WITHOUT_TEXT:
             file = folder / f"{table}.parquet"
-            if table == "tape_libraries" and not file.exists():  # the first release saved none
+            if table == "tape_libraries" and not file.exists():  # release 0.1.0 saved none
                 continue
             try:
                 with tempfile.NamedTemporaryFile(suffix=".parquet") as copy:

@@ -19,9 +19,9 @@ from memtoll.proxy.server.budget import Budget
 from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.server.refusal import print_notice
 from memtoll.proxy.store.records import Call
+from memtoll.proxy.wire.apis import VERSION_HEADERS
 
 RUN = "ablation"
-_KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 _BEARER = "Authorization"
 _KEYS = {
     "anthropic": (("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", _BEARER)),
@@ -156,7 +156,7 @@ class Sender:
             raise CallFailed("The ablation was stopped.")
         recorded, target = ask.recorded, self.target(ask)
         headers: dict[str, str | openai.Omit] = {_BEARER: openai.Omit()}
-        headers |= {name: value for name, value in recorded.call.request_headers if name in _KEPT_HEADERS}
+        headers |= {name: value for name, value in recorded.call.request_headers if name in VERSION_HEADERS}
         factors = {DIGEST_FACTOR: ask.key.digest}
         if earlier := self._without_verdict.get(ask.key):  # under the same tags, those would be replayed
             factors["attempt"] = str(len(earlier) + 1)

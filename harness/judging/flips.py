@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from memtoll.analyzer.db.answers import Answer
-from memtoll.proxy.common.text import one_line
+from memtoll.proxy.common.text import one_line, shortened
 
 _SHOWN_CHARACTERS = 200
 
@@ -54,7 +54,5 @@ def describe_flip(answer: Answer) -> str:
     ]
     for label in ("question", "expected", "answer"):
         text = one_line(" ".join(str(row[label]).split()))
-        lines.append(
-            f"  {label:<9}{text[:_SHOWN_CHARACTERS]}{'...' if len(text) > _SHOWN_CHARACTERS else ''}"
-        )
+        lines.append(f"  {label:<9}{shortened(text, _SHOWN_CHARACTERS, '...')}")
     return "\n".join(lines)

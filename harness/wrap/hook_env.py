@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from memtoll.proxy.rules.ids import MAX_ID_LENGTH
 from memtoll.proxy.rules.libraries import known_libraries
 from memtoll.proxy.rules.sites import each_site
 from memtoll.proxy.server.start import RunningProxy
-from memtoll.proxy.server.tag_parser import MAX_TAG_LENGTH
 
 HOOK_FOLDER = Path(__file__).parent.with_name("hook")
 HOOK_OFF = {"MEMTOLL_HOOK": ""}
@@ -39,7 +39,7 @@ def hook_environment(
             for site in each_site(rule.site)
         ],
         "libraries": [{key: getattr(library, key) for key in _LIBRARY_KEYS} for library in libraries],
-        "max_id_length": MAX_TAG_LENGTH,
+        "max_id_length": MAX_ID_LENGTH,
     }
     return {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(HOOK_FOLDER), environment.get("PYTHONPATH")])),

@@ -5,8 +5,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from memtoll.proxy.accounting.price import Price
 from memtoll.proxy.accounting.tokens import content_tokens, count_tokens, prompt_tokens
-from memtoll.proxy.accounting.user_prices import Price, Prices
+from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire.apis import classify, is_rerank, likely_api, runs_no_model, starts_work
 from memtoll.proxy.wire.bills import parse_bill

@@ -20,9 +20,10 @@ from memtoll.proxy.accounting.call import (
     response_body,
 )
 from memtoll.proxy.accounting.cost import cost_of, steps_of, tool_fees
+from memtoll.proxy.accounting.price import Price
 from memtoll.proxy.accounting.recognise import Recogniser
 from memtoll.proxy.accounting.tokens import rough_count
-from memtoll.proxy.accounting.user_prices import Price, Prices
+from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.wire.apis import DIALECTS, classify, likely_api, runs_no_model

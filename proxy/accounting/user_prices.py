@@ -12,11 +12,9 @@ from typing import Annotated, Any, Self
 import msgspec
 from msgspec import Meta, Struct
 
-from memtoll.proxy.accounting.price import Price, Rates, resolved_rates
+from memtoll.proxy.accounting.price import Price, resolved_rates
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import convert, read_settings
-
-__all__ = ["Price", "Prices", "Rates"]
 
 _MAX_RATE = 1e9
 _DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")

@@ -15,6 +15,10 @@ from memtoll.proxy.common.errors import InputError
 T = TypeVar("T")
 
 
+class StrictTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of a settings file, which refuses a key that it does not know."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence, with a space before it, that names the nearest choice; or nothing."""
     by_folded = {choice.casefold(): choice for choice in choices}

@@ -39,6 +39,11 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def shortened(text: str, longest: int, mark: str = "…") -> str:
+    """The first `longest` characters, and `mark` if there were more."""
+    return text if len(text) <= longest else text[:longest] + mark
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     """`1 task`, `2 tasks`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -4,16 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
-
 from memtoll.proxy.common.secrets import is_credential
+from memtoll.proxy.common.settings import StrictTable
 from memtoll.proxy.rules.sites import Sites
 
 MAX_ID_LENGTH = 512
-_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+NOT_TEXT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
-class IdRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class IdRule(StrictTable, frozen=True, kw_only=True):
     """The id is a local variable of a frame on the stack, a field of the request, or one of its headers."""
 
     site: Sites = ()
@@ -42,7 +41,7 @@ def as_id(value: Any) -> str | None:
     """Text or a number, made fit to be a tag."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
-    return _NOT_TEXT.sub(" ", str(value).strip()[:MAX_ID_LENGTH]).strip() or None
+    return NOT_TEXT.sub(" ", str(value).strip()[:MAX_ID_LENGTH]).strip() or None
 
 
 def id_in_body(rules: Sequence[IdRule], body: Any) -> str | None:

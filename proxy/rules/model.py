@@ -13,16 +13,12 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from memtoll.proxy.common.errors import InputError
-from memtoll.proxy.common.settings import convert
+from memtoll.proxy.common.settings import StrictTable, convert
 from memtoll.proxy.rules.ids import IdRule
 from memtoll.proxy.rules.purposes import MEMORY_PURPOSES, UNTAGGED
 from memtoll.proxy.rules.sites import Sites, is_on_stack
 from memtoll.proxy.rules.spans import Span
 from memtoll.proxy.wire.types import Request
-
-
-class _Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
 
 
 def _require_regex(pattern: str | None) -> None:
@@ -32,7 +28,7 @@ def _require_regex(pattern: str | None) -> None:
         raise ValueError(f"{pattern!r} is not a regular expression ({error})") from error
 
 
-class PurposeRule(_Rule, frozen=True, kw_only=True):
+class PurposeRule(StrictTable, frozen=True, kw_only=True):
     """Calls that meet every condition given have this purpose. With no condition, all calls do."""
 
     name: str
@@ -69,7 +65,7 @@ class Purpose(Struct, frozen=True):
     source: Literal["tag", "rule", "library"] | None = None
 
 
-class MemoryToolRule(_Rule, frozen=True, kw_only=True):
+class MemoryToolRule(StrictTable, frozen=True, kw_only=True):
     """Tools with this name, which takes wildcards, read or write memory."""
 
     name: str
@@ -79,7 +75,7 @@ class MemoryToolRule(_Rule, frozen=True, kw_only=True):
             raise ValueError("a memory tool needs a name")
 
 
-class InjectedRule(_Rule, frozen=True, kw_only=True):
+class InjectedRule(StrictTable, frozen=True, kw_only=True):
     """Injected memory runs from `start` through `end`, or to the end of its message."""
 
     start: str
@@ -99,7 +95,7 @@ class InjectedRule(_Rule, frozen=True, kw_only=True):
             start = text.find(self.start, end)
 
 
-class VolatileRule(_Rule, frozen=True, kw_only=True):
+class VolatileRule(StrictTable, frozen=True, kw_only=True):
     """A part of a request that may differ between a recording and its replay."""
 
     regex: str | None = None
@@ -113,7 +109,7 @@ class VolatileRule(_Rule, frozen=True, kw_only=True):
         _require_regex(self.regex)
 
 
-class Route(_Rule, frozen=True, kw_only=True):
+class Route(StrictTable, frozen=True, kw_only=True):
     """Where calls for a host and path go, and what is changed on the way."""
 
     host: str | None = None
@@ -136,7 +132,7 @@ class Route(_Rule, frozen=True, kw_only=True):
             raise ValueError(f"`to` must begin with http:// or https://, and is {self.to!r}")
 
 
-class _File(_Rule, frozen=True, kw_only=True):
+class _File(StrictTable, frozen=True, kw_only=True):
     purpose: tuple[PurposeRule, ...] = ()
     task: tuple[IdRule, ...] = ()
     owner: tuple[IdRule, ...] = ()

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from memtoll.proxy.accounting.user_prices import Prices
-from memtoll.proxy.common.errors import InputError, as_flag
+from memtoll.proxy.common.errors import InputError, Spelling, as_flag
 from memtoll.proxy.common.urls import is_loopback, parse_base_url, parse_host
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.server.tag_parser import check_cell, check_tag
@@ -50,7 +50,7 @@ class ProxyConfig:
     """How long an upstream may be silent, a client may not read, or a call may outlive its client."""
     drain_s: float = 20.0
     """How long calls in flight may take to finish when the proxy stops."""
-    spell_setting: Callable[[str], str] = field(default=as_flag, repr=False, compare=False)
+    spell_setting: Spelling = field(default=as_flag, repr=False, compare=False)
     """How a refusal names a setting to the client: as a flag, or as a plan's key."""
 
     def __post_init__(self) -> None:

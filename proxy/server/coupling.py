@@ -19,10 +19,8 @@ from memtoll.proxy.server.replay.key import Matcher
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Call
 from memtoll.proxy.store.runs import calls_of, recording_runs
-from memtoll.proxy.wire.apis import classify
+from memtoll.proxy.wire.apis import VERSION_HEADERS, classify
 from memtoll.proxy.wire.values import canonical
-
-_HEADERS_THAT_MATTER = ("anthropic-beta", "anthropic-version", "openai-beta")
 
 
 @dataclass(eq=False, slots=True)
@@ -40,7 +38,7 @@ def _key(call: Call, matcher: Matcher) -> Hashable | None:
         return None
     # Whether the proxy asked for usage depends on what it has learnt of the gateway, and changes no answer.
     changes = canonical({name: value for name, value in call.changes.items() if name != "stream_options"})
-    headers = frozenset(header for header in call.request_headers if header[0] in _HEADERS_THAT_MATTER)
+    headers = frozenset(header for header in call.request_headers if header[0] in VERSION_HEADERS)
     return call.task, call.trial, call.upstream, matcher.key(call), changes, headers
 
 

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
-from memtoll.proxy.common.errors import Notice, as_flag
+from memtoll.proxy.common.errors import Notice, Spelling, as_flag
 from memtoll.proxy.common.text import printable
 from memtoll.proxy.wire.cache import Cache
 
@@ -41,7 +41,7 @@ class Refusal(Exception):
         if status < 500 and _RETRY_WORDS.search(message):  # in a name that it quotes
             message = _SEE_OUTPUT
         self._told = Notice(message, settings)
-        self.spell_setting: Callable[[str], str] = as_flag
+        self.spell_setting: Spelling = as_flag
 
     @property
     def message(self) -> str:

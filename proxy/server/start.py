@@ -107,7 +107,7 @@ class RunningProxy:
     def hook_key(self) -> str | None:
         """What lets the hook send Ollama's and Bedrock's calls here, from any host.
 
-        None in a strict replay of a recording that has none of them: release 1 let them go round.
+        None in a strict replay of a recording that has none of them: release 0.1.0 let them go round.
         """
         if self._replayer is None or self.config.goes_upstream:
             return self._router.hook_key

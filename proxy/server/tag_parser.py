@@ -16,17 +16,15 @@ from msgspec import Struct
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.settings import did_you_mean
-from memtoll.proxy.rules.ids import MAX_ID_LENGTH
+from memtoll.proxy.rules.ids import MAX_ID_LENGTH, NOT_TEXT
 
 HEADER_PREFIX = "x-memtoll-"
 URL_PREFIX = "/t/"
-MAX_TAG_LENGTH = MAX_ID_LENGTH
 MAX_FACTORS = 32
 MAX_TRIAL = 999_999_999
 MAX_SITE_LENGTH = 8192
 
 _NAMES = ("purpose", "task", "owner", "arm", "trial", "run", "factor", "token", "host", "site")
-_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 class CellTrial(NamedTuple):
@@ -64,9 +62,9 @@ class Tags(Struct, frozen=True, kw_only=True):
 def check_tag(name: str, value: str) -> str:
     if not value.strip():
         raise InputError(f"The {name} is empty. Give it a value, or leave it out.")
-    if len(value) > MAX_TAG_LENGTH:
-        raise InputError(f"The {name} is longer than {MAX_TAG_LENGTH} characters. Shorten it.")
-    if _NOT_TEXT.search(value):
+    if len(value) > MAX_ID_LENGTH:
+        raise InputError(f"The {name} is longer than {MAX_ID_LENGTH} characters. Shorten it.")
+    if NOT_TEXT.search(value):
         raise InputError(f"The {name} holds a control character or is not UTF-8. Give plain text.")
     return value
 

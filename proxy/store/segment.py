@@ -99,7 +99,7 @@ def decode(file: BinaryIO) -> Iterator[RunRecord]:
         raise
     except (zstandard.ZstdError, msgspec.DecodeError, RecursionError) as error:
         # zstd gives the same error when it cannot allocate its window. If so, this raises `MemoryError`.
-        bytes(2 << _WINDOW_LOG)
+        bytes(2 * WINDOW_BYTES)
         raise Damaged(str(error)) from error
     raise CutShort("it stops before its closing record")
 
@@ -114,7 +114,7 @@ def require_known_format(version: int, what: str) -> None:
 
 def _blocks(file: BinaryIO) -> Iterator[bytes]:
     """Decompress one zstd block at a time, so that a bad block takes no earlier one with it."""
-    stream = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG).decompressobj()
+    stream = zstandard.ZstdDecompressor(max_window_size=WINDOW_BYTES).decompressobj()
     stream.decompress(file.read(_STREAM_HEADER_BYTES))
     while not stream.eof:
         offset, header = file.tell(), file.read(3)

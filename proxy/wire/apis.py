@@ -46,6 +46,8 @@ _STARTS_WORK = re.compile(r"/v1/dreams$|/sessions/sesn_[^/]+/events$")
 _MODEL_IN_PATH = re.compile(
     r"/(?:models|tunedModels)/(.+):\w+$|/model/(arn:.+)/[^/]+$|/(?:deployments|engines|model)/([^/]+)/"
 )
+VERSION_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
+"""The request headers that choose the version or the features of an API, and so can change its answer."""
 
 
 def _route(path: str) -> str:

@@ -116,6 +116,11 @@ def tool_definitions(tools: Iterable[Object]) -> list[Message]:
     return [message("tools", canonical(definitions))] if definitions else []
 
 
+def listed_tools(value: Any) -> list[Message]:
+    """`tool_definitions`, for an API that gives its tools as a plain list."""
+    return tool_definitions(objects(value))
+
+
 def plain_inputs(value: Any) -> list[Message]:
     """A prompt or an embedding's input: text or token ids, one or several."""
     items = as_list(value)

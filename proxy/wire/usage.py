@@ -204,7 +204,11 @@ def _billed_usd(usage: Object) -> float | None:
     cost = pick(usage, "cost", "estimated_cost")
     if cost is None:
         ticks = usage.get("cost_in_usd_ticks")  # xAI's; Azure passes it on as 0
-        return ticks / _TICKS_PER_USD if type(ticks) is int and 0 < ticks <= MAX_BILLED_USD * 1e10 else None
+        return (
+            ticks / _TICKS_PER_USD
+            if type(ticks) is int and 0 < ticks <= MAX_BILLED_USD * _TICKS_PER_USD
+            else None
+        )
     if isinstance(cost, dict):
         return as_usd(cost.get("total_cost")) if cost.get("currency", "USD") == "USD" else None
     if usage.get("is_byok") is True:  # `cost` is then only OpenRouter's fee, and the provider bills the rest

@@ -8,13 +8,15 @@ from typing import Any
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.document.numbers import series
+from memtoll.proxy.common.text import shortened
+from memtoll.proxy.wire.edit.tools import TOOL_SETTINGS
 
 CODE = "params-differ"
 
 _UNSET = "not set"
 _MOST_FIXED_VALUES = 3  # with more on both sides, the runner sets it call by call
 _LONGEST_VALUE = 80
-_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls", "function_call", "toolConfig", "tool_config")
+_ABOUT_TOOLS = {name for names in TOOL_SETTINGS.values() for name in names}
 _SYNONYMS = {"max_completion_tokens": "max_tokens", "max_output_tokens": "max_tokens"}
 
 _SETTINGS = """
@@ -51,7 +53,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             ours, theirs = _likeliest_task_calls(ours, theirs)
         declared = {name for name, _ in subject.factors(baseline).items() ^ subject.factors(arm).items()}
         for name in sorted({name for settings, _ in ours + theirs for name in settings} - declared):
-            if edited & {baseline, arm} and name.startswith(_TOOL_SETTINGS):  # they went with the tools
+            if edited & {baseline, arm} and name.startswith(_ABOUT_TOOLS):  # they went with the tools
                 continue
             before, after = _shares(ours, name), _shares(theirs, name)
             if _differ(name, before, after):
@@ -116,7 +118,7 @@ def _differ(name: str, before: dict[str, float], after: dict[str, float]) -> boo
 
 
 def _describe(shares: dict[str, float]) -> str:
-    shown = {value: value[:_LONGEST_VALUE] + ("…" if len(value) > _LONGEST_VALUE else "") for value in shares}
+    shown = {value: shortened(value, _LONGEST_VALUE) for value in shares}
     if len(shares) == 1:
         return series(shown.values())
     return series(f"{shown[value]} ({share:.0%} of calls)" for value, share in shares.items())

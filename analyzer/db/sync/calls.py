@@ -10,9 +10,10 @@ from memtoll.analyzer.db.sync.prompts import MessageSize, PromptSplitter
 from memtoll.analyzer.db.sync.rows import call_row, removed_message, step_row
 from memtoll.proxy.accounting.call import ParsedCall, may_have_run, price_of, read_call
 from memtoll.proxy.accounting.cost import steps_of, tool_fees
+from memtoll.proxy.accounting.price import Price
 from memtoll.proxy.accounting.recognise import MemoryTurn, Recognised, Recogniser
 from memtoll.proxy.accounting.service import Service, service_of
-from memtoll.proxy.accounting.user_prices import Price, Prices
+from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.store.records import Call, Retag, RunStart
 from memtoll.proxy.wire.apis import makes_cache

@@ -14,8 +14,8 @@ from memtoll.analyzer.db.sync.calls import CallReader
 from memtoll.analyzer.db.sync.insert import Row, TableWriter
 from memtoll.analyzer.db.sync.messages import KnownMessages
 from memtoll.analyzer.db.sync.plan import Retags
+from memtoll.proxy.accounting.price import Price
 from memtoll.proxy.accounting.tokens import message_tokens
-from memtoll.proxy.accounting.user_prices import Price
 from memtoll.proxy.store.folder import Segment, SegmentReader
 from memtoll.proxy.store.records import Call, Retag, RunEnd, RunRecord, RunStart, Sample, Scoring, Verdicts
 from memtoll.proxy.wire.types import Message

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from memtoll.analyzer.db.sync.insert import Row
 from memtoll.proxy.accounting.call import ParsedCall
 from memtoll.proxy.accounting.cost import Step
-from memtoll.proxy.accounting.user_prices import Price
+from memtoll.proxy.accounting.price import Price
 from memtoll.proxy.common.text import composed
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.store.records import (

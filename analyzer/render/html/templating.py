@@ -15,7 +15,7 @@ from memtoll.analyzer.render.html.charts.canvas import NARROW, WIDE
 from memtoll.analyzer.render.html.charts.labels import width_of
 from memtoll.analyzer.render.html.charts.palette import DARK_STYLE
 from memtoll.analyzer.render.html.direction import isolated, isolated_html
-from memtoll.proxy.common.text import counted, printable
+from memtoll.proxy.common.text import counted, printable, shortened
 
 _HERE = "memtoll.analyzer.render.html"
 _STYLES = ("page.css", "tables.css", "reader.css")
@@ -42,10 +42,8 @@ def as_script(value: object) -> Markup:
 def gist(text: str, longest: int = 200, *, from_end: bool = False) -> str:
     """The start of a text on one line; or its end, which is where a long prompt puts its question."""
     words = " ".join(text.split())
-    if len(words) <= longest:
-        return words
-    if not from_end:
-        return f"{words[:longest]}…"
+    if len(words) <= longest or not from_end:
+        return shortened(words, longest)
     lines = text.rstrip()[-longest:].partition("\n")[2]  # whole ones, if any fit
     return f"… {' '.join(lines.split())}" if lines else f"…{words[-longest:]}"
 

@@ -13,7 +13,7 @@ from memtoll.harness.ownwork.inputs.tasks import Task
 from memtoll.harness.ownwork.scoring.answers import answers_in
 from memtoll.harness.ownwork.scoring.reasons import TRACES
 from memtoll.proxy.common.cell import CellKey
-from memtoll.proxy.common.text import one_line, printable
+from memtoll.proxy.common.text import one_line, printable, shortened
 from memtoll.proxy.common.words import mentions, normalise
 from memtoll.proxy.store.records import Outcome
 
@@ -101,8 +101,7 @@ def failed_outputs(
 
 
 def _quoted(label: str, text: str) -> str:
-    if len(text) > _SHOWN_CHARACTERS:
-        text = f"{text[:_SHOWN_CHARACTERS]}... (`memtoll show` has it all)"
+    text = shortened(text, _SHOWN_CHARACTERS, "... (`memtoll show` has it all)")
     return f"  {label:<8}" + printable(text).replace("\n", "\n" + " " * 10)
 
 

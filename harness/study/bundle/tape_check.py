@@ -13,7 +13,7 @@ _RUNNER = ", ".join(
     for count in ("task_input", "task_output", "memory_input", "memory_output", "embedding")
 )
 
-_TASK = "nfc_normalize(task) AS task"  # release 1 kept an id's accents as they came
+_TASK = "nfc_normalize(task) AS task"  # release 0.1.0 kept an id's accents as they came
 # What a tag or a rule gave. Which libraries are recognised depends on the release.
 _GIVEN = ", ".join(
     f"if(purpose_source IN ('tag', 'rule'), {column}, NULL) AS {column}"

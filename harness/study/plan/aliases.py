@@ -1,10 +1,10 @@
-"""Hashing an arm's rules, and keeping the hashes of studies that release 1 locked or ran.
+"""Hashing an arm's rules, and keeping the hashes of studies that release 0.1.0 locked or ran.
 
-Release 1 hashed the text of rules files and presets, and only the first module of the user's code. Now a
+Release 0.1.0 hashed the text of rules files and presets, and only the first module of the user's code. Now a
 rules file counts by its parsed rules, a preset by its name, and code with the local modules that it imports.
 
 The first time that an older study is loaded, each new hash is paired with the old one, provided that what
-release 1 could see is unchanged. The pair is saved and never made again, so any later edit is seen.
+release 0.1.0 could see is unchanged. The pair is saved and never made again, so any later edit is seen.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.store.records import RunStart
 
-# `digest([text])` of each preset in release 1. Never update these.
+# `digest([text])` of each preset in release 0.1.0. Never update these.
 _RELEASED_PRESETS = {
     "bfcl": "96f782b6193fa0f0409d405fd1eb16ba840cb59d5fe2308df7ddcedbcb58e685",
     "claude-code": "e7e89c5e6394443de2e672f44cd6c71b7c8e9c2882d3b77f7347ec397e49eaed",
@@ -37,7 +37,7 @@ def _parsed(texts: Sequence[str]) -> Rules:
 
 
 def rules_digest(setup: ArmSetup) -> str:
-    """No rules, or one released preset alone, hash as they did in release 1 and so need no alias."""
+    """No rules, or one released preset alone, hash as they did in release 0.1.0 and so need no alias."""
     if not setup.rules.texts:
         return digest([])
     if not setup.own_rules and len(setup.presets) == 1 and setup.presets[0] in _RELEASED_PRESETS:
@@ -46,7 +46,7 @@ def rules_digest(setup: ArmSetup) -> str:
 
 
 def _released_digests(setup: ArmSetup, runs: Sequence[RunStart]) -> Iterator[str]:
-    """The hashes that release 1 may have given these rules. The old presets' text comes from its runs."""
+    """The hashes that release 0.1.0 may have given these rules. The old presets' text comes from its runs."""
     count, wanted = len(setup.own_rules), [_RELEASED_PRESETS.get(name) for name in setup.presets]
     for texts in dict.fromkeys([*(run.rules for run in reversed(runs)), setup.rules.texts]):
         if len(texts) >= count and [digest([text]) for text in texts[count:]] == wanted:
@@ -75,7 +75,7 @@ class Aliases:
         return alias.released if alias and alias.current == current else current
 
     def pair(self, kind: RunningKind[Any], settings: str, runs: Sequence[RunStart], notify: Notify) -> None:
-        """`settings` is the digest of the plan's settings, and `runs` are those that release 1 made."""
+        """`settings` is the digest of the plan's settings, and `runs` are those that release 0.1.0 made."""
         locked, before = self._locked, len(self.pairs)
         if not (locked.aliases is None if locked else runs):
             return

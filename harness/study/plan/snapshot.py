@@ -15,6 +15,7 @@ from memtoll.harness.study.plan.fingerprints import Checkout
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.settings import convert
+from memtoll.proxy.common.text import shortened
 
 
 class PlannedCell(CellKey, frozen=True, kw_only=True):
@@ -30,7 +31,7 @@ class PlannedCell(CellKey, frozen=True, kw_only=True):
 
 
 class Alias(Struct, frozen=True):
-    """While something has the hash `current`, it goes by `released`, the hash that release 1 gave it."""
+    """While something has the hash `current`, it goes by `released`, the hash that release 0.1.0 gave it."""
 
     current: str
     released: str
@@ -55,7 +56,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     """The results existed, and the study runs nothing."""
     cautions: tuple[str, ...] = ()
     aliases: dict[str, Alias] | None = None
-    """None in a snapshot that release 1 made."""
+    """None in a snapshot that release 0.1.0 made."""
     stopping: StoppingRule | None = None
     blocks: tuple[tuple[str, ...], ...] = ()
     """The test tasks of each look."""
@@ -145,5 +146,4 @@ def _shown(value: Any) -> str:
 
 def shown(value: Any, longest: int = 80) -> str:
     """A value as JSON, cut short for a message."""
-    text = json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= longest else text[:longest] + "…"
+    return shortened(json.dumps(value, ensure_ascii=False, default=str), longest)

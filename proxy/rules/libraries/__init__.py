@@ -9,6 +9,7 @@ from importlib import resources
 import msgspec
 from msgspec import Struct
 
+from memtoll.proxy.common.settings import StrictTable
 from memtoll.proxy.rules.ids import IdRule
 from memtoll.proxy.rules.model import InjectedRule
 from memtoll.proxy.rules.sites import is_on_stack
@@ -17,11 +18,7 @@ from memtoll.proxy.rules.sites import is_on_stack
 _OPENING_CHARACTERS = 200
 
 
-class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
-
-
-class OwnCalls(_Table, frozen=True, kw_only=True):
+class OwnCalls(StrictTable, frozen=True, kw_only=True):
     """Calls that the library makes for one purpose. Any one sign is enough."""
 
     purpose: str
@@ -38,14 +35,14 @@ class OwnCalls(_Table, frozen=True, kw_only=True):
         )
 
 
-class Volatile(_Table, frozen=True, kw_only=True):
+class Volatile(StrictTable, frozen=True, kw_only=True):
     """Text that differs between a recording and its replay, in requests whose body holds any of `near`."""
 
     regex: str
     near: tuple[str, ...]
 
 
-class Library(_Table, frozen=True, kw_only=True):
+class Library(StrictTable, frozen=True, kw_only=True):
     name: str
     package: str | None = None
     """The Python distribution, whose version the hook reads."""

@@ -22,7 +22,7 @@ from memtoll.proxy.store.records import Call
 from memtoll.proxy.store.runs import Lineage, calls_of
 from memtoll.proxy.wire.apis import classify
 
-# The names of query parameters that release 1 took for credentials, and the exceptions.
+# The names of query parameters that release 0.1.0 took for credentials, and the exceptions.
 _ONCE_CREDENTIAL = re.compile(
     r"(key|token|secret|cookie|jwt)\d*(?![a-z])|auth|passw|credential|signature|^(sig|code)$"
 )
@@ -110,7 +110,7 @@ class Recordings:
         return self._keys.get(exact_key(call)) or self.matcher.key(call)
 
     def _recorded_keys(self, call: Call, query: str) -> list[bytes]:
-        """The keys that the request may be recorded under. Release 1 left other parameters off the tape."""
+        """The keys that the request may be recorded under. Release 0.1.0 left other parameters off the tape."""
         key = self.key(call)
         kept = "&".join(item for item in query.split("&") if not _was_left_out(item))
         old_path = call.path.partition("?")[0] + (f"?{kept}" if kept else "")
@@ -125,7 +125,9 @@ class Recordings:
         """`query` is as the client sent it, with any credentials."""
         keys = self._recorded_keys(call, query)
         group = [each for key in keys for each in self.by_key.get((call.task, key), [])]
-        if _is_queued(call):  # release 1 recorded some such calls under their worker's first task, or none
+        if _is_queued(
+            call
+        ):  # release 0.1.0 recorded some such calls under their worker's first task, or none
             group += [each for key in keys for each in self._unqueued.get(key, [])]
         return [each for each in group if any(tags.over(flags) == each.recorded_as for flags in each.flags)]
 

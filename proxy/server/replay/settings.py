@@ -6,9 +6,9 @@ from secrets import token_hex
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.rules import Rules
+from memtoll.proxy.rules.ids import MAX_ID_LENGTH
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
-from memtoll.proxy.server.tag_parser import MAX_TAG_LENGTH
 from memtoll.proxy.store.runs import Lineage, lineages, no_such_run, read_runs
 
 
@@ -41,7 +41,7 @@ def continuing(config: ProxyConfig, lineage: Lineage) -> ProxyConfig:
     suffix = f"-{'resume' if config.goes_upstream else 'replay'}-{token_hex(3)}"
     return replace(
         config,
-        run=config.run if is_new else lineage.root[: MAX_TAG_LENGTH - len(suffix)] + suffix,
+        run=config.run if is_new else lineage.root[: MAX_ID_LENGTH - len(suffix)] + suffix,
         upstream=config.upstream or last.upstream,
         captures={**last.captures, **config.captures},
         arm=config.arm or last.arm,

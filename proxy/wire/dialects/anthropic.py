@@ -6,20 +6,16 @@ from typing import Any
 from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import (
     content_message,
+    listed_tools,
     role_of,
     system_prompt,
     tool_call,
-    tool_definitions,
     tool_result,
 )
 from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, objects, pick
 
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-
-
-def _tools(value: Any) -> list[Message]:
-    return tool_definitions(objects(value))
 
 
 def _turn(item: Any) -> list[Message]:
@@ -97,7 +93,7 @@ def _gather_block(builder: ResponseBuilder, block: Object, index: int | None) ->
 DIALECT = Dialect(
     api="anthropic",
     path=re.compile(r"/messages$|/anthropic/models/[^/]+:(rawPredict|streamRawPredict)$"),
-    preamble={"tools": _tools, "system": system_prompt},
+    preamble={"tools": listed_tools, "system": system_prompt},
     turns={"messages": _turn},
     recognises=_recognises,
     gather=_gather,

@@ -7,17 +7,13 @@ from memtoll.proxy.wire.dialects.dialect import Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import (
     attachment,
     content_message,
+    listed_tools,
     role_of,
     tool_call,
-    tool_definitions,
     tool_result,
 )
 from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.values import Object, as_object, as_text, canonical, objects, pick
-
-
-def _tools(value: Any) -> list[Message]:
-    return tool_definitions(objects(value))
 
 
 def _function(call: Object) -> tuple[Any, Any]:
@@ -127,7 +123,7 @@ def _gather_call_delta(builder: ResponseBuilder, delta: Object) -> None:
 DIALECT = Dialect(
     api="chat",
     path=re.compile(r"/chat/completions$"),
-    preamble={"tools": _tools, "functions": _tools},
+    preamble={"tools": listed_tools, "functions": listed_tools},
     turns={"messages": _turn},
     recognises=lambda document: "choices" in document,
     gather=gather,

@@ -11,6 +11,9 @@ from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, canon
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _CODE = ("executableCode", "executable_code", "codeExecutionResult", "code_execution_result")
 
+RESULT_KEYS = ("result", "output", "content")
+"""A tool's response must be an object, so clients wrap a plain result under one of these."""
+
 
 def _tools(value: Any) -> list[Message]:
     groups = [
@@ -53,7 +56,7 @@ def _text(part: Object) -> str:
 
 def _result_text(response: Any) -> str:
     """The API takes only an object, so callers wrap a plain result under one of these keys."""
-    wrapped = pick(as_object(response), "result", "output", "content")
+    wrapped = pick(as_object(response), *RESULT_KEYS)
     return wrapped if isinstance(wrapped, str) and len(response) == 1 else canonical(response)
 
 

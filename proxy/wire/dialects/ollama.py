@@ -6,20 +6,16 @@ from memtoll.proxy.wire.dialects import generic
 from memtoll.proxy.wire.dialects.dialect import KNOWN_BY_RESPONSE, Dialect, ResponseBuilder
 from memtoll.proxy.wire.messages import (
     attachment,
+    listed_tools,
     message,
     plain_inputs,
     role_of,
     system_prompt,
     tool_call,
-    tool_definitions,
     tool_result,
 )
 from memtoll.proxy.wire.types import Message
 from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, objects, pick
-
-
-def _tools(value: Any) -> list[Message]:
-    return tool_definitions(objects(value))
 
 
 def _images(value: Any) -> list[Message]:
@@ -62,7 +58,7 @@ DIALECT = Dialect(
     api="ollama",
     path=KNOWN_BY_RESPONSE,
     preamble={
-        "tools": _tools,
+        "tools": listed_tools,
         "system": system_prompt,
         "context": plain_inputs,
         "images": _images,

@@ -8,12 +8,12 @@ from memtoll.proxy.wire.messages import (
     OPAQUE,
     attachment,
     content_message,
+    listed_tools,
     message,
     read_content,
     role_of,
     system_prompt,
     tool_call,
-    tool_definitions,
     tool_result,
 )
 from memtoll.proxy.wire.types import Message
@@ -21,10 +21,6 @@ from memtoll.proxy.wire.values import Object, as_object, as_text, canonical, obj
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 _OPAQUE_ITEMS = ("item_reference", "compaction")
-
-
-def _tools(value: Any) -> list[Message]:
-    return tool_definitions(objects(value))
 
 
 def _call(item: Object) -> tuple[Any, Any, Any]:
@@ -112,7 +108,7 @@ def _gather_item(builder: ResponseBuilder, item: Object) -> None:
 DIALECT = Dialect(
     api="responses",
     path=re.compile(r"/responses(/compact)?$"),
-    preamble={"tools": _tools, "instructions": system_prompt},
+    preamble={"tools": listed_tools, "instructions": system_prompt},
     turns={"input": _turn},
     splits_turns=True,
     recognises=_recognises,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from memtoll.proxy.wire.apis import DIALECTS
+from memtoll.proxy.wire.dialects.gemini import RESULT_KEYS
 from memtoll.proxy.wire.edit.locate import Located, Uneditable, read
 from memtoll.proxy.wire.edit.nodes import PLACEHOLDER, discard
 from memtoll.proxy.wire.edit.shapes import Shape, is_call, is_result
@@ -93,7 +94,7 @@ def _with_text(shape: Shape, block: Any, text: str) -> Any:
 
 def _as_response(old: Any, text: str) -> Any:
     """Gemini takes only an object. A plain result stays under the key that it was wrapped in."""
-    for key in ("result", "output", "content"):
+    for key in RESULT_KEYS:
         if isinstance(as_object(old).get(key), str) and len(old) == 1:
             return {key: text}
     return as_object(read_json(text)) or {"result": text}

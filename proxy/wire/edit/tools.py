@@ -6,7 +6,7 @@ from typing import Any
 from memtoll.proxy.wire.edit.nodes import discard, is_discarded, sweep
 from memtoll.proxy.wire.values import Object, as_list, as_object, as_text, objects, pick
 
-_SETTINGS = {
+TOOL_SETTINGS = {
     "tools": ("tool_choice", "parallel_tool_calls", "toolConfig", "tool_config"),
     "functions": ("function_call",),
 }
@@ -23,7 +23,7 @@ def drop_tools(fields: Object, names: Set[str]) -> None:
             del fields["toolConfig"]
         elif _name(as_object(config.get("toolChoice")).get("tool")) in names:
             del config["toolChoice"]
-    for key, settings in _SETTINGS.items():
+    for key, settings in TOOL_SETTINGS.items():
         if _drop(fields.get(key), names) and not fields[key]:
             for setting in (key, *settings):
                 fields.pop(setting, None)

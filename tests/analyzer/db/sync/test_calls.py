@@ -107,7 +107,7 @@ def tool_turns():
 
 
 def old_mem0_run():
-    """As release 1 recorded it, or as a Node agent sends it: no word from the hook."""
+    """As release 0.1.0 recorded it, or as a Node agent sends it: no word from the hook."""
     fact = "Keeps a tortoise called Ada"
     return [
         {},
