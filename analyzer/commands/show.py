@@ -10,9 +10,10 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.cli import note, runs_option, store_option
 from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.db.conversation import Piece, TranscriptCall, Turn
 from memtoll.analyzer.db.one_call import calls_starting_with, read_whole_call
 from memtoll.analyzer.db.owners import OWNED, OwnerCall, OwnerCell, owner_calls, owner_cells
-from memtoll.analyzer.db.transcripts import Episode, Piece, TranscriptCall, Turn, episodes_of, transcripts
+from memtoll.analyzer.db.transcripts import Episode, episodes_of, transcripts
 from memtoll.analyzer.document.numbers import counted, series, usd
 from memtoll.analyzer.render.transcript import (
     call_facts,

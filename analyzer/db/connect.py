@@ -16,15 +16,14 @@ from typing import Any
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.db.scope import narrow, open_rows, save_rows
+from memtoll.analyzer.db.queries import without_progress_bar
+from memtoll.analyzer.db.scope import narrow
 from memtoll.analyzer.db.sync.plan import is_current, plan
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.store import Store
 
-__all__ = ["connect", "damage", "is_intact", "open_rows", "require_tape", "save_rows", "sync"]
-
-_PRIVATE = "private-"
+PRIVATE_PREFIX = "private-"
 _UNREADABLE = (
     duckdb.IOException,
     duckdb.SerializationException,
@@ -105,7 +104,7 @@ def _open_for_reading(store: Store) -> DuckDBPyConnection:
     if not os.access(store.root, os.W_OK):
         return _private_copy(store, None)
     with store.lock("sync"):
-        for leftover in store.root.glob(f"{_PRIVATE}*"):  # of an analysis that was killed
+        for leftover in store.root.glob(f"{PRIVATE_PREFIX}*"):  # of an analysis that was killed
             shutil.rmtree(leftover, ignore_errors=True)
         try:
             return _current(store.database, store)
@@ -115,7 +114,7 @@ def _open_for_reading(store: Store) -> DuckDBPyConnection:
 
 def _private_copy(store: Store, parent: Path | None) -> DuckDBPyConnection:
     """The copy's files are deleted at once; the connection keeps them readable until it closes."""
-    with tempfile.TemporaryDirectory(prefix=_PRIVATE, dir=parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=PRIVATE_PREFIX, dir=parent) as folder:
         copy = Path(folder) / store.database.name
         for original, target in zip(_files(store.database), _files(copy), strict=True):
             with suppress(FileNotFoundError):
@@ -136,8 +135,7 @@ def _open(path: Path, *, read_only: bool) -> DuckDBPyConnection:
         if not isinstance(error, duckdb.IOException) or _is_locked(path):
             raise _Held from error
         raise
-    db.execute("SET enable_progress_bar = false")  # it would print to stdout
-    return db
+    return without_progress_bar(db)
 
 
 def _is_locked(path: Path) -> bool:

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.db.transcripts import MessageReader, TranscriptCall, message_ids, named_rows
+from memtoll.analyzer.db.conversation import MessageReader, TranscriptCall, message_ids
+from memtoll.analyzer.db.queries import named_rows
 
 _LEAST_PREFIX = 6
 _AS_RECORDED = """

@@ -11,7 +11,8 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.db.transcripts import MessageReader, named_rows
+from memtoll.analyzer.db.conversation import MessageReader
+from memtoll.analyzer.db.queries import named_rows
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.wire.values import canonical
 

@@ -11,7 +11,8 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
-from memtoll.analyzer.db.transcripts import OWN_CALLS, WANTED_EPISODES, Episode, MessageReader, as_parameters
+from memtoll.analyzer.db.conversation import MessageReader
+from memtoll.analyzer.db.transcripts import OWN_CALLS, WANTED_EPISODES, Episode, as_parameters
 from memtoll.proxy.wire.values import as_object
 
 _EXPLAINS = re.compile(r"(^|[\W_])(reason|explanation|rationale|error_type)$", re.IGNORECASE)

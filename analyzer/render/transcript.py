@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from memtoll.analyzer.db.conversation import TranscriptCall
 from memtoll.analyzer.db.owners import OwnerCall
 from memtoll.analyzer.db.replies import EpisodeReply
-from memtoll.analyzer.db.transcripts import Episode, TranscriptCall
+from memtoll.analyzer.db.transcripts import Episode
 from memtoll.analyzer.document.numbers import count, counted, seconds, series, usd
 
 _FIELD_REASONS = {

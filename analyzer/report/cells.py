@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from memtoll.analyzer.report.costs.purposes import share, totals
+from memtoll.analyzer.report.arithmetic import share
+from memtoll.analyzer.report.costs.purposes import totals
 from memtoll.analyzer.report.data.grid import ScoreGrid
 from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
 from memtoll.analyzer.report.model.cells import ArmTotals, Cell, TaskResult

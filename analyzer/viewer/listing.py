@@ -9,7 +9,8 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
-from memtoll.analyzer.db.transcripts import MessageReader, named_rows
+from memtoll.analyzer.db.conversation import MessageReader
+from memtoll.analyzer.db.queries import named_rows
 
 CALLS = "viewer_calls"
 PAGE_SIZE = 50

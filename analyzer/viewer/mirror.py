@@ -21,6 +21,7 @@ from typing import NoReturn
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from memtoll.analyzer.db.queries import without_progress_bar
 from memtoll.analyzer.db.sync.plan import is_current, plan
 from memtoll.analyzer.db.sync.update import create_schema, update
 from memtoll.analyzer.viewer.listing import Overview, index_calls
@@ -147,7 +148,7 @@ class StoreMirror:
 
 
 def _cursor(db: DuckDBPyConnection) -> DuckDBPyConnection:
-    return db.cursor().execute("SET enable_progress_bar = false")  # it would print to stdout
+    return without_progress_bar(db.cursor())
 
 
 def _open_unlinked(path: Path) -> DuckDBPyConnection:

@@ -10,7 +10,7 @@ import msgspec
 
 from memtoll.analyzer.db.one_call import read_whole_call
 from memtoll.analyzer.db.owners import OWNED, TOTALS, owner_calls, owner_cells, owner_trend
-from memtoll.analyzer.db.transcripts import named_rows
+from memtoll.analyzer.db.queries import named_rows
 from memtoll.analyzer.document import numbers
 from memtoll.analyzer.render.html import templating
 from memtoll.analyzer.render.html.charts.palette import SERIES

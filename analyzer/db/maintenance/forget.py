@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
-from memtoll.analyzer.db.connect import sync
+from memtoll.analyzer.db.connect import PRIVATE_PREFIX, sync
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.ablations import ablations_of
@@ -102,7 +102,14 @@ def _delete_segments(store: Store, runs: Collection[Run]) -> None:
 def _remove_derived(store: Store) -> None:
     """Deleted rows would linger in the database's free blocks, its log, and what a killed command left."""
     database = store.database.name
-    patterns = (f"{database}.wal", database, f"{database}.tmp", store.reports.name, "private-*", ".scratch-*")
+    patterns = (
+        f"{database}.wal",
+        database,
+        f"{database}.tmp",
+        store.reports.name,
+        f"{PRIVATE_PREFIX}*",
+        ".scratch-*",
+    )
     for path in [path for pattern in patterns for path in store.root.glob(pattern)]:
         if path.is_dir():
             shutil.rmtree(path)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from memtoll.analyzer.db.transcripts import Piece, TranscriptCall
+from memtoll.analyzer.db.conversation import Piece, TranscriptCall
 from memtoll.analyzer.render.html.charts.labels import shared_start
 from memtoll.proxy.rules.purposes import JUDGE, TASK, UNTAGGED
 

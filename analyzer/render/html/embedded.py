@@ -6,7 +6,8 @@ from itertools import islice
 import msgspec
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.db.transcripts import TranscriptCall, transcripts
+from memtoll.analyzer.db.conversation import TranscriptCall
+from memtoll.analyzer.db.transcripts import transcripts
 from memtoll.analyzer.render.html.grid import STATES, TaskGrid
 from memtoll.analyzer.render.html.pairs import PageTexts, PairReader, Place
 from memtoll.analyzer.report.model import Report

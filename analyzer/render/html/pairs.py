@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
+from memtoll.analyzer.db.conversation import Piece, TranscriptCall, Turn
 from memtoll.analyzer.db.replies import EpisodeReply, TaskQuestion, questions_of, replies_of
-from memtoll.analyzer.db.transcripts import Episode, Piece, TranscriptCall, Turn, episodes_of, transcripts
+from memtoll.analyzer.db.transcripts import Episode, episodes_of, transcripts
 from memtoll.analyzer.render.html.differences import (
     PromptDifference,
     answering_calls,
@@ -25,7 +26,7 @@ from memtoll.analyzer.render.transcript import (
     repeats_note,
     scorer_reasons,
 )
-from memtoll.analyzer.report.data.grid import find_name
+from memtoll.analyzer.report.data.names import find_name
 from memtoll.analyzer.report.model import Report, ReportSettings
 from memtoll.proxy.common.cell import CellKey
 

@@ -3,30 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from duckdb import DuckDBPyConnection
 from msgspec import Struct, convert
 
-from memtoll.analyzer.report.data.grid import natural_order
+from memtoll.analyzer.db.queries import exact_sum, named_rows
+from memtoll.analyzer.report.arithmetic import share, total
+from memtoll.analyzer.report.data.names import natural_order
 from memtoll.analyzer.report.model.cells import CostPlaces, Prompt, PurposeCost, Shares, TaskCost, Totals
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.rules.purposes import TASK
-
-Number = TypeVar("Number", int, float)
-
-
-def exact_sum(column: str) -> str:
-    """SQL for a sum of floats that is the same in any order. A nonsensical value, over 1e26, is unknown."""
-    return f"sum(TRY_CAST({column} AS DECIMAL(38, 12)))::DOUBLE"
-
-
-def fetch(db: DuckDBPyConnection, query: str) -> list[dict[str, Any]]:
-    rows = db.execute(query)  # `db.sql` would bind the views twice, which is most of a small query's time
-    names = [column[0] for column in rows.description]
-    return [dict(zip(names, row, strict=True)) for row in rows.fetchall()]
-
 
 _PURPOSE_COLUMNS = f"""
     purpose, is_memory,
@@ -86,16 +74,6 @@ def load_uncaptured(db: DuckDBPyConnection, roots: str = "true") -> dict[int, in
     return dict(db.execute(_UNCAPTURED.format(roots=roots)).fetchall()) if any_at_all else {}
 
 
-def total(values: Iterable[Number | None]) -> Number | None:
-    """The sum of what is known, or None if nothing is."""
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
-
-
-def share(part: float | None, whole: float | None) -> float | None:
-    return part / whole if part is not None and whole else None
-
-
 def _purposes(rows: Iterable[dict[str, Any]]) -> tuple[PurposeCost, ...]:
     costs = convert(list(rows), list[PurposeCost])
     return tuple(sorted(costs, key=lambda cost: (cost.is_memory, cost.purpose != TASK, cost.purpose)))
@@ -108,7 +86,7 @@ def load_costs(db: DuckDBPyConnection, cells: int, options: ReportOptions) -> li
         for place in CostPlaces.__struct_fields__
     )
     rows = defaultdict(list)
-    for row in fetch(
+    for row in named_rows(
         db,
         f"""SELECT cell, {_PURPOSE_COLUMNS}, {parts}, {places}, sum(cache_read_tokens) AS cache_read_tokens,
             {exact_sum("if(source = 'runner' AND is_memory, cost_usd, 0)")} AS runner_memory_usd,
@@ -116,7 +94,7 @@ def load_costs(db: DuckDBPyConnection, cells: int, options: ReportOptions) -> li
         FROM ({_PLACED_COSTS}) GROUP BY cell, purpose, is_memory ORDER BY ALL""",
     ):
         rows[row["cell"]].append(row)
-    episodes = {row["cell"]: row for row in fetch(db, _EPISODES)}
+    episodes = {row["cell"]: row for row in named_rows(db, _EPISODES)}
     uncaptured = load_uncaptured(db) if options.methods >= 2 else {}
     return [
         _cell_costs(rows[cell], episodes.get(cell, {}), uncaptured.get(cell, 0), options)
@@ -195,7 +173,7 @@ def totals(cells: Sequence[CellCosts]) -> Totals:
 
 
 def load_task_costs(db: DuckDBPyConnection, cells: Sequence[CellKey]) -> tuple[TaskCost, ...]:
-    rows = fetch(
+    rows = named_rows(
         db,
         f"""SELECT cell, task, {_PURPOSE_COLUMNS} FROM costs JOIN report_cells USING (arm, factors)
         WHERE task IS NOT NULL GROUP BY cell, task, purpose, is_memory""",

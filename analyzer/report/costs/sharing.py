@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.costs.purposes import exact_sum, fetch
+from memtoll.analyzer.db.queries import exact_sum, named_rows
 from memtoll.analyzer.report.data.grid import ScoreGrid
 from memtoll.analyzer.stats import Floats
 
@@ -48,7 +48,7 @@ class CellSharing:
 
 def load_sharing(db: DuckDBPyConnection, grid: ScoreGrid) -> list[CellSharing | None]:
     """For each cell. None if it has nothing to share out."""
-    untasked = fetch(db, _UNTASKED)
+    untasked = named_rows(db, _UNTASKED)
     found: list[CellSharing | None] = []
     for cell, unscored in enumerate(grid.unscored):
         rows = [row for row in untasked if row["cell"] == cell]

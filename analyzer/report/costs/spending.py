@@ -8,8 +8,9 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct, convert
 from msgspec.structs import asdict
 
-from memtoll.analyzer.report.costs.purposes import exact_sum, fetch, share
-from memtoll.analyzer.report.data.grid import natural_order
+from memtoll.analyzer.db.queries import exact_sum, named_rows
+from memtoll.analyzer.report.arithmetic import share
+from memtoll.analyzer.report.data.names import natural_order
 from memtoll.analyzer.report.model.cells import Cell
 from memtoll.analyzer.report.model.costs import BuildCost, ModelPrice, Spending
 from memtoll.analyzer.report.model.gains import Comparison
@@ -38,7 +39,7 @@ def _part(name: str, condition: str, column: str = "cost_usd") -> str:
 
 def load_spending(db: DuckDBPyConnection) -> StoreSpending:
     """One pass over the calls, less those of the cells that the report was asked to leave out."""
-    (row,) = fetch(
+    (row,) = named_rows(
         db,
         f"""WITH left_out AS (
             SELECT arm, factors FROM step_recorded
@@ -85,14 +86,14 @@ def load_prices(
         output_usd_per_mtok AS output, cache_read_usd_per_mtok AS cache_read,
         cache_write_usd_per_mtok AS cache_write, per_call_usd"""
     of_models = f"SELECT DISTINCT model, {columns}, false AS for_runner FROM model_prices ORDER BY ALL"
-    rows = fetch(db, of_models) if store_spending.models else []
+    rows = named_rows(db, of_models) if store_spending.models else []
     rows = [
         row | {"is_service": row["model"] in store_spending.services}
         for row in rows
         if row["model"] in store_spending.models
     ]
     if any(cell.cost_source == "runner" for cell in cells):
-        rows += fetch(
+        rows += named_rows(
             db,
             f"""SELECT NULL AS model, {columns}, true AS for_runner
             FROM price_overrides JOIN price_tiers USING (price_id)
@@ -102,7 +103,7 @@ def load_prices(
 
 
 def _build_totals(db: DuckDBPyConnection, keys: str) -> list[dict[str, Any]]:
-    return fetch(
+    return named_rows(
         db,
         f"""SELECT {keys}, sum(calls) AS calls, sum(input_tokens) AS input_tokens,
             sum(output_tokens) AS output_tokens, {exact_sum("cost_usd")} AS cost_usd,

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.data.grid import ScoreGrid, find_name, json_pointer
+from memtoll.analyzer.db.queries import json_pointer
+from memtoll.analyzer.report.data.grid import ScoreGrid
+from memtoll.analyzer.report.data.names import find_name
 from memtoll.analyzer.report.data.pairing import Selection, quoted_names
 from memtoll.analyzer.report.options import OWNER, TIER, ReportOptions, SideTable
 from memtoll.analyzer.tables import column_key, read_table

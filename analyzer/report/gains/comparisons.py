@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from memtoll.analyzer.report.costs.purposes import share
+from memtoll.analyzer.report.arithmetic import share
 from memtoll.analyzer.report.data.loaded import Look, Pair, ReportData, mean
 from memtoll.analyzer.report.gains import caveats
 from memtoll.analyzer.report.gains.differences import Difference

@@ -8,8 +8,9 @@ import numpy as np
 from msgspec.structs import asdict
 
 from memtoll.analyzer.report.data.attributes import Values
-from memtoll.analyzer.report.data.grid import Mask, natural_order
+from memtoll.analyzer.report.data.grid import Mask
 from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.names import natural_order
 from memtoll.analyzer.report.gains.effects import gain_of, measure
 from memtoll.analyzer.report.model.gains import RateAt, RatesBy, Stratum
 from memtoll.proxy.common.cell import value_order

@@ -2,7 +2,7 @@
 
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.costs.purposes import exact_sum
+from memtoll.analyzer.db.queries import exact_sum
 from memtoll.analyzer.report.toll.model import MemoryTime, Seconds
 
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from duckdb import DuckDBPyConnection
 from msgspec.structs import replace
 
-from memtoll.analyzer.report.costs.purposes import CellCosts, exact_sum, fetch, share, total
+from memtoll.analyzer.db.queries import exact_sum, named_rows
+from memtoll.analyzer.report.arithmetic import share, total
+from memtoll.analyzer.report.costs.purposes import CellCosts
 from memtoll.analyzer.report.model.cells import Cell
 from memtoll.analyzer.report.toll.latency import load_times
 from memtoll.analyzer.report.toll.model import LibraryVersion, Toll
@@ -36,7 +38,7 @@ Parts = dict[str, float | None]
 
 def load_parts(db: DuckDBPyConnection) -> dict[int, Parts]:
     """For each cell with recorded calls."""
-    return {row.pop("cell"): row for row in fetch(db, _PARTS)}
+    return {row.pop("cell"): row for row in named_rows(db, _PARTS)}
 
 
 def toll_from(parts: Parts, whole_usd: float, is_partial: bool) -> Toll:

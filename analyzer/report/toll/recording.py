@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.costs.purposes import exact_sum, load_uncaptured
+from memtoll.analyzer.db.queries import exact_sum
+from memtoll.analyzer.report.costs.purposes import load_uncaptured
 from memtoll.analyzer.report.toll.calls import gather_calls
 from memtoll.analyzer.report.toll.model import LibraryVersion, Toll
 from memtoll.analyzer.report.toll.parts import load_parts, toll_from

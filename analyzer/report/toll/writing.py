@@ -11,9 +11,10 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.report.costs.purposes import exact_sum, fetch, share
-from memtoll.analyzer.report.data.grid import natural_order
+from memtoll.analyzer.db.queries import exact_sum, named_rows
+from memtoll.analyzer.report.arithmetic import share
 from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
+from memtoll.analyzer.report.data.names import natural_order
 from memtoll.analyzer.report.toll.model import OwnerCost, Writing
 
 
@@ -92,7 +93,7 @@ def load_writing(db: DuckDBPyConnection, data: ReportData, pairs: Sequence[Pair]
     if not db.execute("SELECT 1 FROM report_calls LIMIT 1").fetchall():
         return ()
     by_cell = defaultdict(list)
-    for row in fetch(db, _BY_OWNER):
+    for row in named_rows(db, _BY_OWNER):
         by_cell[row["cell"]].append(row)
     upfront = []
     for cell in range(len(data.cells)):

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
+from memtoll.analyzer.db.queries import without_progress_bar
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.runs import Run
@@ -46,7 +47,7 @@ def _unrelated_segments(store: Store, cell: CellKey) -> set[tuple[str, int, int]
         store.lock("sync"),
         duckdb.connect(store.database, read_only=True) as db,
     ):
-        db.execute("SET enable_progress_bar = false")
+        without_progress_bar(db)
         rows = db.sql(_CELLS).fetchall()
     return {
         (segment, size, modified_ns)

@@ -5,7 +5,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 from msgspec.structs import replace
 
-from memtoll.analyzer.report.costs.purposes import exact_sum, fetch
+from memtoll.analyzer.db.queries import exact_sum, named_rows
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.costs import Spending
 from memtoll.harness.ablate.asking import ENTRY_TESTS, PLACEBO
@@ -28,5 +28,5 @@ def whole_spending(db: DuckDBPyConnection, report: Report) -> Spending:
     for arm, calls, dollars in db.sql(f"SELECT arm, count(*), {_DOLLARS} FROM calls GROUP BY arm").fetchall():
         if arm in _PARTS and arm not in shown:
             parts |= {f"{_PARTS[arm]}_calls": calls, f"{_PARTS[arm]}_usd": dollars}
-    (totals,) = fetch(db, _TOTALS)
+    (totals,) = named_rows(db, _TOTALS)
     return replace(report.spending, **parts, **totals)

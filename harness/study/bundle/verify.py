@@ -23,7 +23,8 @@ import duckdb
 import msgspec
 from duckdb import DuckDBPyConnection
 
-from memtoll.analyzer.db.connect import connect, open_rows
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.db.saved_rows import open_rows
 from memtoll.analyzer.render import render
 from memtoll.analyzer.report.options import METHODS
 from memtoll.harness.study.bundle import differences, layout, page_check, tape_check

@@ -12,7 +12,8 @@ from secrets import token_hex
 import tomli_w
 from msgspec.structs import replace
 
-from memtoll.analyzer.db.connect import connect, open_rows, save_rows
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.db.saved_rows import open_rows, save_rows
 from memtoll.analyzer.db.scope import narrow
 from memtoll.analyzer.report.options import METHODS
 from memtoll.harness.study.bundle import layout

@@ -1,7 +1,8 @@
 import shutil
 
 from memtoll.analyzer.audit.run import CHECKS, audit
-from memtoll.analyzer.db.connect import connect, open_rows, save_rows
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.db.saved_rows import open_rows, save_rows
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import RunStart
 from memtoll.proxy.store.writer import Tape

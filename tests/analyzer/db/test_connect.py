@@ -9,7 +9,8 @@ from contextlib import contextmanager
 import duckdb
 import pytest
 
-from memtoll.analyzer.db.connect import connect, open_rows, save_rows, sync
+from memtoll.analyzer.db.connect import connect, sync
+from memtoll.analyzer.db.saved_rows import open_rows, save_rows
 from memtoll.analyzer.db.scope import narrow
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.errors import InputError

@@ -3,7 +3,7 @@ import json
 import polars as pl
 
 from memtoll.analyzer.db.connect import connect
-from memtoll.analyzer.db.scope import save_rows
+from memtoll.analyzer.db.saved_rows import save_rows
 from tests.support.tapes import record
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from memtoll.analyzer.db.connect import connect, open_rows
+from memtoll.analyzer.db.connect import connect
+from memtoll.analyzer.db.saved_rows import open_rows
 from memtoll.harness.cli import main
 from memtoll.harness.ownwork.demo.template import study_files
 from memtoll.harness.standin import serve
