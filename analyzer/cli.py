@@ -9,6 +9,7 @@ import resource
 import sys
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import click
@@ -105,6 +106,7 @@ format_option = click.option(
 )
 """For a command that prints rows."""
 
+FILE_PATH = click.Path(dir_okay=False, path_type=Path)
 _RUNS_HELP = "Only this run and its replays. Repeatable."
 runs_option = click.option("--run", "runs", metavar="NAME", multiple=True, help=_RUNS_HELP)
 
@@ -162,7 +164,9 @@ class LazyGroup(click.Group):
             ctx.exit(1)
         except OSError as error:
             place = f": {error.filename}" if error.filename else ""
-            note(f"Error: {error.strerror or error}{place}. Check the path, its permissions and free space.")
+            note(
+                f"{error.strerror or error}{place}. Check the path, its permissions and free space.", "Error"
+            )
             wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
             ctx.exit(2 if wrong_path else 1)
         except (click.ClickException, click.Abort, click.exceptions.Exit):

@@ -44,7 +44,7 @@ def command(
     """
     with connect(store, runs or None, Prices.from_options(price, prices)) as db:
         for warning in damage(db):
-            note(f"Warning: {warning}")
+            note(warning, "Warning")
         written = export(db, folder.expanduser(), form, tables or TABLES, narrowed=bool(runs))
     for path, rows in written.items():
         click.echo(f"{one_line(str(path))}: {counted(rows, 'row')}")

@@ -36,13 +36,14 @@ def command(folders: tuple[str, ...], yes: bool, store: Store) -> None:
         parts = [f"{counted(count, 'run')} {state}" for state, count in counts.items() if count]
         click.echo(one_line(f"{folder}: {', '.join(parts) or 'no runs'}"))
         for message in merged.notes:
-            note(f"Note: {one_line(message)}")
+            note(one_line(message), "Note")
     for run in removed:
         click.echo(one_line(f"Removed {run}, which a source had forgotten."))
     for runs in repeated_imports(store):
         note(
-            f"Warning: {one_line(' and '.join(runs))} hold the same outcomes, and each counts as a trial. "
-            "If they are one trial, forget all but one."
+            f"{one_line(' and '.join(runs))} hold the same outcomes, and each counts as a trial. "
+            "If they are one trial, forget all but one.",
+            "Warning",
         )
 
 

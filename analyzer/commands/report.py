@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from memtoll.analyzer.cli import note, runs_option, store_option
+from memtoll.analyzer.cli import FILE_PATH, note, runs_option, store_option
 from memtoll.analyzer.commands.printing import (
     format_for,
     is_brief,
@@ -25,8 +25,6 @@ from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.common.cell import parse_factors
 from memtoll.proxy.common.errors import MemtollError
 from memtoll.proxy.store import Store
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def _as_range(context: click.Context, parameter: click.Parameter, text: str) -> tuple[float, float]:
@@ -99,7 +97,7 @@ def _as_factors(
 @click.option(
     "--by", metavar="ATTRIBUTE", multiple=True, help="Split each gain by a task attribute. Repeatable."
 )
-@click.option("--attributes", type=_FILE, multiple=True, help="A table of task attributes. Repeatable.")
+@click.option("--attributes", type=FILE_PATH, multiple=True, help="A table of task attributes. Repeatable.")
 @click.option(
     "--attributes-key", metavar="COLUMN", help="Its column of task ids, or of an attribute to join on."
 )
@@ -127,12 +125,12 @@ def _as_factors(
     "--margin", type=float, metavar="GAIN", help="Call a gain within this `equivalent`, as in 0.05."
 )
 @click.option("--price", metavar="IN,OUT", help="USD per million tokens, for every model.")
-@click.option("--prices", type=_FILE, help="A table of prices by model.")
+@click.option("--prices", type=FILE_PATH, help="A table of prices by model.")
 @click.option("--uses", type=int, metavar="N", help="Spread the cost of making a memory over N tasks.")
 @click.option("--per-task", is_flag=True, help="Also give each task's cost by purpose.")
 @report_format_option
 @length_options
-@click.option("-o", "--output", type=_FILE, help="Write the report to this file.")
+@click.option("-o", "--output", type=FILE_PATH, help="Write the report to this file.")
 @click.option(
     "--charts", type=click.Path(file_okay=False, path_type=Path), help="Also write SVG charts here."
 )

@@ -26,7 +26,7 @@ def command(form: str, store: Store) -> None:
     with connect(store) as db:
         print_rows(db.sql(_RUNS), form)
         for warning in damage(db):
-            note(f"Warning: {warning}")
+            note(warning, "Warning")
         for run, arms in db.sql(_SEVERAL_ARMS).fetchall():
             note(f"The run {run} was started with several arms: {', '.join(arms)}. The first is listed.")
         if db.sql("SELECT run FROM runs WHERE cost_unknown LIMIT 1").fetchall():

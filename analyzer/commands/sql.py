@@ -28,7 +28,7 @@ def command(query: str, form: str, store: Store) -> None:
     """
     with connect(store) as db:
         for warning in damage(db):
-            note(f"Warning: {warning}")
+            note(warning, "Warning")
         try:
             relation = db.sql(sys.stdin.read() if query == "-" else query)
             if relation is not None:

@@ -96,7 +96,8 @@ def apply_command(
     own = load_rules(files)
     if any(not rule.field for rule in (*own.task, *own.owner)):
         note(
-            "Note: an id in a local or a header is read while its call is made, so it only serves later runs."
+            "an id in a local or a header is read while its call is made, so it only serves later runs.",
+            "Note",
         )
 
 

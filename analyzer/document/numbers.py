@@ -85,6 +85,8 @@ def seconds(value: float | None) -> str:
 
 
 MOST_NAMES = 10
+FEW_NAMES = 3
+"""For a list in a table cell, or in a sentence that must stay short."""
 
 
 def series(names: Iterable[str], most: int = MOST_NAMES) -> str:

@@ -105,7 +105,7 @@ def _build(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         baseline_assumed=selection.choice == "name",
         first_edition=options.methods < 2,
         rejudged=options.metric in [METRIC_PREFIX + judge for judge in judges(db)],
-        scores_from_report=options.methods > 1,
+        scores_from_report=options.methods >= 2,
     )
     checks = audit(db, scope)
     comparisons = caveats.beside(comparisons, [*checks.findings, *doubts])

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from memtoll.analyzer.tables.values import number, text_of
 from memtoll.proxy.common.words import mentions, normalise
@@ -45,6 +45,11 @@ class Tolerances(Protocol):
 
     @property
     def relative_tolerance(self) -> float: ...
+
+
+class NoTolerance(NamedTuple):
+    tolerance: float = 0.0
+    relative_tolerance: float = 0.0
 
 
 def is_blank(answer: Any) -> bool:

@@ -1,11 +1,11 @@
 """Scores for rows that state none: from several judges' votes, or by matching the answer with its key."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from memtoll.analyzer.results.choices import Choices
 from memtoll.analyzer.results.columns import SCORE_NAMES, VERDICT_NAMES, find_texts, named
-from memtoll.analyzer.results.matchers import MATCHERS, unusable
+from memtoll.analyzer.results.matchers import MATCHERS, NoTolerance, unusable
 from memtoll.analyzer.tables import Table, column_key
 from memtoll.analyzer.tables.values import cell_text, is_missing, structured, verdict
 from memtoll.proxy.common.errors import InputError
@@ -19,11 +19,6 @@ _JUDGE = re.compile(
 _Votes = list[list[float]]
 _MAJORITY = "majority_vote"
 _DEFAULT_MATCH = "normalised"
-
-
-class _NoTolerance(NamedTuple):
-    tolerance: float = 0.0
-    relative_tolerance: float = 0.0
 
 
 def scored(table: Table, choices: Choices) -> tuple[Table, str | None]:
@@ -103,7 +98,7 @@ def _by_matching(table: Table, choices: Choices) -> tuple[Table, str]:
             scores.append(None if cell_text(row.get(table.find("error") or "")) else False)
         else:
             given = structured(answer) if isinstance(expected, list | dict) else answer
-            scores.append(MATCHERS[match](given, expected, _NoTolerance()))
+            scores.append(MATCHERS[match](given, expected, NoTolerance()))
     if keyless:
         table = table.with_notes(
             [f"{table.name}: no expected answer, so no score, in {counted(keyless, 'row')}."]

@@ -69,7 +69,7 @@ def fewest_units(alpha: float = ALPHA) -> int:
     return math.floor(1 - math.log2(alpha)) + 1
 
 
-def _errors_needed(alpha: float, freedom: float) -> float:
+def errors_needed(alpha: float, freedom: float) -> float:
     """How many standard errors from 0 a gain must be, to be found with `POWER`."""
     return float(stdtrit(freedom, 1 - alpha / 2) + stdtrit(freedom, POWER))
 
@@ -78,7 +78,7 @@ def detectable_mean(
     units: int, error: float, alpha: float = ALPHA, freedom: float = math.inf
 ) -> float | None:
     """`detectable_gain` for trials, graded scores or clusters, from the standard error that was seen."""
-    gain = _errors_needed(alpha, freedom) * error
+    gain = errors_needed(alpha, freedom) * error
     return gain if gain <= 1 and units >= fewest_units(alpha) else None
 
 
@@ -88,7 +88,7 @@ def units_needed(
     """`tasks_needed` for trials, graded scores or clusters. The degrees of freedom grow with the units."""
 
     def enough(more: int) -> bool:
-        errors = _errors_needed(alpha, freedom * (more - 1) / max(units - 1, 1))
+        errors = errors_needed(alpha, freedom * (more - 1) / max(units - 1, 1))
         return more >= units * (errors * error / gain) ** 2
 
     needed = bisect_left(range(MOST_TASKS + 1), True, lo=fewest_units(alpha), key=enough)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Z
 from memtoll.analyzer.stats.paired import Estimate, by_unit
-from memtoll.analyzer.stats.power import POWER
+from memtoll.analyzer.stats.power import errors_needed
 from memtoll.analyzer.stats.special import ndtr, stdtr, stdtrit
 
 FEWEST_REPEATS = 3
@@ -65,11 +65,7 @@ class Crossed:
 
     def repeats_needed(self, gain: float, alpha: float) -> int | None:
         """In all, to find `gain` on these tasks with `POWER`. None: no number of them would."""
-        return _least(lambda more: self._span(lambda df: _errors(df, alpha), more) < gain, self.repeats)
-
-
-def _errors(freedom: int, alpha: float) -> float:
-    return float(stdtrit(freedom, 1 - alpha / 2) + stdtrit(freedom, POWER))
+        return _least(lambda more: self._span(lambda df: errors_needed(alpha, df), more) < gain, self.repeats)
 
 
 def _least(is_enough: Callable[[int], bool], done: int) -> int | None:
@@ -140,4 +136,6 @@ class Rise:
     def orders_needed(self, rise: float, alpha: float) -> int | None:
         """In all, to find `rise` with `POWER`."""
         spread = max(self.spread, self.chance_spread)
-        return _least(lambda more: _errors(more - 1, alpha) * spread < rise * math.sqrt(more), self.orders)
+        return _least(
+            lambda more: errors_needed(alpha, more - 1) * spread < rise * math.sqrt(more), self.orders
+        )

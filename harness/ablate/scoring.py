@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from memtoll.analyzer.results.choices import Choices
 from memtoll.analyzer.results.columns import EXPECTED_NAMES, QUESTION_NAMES, find_texts, flattened
-from memtoll.analyzer.results.matchers import MATCHERS, is_blank, unusable
+from memtoll.analyzer.results.matchers import MATCHERS, NoTolerance, is_blank, unusable
 from memtoll.analyzer.tables import read_table
 from memtoll.analyzer.tables.table import RUNNER_ID_COLUMNS
 from memtoll.analyzer.tables.values import cell_text, structured
@@ -17,7 +17,6 @@ from memtoll.harness.ablate.sender import Sender
 from memtoll.harness.ablate.source import Recorded
 from memtoll.harness.ownwork.scoring.answers import answers_in, without_reasoning
 from memtoll.harness.ownwork.scoring.scorer import NO_ANSWER
-from memtoll.harness.ownwork.settings import Match
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.questions import question_id
 from memtoll.proxy.store.records import Call
@@ -93,7 +92,7 @@ class ByExpected:
     def _matches(self, answer: Any, wanted: Any) -> bool:
         if wanted in (None, NO_ANSWER):
             return is_blank(answer)
-        return answer is not None and MATCHERS[self.match](answer, wanted, Match())
+        return answer is not None and MATCHERS[self.match](answer, wanted, NoTolerance())
 
     def p_value(self, scores: Sequence[tuple[float, float]]) -> float:
         """Fisher's test."""

@@ -9,7 +9,7 @@ from typing import Any
 import click
 import msgspec
 
-from memtoll.analyzer.cli import confirmed, note, store_option
+from memtoll.analyzer.cli import FILE_PATH, confirmed, note, store_option
 from memtoll.analyzer.commands.printing import (
     format_for,
     is_brief,
@@ -38,7 +38,6 @@ from memtoll.proxy.server.config import ProxyConfig
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.ablations import ablation_store
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _STORED = "<stored>"
 
 
@@ -64,11 +63,11 @@ _STORED = "<stored>"
 @click.option("--dry-run", is_flag=True, help="Say what it would cost, and send nothing.")
 @click.option("--upstream", metavar="URL", help="The gateway.  [default: where each call went]")
 @click.option("--price", metavar="IN,OUT", help="USD per million tokens.  [default: the run's prices]")
-@click.option("--prices", type=_FILE, help="Prices by model.")
+@click.option("--prices", type=FILE_PATH, help="Prices by model.")
 @click.option("--workers", type=click.IntRange(1, 256), default=WORKERS, metavar="N", help="Calls at once.")
 @report_format_option
 @length_options
-@click.option("-o", "--output", type=_FILE, help="Write the report to this file.")
+@click.option("-o", "--output", type=FILE_PATH, help="Write the report to this file.")
 @store_option
 def command(
     store: Store,

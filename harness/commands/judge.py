@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from memtoll.analyzer.cli import note, runs_option, store_option
+from memtoll.analyzer.cli import FILE_PATH, note, runs_option, store_option
 from memtoll.analyzer.db import answers as stored
 from memtoll.analyzer.db.answers import METRIC_PREFIX, Answer
 from memtoll.analyzer.db.connect import connect
@@ -34,24 +34,23 @@ from memtoll.proxy.store.records import Verdicts
 from memtoll.proxy.store.runs import read_run
 from memtoll.proxy.store.writer import add_to_run
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _FLIPS_SHOWN = 10
 
 
 @click.command("judge")
 @click.option("--model", metavar="MODEL", help="Score every stored answer again with this judge.")
 @click.option("--upstream", metavar="URL", help="The gateway. Its key is read from OPENAI_API_KEY.")
-@click.option("--prompt", type=_FILE, help="Your own prompt for the judge.")
+@click.option("--prompt", type=FILE_PATH, help="Your own prompt for the judge.")
 @click.option("--temperature", type=click.FloatRange(0, 2), metavar="T", help="[default: the model's]")
 @click.option("--max-spend", type=float, metavar="USD", help="Stop once this judge has cost this in all.")
 @click.option("--price", metavar="IN,OUT", help="USD per million tokens.")
-@click.option("--prices", type=_FILE, help="Prices by model.")
+@click.option("--prices", type=FILE_PATH, help="Prices by model.")
 @click.option("--workers", type=click.IntRange(1, 256), default=WORKERS, metavar="N", help="Calls at once.")
 @click.option("--dry-run", is_flag=True, help="Say what it would cost, and send nothing.")
 @click.option(
     "--format", "form", type=click.Choice(["text", "json"]), default="text", help="json has every flip."
 )
-@click.option("--sheet", type=_FILE, help="Write a blind sample to mark, as .xlsx or .csv.")
+@click.option("--sheet", type=FILE_PATH, help="Write a blind sample to mark, as .xlsx or .csv.")
 @click.option(
     "--sample",
     type=click.IntRange(15),
@@ -62,7 +61,7 @@ _FLIPS_SHOWN = 10
 )
 @click.option("--seed", type=int, default=0, metavar="N", show_default=True, help="For the sample.")
 @click.option("--baseline", metavar="ARM", help="The arm that the sample compares the others with.")
-@click.option("--marks", type=_FILE, help="Read back a sheet that you have marked.")
+@click.option("--marks", type=FILE_PATH, help="Read back a sheet that you have marked.")
 @click.option(
     "--arm", "arms", metavar="ARM", multiple=True, help="Only this arm and the baseline. Repeatable."
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from memtoll.analyzer.document.blocks import Bullets, Item, Section, TableBlock
 from memtoll.analyzer.document.numbers import (
+    FEW_NAMES,
     about,
     count,
     counted,
@@ -20,7 +21,6 @@ from memtoll.analyzer.report.model.cells import Cell
 from memtoll.analyzer.report.model.gains import Comparison, Effect, GainVerdict
 from memtoll.analyzer.stats import ALPHA
 
-_FEW_NAMES = 3
 _HEAD_TO_HEAD: dict[GainVerdict, str] = {"helps": "better", "harms": "worse"}
 
 
@@ -197,7 +197,7 @@ def _task_bullets(comparisons: Sequence[Comparison]) -> Bullets | None:
 
 def _task_table(comparisons: Sequence[Comparison]) -> TableBlock | None:
     rows = [
-        {"Cell": c.label, **{name.capitalize(): series(tasks, _FEW_NAMES) for name, tasks in lists.items()}}
+        {"Cell": c.label, **{name.capitalize(): series(tasks, FEW_NAMES) for name, tasks in lists.items()}}
         for c in comparisons
         if any((lists := _task_lists(c)).values())
     ]

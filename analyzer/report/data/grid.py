@@ -23,6 +23,11 @@ TaskSubset = Mask | Integers
 """Some of the tasks, as a mask or as indexes."""
 
 
+def tasks_passed(passes: Integers, trials: Integers) -> Mask:
+    """A task passes when at least half of its trials do."""
+    return np.asarray((passes > 0) & (2 * passes >= trials))
+
+
 @dataclass(frozen=True)
 class ScoreGrid:
     tasks: NDArray[np.object_]
@@ -60,9 +65,7 @@ class ScoreGrid:
         return np.asarray(self.trials[cell] > 0)
 
     def passed(self, cell: int, tasks: TaskSubset | slice = slice(None)) -> Mask:
-        """A task passes when at least half of its trials do."""
-        passes = self.passes[cell][tasks]
-        return np.asarray((passes > 0) & (2 * passes >= self.trials[cell][tasks]))
+        return tasks_passed(self.passes[cell][tasks], self.trials[cell][tasks])
 
     def names(self, chosen: Mask) -> tuple[str, ...]:
         return tuple(self.tasks[chosen])

@@ -28,7 +28,7 @@ def clustered_by(name: str, values: Values, grid: ScoreGrid, methods: int) -> Un
     keys = [f"={values[task]}" if task in values else f"#{task}" for task in grid.tasks]
     numbers = np.unique(keys, return_inverse=True)[1]
     scored = numbers[grid.trials.sum(0) > 0]
-    return Units(name, values, numbers, methods > 1 and len(scored) >= LARGE_CLUSTER * len(set(scored)))
+    return Units(name, values, numbers, methods >= 2 and len(scored) >= LARGE_CLUSTER * len(set(scored)))
 
 
 def _units_of(rule: StoppingRule, grid: ScoreGrid, attributes: Attributes, options: ReportOptions) -> Units:
@@ -43,7 +43,7 @@ def _units_of(rule: StoppingRule, grid: ScoreGrid, attributes: Attributes, optio
 def choose_units(grid: ScoreGrid, attributes: Attributes, options: ReportOptions) -> Units:
     if rule := options.stopping:
         return _units_of(rule, grid, attributes, options)
-    if options.cluster == TASK and options.methods > 1:
+    if options.cluster == TASK and options.methods >= 2:
         return Units()
     owners = attributes.owners()
     if options.cluster and not (options.cluster == OWNER and owners):

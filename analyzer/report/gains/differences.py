@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from memtoll.analyzer.report.data.grid import Mask, ScoreGrid, TaskSubset
+from memtoll.analyzer.report.data.grid import Mask, ScoreGrid, TaskSubset, tasks_passed
 from memtoll.analyzer.report.data.trials import EarlyTrials, usual_trials
 from memtoll.analyzer.stats import Floats, Integers
 
@@ -30,8 +30,7 @@ class Side:
     missing: Integers
 
     def passed(self) -> Mask:
-        """A task passes when at least half of its trials do."""
-        return np.asarray((self.passes > 0) & (2 * self.passes >= self.trials))
+        return tasks_passed(self.passes, self.trials)
 
     def filled(self, score: float) -> Floats:
         """The tasks' means, had every missing trial scored `score`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from memtoll.analyzer.document.numbers import counted, percent, points, series
+from memtoll.analyzer.document.numbers import FEW_NAMES, counted, percent, points, series
 from memtoll.analyzer.report.gains.caveats import PROVISIONAL
 from memtoll.analyzer.report.gains.dependence import FEW_OWNERS, SPLIT_OWNERS
 from memtoll.analyzer.report.model import Report
@@ -11,7 +11,6 @@ from memtoll.analyzer.report.recommendation.figures import cell_of, score_level
 from memtoll.analyzer.report.recommendation.rule import Selected
 
 _STAND_IN = "A stand-in gave the answers, not a language model."
-_FEW_NAMES = 3
 ABOUT_OWNERS = (FEW_OWNERS, SPLIT_OWNERS)
 """The caveats that every answer gives, beside its main weakness."""
 
@@ -37,20 +36,20 @@ def weaknesses(report: Report, selected: Selected) -> Iterator[str]:
     if chosen.short_as_scored:
         yield f"On the scores that there are, it falls short of {best.label}; missing ones could undo that."
     if worse := [other.label for other in elsewhere if other.verdict == "harms"]:
-        yield f"The same arm scores below the baseline as {series(worse, _FEW_NAMES)}."
+        yield f"The same arm scores below the baseline as {series(worse, FEW_NAMES)}."
     yield from doubts(report, c)
     unpriced = [
         it.comparison.label for it in selected.candidates if it.cost_usd is None and not it.established
     ]
     if unpriced and chosen.cost_usd is not None:
-        yield f"The cost of {series(unpriced, _FEW_NAMES)} is unknown, and may be lower."
-    if unranked := series((other.label for other in selected.unranked), _FEW_NAMES):
+        yield f"The cost of {series(unpriced, FEW_NAMES)} is unknown, and may be lower."
+    if unranked := series((other.label for other in selected.unranked), FEW_NAMES):
         yield f"It shares no task with {unranked}, where a gain is shown too."
     yield from _better_baselines(report, c)
     if chosen.shortfall and chosen.shortfall.interval:
         yield f"It could be up to {100 * chosen.shortfall.interval[1]:.1f} points worse than {best.label}."
     if unshown := [other.label for other in elsewhere if other.verdict != "helps"]:
-        yield f"No gain is shown for {series(unshown, _FEW_NAMES)}."
+        yield f"No gain is shown for {series(unshown, FEW_NAMES)}."
     yield from (it.message for it in report.findings if it.severity == "warning" and not it.cells)
     if c.stop and report.stopping and c.stop.look < report.stopping.looks:
         yield "It stopped early, which tends to overstate a gain."

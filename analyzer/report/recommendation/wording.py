@@ -5,6 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from memtoll.analyzer.document.numbers import (
+    FEW_NAMES,
     about,
     counted,
     per_thousand,
@@ -19,8 +20,6 @@ from memtoll.analyzer.report.recommendation.figures import added_cost, cell_of, 
 from memtoll.analyzer.report.recommendation.rule import Selected
 from memtoll.analyzer.report.recommendation.uncompared import why_no_comparison
 from memtoll.analyzer.report.recommendation.weakness import ABOUT_OWNERS, doubts, weaknesses
-
-_FEW_NAMES = 3
 
 
 def with_answer(report: Report, selected: Selected | None, controls: Collection[str]) -> Report:
@@ -88,7 +87,7 @@ def _why_this_arm(selected: Selected) -> str:
     close = dict.fromkeys(it.comparison.arm for it in others if not it.established)
     if not close:
         return "It is shown to beat the other arms that have a gain." if others else ""
-    apart = f"It cannot be told apart from {series(close, _FEW_NAMES)}"
+    apart = f"It cannot be told apart from {series(close, FEW_NAMES)}"
     if chosen.cost_usd is None:
         return f"{apart}; with no costs to choose by, it has the highest score."
     costs = [it.cost_usd for it in others if not it.established]
@@ -128,7 +127,7 @@ def _none_helps(report: Report, compared: list[Comparison]) -> str:
     }.get(c.verdict, f"The data cannot tell whether {subject} {helps}")
     needed = c.outlook.tasks_needed if c.outlook and (c.gain or 0) > 0 else None
     doubt = next(doubts(report, c), None)
-    worse = series((it.label for it in compared if it.verdict == "harms"), _FEW_NAMES)
+    worse = series((it.label for it in compared if it.verdict == "harms"), FEW_NAMES)
     return _joined(
         opening,
         f"A loss is shown for {worse}." if worse and c.verdict != "harms" else "",

@@ -43,7 +43,7 @@ def bundle(file: Path, output: Path, no_bodies: bool, store: Store) -> None:
     study = load(file, store)
     verdict = write_bundle(study, store, output, warn, bodies=not no_bodies).verdict
     if verdict.unfinished:
-        note("Warning: the study is unfinished, and its bundle says so.")
+        note("the study is unfinished, and its bundle says so.", "Warning")
     if not no_bodies and not study.snapshot.imported:
         note("The bundle holds every prompt and response. --no-bodies leaves them out.")
     say(f"Wrote {output}. Verdict: {verdict.verdict or 'none'}. `memtoll study verify` checks it.")

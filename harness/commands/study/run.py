@@ -1,6 +1,7 @@
 """`memtoll study pilot`, `run` and `report`."""
 
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -89,7 +90,7 @@ def run(file: Path, split: Split, shard: str, dry_run: bool, brief: bool, full: 
 @click.command(cls=StudyCommand)
 @file_argument
 @split_option
-@click.option("--format", "form", type=click.Choice(["text", "json", "markdown", "html"]), default="text")
+@click.option("--format", "form", type=click.Choice(get_args(ReportFormat)), default="text")
 @length_options
 @store_option
 def report(file: Path, split: Split, form: ReportFormat, brief: bool, full: bool, store: Store) -> None:

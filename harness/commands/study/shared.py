@@ -64,12 +64,12 @@ def say(text: str) -> None:
 def load(file: Path, store: Store, *, to_spend: bool = False) -> Study:
     study = load_study(file, store, warn)
     for caution in study.snapshot.cautions:
-        note(f"Warning: {caution}")
+        note(caution, "Warning")
     if study.output.is_dir() and (other := store_elsewhere(store, study.file, study.output, study.plan.name)):
         found = f"{store.root} has no runs of this study, but {other.root} has."
         if to_spend and not study.snapshot.imported and not _store_was_named():
             raise InputError(f"{found} Give --store: that one to go on, or another to pay for it all again.")
-        note(f"Warning: {found} To use those, give --store.")
+        note(f"{found} To use those, give --store.", "Warning")
     return study
 
 

@@ -8,8 +8,8 @@ from memtoll.analyzer.report.options import OWNER, TASK
 from memtoll.analyzer.report.stopping.model import RuleScoring, StoppingRule
 from memtoll.analyzer.report.stopping.rule import FEWEST_UNITS, Blocks, make_rule
 from memtoll.harness.study.plan.kind import Kind, RunningKind
-from memtoll.harness.study.plan.schema import Claim, Gain, GainShrinks, Plan, SomeArmBelow
-from memtoll.harness.study.plan.validate import ends_of, levels_at
+from memtoll.harness.study.plan.schema import Claim, Gain, Plan, SomeArmBelow
+from memtoll.harness.study.plan.validate import levels_at, levels_of
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError
 
@@ -96,9 +96,7 @@ def _needed_in_full(
     claim: Claim, plan: Plan, compared: list[CellKey], primary: CellKey | None
 ) -> list[CellKey]:
     """A stop shows a gain's sign. A claim about anything else needs all the tasks of its cells."""
-    levels = levels_at(plan, claim.at)
-    if isinstance(claim, GainShrinks):
-        levels = [level for level in levels if level[claim.factor] in ends_of(claim, plan)]
+    levels = levels_of(claim, plan)
     arms = claim.arms if isinstance(claim, SomeArmBelow) else (claim.arm,)
     cells = [cell for cell in compared if cell.factors in levels and (not arms or cell.arm in arms)]
     if isinstance(claim, SomeArmBelow):  # its cells must share one level, and the primary one has its own

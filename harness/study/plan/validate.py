@@ -51,6 +51,14 @@ def levels_at(plan: Plan, at: Mapping[str, TomlValue]) -> list[dict[str, str]]:
     return [level for level in plan.levels() if as_texts(at).items() <= level.items()]
 
 
+def levels_of(claim: Claim, plan: Plan) -> list[dict[str, str]]:
+    """The factors' values in the cells that a claim is about."""
+    levels = levels_at(plan, claim.at)
+    if isinstance(claim, GainShrinks):
+        return [level for level in levels if level[claim.factor] in ends_of(claim, plan)]
+    return levels
+
+
 def check_references(
     plan: Plan, arms: Sequence[str], tasks: Mapping[str, Mapping[str, str]], *, complete: bool
 ) -> None:

@@ -34,7 +34,7 @@ from memtoll.harness.study.plan.schema import (
     as_text,
 )
 from memtoll.harness.study.plan.snapshot import PlannedCell
-from memtoll.harness.study.plan.validate import ends_of, levels_at
+from memtoll.harness.study.plan.validate import ends_of, levels_of
 from memtoll.harness.study.verdict.model import ClaimResult, Evidence, Status
 from memtoll.harness.study.verdict.statements import statement
 from memtoll.harness.study.verdict.thresholds import ROUNDING, Figure, Thresholds, status_of
@@ -84,9 +84,7 @@ def judge(claim: Claim, results: StudyResults) -> ClaimResult:
         status="NOT_RUN",
     )
     arms = _arms(claim, results)
-    levels = levels_at(results.plan, claim.at)
-    if isinstance(claim, GainShrinks):
-        levels = [level for level in levels if level[claim.factor] in ends_of(claim, results.plan)]
+    levels = levels_of(claim, results.plan)
     needed = [cell for cell in results.cells if cell.arm in (results.plan.baseline, *arms)]
     needed = [cell for cell in needed if cell.factors in levels]
     stopped = {c.key for c in results.report.comparisons if c.stop and c.stop.reason != "undecided"}
@@ -103,7 +101,7 @@ def judge(claim: Claim, results: StudyResults) -> ClaimResult:
     pick = max if isinstance(claim, SomeArmBelow) else min
     status = pick((it.status for it in evidence), key=_WEAKEST_FIRST.index)
     result = replace(result, status=status, evidence=evidence)
-    if results.methods > 1 and (any(it.in_part for it in evidence) or results.report.settings.graded):
+    if results.methods >= 2 and (any(it.in_part for it in evidence) or results.report.settings.graded):
         result = replace(result, statement=statement(claim, results.plan, in_part=True))
     if status == "SUPPORTED":
         return _with_caveats(result, claim, cells, figures, results)
@@ -112,7 +110,7 @@ def judge(claim: Claim, results: StudyResults) -> ClaimResult:
         return replace(result, remark=" ".join(dict.fromkeys(filter(None, map(what_would_tell, undecided)))))
     if status == "DIRECTION_ONLY" and any(it.measure == "cost-ratio" and not it.interval for it in evidence):
         return replace(result, remark=NEEDS_TASK_COSTS)
-    if status == "DIRECTION_ONLY" and results.methods > 1 and _lost_to_adjustment(evidence, results.report):
+    if status == "DIRECTION_ONLY" and results.methods >= 2 and _lost_to_adjustment(evidence, results.report):
         return replace(result, remark=_ADJUSTED)
     return result
 
@@ -183,7 +181,9 @@ def _figures(claim: Claim, cells: Sequence[CellKey], results: StudyResults) -> I
     report, tests = results.report, Thresholds(results.methods)
 
     def family(cell: CellKey) -> list[float]:
-        return rivals_of(_effect(report.comparisons, cell), report.comparisons) if results.methods > 1 else []
+        return (
+            rivals_of(_effect(report.comparisons, cell), report.comparisons) if results.methods >= 2 else []
+        )
 
     for cell in cells:
         match claim:
@@ -215,7 +215,7 @@ def _figures(claim: Claim, cells: Sequence[CellKey], results: StudyResults) -> I
 
 def _effect(effects: Sequence[E], cell: CellKey, among: str = "") -> E:
     for effect in effects:
-        if CellKey(effect.arm, effect.factors) == cell and effect.gain is not None:
+        if effect.key == cell and effect.gain is not None:
             return effect
     raise _CannotJudge(f"No task{among} has a score in both {cell.label} and its baseline.")
 

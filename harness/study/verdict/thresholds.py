@@ -76,7 +76,7 @@ class Thresholds:
         # Tasks of one cluster may be harmed together, so the bound counts clusters.
         bounds = clopper_pearson(math.ceil(effect.harmed * effect.units / effect.tasks), effect.units)
         harm = stopped_passing = Harm(effect.harmed / effect.tasks, bounds)
-        if self.methods > 1 and effect.harm and effect.harm.rate >= harm.rate - ROUNDING:
+        if self.methods >= 2 and effect.harm and effect.harm.rate >= harm.rate - ROUNDING:
             harm = effect.harm
         evidence = Evidence(
             measure="harm",

@@ -28,7 +28,7 @@ def scope(snapshot: Snapshot, split: Split, report: Report, models: Sequence[str
     trials = max((cell.trials for cell in report.cells), default=0) if snapshot.imported else plan.trials
     tasks = numbers.counted(len(snapshot.tasks[split]), "tuning task" if split == "dev" else "task")
     each = numbers.counted(trials, "trial")
-    if methods > 1:
+    if methods >= 2:
         scored = [it.tasks for it in report.comparisons or report.cells if it.tasks] or [0]
         if min(scored) < len(snapshot.tasks[split]) and not report.stopping:
             span = " to ".join(f"{count:,}" for count in sorted({min(scored), max(scored)}))
