@@ -10,12 +10,23 @@ SOURCE = [
 ]
 
 
-def test_a_class_name_means_one_thing():
-    homes = defaultdict(list)
-    for file in SOURCE:
-        for node in ast.parse(file.read_bytes()).body:
-            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
-                homes[node.name].append(str(file.relative_to(ROOT)))
+def types_in(file):
+    """Each class and alias, with what it means. Aliases that are written alike mean the same."""
+    for node in ast.parse(file.read_bytes()).body:
+        match node:
+            case ast.ClassDef(name=name):
+                yield name, str(file.relative_to(ROOT))
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) if not isinstance(value, ast.Call):
+                yield name, ast.unparse(value)
 
-    assert homes["CellKey"] == ["proxy/common/cell.py"]
-    assert {name: files for name, files in homes.items() if len(files) > 1} == {}
+
+def test_a_type_name_means_one_thing():
+    meanings = defaultdict(set)
+    for file in SOURCE:
+        for name, meaning in types_in(file):
+            if name[0].isupper() and not name.isupper():
+                meanings[name].add(meaning)
+
+    assert meanings["CellKey"] == {"proxy/common/cell.py"}
+    assert meanings["Spelling"] == {"Callable[[str], str]"}
+    assert {name: found for name, found in meanings.items() if len(found) > 1} == {}

@@ -28,7 +28,7 @@ from memtoll.proxy.wire.values import canonical
 _BUDGET_NAME = re.compile(r"budget|context|ctx|window|(input|prompt|history)[-_ ]?(tokens|limit|len)", re.I)
 _LEAST_BUDGET = 100  # a smaller number counts turns or records, not tokens
 
-CUT_OFF = """(
+IS_CUT_OFF = """(
     lower(finish_reason) IN ('length', 'max_tokens', 'max_output_tokens') AND output_tokens > 1
 ) IS true"""
 """SQL for a call whose answer ended at its token limit. One that asks for a single token is meant to."""
@@ -47,7 +47,7 @@ _TABLES = {
                cost_usd, injected_tokens, context_truncated, request_bytes, run, provider, sent_tokens,
                without_memory, removed_id IS NOT NULL AS had_memory_removed,
                message_ids[1] AS first_message, message_ids[-1] AS last_message,
-               {CUT_OFF} AS cut_off,
+               {IS_CUT_OFF} AS cut_off,
                counted AND NOT is_embedding AND purpose = 'task' AS is_task
         FROM step_placed_calls JOIN audit_cells USING (arm, factors)
         WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')

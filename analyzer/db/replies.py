@@ -16,7 +16,7 @@ from memtoll.analyzer.db.transcripts import OWN_CALLS, WANTED_EPISODES, Episode,
 from memtoll.proxy.wire.values import as_object
 
 _EXPLAINS = re.compile(r"(^|[\W_])(reason|explanation|rationale|error_type)$", re.IGNORECASE)
-_ANSWERS = "NOT is_memory AND purpose <> 'judge' AND api <> 'embeddings'"
+_ANSWERS = "NOT is_memory AND purpose <> 'judge' AND api <> 'embeddings'"  # as in `answering_calls`
 
 _STATED = """
     SELECT task,

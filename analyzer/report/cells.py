@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from memtoll.analyzer.report.arithmetic import share
 from memtoll.analyzer.report.costs.purposes import totals
 from memtoll.analyzer.report.data.grid import ScoreGrid
-from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData, mean
 from memtoll.analyzer.report.model.cells import ArmTotals, Cell, TaskResult
 from memtoll.analyzer.stats import Floats, Interval
 from memtoll.analyzer.stats.paired import by_unit
@@ -110,7 +110,7 @@ def _task_results(grid: ScoreGrid, index: int) -> tuple[TaskResult, ...]:
     )
 
 
-def pool_arms(data: ReportData, pairs: Sequence[Pair]) -> tuple[ArmTotals, ...]:
+def pool_arms(data: ReportData, pairs: Sequence[CellPair]) -> tuple[ArmTotals, ...]:
     pooled = []
     for arm in dict.fromkeys(cell.arm for cell in data.cells):
         costs = [costs for cell, costs in zip(data.cells, data.costs, strict=True) if cell.arm == arm]

@@ -30,7 +30,7 @@ Repeats = Literal["orders", "builds"]
 
 
 class SideTable(Struct, frozen=True):
-    """Task attributes from a file (`attributes.read_side_table`), keyed by task or by another attribute."""
+    """Task attributes from a file (see `data/attributes.py`), keyed by task or by another attribute."""
 
     name: str
     columns: tuple[str, ...]

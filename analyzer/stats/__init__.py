@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Interval = tuple[float, float]
 Method = Literal["tango", "adjusted-wald", "cr2", "crossed", "bootstrap", "none"]
-Reason = Literal["helps", "harms", "equivalent", "futile", "last-look", "undecided"]
+StopReason = Literal["helps", "harms", "equivalent", "futile", "last-look", "undecided"]
 """Why a comparison stopped. `futile`: a verdict had become unlikely. `undecided`: it needs another block."""
 
 

@@ -14,7 +14,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Reason, binomial
+from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, StopReason, binomial
 from memtoll.analyzer.stats.paired import by_unit, paired_gain
 from memtoll.analyzer.stats.special import ndtr
 
@@ -160,7 +160,7 @@ class BlockedSample:
 @dataclass(frozen=True)
 class Decision:
     look: int = 0
-    reason: Reason = "undecided"
+    reason: StopReason = "undecided"
     sum: float = 0.0
     cutoff: float | None = None
 
@@ -196,7 +196,7 @@ def _agrees(design: Design, look: int, sample: BlockedSample, sign: int) -> bool
     return interval is not None and all(sign * end > 0 for end in interval)
 
 
-def _reason(design: Design, look: int, signs: set[int], samples: Sequence[BlockedSample]) -> Reason:
+def _reason(design: Design, look: int, signs: set[int], samples: Sequence[BlockedSample]) -> StopReason:
     if signs in ({1}, {-1}):
         return "helps" if 1 in signs else "harms"
     if (margin := design.margin) is not None:

@@ -37,14 +37,16 @@ def owner_charts(calls: Sequence[OwnerCall]) -> Iterator[Chart]:
         ]
         caption = "The tokens of memory in a task call’s prompt."
         yield chart("memory-over-time", "Memory", caption, Axis("Tokens", 0, 1.1 * most, compact), sizes)
-    if dearest := max(call.total_usd or 0 for call in calls):
+    if highest_cost := max(call.total_usd or 0 for call in calls):
         totals = [
             (call, call.total_usd, f"{usd(call.total_usd, at_least=call.total_unknown)} so far")
             for call in calls
             if call.total_usd is not None
         ]
         caption = "The running total of the owner’s calls, with memory’s own."
-        yield chart("cost-over-time", "Cost", caption, Axis("Dollars", 0, 1.1 * dearest, dollars), totals)
+        yield chart(
+            "cost-over-time", "Cost", caption, Axis("Dollars", 0, 1.1 * highest_cost, dollars), totals
+        )
 
 
 def _seconds(call: OwnerCall) -> float:

@@ -20,7 +20,7 @@ from memtoll.analyzer.viewer import listing
 from memtoll.analyzer.viewer.listing import CALLS, KINDS, PAGE_SIZE, CallFilter
 from memtoll.analyzer.viewer.mirror import StoreMirror
 from memtoll.analyzer.viewer.owner_charts import owner_charts
-from memtoll.analyzer.viewer.reports import WHOLE_STORE, ReportShelf, has_later_scores
+from memtoll.analyzer.viewer.reports import WHOLE_STORE, ReportCache, has_later_scores
 from memtoll.proxy.common.cell import UNNAMED_ARM, cell_label
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import composed
@@ -28,7 +28,7 @@ from memtoll.proxy.store.ablations import ablation_stores
 
 PACKAGE = "memtoll.analyzer.viewer"
 
-Query = Mapping[str, str]
+QueryParameters = Mapping[str, str]
 
 _MOST_POINTS = 60  # on a line of a chart
 _LONG_PAGE = 200  # runs, owners or entries
@@ -47,7 +47,7 @@ def _label(row: Mapping[str, Any]) -> str:
     return cell_label(row["arm"] or UNNAMED_ARM, json.loads(row["factors"]))
 
 
-def _page_number(query: Query) -> int:
+def _page_number(query: QueryParameters) -> int:
     text = query.get("page", "1")
     if not (text.isascii() and text.isdecimal() and len(text) < 10 and int(text)):
         raise InputError(f"The page {text!r} is not a number from 1 up.")
@@ -57,18 +57,20 @@ def _page_number(query: Query) -> int:
 class ViewerPages:
     def __init__(self, mirror: StoreMirror, folder: Path) -> None:
         self._mirror = mirror
-        self._reports = ReportShelf(mirror, folder)
+        self._reports = ReportCache(mirror, folder)
 
     def _render(self, template: str, version: int, /, **values: Any) -> str:
         """`version` is the mirror's from before anything was read, so a page never misses an update."""
         helpers = {"numbers": numbers, "address": _address, "label": _label, "running_cost": running_cost}
         page = templating.environment(PACKAGE).get_template(f"{template}.html.j2")
-        return page.render(helpers | values, mirror=self._mirror, store_version=version)
+        return page.render(
+            helpers | values, unnamed_arm=UNNAMED_ARM, mirror=self._mirror, store_version=version
+        )
 
     def problem(self, title: str, message: str) -> str:
         return self._render("problem", self._mirror.version, heading=title, message=message)
 
-    def runs(self, query: Query) -> str:
+    def runs(self, query: QueryParameters) -> str:
         version, page, search = self._mirror.version, _page_number(query), query.get("text", "")
         with self._mirror.cursor() as db:
             (totals,) = named_rows(
@@ -85,7 +87,7 @@ class ViewerPages:
         paging = {"page": page, "has_more": len(runs) > _LONG_PAGE, "search": search}
         return self._render("runs", version, runs=runs[:_LONG_PAGE], totals=totals, **paging)
 
-    def calls(self, query: Query) -> str:
+    def calls(self, query: QueryParameters) -> str:
         version, overview = self._mirror.version, self._mirror.overview
         given = {name: query[name] for name in CallFilter.__struct_fields__ if query.get(name)}
         given |= {name: composed(given[name]) for name in ("task", "owner") if name in given}
@@ -102,7 +104,7 @@ class ViewerPages:
             "calls", version, calls=calls, has_more=has_more, before=before, given=given, kinds=KINDS
         )
 
-    def call(self, query: Query) -> str:
+    def call(self, query: QueryParameters) -> str:
         version = self._mirror.version
         with self._mirror.cursor() as db:
             if not (whole := read_whole_call(db, query["id"], CALLS)):
@@ -114,7 +116,7 @@ class ViewerPages:
         settings = json.dumps(json.loads(whole.row["params"]), indent=2, ensure_ascii=False)
         return self._render("call", version, call=whole.row, data=data, beside=beside, settings=settings)
 
-    def owners(self, query: Query) -> str:
+    def owners(self, query: QueryParameters) -> str:
         version, page, search = self._mirror.version, _page_number(query), query.get("text", "")
         with self._mirror.cursor() as db:
             owners = named_rows(
@@ -128,7 +130,7 @@ class ViewerPages:
         paging = {"page": page, "has_more": len(owners) > _LONG_PAGE, "search": search}
         return self._render("owners", version, owners=owners[:_LONG_PAGE], **paging)
 
-    def owner(self, query: Query) -> str:
+    def owner(self, query: QueryParameters) -> str:
         version, page, name = self._mirror.version, _page_number(query), composed(query.get("name", ""))
         with self._mirror.cursor() as db:
             cells = owner_cells(db, name, CALLS)
@@ -136,8 +138,8 @@ class ViewerPages:
                 raise NoSuchPage(
                     f"No call that counts has the owner {name!r}{' in that cell' if cells else ''}."
                 )
-            dearest = sorted(chosen, key=lambda cell: -(cell.cost_usd or 0))[: len(SERIES)]
-            charts = list(owner_charts(owner_trend(db, name, dearest, _MOST_POINTS, CALLS)))
+            costliest = sorted(chosen, key=lambda cell: -(cell.cost_usd or 0))[: len(SERIES)]
+            charts = list(owner_charts(owner_trend(db, name, costliest, _MOST_POINTS, CALLS)))
             calls = owner_calls(db, name, chosen, PAGE_SIZE + 1, (page - 1) * PAGE_SIZE, CALLS)
         return self._render(
             "owner",
@@ -146,13 +148,13 @@ class ViewerPages:
             cells=cells,
             chosen=query.get("cell"),
             charts=charts,
-            uncharted=len(chosen) - len(dearest),
+            uncharted=len(chosen) - len(costliest),
             calls=calls[:PAGE_SIZE],
             page=page,
             has_more=len(calls) > PAGE_SIZE,
         )
 
-    def report(self, query: Query) -> str:
+    def report(self, query: QueryParameters) -> str:
         version, kept = self._mirror.version, self._reports.kept()
         studies = [key for key, it in kept.items() if it.kind == "study"]
         baseline = query.get("baseline", "")
@@ -179,11 +181,11 @@ class ViewerPages:
             most_table_rows=None,
         )
 
-    def pair(self, query: Query) -> str:
+    def pair(self, query: QueryParameters) -> str:
         asked = (query.get(name, "") for name in ("baseline", "task", "arm"))
         return msgspec.json.encode(self._reports.pair(query.get("of", WHOLE_STORE), *asked)).decode()
 
-    def entries(self, query: Query) -> str:
+    def entries(self, query: QueryParameters) -> str:
         version, page, search = self._mirror.version, _page_number(query), query.get("text", "")
         ablations = {key: it.saved for key, it in self._reports.kept().items() if it.kind == "ablation"}
         with_entries = [key for key, saved in ablations.items() if saved.entries]
@@ -203,5 +205,5 @@ class ViewerPages:
             search=search,
         )
 
-    def version(self, query: Query) -> str:
+    def version(self, query: QueryParameters) -> str:
         return str(self._mirror.version)

@@ -46,11 +46,11 @@ class _Opened:
     """Narrowed to the report's runs."""
     mirror: StoreMirror
     generation: int
-    made_of: tuple[int, datetime | None]
+    version: tuple[int, datetime | None]
     """The mirror's version, and when a kept report was made."""
 
 
-class ReportShelf:
+class ReportCache:
     """Makes each report when it is asked for, and keeps the last few for their pairs."""
 
     def __init__(self, mirror: StoreMirror, folder: Path) -> None:
@@ -92,9 +92,9 @@ class ReportShelf:
                 at: it for at, it in self._opened.items() if it.generation == it.mirror.generation
             }
             opened = self._opened.pop((key, baseline), None)
-            made_of = (mirror.version, kept.saved.made_at if kept else None)
-            if not opened or (afresh and opened.made_of != made_of):
-                opened = _made(mirror, kept, baseline, made_of)
+            version = (mirror.version, kept.saved.made_at if kept else None)
+            if not opened or (afresh and opened.version != version):
+                opened = _open_report(mirror, kept, baseline, version)
             self._opened = dict([*self._opened.items(), ((key, baseline), opened)][-_MOST_KEPT:])
             yield opened
 
@@ -116,8 +116,8 @@ def has_later_scores(db: DuckDBPyConnection, saved: SavedReport) -> bool:
     return bool(db.execute(query, [list(saved.runs or ()), saved.made_at.timestamp()]).fetchall())
 
 
-def _made(
-    mirror: StoreMirror, kept: KeptReport | None, baseline: str, made_of: tuple[int, datetime | None]
+def _open_report(
+    mirror: StoreMirror, kept: KeptReport | None, baseline: str, version: tuple[int, datetime | None]
 ) -> _Opened:
     db = mirror.cursor()
     if kept:
@@ -131,5 +131,5 @@ def _made(
         report = build_report(db, ReportOptions(baseline=baseline or None))
     grid = grid_of(report, bounded=False)
     questions = questions_of(db, [row.task for row in grid.rows], report.baseline)
-    values = page_values(report, grid, questions, made_of[1] or datetime.now(UTC))
-    return _Opened(report, grid, values, db, mirror, mirror.generation, made_of)
+    values = page_values(report, grid, questions, version[1] or datetime.now(UTC))
+    return _Opened(report, grid, values, db, mirror, mirror.generation, version)

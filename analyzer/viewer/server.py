@@ -22,7 +22,7 @@ from aiohttp import web
 
 from memtoll.analyzer.render.html import templating
 from memtoll.analyzer.viewer.mirror import StoreMirror
-from memtoll.analyzer.viewer.pages import PACKAGE, NoSuchPage, Query, ViewerPages
+from memtoll.analyzer.viewer.pages import PACKAGE, NoSuchPage, QueryParameters, ViewerPages
 from memtoll.proxy.common.errors import InputError, MemtollError
 from memtoll.proxy.common.text import escape_surrogates
 from memtoll.proxy.store import Store
@@ -109,7 +109,7 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
 
 
 def _application(mirror: StoreMirror, pages: ViewerPages) -> web.Application:
-    def answer(make: Callable[[Query], str], kind: str, query: Query) -> web.Response:
+    def answer(make: Callable[[QueryParameters], str], kind: str, query: QueryParameters) -> web.Response:
         mirror.catch_up()
         try:
             return web.Response(text=make(query), content_type=kind)
@@ -124,7 +124,7 @@ def _application(mirror: StoreMirror, pages: ViewerPages) -> web.Application:
             return web.Response(status=status, text=message)
         return web.Response(status=status, text=pages.problem(title, message), content_type=kind)
 
-    def page(path: str, make: Callable[[Query], str], kind: str = "text/html") -> web.RouteDef:
+    def page(path: str, make: Callable[[QueryParameters], str], kind: str = "text/html") -> web.RouteDef:
         async def handle(request: web.Request) -> web.Response:
             given = [*request.query.items(), *request.match_info.items()]
             query = {name: escape_surrogates(value) for name, value in given}
@@ -138,7 +138,7 @@ def _application(mirror: StoreMirror, pages: ViewerPages) -> web.Application:
 
         return web.get(path, handle)
 
-    def unknown(query: Query) -> str:
+    def unknown(query: QueryParameters) -> str:
         raise NoSuchPage("The viewer has no page at this address.")
 
     application = web.Application(middlewares=[_guard])

@@ -24,7 +24,7 @@ from memtoll.harness.wrap.intercept import find_mitmdump
 from memtoll.harness.wrap.process import require_program
 from memtoll.harness.wrap.results import ResultWatch, scored_as
 from memtoll.harness.wrap.signals import stop_signals
-from memtoll.harness.wrap.summary import changed_outcomes, warnings
+from memtoll.harness.wrap.summary import changed_outcomes, run_warnings
 from memtoll.harness.wrap.variables import default_upstream, with_services
 from memtoll.proxy.accounting.job_calls import job_calls
 from memtoll.proxy.common.errors import InputError, MemtollError, as_flag
@@ -162,7 +162,7 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
     if wrapped.interrupted:  # that is why a held call's client left
         summary = replace(summary, held=0, dropped=0)
     note(f"\n{describe(summary)}")
-    for warning in warnings(proxy, summary, wrapped, hook=job.hook):
+    for warning in run_warnings(proxy, summary, wrapped, hook=job.hook):
         note(warning, "Warning")
     warn_of_mistyped_arm(proxy.config, proxy.run)
 

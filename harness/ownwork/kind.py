@@ -30,8 +30,8 @@ from memtoll.harness.study.plan.fingerprints import CodeDigest, digest, path_dig
 from memtoll.harness.study.plan.kind import (
     ArmSetup,
     Build,
-    Identity,
     Job,
+    KindIdentity,
     Notify,
     RunningKind,
     TemplateOptions,
@@ -131,7 +131,7 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
             **self._agent_files(),
         }
 
-    def identity(self, cell: CellKey, split: Split) -> Identity:
+    def identity(self, cell: CellKey, split: Split) -> KindIdentity:
         plan = self.plan
         builds = {task: self.build_of(cell, task) for task in self.material.splits[split]}
         by_task = {task: build and build.identity for task, build in builds.items()}
@@ -146,7 +146,7 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
             **({"feedback": self.scorer(split)} if plan.arms[cell.arm].feedback != "none" else {}),
         }
 
-    def scorer(self, split: Split) -> Identity:
+    def scorer(self, split: Split) -> KindIdentity:
         scoring = self.plan.scoring
         judged = any(rule.match == JUDGE for rule in (scoring, *scoring.fields.values()))
         return {
@@ -222,7 +222,7 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
                 builds[arm, owner] = Build(arm, digest(self._build_identity(memory, history)), owner)
         return builds
 
-    def _build_identity(self, memory: memories.ArmMemory, history: str) -> Identity:
+    def _build_identity(self, memory: memories.ArmMemory, history: str) -> KindIdentity:
         settings = {k: v for k, v in stated(memory.arm).items() if k not in memories.RECALL_OPTIONS}
         needs, texts = memory.needs, [self._prompts[name] for name in memory.needs.prompts]
         return {

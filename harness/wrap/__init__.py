@@ -77,8 +77,8 @@ def run_wrapped(
     """Run `command` to its end, leave none of its processes behind, and append a `RunEnd`.
 
     `env` adds to our environment, and `tags` go on every call. With no `log`, the command shares our terminal
-    and gets our signals. With one, its output is appended there less any key, and only
-    `stop` interrupts it.
+    and gets our signals. With one, its output is appended there less any key, and only `stop`
+    interrupts it.
     """
     environment = {**os.environ, **(env or {})}
     require_program(command, cwd, environment)

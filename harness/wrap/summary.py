@@ -14,7 +14,7 @@ from memtoll.proxy.server.summary import ProxySummary
 _CHANGES_LISTED = 20
 
 
-def warnings(
+def run_warnings(
     proxy: RunningProxy, summary: ProxySummary, wrapped: Wrapped, *, hook: bool, in_study: bool = False
 ) -> Iterator[Notice]:
     """The ways in which the recording may be less than the user thinks. A study resumes by itself."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+import msgspec
 from msgspec import Struct
 
 from memtoll.proxy.common.errors import InputError
@@ -121,7 +122,7 @@ class Route(StrictTable, frozen=True, kw_only=True):
     """The path to use below that base URL, such as `/chat/completions`."""
     drop_nulls: bool = False
     model: str | None = None
-    pin: dict[str, Any] = {}
+    pin: dict[str, Any] = msgspec.field(default_factory=dict)
     key_env: str | None = None
     """The environment variable that holds the gateway's key."""
     forward_key: bool = False

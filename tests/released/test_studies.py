@@ -1,4 +1,4 @@
-"""Studies that release 0.1.0 locked and finished stay valid, and pay for nothing again.
+"""Studies that release 1 locked and finished stay valid, and pay for nothing again.
 
 One uses the built-in presets. The other uses the user's own memory and scorer, on the stand-in model.
 """

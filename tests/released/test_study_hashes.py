@@ -1,4 +1,4 @@
-"""Release 0.1.0 hashed presets' text and missed helper modules. Its studies outlive that, and later presets."""
+"""Release 1 hashed presets' text and missed helper modules. Its studies outlive that, and later presets."""
 
 import shutil
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import CUT_OFF, AuditData
+from memtoll.analyzer.audit.subject import IS_CUT_OFF, AuditData
 from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "memory-errors"
@@ -40,7 +40,7 @@ _FAILURES = """
 """
 _BUILD_FAILURES = f"""
     WITH requests AS (
-        SELECT root, arg_max(outcome <> 'ok' OR {CUT_OFF}, (started_at, outcome = 'ok')) AS failed
+        SELECT root, arg_max(outcome <> 'ok' OR {IS_CUT_OFF}, (started_at, outcome = 'ok')) AS failed
         FROM calls WHERE builds AND is_model_call AND origin NOT IN ('replay', 'miss')
         GROUP BY root, prompt_hash
     ),

@@ -16,7 +16,7 @@ CODE = "params-differ"
 _UNSET = "not set"
 _MOST_FIXED_VALUES = 3  # with more on both sides, the runner sets it call by call
 _LONGEST_VALUE = 80
-_ABOUT_TOOLS = {name for names in TOOL_SETTINGS.values() for name in names}
+_ABOUT_TOOLS = tuple(name for names in TOOL_SETTINGS.values() for name in names)
 _SYNONYMS = {"max_completion_tokens": "max_tokens", "max_output_tokens": "max_tokens"}
 
 _SETTINGS = """

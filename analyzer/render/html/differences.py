@@ -45,6 +45,7 @@ class _Line(NamedTuple):
 
 
 def answering_calls(calls: Sequence[TranscriptCall]) -> list[TranscriptCall]:
+    """The calls that can hold the answer. `analyzer/db/replies.py` makes the same choice in SQL."""
     own = [it for it in calls if not it.is_memory and it.purpose != JUDGE and it.api != "embeddings"]
     return [call for call in own if call.purpose == TASK] or own
 

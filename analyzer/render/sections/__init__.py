@@ -6,7 +6,7 @@ from typing import Literal
 from memtoll.analyzer.document.blocks import Block, Bullets, Column, Item, Paragraph, Section, TableBlock
 from memtoll.analyzer.document.numbers import ABSENT
 
-Entry = str | Literal[False] | None
+OptionalText = str | Literal[False] | None
 """A sentence or a table's entry. None and False are left out, so one can write `condition and text`."""
 
 
@@ -15,7 +15,7 @@ def section(key: str, title: str, *blocks: Block | None) -> Section:
 
 
 def table(
-    rows: Sequence[Mapping[str, Entry]], words: Iterable[str] = (), caption: str = ""
+    rows: Sequence[Mapping[str, OptionalText]], words: Iterable[str] = (), caption: str = ""
 ) -> TableBlock | None:
     """Each row maps titles to entries. The first has every title; a column with no entry is left out.
 
@@ -33,12 +33,12 @@ def table(
     )
 
 
-def paragraph(*sentences: Entry) -> Paragraph | None:
+def paragraph(*sentences: OptionalText) -> Paragraph | None:
     text = " ".join(sentence for sentence in sentences if sentence)
     return Paragraph(text) if text else None
 
 
-def aside(*sentences: Entry) -> Paragraph | None:
+def aside(*sentences: OptionalText) -> Paragraph | None:
     block = paragraph(*sentences)
     return block and Paragraph(block.text, aside=True)
 

@@ -14,7 +14,7 @@ from memtoll.analyzer.document.numbers import (
     points_range,
     usd,
 )
-from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, table
+from memtoll.analyzer.render.sections import OptionalText, aside, bullets, paragraph, section, table
 from memtoll.analyzer.render.sections.outcomes import verdict_label
 from memtoll.analyzer.render.sections.repeats import learning_headline
 from memtoll.analyzer.render.sections.toll import headline
@@ -56,7 +56,7 @@ def _ranked(report: Report) -> list[Comparison]:
     return list(best.values())
 
 
-def _arms_table(report: Report, most: int | None) -> tuple[Block | None, list[Entry]]:
+def _arms_table(report: Report, most: int | None) -> tuple[Block | None, list[OptionalText]]:
     ranked = _ranked(report)
     rows = [_row(report, c) for c in ranked]
     listed = {report.baseline, *(c.arm for c in ranked)}
@@ -70,7 +70,7 @@ def _arms_table(report: Report, most: int | None) -> tuple[Block | None, list[En
     ]
 
 
-def _row(report: Report, c: Comparison) -> dict[str, Entry]:
+def _row(report: Report, c: Comparison) -> dict[str, OptionalText]:
     verdict, added = verdict_label(report, c.verdict), added_cost(report, c)
     own = [other.verdict for other in report.comparisons if other.arm == c.arm]
     if c.verdict != "harms" and "harms" in own:
@@ -86,7 +86,7 @@ def _row(report: Report, c: Comparison) -> dict[str, Entry]:
     }
 
 
-def _arms_alone(report: Report, most: int | None) -> tuple[Block | None, list[Entry]]:
+def _arms_alone(report: Report, most: int | None) -> tuple[Block | None, list[OptionalText]]:
     """With nothing compared, each arm's best cell stands by itself."""
     best: dict[str, Cell] = {}
     for cell in sorted(report.cells, key=lambda cell: -(cell.success_rate or 0)):
@@ -115,7 +115,7 @@ def _cell_line(report: Report, cell: Cell) -> str:
     return f"{cell.label}: {', '.join(parts) or 'no scores and no calls'}."
 
 
-def _baseline_choice(report: Report) -> Entry:
+def _baseline_choice(report: Report) -> OptionalText:
     reasons = {"name": "because of its name", "no-memory": "as the only arm that shows no memory"}
     if report.baseline_choice not in reasons or len(report.arms) < 2:
         return None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import count, counted, per_thousand, percent, seconds, series, usd
-from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
+from memtoll.analyzer.render.sections import OptionalText, aside, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.cells import ArmTotals, Cell, PurposeCost
 from memtoll.analyzer.report.model.gains import RATIO_GAPS, Comparison, RatioGap
@@ -15,7 +15,7 @@ def _priced(report: Report) -> bool:
     return any(cell.cost_usd for cell in report.cells) or any(price.price for price in report.prices)
 
 
-def _amounts(cost: PurposeCost | Cell, priced: bool) -> dict[str, Entry]:
+def _amounts(cost: PurposeCost | Cell, priced: bool) -> dict[str, OptionalText]:
     return {
         "Calls": cost.calls is not None and count(cost.calls),
         "Input tokens": count(cost.input_tokens, at_least=cost.unknown_usage > 0),
@@ -70,7 +70,7 @@ def cost(report: Report, compact: bool) -> Section:
     )
 
 
-def _unknowns(cells: Sequence[Cell], priced: bool) -> list[Entry]:
+def _unknowns(cells: Sequence[Cell], priced: bool) -> list[OptionalText]:
     def tally(numbers: list[tuple[Cell, int]]) -> str:
         return series(f"{_unknown_items(cell, number)} of {cell.label}" for cell, number in numbers if number)
 
@@ -98,12 +98,12 @@ def _unknown_items(cell: Cell, number: int) -> str:
     return counted(number, "call or episode", "calls or episodes")
 
 
-def _ratio_gaps(comparisons: Sequence[Comparison]) -> list[Entry]:
+def _ratio_gaps(comparisons: Sequence[Comparison]) -> list[OptionalText]:
     labels: dict[tuple[bool, RatioGap], list[str]] = {}
     for comparison in comparisons:
         if gap := comparison.cost_ratio_gap:
             labels.setdefault((comparison.cost_ratio is None, gap), []).append(comparison.label)
-    sentences: list[Entry] = []
+    sentences: list[OptionalText] = []
     for (is_absent, gap), cells in labels.items():
         which = "" if len(cells) == len(comparisons) else f" for {series(cells)}"
         lack = f"There is no cost ratio{which}" if is_absent else f"The cost ratio{which} has no interval"
@@ -113,7 +113,7 @@ def _ratio_gaps(comparisons: Sequence[Comparison]) -> list[Entry]:
 
 def _places(cells: Sequence[Cell]) -> TableBlock | None:
     """Only where some dollars are outside the scored episodes, and others are inside."""
-    rows: list[dict[str, Entry]] = [
+    rows: list[dict[str, OptionalText]] = [
         {
             "Cell": cell.label,
             "Scored episodes": usd(places.scored_usd),
@@ -133,7 +133,7 @@ def _places(cells: Sequence[Cell]) -> TableBlock | None:
     return table(rows, caption=caption)
 
 
-def _ratios(of: Comparison | ArmTotals | None) -> dict[str, Entry]:
+def _ratios(of: Comparison | ArmTotals | None) -> dict[str, OptionalText]:
     dollars, inputs, outputs = (of.cost_ratio, of.input_ratio, of.output_ratio) if of else (None, None, None)
     spread = dollars.interval if dollars else None
     return {
@@ -150,7 +150,7 @@ def pooled(arm: ArmTotals, cells: int) -> str:
 
 def _unit_costs(report: Report) -> TableBlock | None:
     compared = {comparison.key: comparison for comparison in report.comparisons}
-    rows: list[tuple[str, dict[str, Entry]]] = []
+    rows: list[tuple[str, dict[str, OptionalText]]] = []
     for arm in report.arms:
         for cell in (cell for cell in report.cells if cell.arm == arm.arm):
             c = compared.get(cell.key)
@@ -159,11 +159,11 @@ def _unit_costs(report: Report) -> TableBlock | None:
                 "Per 1,000 successes": cell.cost_per_success_usd,
                 "Per 1,000 extra successes": c.cost_per_extra_success_usd if c else None,
             }
-            amounts: dict[str, Entry] = {
+            amounts: dict[str, OptionalText] = {
                 title: n is not None and per_thousand(n) for title, n in dollars.items()
             }
             full = c.full_cost_ratio if c and c.full_cost_ratio != c.cost_ratio else None
-            built: dict[str, Entry] = {"With building": full is not None and f"{full.ratio:.2f}"}
+            built: dict[str, OptionalText] = {"With building": full is not None and f"{full.ratio:.2f}"}
             rows.append((cell.label, amounts | _ratios(c) | built))
         own = [c for c in report.comparisons if c.arm == arm.arm]
         if any(_ratios(c) != _ratios(arm) for c in own):

@@ -15,7 +15,7 @@ from memtoll.analyzer.document.numbers import (
     points_range,
     series,
 )
-from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, table
+from memtoll.analyzer.render.sections import OptionalText, aside, bullets, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.cells import Cell
 from memtoll.analyzer.report.model.gains import Comparison, Effect, GainVerdict
@@ -89,7 +89,7 @@ def verdict_label(report: Report, verdict: GainVerdict) -> str:
     return _HEAD_TO_HEAD.get(verdict, verdict) if report.head_to_head else verdict
 
 
-def effect_columns(effect: Effect, in_part: bool) -> dict[str, Entry]:
+def effect_columns(effect: Effect, in_part: bool) -> dict[str, OptionalText]:
     """`in_part`: a task of this table may lose some of its score and not count as harmed."""
     return {
         "Tasks": count(effect.tasks),
@@ -145,12 +145,14 @@ def gains(report: Report, compact: bool) -> Section:
     )
 
 
-def interval_overstates(c: Comparison) -> bool:
-    undecided = c.verdict == "inconclusive" and (c.p_adjusted or 0) >= ALPHA
-    return undecided and c.interval is not None and c.interval[0] * c.interval[1] > 0
+def interval_overstates(comparison: Comparison) -> bool:
+    undecided = comparison.verdict == "inconclusive" and (comparison.p_adjusted or 0) >= ALPHA
+    return (
+        undecided and comparison.interval is not None and comparison.interval[0] * comparison.interval[1] > 0
+    )
 
 
-def _baseline_flips(comparisons: Sequence[Comparison]) -> Entry:
+def _baseline_flips(comparisons: Sequence[Comparison]) -> OptionalText:
     rates = {c.baseline.label: c.baseline_flip_rate for c in comparisons if c.baseline_flip_rate is not None}
     each = series(f"{percent(rate)} of tasks in {label}" for label, rate in rates.items())
     return (

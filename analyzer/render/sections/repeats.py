@@ -9,7 +9,7 @@ from memtoll.analyzer.document.numbers import (
     points_range,
     series,
 )
-from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, section, table
+from memtoll.analyzer.render.sections import OptionalText, aside, bullets, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.repeats.model import Learning, LearningGap, RepeatedGain
 from memtoll.analyzer.stats.repeats import FEWEST_REPEATS
@@ -55,7 +55,7 @@ def learning_headline(report: Report) -> Paragraph | None:
     return paragraph(*map(_sentence, shown[:_MOST_IN_ANSWER]), others > 0 and f"{others:,} more are below.")
 
 
-def _gains_row(it: RepeatedGain, is_open: bool) -> dict[str, Entry]:
+def _gains_row(it: RepeatedGain, is_open: bool) -> dict[str, OptionalText]:
     each = ", ".join(map(points, it.gains))
     if len(it.gains) > _MOST_GAINS:
         each = f"{points(min(it.gains))} to {points(max(it.gains))}"
@@ -69,7 +69,7 @@ def _gains_row(it: RepeatedGain, is_open: bool) -> dict[str, Entry]:
 
 
 def _positions(it: Learning) -> TableBlock | None:
-    rows: list[dict[str, Entry]] = [
+    rows: list[dict[str, OptionalText]] = [
         {
             "Position": f"{at.first:,}" if at.first == at.last else f"{at.first:,} to {at.last:,}",
             "Success": percent(at.arm_rate),

@@ -2,7 +2,7 @@
 
 from memtoll.analyzer.document.blocks import Section, TableBlock
 from memtoll.analyzer.document.numbers import count, counted, per_thousand, rate, usd
-from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
+from memtoll.analyzer.render.sections import OptionalText, aside, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.costs import ModelPrice, Spending
 
@@ -10,9 +10,9 @@ _MOST_OWNERS = 12
 
 
 def writing(report: Report, compact: bool) -> Section:
-    rows: list[dict[str, Entry]] = []
+    rows: list[dict[str, OptionalText]] = []
     for each in report.writing:
-        spread: dict[str, Entry] = {
+        spread: dict[str, OptionalText] = {
             "Upfront": usd(each.upfront_usd),
             "Memories": count(each.memories),
             "Uses of each": f"{round(each.uses, 1):,g}",
@@ -25,7 +25,7 @@ def writing(report: Report, compact: bool) -> Section:
             {"Cell": each.label, "Writing": usd(each.write_usd), "Reading": usd(each.read_usd)}
             | {title: bool(each.upfront_usd and each.uses) and entry for title, entry in spread.items()}
         )
-    owners: list[dict[str, Entry]] = [
+    owners: list[dict[str, OptionalText]] = [
         {
             "Cell": each.label,
             "Owner": owner.owner,
@@ -88,7 +88,7 @@ def build(report: Report, compact: bool) -> Section:
 
 
 def _builds_by_owner(report: Report, priced: bool) -> TableBlock | None:
-    rows: list[dict[str, Entry]] = [
+    rows: list[dict[str, OptionalText]] = [
         {
             "Cell": built.label,
             "Owner": owner.owner,
@@ -158,7 +158,7 @@ def _spending_table(spent: Spending) -> TableBlock | None:
     return table(rows, caption="Calls of unknown cost are left out of the dollars" if partial else "")
 
 
-def _price_row(price: ModelPrice) -> dict[str, Entry]:
+def _price_row(price: ModelPrice) -> dict[str, OptionalText]:
     tier = f", from {price.from_tokens:,} tokens" if price.from_tokens else ""
     own_cache_rates = price.input != price.cache_read or price.input != price.cache_write
     return {

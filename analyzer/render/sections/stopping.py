@@ -6,9 +6,9 @@ from memtoll.analyzer.render.sections import aside, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.gains import Comparison
 from memtoll.analyzer.report.stopping.model import Stopping
-from memtoll.analyzer.stats import Reason
+from memtoll.analyzer.stats import StopReason
 
-_REASONS: dict[Reason, str] = {
+_REASONS: dict[StopReason, str] = {
     "helps": "a gain is shown",
     "harms": "a loss is shown",
     "equivalent": "within the margin",
@@ -18,14 +18,16 @@ _REASONS: dict[Reason, str] = {
 }
 
 
-def stop_sentence(report: Report, c: Comparison) -> str:
+def stop_sentence(report: Report, comparison: Comparison) -> str:
     """Empty for a comparison that could not stop."""
-    if not (c.stop and report.stopping):
+    if not (comparison.stop and report.stopping):
         return ""
-    look = f"look {c.stop.look} of {report.stopping.looks}"
-    if c.stop.reason == "undecided":
-        return f"It is undecided after {look}." if c.stop.look else "It has not reached its first look."
-    return f"It stopped at {look}: {_REASONS[c.stop.reason]}."
+    look = f"look {comparison.stop.look} of {report.stopping.looks}"
+    if comparison.stop.reason == "undecided":
+        return (
+            f"It is undecided after {look}." if comparison.stop.look else "It has not reached its first look."
+        )
+    return f"It stopped at {look}: {_REASONS[comparison.stop.reason]}."
 
 
 def saved_sentence(stopping: Stopping) -> str:
@@ -46,7 +48,7 @@ def stopping(report: Report) -> Section:
             "Sum": c.stop.look > 0 and f"{c.stop.sum:+.6g}",
             "Cutoff": c.stop.cutoff is not None and f"{c.stop.cutoff:.6g}",
             "Valid interval": c.stop.look > 0 and c.interval and points_range(c.interval),
-            "Reason": _REASONS[c.stop.reason],
+            "StopReason": _REASONS[c.stop.reason],
         }
         for c in report.comparisons
         if c.stop
@@ -55,7 +57,7 @@ def stopping(report: Report) -> Section:
     return section(
         "stopping",
         "Stopping early",
-        table(rows, words=["Reason"]),
+        table(rows, words=["StopReason"]),
         paragraph(saved_sentence(plan), bool(in_full) and f"A claim needs all the tasks of {in_full}."),
         aside(
             bool(rows)

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from memtoll.analyzer.document.blocks import Paragraph, Section, TableBlock
 from memtoll.analyzer.document.numbers import percent, seconds, series, usd
-from memtoll.analyzer.render.sections import Entry, aside, paragraph, section, table
+from memtoll.analyzer.render.sections import OptionalText, aside, paragraph, section, table
 from memtoll.analyzer.render.sections.costs import pooled
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.cells import ArmTotals, Cell, Totals
@@ -77,7 +77,7 @@ def headline(report: Report) -> Paragraph | None:
     if tolls := [(cell.toll, cell) for cell in report.cells if cell.toll and shows_causes(cell)]:
         toll, cell = max(tolls, key=lambda it: (it[1].key in primary, it[0].share or 0, it[0].usd))
         spender = _ONLY_CELL if len(report.cells) == 1 else cell.label
-        sentences: list[Entry] = [_toll_sentences(toll, cell.cost_usd or 0, spender)]
+        sentences: list[OptionalText] = [_toll_sentences(toll, cell.cost_usd or 0, spender)]
     else:
         first = [arm for arm in report.arms if any(key.arm == arm.arm for key in primary)]
         sentences = [*filter(None, _token_shares(first))] or _token_shares(report.arms)
@@ -111,7 +111,7 @@ def closing_lines(recording: RecordingToll) -> list[str]:
     return list(filter(None, lines))
 
 
-def _token_shares(arms: Sequence[ArmTotals]) -> list[Entry]:
+def _token_shares(arms: Sequence[ArmTotals]) -> list[OptionalText]:
     if not arms:
         return []
     arm = max(arms, key=lambda arm: (arm.memory_share.input or 0) + (arm.memory_share.injected or 0))
@@ -151,7 +151,7 @@ def _by_cause(cells: Sequence[Cell]) -> TableBlock | None:
         return None
     rows = []
     for cell, toll in tolls:
-        row: dict[str, Entry] = {"Cell": cell.label}
+        row: dict[str, OptionalText] = {"Cell": cell.label}
         for key, cause in CAUSES.items():
             amount = getattr(toll, key)
             is_unpriced = amount is None and key != "injected_usd" and cell.cost_source == "calls"
@@ -160,7 +160,7 @@ def _by_cause(cells: Sequence[Cell]) -> TableBlock | None:
     return table(rows, caption="Dollars by cause, and their share of all the cell's dollars")
 
 
-def _share(fraction: float | None, amount: float | None) -> Entry:
+def _share(fraction: float | None, amount: float | None) -> OptionalText:
     return amount is not None and percent(fraction)
 
 
@@ -195,7 +195,7 @@ def _time(cells: Sequence[Cell]) -> TableBlock | None:
     rows = []
     for cell in cells:
         if time := cell.memory_time:
-            row: dict[str, Entry] = {"Cell": cell.label, "Per": time.per}
+            row: dict[str, OptionalText] = {"Cell": cell.label, "Per": time.per}
             for title, taken in (("Blocking", time.blocking), ("Background", time.background)):
                 shown = taken is time.blocking or taken.total_s > 0
                 figures = {"median": taken.median_s, "p95": taken.p95_s, "total": taken.total_s}

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from memtoll.analyzer.document.blocks import Item, Section
 from memtoll.analyzer.document.numbers import points_range, series
-from memtoll.analyzer.render.sections import Entry, aside, bullets, section
+from memtoll.analyzer.render.sections import OptionalText, aside, bullets, section
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.options import OWNER
 from memtoll.analyzer.stats.intervals import RESAMPLES
@@ -40,7 +40,7 @@ def method(report: Report) -> Section:
     return section("method", "Method", aside(f"The unit is {unit}. Rates have {rates} intervals.", *methods))
 
 
-def _comparison_methods(report: Report) -> list[Entry]:
+def _comparison_methods(report: Report) -> list[OptionalText]:
     settings = report.settings
     repeats = dict.fromkeys(it.kind for it in report.repeats)
     names = {

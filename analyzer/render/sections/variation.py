@@ -15,7 +15,7 @@ from memtoll.analyzer.document.numbers import (
     points_range,
     series,
 )
-from memtoll.analyzer.render.sections import Entry, aside, section, table
+from memtoll.analyzer.render.sections import OptionalText, aside, section, table
 from memtoll.analyzer.render.sections.outcomes import effect_columns
 from memtoll.analyzer.report.gains.verdicts import as_scored, extremes, shown_sign
 from memtoll.analyzer.report.model import Report
@@ -84,7 +84,7 @@ def largest_change(report: Report) -> str | None:
     )
 
 
-def _contrast_row(c: Contrast, usual_tasks: set[int]) -> dict[str, Entry]:
+def _contrast_row(c: Contrast, usual_tasks: set[int]) -> dict[str, OptionalText]:
     return {
         "Arm": _subject(c),
         f"Step of {c.factor}": f"{c.from_value} to {c.to_value}",
@@ -177,7 +177,7 @@ def _strata_table(attribute: str, found: Sequence[Stratum], compact: bool) -> Ta
             for value, s in named
         ]
         return table(rows, words=[f"By {attribute}"])
-    across: dict[CellKey, dict[str, Entry]] = {s.key: {"Cell": s.label, **values} for s in found}
+    across: dict[CellKey, dict[str, OptionalText]] = {s.key: {"Cell": s.label, **values} for s in found}
     for value, s in named:
         across[s.key][value] = f"{points(s.gain)} ({s.tasks:,})"
     return table(

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData
 from memtoll.analyzer.report.model.costs import BuildCost
 from memtoll.analyzer.report.model.gains import Comparison, RatioGap
 
 
 def complete_ratios(
-    data: ReportData, pairs: Sequence[Pair], comparisons: Sequence[Comparison], builds: Sequence[BuildCost]
+    data: ReportData,
+    pairs: Sequence[CellPair],
+    comparisons: Sequence[Comparison],
+    builds: Sequence[BuildCost],
 ) -> tuple[Comparison, ...]:
     per_use = {built.key: built.cost_per_use_usd for built in builds}
     completed = []
@@ -27,7 +30,7 @@ def complete_ratios(
     return tuple(completed)
 
 
-def _gap(data: ReportData, pair: Pair, comparison: Comparison) -> RatioGap | None:
+def _gap(data: ReportData, pair: CellPair, comparison: Comparison) -> RatioGap | None:
     if ratio := comparison.cost_ratio:
         if ratio.interval:
             return None

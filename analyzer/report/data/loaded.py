@@ -14,13 +14,13 @@ from memtoll.analyzer.report.data.units import Units
 from memtoll.analyzer.report.options import ReportOptions
 from memtoll.analyzer.report.repeats.episodes import RepeatedEpisodes
 from memtoll.analyzer.report.stopping.model import Stop
-from memtoll.analyzer.stats import Floats, Integers, Ratio, Reason
+from memtoll.analyzer.stats import Floats, Integers, Ratio, StopReason
 from memtoll.analyzer.stats.paired import Estimate, paired_gain
 from memtoll.analyzer.stats.ratio import ratio_of_totals, with_margin_of
 from memtoll.analyzer.stats.repeats import Crossed, counting_repeats
 from memtoll.proxy.common.cell import CellKey
 
-Pair = tuple[int, int]
+CellPair = tuple[int, int]
 """The baseline's cell and the arm's."""
 
 
@@ -33,7 +33,7 @@ class Look:
     """Those of its blocks."""
     planned: Mask
     """Those of any block, which a study's tuning tasks are not."""
-    as_scored: Reason
+    as_scored: StopReason
     """What the rule would have said if no score were missing."""
 
 
@@ -48,7 +48,7 @@ class ReportData:
     early_trials: EarlyTrials | None
     carrying: frozenset[int]
     """The cells whose memory passed from one unit to the next."""
-    looks: Mapping[Pair, Look] = field(default_factory=dict)
+    looks: Mapping[CellPair, Look] = field(default_factory=dict)
     repeated: RepeatedEpisodes | None = None
 
     @property
@@ -56,11 +56,11 @@ class ReportData:
         """Those of `carrying` that were not run in seeded orders."""
         return self.carrying - self.repeated.reordered if self.repeated else self.carrying
 
-    def paired(self, pair: Pair) -> Mask:
+    def paired(self, pair: CellPair) -> Mask:
         both = self.grid.scored(pair[0]) & self.grid.scored(pair[1])
         return both & self.looks[pair].tasks if pair in self.looks else both
 
-    def seen(self, *pairs: Pair) -> tuple[Mask | None, float | None]:
+    def seen(self, *pairs: CellPair) -> tuple[Mask | None, float | None]:
         """If any may stop early: the tasks of the blocks that all have, and what stands for 1.96 there."""
         if not (looks := [self.looks[pair] for pair in pairs if pair in self.looks]):
             return None, None
@@ -120,7 +120,7 @@ class ReportData:
         tasks = tasks if tasks.any() else (self.grid.episodes[cell] > 0) & ~self.grid.unscored[cell]
         return mean(self.per_episode(cell, "cost_usd", tasks))
 
-    def paired_amounts(self, pair: Pair, measure: Measure) -> tuple[Floats, Floats]:
+    def paired_amounts(self, pair: CellPair, measure: Measure) -> tuple[Floats, Floats]:
         """The baseline's and the arm's `per_episode`, on the paired tasks."""
         paired = self.paired(pair)
         before, after = (self.per_episode(cell, measure, paired) for cell in pair)
@@ -129,13 +129,13 @@ class ReportData:
             return before * np.nan, after * np.nan
         return before, after
 
-    def has_loose_calls(self, pairs: Sequence[Pair], measure: Measure) -> bool:
+    def has_loose_calls(self, pairs: Sequence[CellPair], measure: Measure) -> bool:
         """Whether some calls have neither a task nor an owner, so nothing shows how their cost varies."""
         sharing = filter(None, (self.sharing[cell] for pair in pairs for cell in pair))
         return any(each.shared[measure].from_untasked or self.options.methods < 2 for each in sharing)
 
     def ratio(
-        self, pairs: Sequence[Pair], measure: Measure, built_per_episode: tuple[float, float] = (0.0, 0.0)
+        self, pairs: Sequence[CellPair], measure: Measure, built_per_episode: tuple[float, float] = (0.0, 0.0)
     ) -> Ratio | None:
         """The arm over the baseline. A task is one unit, however many of the pairs have it.
 

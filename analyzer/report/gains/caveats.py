@@ -35,28 +35,34 @@ def missing_advice(errored: int) -> str:
     )
 
 
-def missing_scores(c: Comparison, missing: IfMissing) -> Finding:
+def missing_scores(comparison: Comparison, missing: IfMissing) -> Finding:
     """`c` has the verdict of the scores that there are."""
-    is_open = c.verdict == "inconclusive"
+    is_open = comparison.verdict == "inconclusive"
     lines = [
         f"{counted(len(tasks), 'task')} scored only in {cell.label}: {series(tasks)}"
-        for cell, tasks in ((c.baseline, c.only_in_baseline), (c.key, c.only_in_arm))
+        for cell, tasks in (
+            (comparison.baseline, comparison.only_in_baseline),
+            (comparison.key, comparison.only_in_arm),
+        )
         if tasks
     ]
     return Finding(
         MISSING_SCORES,
-        "warning" if is_open and missing.scores < _MANY_MISSING * c.tasks else "serious",
-        f"The result of {c.label} depends on {counted(missing.scores, 'missing score')}, which could put the "
-        f"gain anywhere from {points(missing.lowest.estimate)} to {points(missing.highest.estimate)} points.",
+        "warning" if is_open and missing.scores < _MANY_MISSING * comparison.tasks else "serious",
+        f"The result of {comparison.label} depends on {counted(missing.scores, 'missing score')}, "
+        f"which could put the gain anywhere from {points(missing.lowest.estimate)} "
+        f"to {points(missing.highest.estimate)} points.",
         tuple(lines),
         missing_advice(missing.errored),
-        cells=(c.key,),
+        cells=(comparison.key,),
     )
 
 
-def carry_over(c: Comparison, arms: Sequence[str]) -> Finding:
+def carry_over(comparison: Comparison, arms: Sequence[str]) -> Finding:
     """`c` has the verdict that independent tasks would get."""
-    looks_decided = c.verdict != "inconclusive" or (c.p_adjusted is not None and c.p_adjusted < ALPHA)
+    looks_decided = comparison.verdict != "inconclusive" or (
+        comparison.p_adjusted is not None and comparison.p_adjusted < ALPHA
+    )
     return Finding(
         CARRY_OVER,
         "serious" if looks_decided else "warning",
@@ -65,7 +71,7 @@ def carry_over(c: Comparison, arms: Sequence[str]) -> Finding:
         advice=f"Set `orders = 5` in the study's plan. Or run {fewest_units()} or more sequences, each from "
         "an empty memory: give each its own owner, or name the attribute that they differ in as both "
         "`carries_over` and the cluster.",
-        cells=(c.key,),
+        cells=(comparison.key,),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from memtoll.analyzer.report.arithmetic import share
-from memtoll.analyzer.report.data.loaded import Look, Pair, ReportData, mean
+from memtoll.analyzer.report.data.loaded import CellPair, Look, ReportData, mean
 from memtoll.analyzer.report.gains import caveats
 from memtoll.analyzer.report.gains.differences import Difference
 from memtoll.analyzer.report.gains.effects import gain_of, measure
@@ -27,7 +27,7 @@ from memtoll.analyzer.stats.intervals import adjusted_mean, cluster_error
 from memtoll.analyzer.stats.paired import by_unit
 
 
-def compare(data: ReportData, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
+def compare(data: ReportData, pairs: Sequence[CellPair]) -> tuple[Comparison, ...]:
     """The comparisons of one family, for Holm's adjustment."""
     gains = [gain_of(data, pair) for pair in pairs]
     comparisons = [_comparison(data, pair, gain) for pair, gain in zip(pairs, gains, strict=True)]
@@ -63,7 +63,7 @@ def _judged(data: ReportData, c: Comparison, gain: Difference, rivals: Sequence[
     return replace(c, p_adjusted=adjusted_p(c.p, rivals), verdict=seen, outlook=outlook)
 
 
-def _weakened(data: ReportData, pair: Pair, c: Comparison, rivals: Sequence[float]) -> Comparison:
+def _weakened(data: ReportData, pair: CellPair, c: Comparison, rivals: Sequence[float]) -> Comparison:
     """The comparison with its caveats, and `inconclusive` if its verdict does not survive what is unknown."""
     found, survives = [], True
     if c.if_missing:
@@ -85,7 +85,7 @@ def _weakened(data: ReportData, pair: Pair, c: Comparison, rivals: Sequence[floa
     return replace(c, verdict="inconclusive", caveats=tuple(found), cost_per_extra_success_usd=None)
 
 
-def _comparison(data: ReportData, pair: Pair, gain: Difference) -> Comparison:
+def _comparison(data: ReportData, pair: CellPair, gain: Difference) -> Comparison:
     grid, (base, arm), paired = data.grid, pair, gain.paired
     effect = measure(data, pair, gain, np.ones_like(paired))
     passed_before, passed_after = (gain.sides[cell].passed() for cell in pair)

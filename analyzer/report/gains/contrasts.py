@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData
 from memtoll.analyzer.report.gains.differences import Difference
 from memtoll.analyzer.report.gains.effects import if_missing
 from memtoll.analyzer.report.model.gains import Comparison, Contrast, Level
@@ -14,7 +14,7 @@ from memtoll.analyzer.stats.paired import mean_difference
 from memtoll.proxy.common.cell import CellKey
 
 
-def contrast_gains(data: ReportData, pairs: Sequence[Pair]) -> tuple[Contrast, ...]:
+def contrast_gains(data: ReportData, pairs: Sequence[CellPair]) -> tuple[Contrast, ...]:
     """Every two values of each factor, for each arm, its other factors held. `pairs` is in cell order."""
     series = defaultdict(list)
     for pair in pairs:
@@ -30,7 +30,9 @@ def contrast_gains(data: ReportData, pairs: Sequence[Pair]) -> tuple[Contrast, .
     )
 
 
-def _contrast(data: ReportData, factor: str, held: dict[str, str], start: Pair, end: Pair) -> Contrast | None:
+def _contrast(
+    data: ReportData, factor: str, held: dict[str, str], start: CellPair, end: CellPair
+) -> Contrast | None:
     cells = data.cells
     # A baseline that lacks the factor is the same cell at both ends, and cancels.
     baselines = {start[0]: 0} if start[0] == end[0] else {start[0]: 1, end[0]: -1}

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from memtoll.analyzer.audit.finding import Finding, evidence
 from memtoll.analyzer.document.numbers import counted, series
 from memtoll.analyzer.report.data.attributes import Values
-from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData
 from memtoll.analyzer.report.data.units import clustered_by
 from memtoll.analyzer.report.gains.effects import gain_of
 from memtoll.analyzer.report.model.gains import Comparison
@@ -44,7 +44,7 @@ def load_questions(db: DuckDBPyConnection) -> Values:
 @dataclass(frozen=True)
 class Dependence:
     data: ReportData
-    pairs: Sequence[Pair]
+    pairs: Sequence[CellPair]
     comparisons: Sequence[Comparison]
     owners: Values
     groupings: Mapping[str, Values]

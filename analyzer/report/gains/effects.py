@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from memtoll.analyzer.report.data.grid import Mask
-from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData, mean
 from memtoll.analyzer.report.gains.differences import Difference
 from memtoll.analyzer.report.model.gains import Effect, Harm, IfMissing, Reading
 from memtoll.analyzer.stats import Floats, Z
@@ -18,11 +18,13 @@ from memtoll.analyzer.stats.repeats import Crossed, widened
 _TIE = 1e-9
 
 
-def gain_of(data: ReportData, pair: Pair) -> Difference:
+def gain_of(data: ReportData, pair: CellPair) -> Difference:
     return Difference(data.grid, data.early_trials, {pair[1]: 1, pair[0]: -1}, *data.seen(pair))
 
 
-def measure(data: ReportData, pair: Pair, gain: Difference, among: Mask, maybe: Mask | None = None) -> Effect:
+def measure(
+    data: ReportData, pair: CellPair, gain: Difference, among: Mask, maybe: Mask | None = None
+) -> Effect:
     """`maybe`: unpaired tasks that could be among these, for all that is known."""
     grid, (base, arm), tasks = data.grid, pair, among & gain.paired
     passed_before, passed_after = (gain.sides[cell].passed()[tasks] for cell in pair)

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from memtoll.analyzer.db import answers as stored
 from memtoll.analyzer.db.answers import METRIC_PREFIX, Answer
 from memtoll.analyzer.report.data.grid import Mask
-from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData
 from memtoll.analyzer.report.model.gains import CorrectedGain, RejudgedGain
 from memtoll.analyzer.report.options import SCORE
 from memtoll.analyzer.stats import Floats
@@ -24,7 +24,7 @@ _ByTrial = dict[int, dict[str, bool]]
 
 
 def load_judge_checks(
-    db: DuckDBPyConnection, data: ReportData, pairs: Sequence[Pair]
+    db: DuckDBPyConnection, data: ReportData, pairs: Sequence[CellPair]
 ) -> tuple[tuple[RejudgedGain, ...], tuple[CorrectedGain, ...]]:
     """Both are about right and wrong answers, so a report on any other metric has neither."""
     metric, judges, samples = data.options.metric or SCORE, stored.judges(db), stored.load_samples(db)
@@ -42,7 +42,7 @@ def load_judge_checks(
 
 def _rejudged(
     data: ReportData,
-    pairs: Sequence[Pair],
+    pairs: Sequence[CellPair],
     answers: Sequence[Answer],
     judge: str,
     verdicts: Mapping[str, bool],
@@ -108,7 +108,7 @@ def marked_differences(sample: Sample, marks: Mapping[str, bool]) -> list[list[i
 
 def _corrected(
     data: ReportData,
-    pairs: Sequence[Pair],
+    pairs: Sequence[CellPair],
     answers: Sequence[Answer],
     samples: Sequence[Sample],
     marks: Mapping[str, bool],

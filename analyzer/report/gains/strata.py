@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from memtoll.analyzer.report.data.attributes import Values
 from memtoll.analyzer.report.data.grid import Mask
-from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData
 from memtoll.analyzer.report.data.names import natural_order
 from memtoll.analyzer.report.gains.effects import gain_of, measure
 from memtoll.analyzer.report.model.gains import RateAt, RatesBy, Stratum
@@ -18,7 +18,7 @@ from memtoll.proxy.common.cell import value_order
 _DIFFICULTY = ("easy", "medium", "hard")
 
 
-def stratify(data: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
+def stratify(data: ReportData, pairs: Sequence[CellPair], by: Mapping[str, Values]) -> tuple[Stratum, ...]:
     gains = {pair: gain_of(data, pair) for pair in pairs if by}
     strata = []
     for attribute, values in by.items():
@@ -34,7 +34,7 @@ def stratify(data: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) 
     return tuple(strata)
 
 
-def rates_by(data: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) -> tuple[RatesBy, ...]:
+def rates_by(data: ReportData, pairs: Sequence[CellPair], by: Mapping[str, Values]) -> tuple[RatesBy, ...]:
     found, shared = [], _shared_tasks(data, pairs) if by else []
     for attribute, values in by.items():
         for index, cell in enumerate(data.cells):
@@ -50,7 +50,7 @@ def rates_by(data: ReportData, pairs: Sequence[Pair], by: Mapping[str, Values]) 
     return tuple(found)
 
 
-def _shared_tasks(data: ReportData, pairs: Sequence[Pair]) -> list[Mask]:
+def _shared_tasks(data: ReportData, pairs: Sequence[CellPair]) -> list[Mask]:
     """For each cell, the tasks that it, its baseline and that baseline's other arms all scored.
 
     With no baseline, those that every cell at its factor values scored.

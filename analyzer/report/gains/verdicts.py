@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from memtoll.analyzer.report.model.gains import Comparison, Contrast, Effect, GainVerdict, Reading
-from memtoll.analyzer.stats import ALPHA, Reason
+from memtoll.analyzer.stats import ALPHA, StopReason
 from memtoll.analyzer.stats.multiple import holm
 
 
@@ -44,7 +44,7 @@ def shown_sign(reading: Reading, rivals: Sequence[float] = (), *, test_alone: bo
     return (reading.estimate > 0) - (reading.estimate < 0)
 
 
-def verdict_at(reason: Reason) -> GainVerdict:
+def verdict_at(reason: StopReason) -> GainVerdict:
     """That of a comparison which may stop early."""
     return reason if reason == "helps" or reason == "harms" or reason == "equivalent" else "inconclusive"
 

@@ -13,9 +13,11 @@ def cell_of(report: Report, key: CellKey) -> Cell:
     return next(cell for cell in report.cells if (cell.arm, cell.factors) == (key.arm, key.factors))
 
 
-def score_level(report: Report, c: Comparison) -> float:
+def score_level(report: Report, comparison: Comparison) -> float:
     """The baseline's rate plus the gain. That is the cell's own rate, unless it lacks some of the tasks."""
-    return round((cell_of(report, c.baseline).success_rate or 0.0) + (c.gain or 0.0), _PLACES)
+    return round(
+        (cell_of(report, comparison.baseline).success_rate or 0.0) + (comparison.gain or 0.0), _PLACES
+    )
 
 
 def building_cost(report: Report, key: CellKey) -> float | None:
@@ -23,18 +25,18 @@ def building_cost(report: Report, key: CellKey) -> float | None:
     return next((built.cost_per_use_usd for built in report.builds if built.key == key.key), 0.0)
 
 
-def added_cost(report: Report, c: Comparison) -> float | None:
+def added_cost(report: Report, comparison: Comparison) -> float | None:
     """Dollars per task beyond the baseline's, with building."""
-    own, theirs = building_cost(report, c), building_cost(report, c.baseline)
-    if c.extra_cost_per_task_usd is None or own is None or theirs is None:
+    own, theirs = building_cost(report, comparison), building_cost(report, comparison.baseline)
+    if comparison.extra_cost_per_task_usd is None or own is None or theirs is None:
         return None
-    return round(c.extra_cost_per_task_usd + own - theirs, _PLACES)
+    return round(comparison.extra_cost_per_task_usd + own - theirs, _PLACES)
 
 
-def full_cost(report: Report, c: Comparison) -> float | None:
+def full_cost(report: Report, comparison: Comparison) -> float | None:
     """Dollars per task, with building. Like `score_level`, it goes by the paired tasks where it can."""
-    running, built = cell_of(report, c).cost_per_task_usd, building_cost(report, c)
-    baseline = cell_of(report, c.baseline).cost_per_task_usd
-    if baseline is not None and c.extra_cost_per_task_usd is not None:
-        running = baseline + c.extra_cost_per_task_usd
+    running, built = cell_of(report, comparison).cost_per_task_usd, building_cost(report, comparison)
+    baseline = cell_of(report, comparison.baseline).cost_per_task_usd
+    if baseline is not None and comparison.extra_cost_per_task_usd is not None:
+        running = baseline + comparison.extra_cost_per_task_usd
     return None if running is None or built is None else round(running + built, _PLACES)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData
 from memtoll.analyzer.report.gains.differences import Difference
 from memtoll.analyzer.report.gains.effects import if_missing
 from memtoll.analyzer.report.gains.verdicts import shown_sign
@@ -45,7 +45,7 @@ class Selected:
     """They help too, but share no task with the best."""
 
 
-def select_arm(data: ReportData, pairs: Sequence[Pair], report: Report) -> Selected | None:
+def select_arm(data: ReportData, pairs: Sequence[CellPair], report: Report) -> Selected | None:
     """None if no arm is shown to help. `pairs` are those of the report's comparisons."""
     helping = [
         (pair, c)
@@ -76,7 +76,7 @@ def _unknown_last(cost: float | None) -> float:
     return math.inf if cost is None else cost
 
 
-def _shortfall(data: ReportData, best: Pair, other: Pair) -> list[Reading]:
+def _shortfall(data: ReportData, best: CellPair, other: CellPair) -> list[Reading]:
     """As scored, and then at its lowest if scores are missing. Empty if the two share no task."""
     difference = Difference(data.grid, data.early_trials, {best[1]: 1, other[1]: -1}, *data.seen(best, other))
     tasks = difference.paired

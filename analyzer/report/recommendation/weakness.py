@@ -15,14 +15,19 @@ ABOUT_OWNERS = (FEW_OWNERS, SPLIT_OWNERS)
 """The caveats that every answer gives, beside its main weakness."""
 
 
-def doubts(report: Report, c: Comparison) -> Iterator[str]:
+def doubts(report: Report, comparison: Comparison) -> Iterator[str]:
     """What weakens one comparison, whatever its verdict."""
     if report.stand_in:
         yield _STAND_IN
     for marked in report.corrected:
-        if marked.key == c.key and c.verdict == "helps" and marked.interval and marked.interval[0] <= 0:
+        if (
+            marked.key == comparison.key
+            and comparison.verdict == "helps"
+            and marked.interval
+            and marked.interval[0] <= 0
+        ):
             yield f"It rests on the judge: your {counted(marked.marked, 'marked task')} do not confirm it."
-    caveats = sorted(c.caveats, key=lambda it: (it.code != PROVISIONAL, it.severity == "note"))
+    caveats = sorted(comparison.caveats, key=lambda it: (it.code != PROVISIONAL, it.severity == "note"))
     yield from (caveat.message for caveat in caveats if caveat.code not in ABOUT_OWNERS)
 
 

@@ -47,15 +47,16 @@ def _joined(*sentences: str) -> str:
     return " ".join(filter(None, sentences))
 
 
-def rates_in_words(report: Report, c: Comparison) -> str:
+def rates_in_words(report: Report, comparison: Comparison) -> str:
     """`83.0% of 100 tasks pass, against 25.0% without memory (+58.0 points, 95% interval …)`."""
-    settings, tasks = report.settings, counted(c.tasks, "task")
-    own = f"{percent(c.arm_rate)} of {tasks} pass"
+    settings, tasks = report.settings, counted(comparison.tasks, "task")
+    own = f"{percent(comparison.arm_rate)} of {tasks} pass"
     if settings.graded or settings.lower_is_better:
-        own = f"its mean {settings.measure_name} on {tasks} is {percent(c.arm_rate)}"
-    other = f"for {c.baseline.label}" if report.head_to_head else "without memory"
-    spread = f", 95% interval {points_range(c.interval)}" if c.interval else ""
-    return f"{own}, against {percent(c.baseline_rate)} {other} ({points(c.gain)} points{spread})"
+        own = f"its mean {settings.measure_name} on {tasks} is {percent(comparison.arm_rate)}"
+    other = f"for {comparison.baseline.label}" if report.head_to_head else "without memory"
+    spread = f", 95% interval {points_range(comparison.interval)}" if comparison.interval else ""
+    gain = f"{points(comparison.gain)} points{spread}"
+    return f"{own}, against {percent(comparison.baseline_rate)} {other} ({gain})"
 
 
 def _owners(c: Comparison) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from memtoll.analyzer.audit.finding import Finding
 from memtoll.analyzer.document.numbers import counted
-from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData
 from memtoll.analyzer.report.gains.effects import gain_of
 from memtoll.analyzer.report.gains.verdicts import rivals_of
 from memtoll.analyzer.report.model.gains import Comparison
@@ -18,7 +18,7 @@ TOO_FEW = {"orders": "few-orders", "builds": "few-builds"}
 """The codes of the findings that there are too few for a verdict."""
 
 
-def repeat_caveats(data: ReportData, pair: Pair) -> Iterator[Finding]:
+def repeat_caveats(data: ReportData, pair: CellPair) -> Iterator[Finding]:
     """Each of these leaves the comparison with no verdict."""
     repeated, arm = data.repeated, data.cells[pair[1]]
     if not (repeated and (kind := repeated.kind(pair))):
@@ -48,7 +48,7 @@ def repeat_caveats(data: ReportData, pair: Pair) -> Iterator[Finding]:
 
 
 def repeated_gains(
-    data: ReportData, pairs: Sequence[Pair], comparisons: Sequence[Comparison]
+    data: ReportData, pairs: Sequence[CellPair], comparisons: Sequence[Comparison]
 ) -> Iterator[RepeatedGain]:
     for pair, c in zip(pairs, comparisons, strict=True):
         if not (data.repeated and (kind := data.repeated.kind(pair))):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from memtoll.analyzer.report.data.grid import Mask
-from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData, mean
 from memtoll.analyzer.report.gains.verdicts import adjusted_p
 from memtoll.analyzer.report.repeats.episodes import RepeatedEpisodes
 from memtoll.analyzer.report.repeats.model import AtPosition, Learning, LearningGap, LearningVerdict
@@ -21,7 +21,7 @@ _VERDICTS: dict[int, LearningVerdict] = {1: "learns", -1: "declines", 0: "inconc
 class _Orders:
     """One comparison's episodes, indexed [order, task]."""
 
-    def __init__(self, repeated: RepeatedEpisodes, pair: Pair) -> None:
+    def __init__(self, repeated: RepeatedEpisodes, pair: CellPair) -> None:
         self.repeated, self.pair = repeated, pair
         self._weights, self._trials = {pair[1]: 1, pair[0]: -1}, repeated.shared_trials(pair)
         self.position, length = (it[pair[1], self._trials] for it in (repeated.position, repeated.length))
@@ -73,7 +73,7 @@ def _sign(rise: Rise | None, rivals: Sequence[float]) -> int:
     return int(np.sign(rise.mean)) if rise and p is not None and p < ALPHA else 0
 
 
-def measure_learning(data: ReportData, pairs: Sequence[Pair]) -> Iterator[Learning]:
+def measure_learning(data: ReportData, pairs: Sequence[CellPair]) -> Iterator[Learning]:
     """For each comparison whose arm has orders of three tasks or more. They are one family for Holm."""
     if not data.repeated:
         return

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.report.data.attributes import Attributes
 from memtoll.analyzer.report.data.grid import Mask, ScoreGrid, load_grid
-from memtoll.analyzer.report.data.loaded import Look, Pair
+from memtoll.analyzer.report.data.loaded import CellPair, Look
 from memtoll.analyzer.report.data.pairing import Selection, select
 from memtoll.analyzer.report.data.trials import EarlyTrials, load_early_trials
 from memtoll.analyzer.report.data.units import Units, choose_units
@@ -38,7 +38,7 @@ def load_looks(
     grid: ScoreGrid,
     units: Units,
     early: EarlyTrials | None,
-) -> dict[Pair, Look]:
+) -> dict[CellPair, Look]:
     """Where each comparison that may stop early stands."""
     if not (rule := options.stopping):
         return {}

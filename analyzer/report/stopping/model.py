@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from memtoll.analyzer.stats import ALPHA, Reason
+from memtoll.analyzer.stats import ALPHA, StopReason
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.text import composed
 
@@ -71,7 +71,7 @@ class Stop(Struct, frozen=True, kw_only=True):
 
     look: int
     """0: its first block is not whole yet."""
-    reason: Reason
+    reason: StopReason
     alpha: float
     sum: float
     cutoff: float | None

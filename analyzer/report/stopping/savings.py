@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from memtoll.analyzer.report.data.loaded import Pair, ReportData
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData
 from memtoll.analyzer.report.model.cells import Cell
 from memtoll.analyzer.report.model.costs import BuildCost
 from memtoll.analyzer.report.options import OWNER
@@ -12,7 +12,7 @@ from memtoll.analyzer.report.stopping.model import Stopping
 from memtoll.proxy.common.cell import CellKey
 
 
-def tasks_needed(data: ReportData, pairs: Sequence[Pair]) -> dict[CellKey, int]:
+def tasks_needed(data: ReportData, pairs: Sequence[CellPair]) -> dict[CellKey, int]:
     """How many tasks each cell of a study that stops early is to run."""
     if not (rule := data.options.stopping):
         return {}
@@ -22,7 +22,7 @@ def tasks_needed(data: ReportData, pairs: Sequence[Pair]) -> dict[CellKey, int]:
 
 
 def savings(
-    data: ReportData, pairs: Sequence[Pair], cells: Sequence[Cell], builds: Sequence[BuildCost]
+    data: ReportData, pairs: Sequence[CellPair], cells: Sequence[Cell], builds: Sequence[BuildCost]
 ) -> Stopping | None:
     if not (rule := data.options.stopping):
         return None

@@ -1,4 +1,4 @@
-"""The report's records about memory's toll. The invariants of `report/model.py` hold here too."""
+"""The report's records about memory's toll. The invariants of `report/model/` hold here too."""
 
 from typing import Literal
 

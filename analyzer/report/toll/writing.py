@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.db.queries import exact_sum, named_rows
 from memtoll.analyzer.report.arithmetic import share
-from memtoll.analyzer.report.data.loaded import Pair, ReportData, mean
+from memtoll.analyzer.report.data.loaded import CellPair, ReportData, mean
 from memtoll.analyzer.report.data.names import natural_order
 from memtoll.analyzer.report.toll.model import OwnerCost, Writing
 
@@ -88,7 +88,7 @@ def break_even(extra_once: float | None, extra_per_task: float | None) -> int | 
     return max(math.ceil(round(extra_once / -extra_per_task, 6)), 1)
 
 
-def load_writing(db: DuckDBPyConnection, data: ReportData, pairs: Sequence[Pair]) -> tuple[Writing, ...]:
+def load_writing(db: DuckDBPyConnection, data: ReportData, pairs: Sequence[CellPair]) -> tuple[Writing, ...]:
     """For each cell whose memory was written to in its own calls."""
     if not db.execute("SELECT 1 FROM report_calls LIMIT 1").fetchall():
         return ()

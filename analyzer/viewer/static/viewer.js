@@ -36,7 +36,7 @@ async function replaceLive(live) {
   for (const node of fresh.querySelectorAll("[data-call]")) node.classList.toggle("new", !known.has(node.dataset.call));
   widths.disconnect();
   live.replaceWith(fresh);
-  enliven(fresh);
+  setUpTables(fresh);
   news.dataset.version = page.getElementById("news").dataset.version;
 }
 

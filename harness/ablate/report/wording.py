@@ -17,7 +17,7 @@ from memtoll.analyzer.document.numbers import (
     series,
     usd,
 )
-from memtoll.analyzer.render.sections import Entry, aside, bullets, paragraph, table
+from memtoll.analyzer.render.sections import OptionalText, aside, bullets, paragraph, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.saved import EntryEffect
 from memtoll.analyzer.stats import ALPHA
@@ -139,9 +139,9 @@ def _placebo(plan: AblationPlan, found: RateDifference) -> list[Block | None]:
 def _entries(
     entries: Sequence[EntryEffect], found: Attribution | None, ablation: Ablation
 ) -> list[Block | None]:
-    rows: list[dict[str, Entry]] = [
+    rows: list[dict[str, OptionalText]] = [
         {
-            "Entry": _shortened(entry.text),
+            "OptionalText": _shortened(entry.text),
             "Injected": count(entry.injections),
             "Tokens": count(entry.tokens),
             "Cost": entry.cost_usd is not None and usd(entry.cost_usd),

@@ -55,16 +55,13 @@ class _RawRecord(NamedTuple):
     owner: str | None = None
 
 
-def read_history(path: Path) -> tuple[tuple[Record, ...], list[str]]:
-    """The records, oldest first, and notes on what was skipped or assumed."""
-    histories, notes = read_histories(path, None)
-    return histories[None], notes
-
-
 def read_histories(
     path: Path, owner_column: str | None, first_rules: bool = False
 ) -> tuple[dict[str | None, tuple[Record, ...]], list[str]]:
-    """`read_history` for each owner. In a folder, each owner has a subfolder."""
+    """Each owner's records, oldest first, and notes on what was skipped or assumed.
+
+    In a folder, each owner has a subfolder. With no `owner_column`, the one owner is None.
+    """
     if path.is_dir():
         entries, notes = _from_folder(path, first_rules)
         if owner_column:

@@ -13,6 +13,7 @@ from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.memories.base import BuiltIn, Needs
 from memtoll.harness.ownwork.scoring.answers import find_object, without_reasoning
 from memtoll.harness.ownwork.settings import MemoryArm
+from memtoll.proxy.wire.values import as_list
 
 EDITS_FILE = "edits.jsonl"
 
@@ -54,21 +55,17 @@ def _number(label: Any) -> int | None:
     return int(found[1]) if found else None
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def apply_edits(entries: Sequence[str], edits: dict[str, Any]) -> list[str]:
     """The entries after a curator's edits. One that makes no sense is passed over."""
     book: dict[int | None, Any] = dict(enumerate(entries, 1))
-    added = _listed(edits.get("add"))
+    added = as_list(edits.get("add"))
     if isinstance(replacements := edits.get("replace"), dict):
         for label, text in replacements.items():
             if _number(label) not in book:
                 added = [*added, text]
             elif isinstance(text, str):
                 book[_number(label)] = text
-    for label in _listed(edits.get("remove")):
+    for label in as_list(edits.get("remove")):
         book.pop(_number(label), None)
     texts = (" ".join(text.split()) for text in [*book.values(), *added] if isinstance(text, str))
     return list(dict.fromkeys(filter(None, texts)))

@@ -15,13 +15,13 @@ from memtoll.harness.study.kinds.evomembench import evomembench_files
 from memtoll.harness.study.kinds.results import pattern_under
 from memtoll.harness.study.kinds.runner import SCRATCH, SELECTORS, Invocation, Runner, several
 from memtoll.harness.study.kinds.tasklists import TaskList, Tasks, listed, read_task_list, with_attributes
-from memtoll.harness.study.kinds.templates import starter
+from memtoll.harness.study.kinds.templates import filled_template
 from memtoll.harness.study.plan import placeholders
 from memtoll.harness.study.plan.fingerprints import path_digest
 from memtoll.harness.study.plan.kind import (
     ArmSetup,
-    Identity,
     Job,
+    KindIdentity,
     Notify,
     RunningKind,
     TemplateOptions,
@@ -30,7 +30,7 @@ from memtoll.harness.study.plan.schema import Name, Plan, Split, as_texts
 from memtoll.harness.wrap import run_wrapped
 from memtoll.harness.wrap.process import require_program
 from memtoll.harness.wrap.results import ResultWatch
-from memtoll.harness.wrap.summary import warnings
+from memtoll.harness.wrap.summary import run_warnings
 from memtoll.harness.wrap.variables import default_upstream
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.errors import InputError, MemtollError, Notice
@@ -86,7 +86,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
     @classmethod
     def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
         if template == "starter":
-            return starter(template, name=options.name, model=options.model or "my-model")
+            return filled_template(template, name=options.name, model=options.model or "my-model")
         return evomembench_files(template, options)
 
     def _invocation(self, cell: CellKey) -> Invocation:
@@ -131,7 +131,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
             label: value for cell in self.cells() for label, value in self._inputs_of(cell).items()
         }
 
-    def identity(self, cell: CellKey, split: Split) -> Identity:
+    def identity(self, cell: CellKey, split: Split) -> KindIdentity:
         invocation = self._invocation(cell)
         runner, table = invocation.runner, self._lists[split].holds_data and self._task_file(split)
         return {
@@ -144,7 +144,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
             **({"without_memory": True} if runner.without_memory else {}),  # so that older hashes stay
         }
 
-    def scorer(self, split: Split) -> Identity:
+    def scorer(self, split: Split) -> KindIdentity:
         # A set, so that one more arm that is read like the others is no change.
         ways = {
             (it.results or "", it.task_column or "", it.score_column or "") for it in self._runners.values()
@@ -281,7 +281,7 @@ class CommandsKind(RunningKind[CommandsPlan]):
             return  # a runner that is told to stop may write its open tasks down as failures
         if ended.journal.uncaptured or (tasks[0] == job.tasks[0] and ended.exit_status == 0):
             hook = runner.hook is not False
-            for notice in warnings(job.proxy, job.proxy.summary(), ended, hook=hook, in_study=True):
+            for notice in run_warnings(job.proxy, job.proxy.summary(), ended, hook=hook, in_study=True):
                 job.notify(Notice(f"Warning: {notice.text}", notice.settings))
         if not (fresh := watch.written()):
             raise MemtollError(f"the command wrote no {pattern}. {_ending(ended.exit_status, log)}")

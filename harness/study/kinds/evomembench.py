@@ -9,7 +9,7 @@ from pathlib import Path
 
 from memtoll.analyzer.results.columns import flattened
 from memtoll.analyzer.tables import read_table
-from memtoll.harness.study.kinds.templates import starter, template_text
+from memtoll.harness.study.kinds.templates import filled_template, template_text
 from memtoll.harness.study.plan.kind import TemplateOptions
 from memtoll.proxy.common.decoding import warn
 from memtoll.proxy.common.errors import InputError
@@ -46,7 +46,7 @@ def evomembench_files(template: str, options: TemplateOptions) -> dict[str, str]
         "model": options.model,
     }
     if template == "evomembench":
-        return starter(template, **values)
+        return filled_template(template, **values)
     files = {"run_cell.py": template_text(f"{template}.py.txt")}
     if template == "evomembench-know":
         if not checkout:
@@ -57,7 +57,7 @@ def evomembench_files(template: str, options: TemplateOptions) -> dict[str, str]
             raise InputError(f"There is no {data}. Name the benchmark's file of tasks.", settings=("data",))
         values["data"] = str(data)
         files["tasks.csv"] = _tasks_with_tiers(data, runner / _KNOW_TIERS)
-    return starter(template, **values) | files
+    return filled_template(template, **values) | files
 
 
 def _check_python(python: str) -> None:

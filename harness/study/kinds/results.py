@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from memtoll.analyzer.results.read import read_results, result_files
 from memtoll.harness.study.kinds.tasklists import Tasks, with_attributes
-from memtoll.harness.study.kinds.templates import starter
+from memtoll.harness.study.kinds.templates import filled_template
 from memtoll.harness.study.plan import placeholders
 from memtoll.harness.study.plan.fingerprints import digest, path_digest
-from memtoll.harness.study.plan.kind import Identity, ImportingKind, TemplateOptions
+from memtoll.harness.study.plan.kind import ImportingKind, KindIdentity, TemplateOptions
 from memtoll.harness.study.plan.lock_file import lock_path, read_lock
 from memtoll.harness.study.plan.schema import Name, Plan, PlanTable, Split, TomlValue, as_texts
 from memtoll.harness.study.plan.validate import attributes_named, check_level, levels_at
@@ -72,7 +72,7 @@ class ResultsKind(ImportingKind[ResultsPlan]):
 
     @classmethod
     def template(cls, template: str, options: TemplateOptions) -> dict[str, str]:
-        return starter(template, name=options.name)
+        return filled_template(template, name=options.name)
 
     def _sources(self, cell: CellKey) -> Iterator[tuple[str, int | None]]:
         """Each path or glob as written, with its trial. None for a cell that the arm's list leaves out."""
@@ -158,7 +158,7 @@ class ResultsKind(ImportingKind[ResultsPlan]):
             found[self.plan.attributes] = path_digest(self.path(self.plan.attributes))
         return found
 
-    def identity(self, cell: CellKey, split: Split) -> Identity:
+    def identity(self, cell: CellKey, split: Split) -> KindIdentity:
         return [list(self._digests(cell).values()), self._columns(cell.arm)]
 
     def cautions(self) -> Iterable[str]:

@@ -17,7 +17,7 @@ def template_text(name: str) -> str:
     return (resources.files(__package__) / "template_files" / name).read_text(encoding="utf-8")
 
 
-def starter(template: str, **values: str | None) -> dict[str, str]:
+def filled_template(template: str, **values: str | None) -> dict[str, str]:
     """The template with each `$name` as a TOML string. One that is None is left for the user to set."""
     text = template_text(f"{template}.toml")
     filled = re.sub(r"\$([a-z]+)\b", lambda name: toml_value(values[name[1]] or UNSET), text)

@@ -35,7 +35,7 @@ from memtoll.proxy.store.records import Outcome
 
 P = TypeVar("P", bound=Plan)
 
-Identity = Mapping[str, object] | Sequence[object]
+KindIdentity = Mapping[str, object] | Sequence[object]
 """Settings and hashes of inputs, as plain data or structs, for `fingerprints.digest`."""
 Notify = Callable[[Notice], None]
 
@@ -204,7 +204,7 @@ class Kind(ABC, Generic[P]):
         written: data, prompts, the user's code. See `fingerprints`."""
 
     @abstractmethod
-    def identity(self, cell: CellKey, split: Split) -> Identity:
+    def identity(self, cell: CellKey, split: Split) -> KindIdentity:
         """All that shapes the cell's calls on that split."""
 
     def cautions(self) -> Iterable[str]:
@@ -235,7 +235,7 @@ class RunningKind(Kind[P]):
         """The user's Python that the kind imports, by name."""
         return {}
 
-    def scorer(self, split: Split) -> Identity | None:
+    def scorer(self, split: Split) -> KindIdentity | None:
         """All that shapes only the scores. When it changes, jobs come with `earlier`."""
         return None
 

@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from importlib import resources
 
 import msgspec
-from msgspec import Struct
 
 from memtoll.proxy.common.settings import StrictTable
 from memtoll.proxy.rules.ids import IdRule

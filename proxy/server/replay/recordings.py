@@ -110,7 +110,7 @@ class Recordings:
         return self._keys.get(exact_key(call)) or self.matcher.key(call)
 
     def _recorded_keys(self, call: Call, query: str) -> list[bytes]:
-        """The keys that the request may be recorded under. Release 0.1.0 left other parameters off the tape."""
+        """The keys that the request may be recorded under: release 0.1.0 left out other parameters."""
         key = self.key(call)
         kept = "&".join(item for item in query.split("&") if not _was_left_out(item))
         old_path = call.path.partition("?")[0] + (f"?{kept}" if kept else "")

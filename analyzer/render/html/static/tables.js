@@ -61,7 +61,7 @@ function addFolding(list) {
   fold(true);
 }
 
-function enliven(root) {
+function setUpTables(root) {
   for (const table of root.querySelectorAll("table[data-sorts]")) {
     const rows = [...table.tBodies[0].rows];
     if (rows.length < 2) continue;
@@ -74,4 +74,4 @@ function enliven(root) {
   root.querySelectorAll("[data-fold]").forEach(addFolding);
 }
 
-enliven(document);
+setUpTables(document);

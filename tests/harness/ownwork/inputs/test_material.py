@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from memtoll.harness.ownwork.inputs.history import Record, read_history
+from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.material import overlaps, read_material
 from memtoll.harness.ownwork.inputs.tasks import Key, Query, read_tasks
 from memtoll.proxy.common.errors import InputError
+from tests.support.history import read_history
 
 
 @pytest.fixture

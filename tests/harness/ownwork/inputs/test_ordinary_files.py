@@ -7,12 +7,13 @@ import pytest
 from memtoll.analyzer.results.matchers import is_blank
 from memtoll.analyzer.tables import read_table
 from memtoll.harness.ownwork.inputs.dates import read_dates
-from memtoll.harness.ownwork.inputs.history import read_histories, read_history
+from memtoll.harness.ownwork.inputs.history import read_histories
 from memtoll.harness.ownwork.inputs.material import as_first_locked, read_material
 from memtoll.harness.ownwork.inputs.tasks import read_tasks
 from memtoll.harness.ownwork.scoring.scorer import Scorer
 from memtoll.harness.ownwork.settings import ScoringSettings
 from memtoll.proxy.common.errors import InputError
+from tests.support.history import read_history
 
 
 @pytest.fixture
