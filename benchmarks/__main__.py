@@ -1,12 +1,13 @@
 """`python -m benchmarks [NAME]...` prints a Markdown table. Everything runs on loopback and is bounded."""
 
+import compileall
 import sys
 import tempfile
 from pathlib import Path
 
 import uvloop
 
-from benchmarks import proxy_path, store_scale, viewer, weight
+from benchmarks import processes, proxy_path, store_scale, viewer, weight
 from benchmarks.figures import HEADER
 
 BENCHMARKS = {
@@ -26,6 +27,8 @@ BENCHMARKS = {
 
 
 async def main(names: list[str]) -> None:
+    for folder in ("proxy", "sql", "analyzer", "harness"):  # as an install does, and a checkout may not
+        compileall.compile_dir(processes.ROOT / folder, quiet=1)
     print(HEADER, flush=True)
     for name in names:
         with tempfile.TemporaryDirectory(prefix="memtoll-bench-") as scratch:

@@ -1,9 +1,9 @@
 """The binomial distribution, without `scipy.stats`, which is slow to load."""
 
 import numpy as np
+from scipy.special import gammaln, xlog1py, xlogy
 
 from memtoll.analyzer.stats import Floats, Integers
-from memtoll.analyzer.stats.special import gammaln, xlog1py, xlogy
 
 
 def probabilities(counts: Integers, trials: int, chance: float) -> Floats:

@@ -7,9 +7,9 @@ import math
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Z
-from memtoll.analyzer.stats.special import ndtr, stdtrit
 
 LARGE_CLUSTER = 20
 """From this many tasks in the average cluster, `cluster_robust` is used."""

@@ -9,9 +9,9 @@ from bisect import bisect_left
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import bdtr, ndtri, stdtrit
 
 from memtoll.analyzer.stats import ALPHA, binomial
-from memtoll.analyzer.stats.special import bdtr, ndtri, stdtrit
 
 POWER = 0.8
 MOST_TASKS = 10_000_000

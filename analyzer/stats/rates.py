@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
+from scipy.special import betaincinv
 
 from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Z
 from memtoll.analyzer.stats.intervals import cluster_robust
-from memtoll.analyzer.stats.special import betaincinv
 
 
 def wilson(successes: float, n: float) -> Interval:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
 from memtoll.analyzer.stats import ALPHA, Floats, Ratio
 from memtoll.analyzer.stats.paired import by_unit
-from memtoll.analyzer.stats.special import stdtrit
 
 
 def ratio_of_totals(

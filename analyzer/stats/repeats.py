@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import ndtr, stdtr, stdtrit
 
 from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, Z
 from memtoll.analyzer.stats.paired import Estimate, by_unit
 from memtoll.analyzer.stats.power import errors_needed
-from memtoll.analyzer.stats.special import ndtr, stdtr, stdtrit
 
 FEWEST_REPEATS = 3
 """With fewer there is no verdict."""

@@ -13,10 +13,10 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from memtoll.analyzer.stats import ALPHA, Floats, Integers, Interval, StopReason, binomial
 from memtoll.analyzer.stats.paired import by_unit, paired_gain
-from memtoll.analyzer.stats.special import ndtr
 
 USUAL_LOOKS, MOST_LOOKS = 10, 50
 LEAST_PROSPECT = 0.05

@@ -8,9 +8,9 @@ import math
 from fractions import Fraction
 
 import numpy as np
+from scipy.special import bdtr, ndtr
 
 from memtoll.analyzer.stats import Floats, Integers, binomial
-from memtoll.analyzer.stats.special import bdtr, ndtr
 
 _ZERO = 1e-10
 """Differences of means carry rounding error; one this small is a tie."""

@@ -81,3 +81,9 @@ def test_a_guessed_encoding_is_a_warning_in_python_and_in_a_command(store, tmp_p
 def test_the_reports_records_load_no_database_or_statistics():
     check = "import sys, memtoll.analyzer.report.model; print({'duckdb', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
+
+
+def test_the_report_command_loads_none_of_the_slowest_libraries():
+    slow = "{'polars', 'genai_prices', 'scipy.stats', 'jinja2'}"
+    check = f"import sys, memtoll.analyzer.commands.report; print({slow} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from duckdb import DuckDBPyConnection
+from scipy.special import fdtrc
 
 from memtoll.analyzer.audit.finding import Finding, evidence
 from memtoll.analyzer.document.numbers import counted, series
@@ -19,7 +20,6 @@ from memtoll.analyzer.stats import ALPHA, Floats, Integers
 from memtoll.analyzer.stats.paired import by_unit
 from memtoll.analyzer.stats.power import fewest_units
 from memtoll.analyzer.stats.signflip import sign_flip_test
-from memtoll.analyzer.stats.special import fdtrc
 from memtoll.proxy.common.cell import CellKey
 
 FEW_OWNERS, SPLIT_OWNERS = "few-owners", "split-owners"

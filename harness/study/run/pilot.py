@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
+from scipy.special import stdtrit
 
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.document import numbers
@@ -19,7 +20,6 @@ from memtoll.analyzer.report.options import OWNER
 from memtoll.analyzer.report.repeats.gains import TOO_FEW
 from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.analyzer.stats import ALPHA, Interval
-from memtoll.analyzer.stats.special import stdtrit
 from memtoll.harness.study.plan.history import names, read_study_history
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
