@@ -44,11 +44,12 @@ def render_screen(report: Report, more: str = "", beside: Sequence[str] = ()) ->
 
 
 def _ever_shorter(report: Report, more: str) -> Iterator[list[str]]:
-    """Remarks go first, then the title and blank lines, then the lower arms, then the later notes."""
+    """Remarks go first, then blank lines and the title, then the lower arms, then the later notes."""
     notes = len(banners_of(report))
     yield _lines(compose_brief(report, more), notes)
     plain = compose_brief(report, more, remarks=False)
     yield _lines(plain, notes)
+    yield _lines(plain, notes, spaced=False)
     if len(report.arms) <= _MOST_ARMS:
         yield _lines(replace(plain, title=""), notes)
         yield list(filter(None, _lines(replace(plain, title=""), notes)))
@@ -60,13 +61,12 @@ def _ever_shorter(report: Report, more: str) -> Iterator[list[str]]:
             yield _lines(document, kept)
 
 
-def _lines(document: Document, most_banners: int) -> list[str]:
+def _lines(document: Document, most_banners: int, *, spaced: bool = True) -> list[str]:
     banners = [banner_text(banner) for banner in document.banners[:most_banners]]
     if hidden := len(document.banners) - len(banners):
         banners.append(f"The whole report has {counted(hidden, 'more note')}.")
     head = [Paragraph(text) for text in (document.title, " ".join(banners)) if text]
     opening, *others = document.sections[0].blocks
-    parts = (
-        [line for block in part for line in block_lines(block, COLUMNS)] for part in (head, [opening], others)
-    )
+    groups = (head, [opening], others) if spaced else (head, [opening, *others])
+    parts = ([line for block in group for line in block_lines(block, COLUMNS)] for group in groups)
     return [line for part in parts if part for line in ("", *part)][1:]

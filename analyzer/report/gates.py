@@ -7,6 +7,7 @@ from memtoll.analyzer.document.numbers import counted, percent
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.cells import Cell
 from memtoll.analyzer.report.model.gains import RATIO_GAPS
+from memtoll.analyzer.report.recommendation.figures import full_ratio
 
 _ROUNDING = 1e-9
 
@@ -22,12 +23,12 @@ def over_cost_ratio(report: Report, most: float) -> Iterator[str]:
     for cell in _judged_cells(report):
         if not (c := compared.get(cell.key)):
             yield f"{cell.label} has no cost ratio, as it was not compared with a baseline"
-        elif c.full_cost_ratio is None:
+        elif (ratio := full_ratio(report, c)) is None:
             gap = c.cost_ratio_gap if c.cost_ratio is None else None
             why = RATIO_GAPS[gap] if gap else "the cost of building is unknown"
             yield f"{cell.label} has no cost ratio, as {why}"
-        elif c.full_cost_ratio.ratio > most + _ROUNDING:
-            yield f"{cell.label} costs {c.full_cost_ratio.ratio:.4g} times as much as the baseline"
+        elif ratio > most + _ROUNDING:
+            yield f"{cell.label} costs {ratio:.4g} times as much as the baseline"
 
 
 def under_success(report: Report, least: float) -> Iterator[str]:

@@ -85,7 +85,14 @@ class ViewerPages:
                 [search],
             )
         paging = {"page": page, "has_more": len(runs) > _LONG_PAGE, "search": search}
-        return self._render("runs", version, runs=runs[:_LONG_PAGE], totals=totals, **paging)
+        return self._render(
+            "runs",
+            version,
+            runs=runs[:_LONG_PAGE],
+            totals=totals,
+            ablations=len(ablation_stores(self._mirror.store)),
+            **paging,
+        )
 
     def calls(self, query: QueryParameters) -> str:
         version, overview = self._mirror.version, self._mirror.overview

@@ -15,7 +15,7 @@ from memtoll.analyzer.document.numbers import (
     usd,
 )
 from memtoll.analyzer.render.sections import OptionalText, aside, bullets, paragraph, section, table
-from memtoll.analyzer.render.sections.outcomes import verdict_label
+from memtoll.analyzer.render.sections.outcomes import interval_overstates, verdict_label
 from memtoll.analyzer.render.sections.repeats import learning_headline
 from memtoll.analyzer.render.sections.toll import headline
 from memtoll.analyzer.report.model import Report
@@ -67,7 +67,15 @@ def _arms_table(report: Report, most: int | None) -> tuple[Block | None, list[Op
     return table(rows[:most], words=["Verdict"]), [
         bool(left_out) and f"Left out: {counted(left_out.total(), 'more arm')} ({tally}).",
         len(ranked) < len(report.comparisons) and "Each arm is shown at its best setting.",
+        any(map(interval_overstates, ranked[:most])) and _stricter(report),
     ]
+
+
+def _stricter(report: Report) -> str:
+    """Why an interval that excludes 0 stands beside `inconclusive`."""
+    if len(report.comparisons) == 1:
+        return "A verdict also needs p under 0.05."
+    return f"Verdicts allow for {len(report.comparisons):,} comparisons; intervals do not."
 
 
 def _row(report: Report, c: Comparison) -> dict[str, OptionalText]:

@@ -72,8 +72,12 @@ def _how_to_price(service: str) -> str:
 
 
 def headline(report: Report) -> Paragraph | None:
-    """For the answer: the primary cell's toll, or else the largest share. Without priced calls, tokens."""
+    """For the answer: the toll of the recommended cell, else of the primary one, else the largest share.
+
+    Without priced calls, it is in tokens.
+    """
     primary = [comparison.key for comparison in report.comparisons if comparison.primary]
+    primary = [report.recommendation.key] if report.recommendation else primary
     if tolls := [(cell.toll, cell) for cell in report.cells if cell.toll and shows_causes(cell)]:
         toll, cell = max(tolls, key=lambda it: (it[1].key in primary, it[0].share or 0, it[0].usd))
         spender = _ONLY_CELL if len(report.cells) == 1 else cell.label

@@ -3,12 +3,14 @@
 Invariants:
 - A shortfall is a paired comparison like any other, with the report's units, orders and stopping looks. It is
   established only if it survives the missing scores.
+- No arm is chosen over the best because it lacks scores.
 - An unknown cost is never taken for a low one.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,9 +32,25 @@ class Candidate:
     cost_usd: float | None
     """Per task, with building."""
     shortfall: Reading | None = None
-    """The best cell's score less this one's. None: it is the best."""
+    """The best cell's score less this one's, at the most that missing scores allow. None: it is the best."""
+    missing_scores: int = 0
+    """Of either of the two."""
     short_as_scored: bool = False
     established: bool = False
+    is_unfinished: bool = False
+    """It lacks scores, which could establish its shortfall."""
+
+    @property
+    def is_eligible(self) -> bool:
+        return not (self.established or self.is_unfinished)
+
+
+class _Shortfall(NamedTuple):
+    scored: Reading
+    lowest: Reading
+    highest: Reading
+    missing_scores: int
+    lacks_own_scores: bool
 
 
 @dataclass(frozen=True)
@@ -55,29 +73,46 @@ def select_arm(data: ReportData, pairs: Sequence[CellPair], report: Report) -> S
     if not helping:
         return None
     costs = {c.key: full_cost(report, c) for _, c in helping}
-    helping.sort(key=lambda it: (-score_level(report, it[1]), _unknown_last(costs[it[1].key])))
+    helping.sort(key=lambda it: (-_sure_level(report, it[1]), _unknown_last(costs[it[1].key])))
     (best_pair, best), *others = helping
     measured = [(pair, c, found) for pair, c in others if (found := _shortfall(data, best_pair, pair))]
-    p_values = [1.0 if readings[0].p is None else readings[0].p for _, _, readings in measured]
+    p_values = [1.0 if found.scored.p is None else found.scored.p for _, _, found in measured]
 
     candidates = [Candidate(best, costs[best.key])]
-    for place, (pair, c, readings) in enumerate(measured):
-        shown = [_is_shown(reading, p_values[:place] + p_values[place + 1 :]) for reading in readings]
+    for place, (pair, c, found) in enumerate(measured):
+        rivals = p_values[:place] + p_values[place + 1 :]
         is_sound = not any(repeat_caveats(data, (best_pair[1], pair[1])))
-        candidates.append(Candidate(c, costs[c.key], readings[0], shown[0], all(shown) and is_sound))
-    chosen = min((it for it in candidates if not it.established), key=lambda it: _unknown_last(it.cost_usd))
+        short_as_scored = _is_shown(found.scored, rivals)
+        candidates.append(
+            Candidate(
+                c,
+                costs[c.key],
+                found.highest,
+                found.missing_scores,
+                short_as_scored,
+                established=is_sound and short_as_scored and _is_shown(found.lowest, rivals),
+                is_unfinished=is_sound and found.lacks_own_scores and _is_shown(found.highest, rivals),
+            )
+        )
+    chosen = min((it for it in candidates if it.is_eligible), key=lambda it: _unknown_last(it.cost_usd))
     ranked = {it.comparison.key for it in candidates}
     return Selected(
         chosen, candidates[0], tuple(candidates), tuple(c for _, c in others if c.key not in ranked)
     )
 
 
+def _sure_level(report: Report, c: Comparison) -> float:
+    """The cell's score, less what its missing scores could take from its gain."""
+    at_risk = (c.gain or 0.0) - c.if_missing.lowest.estimate if c.if_missing else 0.0
+    return score_level(report, c) - at_risk
+
+
 def _unknown_last(cost: float | None) -> float:
     return math.inf if cost is None else cost
 
 
-def _shortfall(data: ReportData, best: CellPair, other: CellPair) -> list[Reading]:
-    """As scored, and then at its lowest if scores are missing. Empty if the two share no task."""
+def _shortfall(data: ReportData, best: CellPair, other: CellPair) -> _Shortfall | None:
+    """None if the two share no task."""
     difference = Difference(data.grid, data.early_trials, {best[1]: 1, other[1]: -1}, *data.seen(best, other))
     tasks = difference.paired
     values = difference.scored(tasks)
@@ -86,10 +121,13 @@ def _shortfall(data: ReportData, best: CellPair, other: CellPair) -> list[Readin
         values, tasks, difference.is_binary(tasks), resample=False, crossed=crossed, z=difference.z
     )
     if found.mean is None:
-        return []
+        return None
     missing = if_missing(data, difference, np.ones_like(tasks))
     scored = Reading(estimate=found.mean, interval=found.interval, p=found.p)
-    return [scored, missing.lowest] if missing else [scored]
+    if not missing:
+        return _Shortfall(scored, scored, scored, 0, False)
+    lacks_own = bool(difference.sides[other[1]].missing.any())
+    return _Shortfall(scored, missing.lowest, missing.highest, missing.scores, lacks_own)
 
 
 def _is_shown(shortfall: Reading, rivals: Sequence[float]) -> bool:

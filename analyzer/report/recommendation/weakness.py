@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from memtoll.analyzer.audit.checks import incomplete
 from memtoll.analyzer.document.numbers import FEW_NAMES, counted, percent, points, series
 from memtoll.analyzer.report.gains.caveats import PROVISIONAL
 from memtoll.analyzer.report.gains.dependence import FEW_OWNERS, SPLIT_OWNERS
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.gains import Comparison
 from memtoll.analyzer.report.recommendation.figures import cell_of, score_level
-from memtoll.analyzer.report.recommendation.rule import Selected
+from memtoll.analyzer.report.recommendation.rule import Candidate, Selected
 
 _STAND_IN = "A stand-in gave the answers, not a language model."
 ABOUT_OWNERS = (FEW_OWNERS, SPLIT_OWNERS)
@@ -43,19 +44,30 @@ def weaknesses(report: Report, selected: Selected) -> Iterator[str]:
     if worse := [other.label for other in elsewhere if other.verdict == "harms"]:
         yield f"The same arm scores below the baseline as {series(worse, FEW_NAMES)}."
     yield from doubts(report, c)
-    unpriced = [
-        it.comparison.label for it in selected.candidates if it.cost_usd is None and not it.established
-    ]
+    if chosen.missing_scores:
+        yield from _worst_shortfall(chosen, best)
+    if missing := c.if_missing:
+        scores = counted(missing.scores, "missing score")
+        yield f"With {scores} set against it, the gain is {points(missing.lowest.estimate)} points."
+    if unfinished := [it.comparison.label for it in selected.candidates if _might_have_won(it, chosen)]:
+        yield f"Missing scores rule out {series(unfinished, FEW_NAMES)}, which may do as well for less."
+    if promising := [it.comparison.label for it in selected.candidates if _might_be_better(report, it, c)]:
+        yield f"It may be worse than {series(promising, FEW_NAMES)}, where scores are missing."
+    unpriced = [it.comparison.label for it in selected.candidates if it.cost_usd is None and it.is_eligible]
     if unpriced and chosen.cost_usd is not None:
         yield f"The cost of {series(unpriced, FEW_NAMES)} is unknown, and may be lower."
     if unranked := series((other.label for other in selected.unranked), FEW_NAMES):
         yield f"It shares no task with {unranked}, where a gain is shown too."
     yield from _better_baselines(report, c)
-    if chosen.shortfall and chosen.shortfall.interval:
-        yield f"It could be up to {100 * chosen.shortfall.interval[1]:.1f} points worse than {best.label}."
+    yield from _worst_shortfall(chosen, best)
     if unshown := [other.label for other in elsewhere if other.verdict != "helps"]:
         yield f"No gain is shown for {series(unshown, FEW_NAMES)}."
-    yield from (it.message for it in report.findings if it.severity == "warning" and not it.cells)
+    for finding in report.findings:
+        may_be_of_others = (
+            finding.code == incomplete.CODE and len(report.cells) > 2
+        )  # it counts over them all
+        if finding.severity == "warning" and not finding.cells and not may_be_of_others:
+            yield finding.message
     if c.stop and report.stopping and c.stop.look < report.stopping.looks:
         yield "It stopped early, which tends to overstate a gain."
     if c.lowered:
@@ -63,6 +75,26 @@ def weaknesses(report: Report, selected: Selected) -> Iterator[str]:
     if c.interval:
         yield f"The gain could be as small as {points(c.interval[0])} points."
     yield "It holds only for tasks like these."
+
+
+def _worst_shortfall(chosen: Candidate, best: Comparison) -> Iterator[str]:
+    if chosen.shortfall and chosen.shortfall.interval:
+        missing = (
+            f", given {counted(chosen.missing_scores, 'missing score')}" if chosen.missing_scores else ""
+        )
+        most = 100 * chosen.shortfall.interval[1]
+        yield f"It could be up to {most:.1f} points worse than {best.label}{missing}."
+
+
+def _might_have_won(other: Candidate, chosen: Candidate) -> bool:
+    if other.cost_usd is None or not other.is_unfinished or other.short_as_scored:
+        return False
+    return chosen.cost_usd is None or other.cost_usd < chosen.cost_usd
+
+
+def _might_be_better(report: Report, other: Candidate, chosen: Comparison) -> bool:
+    is_ahead = score_level(report, other.comparison) > score_level(report, chosen)
+    return is_ahead and other.comparison.if_missing is not None
 
 
 def _better_baselines(report: Report, c: Comparison) -> Iterator[str]:

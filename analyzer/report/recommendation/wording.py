@@ -16,7 +16,7 @@ from memtoll.analyzer.document.numbers import (
 )
 from memtoll.analyzer.report.model import Recommendation, Report
 from memtoll.analyzer.report.model.gains import RATIO_GAPS, Comparison
-from memtoll.analyzer.report.recommendation.figures import added_cost, cell_of, score_level
+from memtoll.analyzer.report.recommendation.figures import added_cost, cell_of, respread_writing, score_level
 from memtoll.analyzer.report.recommendation.rule import Selected
 from memtoll.analyzer.report.recommendation.uncompared import why_no_comparison
 from memtoll.analyzer.report.recommendation.weakness import ABOUT_OWNERS, doubts, weaknesses
@@ -74,6 +74,9 @@ def _cost(report: Report, c: Comparison) -> str:
         return f"What it adds in dollars is unknown, as {why}.{advice}"
     uses = next((built.uses for built in report.builds if built.key == c.key), None)
     building = f", building included (spread over {counted(uses, 'task')})" if uses else ""
+    if respread_writing(report, c):
+        each = next(round(it.uses) for it in report.writing if it.key == c.key)
+        building += f", with upfront writing spread over {counted(each, 'use')} of each memory"
     if not added:
         return f"It costs no more than the baseline{building}."
     return f"It {'adds' if added > 0 else 'saves'} {per_thousand(abs(added))} per 1,000 tasks{building}."
@@ -85,13 +88,14 @@ def _why_this_arm(selected: Selected) -> str:
         cost = "whose cost is unknown" if selected.best.cost_usd is None else "and costs less"
         return f"It cannot be told apart from the best, {selected.best.comparison.label}, {cost}."
     others = [it for it in selected.candidates if it.comparison.arm != arm]
-    close = dict.fromkeys(it.comparison.arm for it in others if not it.established)
+    close = dict.fromkeys(it.comparison.arm for it in others if it.is_eligible)
     if not close:
-        return "It is shown to beat the other arms that have a gain." if others else ""
+        beats_all = others and all(it.established for it in others)
+        return "It is shown to beat the other arms that have a gain." if beats_all else ""
     apart = f"It cannot be told apart from {series(close, FEW_NAMES)}"
     if chosen.cost_usd is None:
         return f"{apart}; with no costs to choose by, it has the highest score."
-    costs = [it.cost_usd for it in others if not it.established]
+    costs = [it.cost_usd for it in others if it.is_eligible]
     if None in costs:
         return f"{apart}, and is the cheapest whose cost is known."
     return f"{apart}, and costs {'no more' if chosen.cost_usd in costs else 'less'}."

@@ -29,11 +29,15 @@ CELLS = {
     "unpriced": (49, None),
     "lean": (48, 400),
     "gappy": (42, 1100),  # loses 8 to the best, but lacks 4 scores that could be wins
+    "half": (36, 1100),  # has run only the first 36, on which it equals the best
+    "nearly": (48, 2000),  # lacks one score, which could not change that it is close
+    "frugal": (38, 1050),
     "plain size=1": (10, 1000),
     "plain size=2": (48, 2000),
     "sized size=1": (30, 1500),
     "sized size=2": (60, 4000),
 }
+SCORED = {"gappy": 56, "half": 36, "nearly": 59}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +47,7 @@ def store(tmp_path_factory):
         outcomes = [
             Outcome(
                 task=f"t{n}",
-                score=None if label == "gappy" and n >= 56 else float(n < passed),
+                score=None if n >= SCORED.get(label, 60) else float(n < passed),
                 tokens=tokens and TokenColumns(task_input=tokens, task_output=0),
                 attributes={"topic": "lost" if 40 <= n < 50 else f"k{n % 10}"},
             )
@@ -85,9 +89,21 @@ def test_a_shortfall_is_judged_by_the_reports_own_unit(report):
     assert report("best", "short", cluster="topic").recommendation.arm == "short"
 
 
-def test_a_shortfall_that_missing_scores_could_undo_is_the_main_weakness(report):
-    found = report("best", "gappy")
-    assert found.recommendation.arm == "gappy" and "it falls short of best; missing" in found.answer
+def test_no_arm_is_chosen_over_the_best_by_lacking_scores(report):
+    assert report("best", "gappy").recommendation.arm == "best"
+    found = report("best", "half")
+    assert found.recommendation.arm == "best" and "shown to beat" not in found.answer
+    assert "Main weakness: Missing scores rule out half" in found.answer
+    assert "Main weakness: It may be worse than half" in report("frugal", "half").answer
+
+
+def test_the_bound_on_a_shortfall_counts_missing_scores(report):
+    found = report("best", "nearly")
+    assert found.recommendation.arm == "nearly" and "worse than best, given 1 missing score." in found.answer
+
+
+def test_another_arms_missing_scores_are_not_the_main_weakness(report):
+    assert report("close", "gappy", controls=("gappy",)).answer == report("close").answer
 
 
 def test_a_memory_can_save_money_and_a_control_is_never_recommended(report):

@@ -11,7 +11,9 @@ from pytest import approx
 from memtoll.analyzer.db.connect import connect
 from memtoll.analyzer.render import render
 from memtoll.analyzer.report.build import build_report
+from memtoll.analyzer.report.gates import over_cost_ratio
 from memtoll.analyzer.report.options import ReportOptions
+from memtoll.analyzer.report.recommendation.figures import added_cost
 from memtoll.proxy.accounting.user_prices import Prices
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
@@ -182,6 +184,8 @@ def test_ingesting_answering_and_judging_in_three_commands_are_one_trial(report_
     (writing,) = report.writing
     assert writing.upfront_usd == approx(written)
     assert writing.cost_ratio == approx((written / 10 + asked / 6) / (reread / 6))
+    assert added_cost(report, report.comparisons[0]) == approx(written / 10 + (asked - reread) / 6)
+    assert [len(list(over_cost_ratio(report, writing.cost_ratio * by))) for by in (0.999, 1.001)] == [1, 0]
     uses = writing.break_even_uses
     assert written + uses * asked / 6 <= uses * reread / 6
     assert written + (uses - 1) * asked / 6 > (uses - 1) * reread / 6

@@ -103,6 +103,7 @@ def test_it_names_the_planted_entries_and_accounts_for_every_call(store, source,
     assert shares["placebo"] > shares["memory"]  # so the largest share is not what chose it
     assert all(words in page for words in ("</html>", "Tests of entries", HARMFUL, "It is key0."))
     with viewing(store) as url:
+        assert "leave out the calls and spend of 1 ablation" in fetch(url, "/")[1]
         listed = fetch(url, "/entries")[1]
         (key,) = re.findall(r'"/report\?of=([\w-]+)#task=t8&amp;arm=memory"', listed)
         pair = json.loads(fetch(url, f"/report/pair?of={key}&task=t8&arm=memory")[1])
