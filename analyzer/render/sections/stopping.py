@@ -48,7 +48,7 @@ def stopping(report: Report) -> Section:
             "Sum": c.stop.look > 0 and f"{c.stop.sum:+.6g}",
             "Cutoff": c.stop.cutoff is not None and f"{c.stop.cutoff:.6g}",
             "Valid interval": c.stop.look > 0 and c.interval and points_range(c.interval),
-            "StopReason": _REASONS[c.stop.reason],
+            "Reason": _REASONS[c.stop.reason],
         }
         for c in report.comparisons
         if c.stop
@@ -57,7 +57,7 @@ def stopping(report: Report) -> Section:
     return section(
         "stopping",
         "Stopping early",
-        table(rows, words=["StopReason"]),
+        table(rows, words=["Reason"]),
         paragraph(saved_sentence(plan), bool(in_full) and f"A claim needs all the tasks of {in_full}."),
         aside(
             bool(rows)

@@ -141,7 +141,7 @@ def _entries(
 ) -> list[Block | None]:
     rows: list[dict[str, OptionalText]] = [
         {
-            "OptionalText": _shortened(entry.text),
+            "Entry": _shortened(entry.text),
             "Injected": count(entry.injections),
             "Tokens": count(entry.tokens),
             "Cost": entry.cost_usd is not None and usd(entry.cost_usd),
