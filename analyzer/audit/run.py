@@ -2,7 +2,8 @@
 
 Invariants:
 - A check reads no prompt or response text, so a bundle without bodies gets the same findings.
-- Wording and order depend on the data alone: no run names, ids or times.
+- Wording and order depend on the data alone: no ids or times. A run is named only for the user to act on it,
+  and a study's never is.
 - A check that lacks its data says so. It never passes for want of evidence.
 """
 

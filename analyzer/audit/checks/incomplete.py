@@ -7,6 +7,7 @@ from itertools import compress
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import AuditData
+from memtoll.analyzer.audit.unscored_runs import unscored_runs
 from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "incomplete"
@@ -123,6 +124,7 @@ _RUNS = """
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     yield from _runs(subject)
+    yield from unscored_runs(subject, CODE)
     yield from _gaps(subject, (_ERRORED, _UNSCORED, _NEVER_SCORED), _EPISODES, "episode")
     yield from _unpaired(subject)
     if subject.has_calls:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from duckdb import DuckDBPyConnection
 
 from memtoll.analyzer.db.queries import exact_sum
+from memtoll.analyzer.db.scope import narrow
 from memtoll.analyzer.report.costs.purposes import load_uncaptured
 from memtoll.analyzer.report.toll.calls import gather_calls
 from memtoll.analyzer.report.toll.model import LibraryVersion, Toll
@@ -52,6 +53,8 @@ class RecordingToll:
 def load_recording_toll(db: DuckDBPyConnection, runs: Sequence[str]) -> RecordingToll:
     """Of these runs with their lineages, so a resume gives the toll of the whole."""
     db.execute(_ROOTS, [list(runs)])
+    if db.execute(f"SELECT 1 FROM step_unscored_runs WHERE is_abandoned AND {_IS_OWN}").fetchall():
+        narrow(db, runs, None)  # alone, nothing replaces it
     db.execute(_CELLS)
     gather_calls(db, _IS_OWN)
     parts, uncaptured = load_parts(db), load_uncaptured(db, _IS_OWN)
