@@ -13,6 +13,7 @@ from memtoll.harness.ownwork.budget import fit
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.inputs.tasks import Query, Task
 from memtoll.harness.ownwork.memories.growing import GrowingMemory
+from memtoll.harness.ownwork.memories.replies import replies_in
 from memtoll.harness.ownwork.prompts import task_prompt
 from memtoll.harness.ownwork.scoring.evidence import recalled_share, trace
 from memtoll.harness.ownwork.scoring.recall import EVIDENCE_RECALL
@@ -68,6 +69,9 @@ class Episodes:
                     raise MemtollError(f"the task {task.id!r} got no answer. {outcome.error}")
                 if "output" in outcome.detail:
                     self.growing.learn(task, outcome)
+            memory = self.growing.folder if self.growing else job.memory
+            if memory and task.id not in job.earlier and (replies := replies_in(memory))["unread"]:
+                asked["builder_replies"] = replies
             yield replace(outcome, detail={**outcome.detail, **asked})
             if failures == _FAILURES_IN_A_ROW:
                 raise MemtollError(f"{failures} tasks in a row got no answer. {outcome.error}")

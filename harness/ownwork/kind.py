@@ -21,6 +21,7 @@ from memtoll.harness.ownwork.inputs.material import Material, as_first_locked, o
 from memtoll.harness.ownwork.inputs.tasks import Query
 from memtoll.harness.ownwork.memories.base import Context
 from memtoll.harness.ownwork.memories.growing import GrowingMemory
+from memtoll.harness.ownwork.memories.replies import replies_in, unread_warning
 from memtoll.harness.ownwork.scoring.reasons import reasons_section
 from memtoll.harness.ownwork.scoring.recall import recall_section
 from memtoll.harness.ownwork.scoring.scorer import JUDGE, Scorer, check_scoring, user_functions
@@ -198,8 +199,11 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
             )
         for code in self._user_code():
             code.load()
+        self.check_code()
+
+    def check_code(self) -> None:
         for memory in self._memories.values():
-            memory.check_ready()
+            memory.check_class()
 
     @contextmanager
     def gateway(self, notify: Notify) -> Iterator[str | None]:
@@ -236,6 +240,8 @@ class OwnWorkKind(RunningKind[OwnWorkPlan]):
         history = self.material.histories[build.owner]
         with self._connect(work, build.owner) as gateway:
             memory.build(self._context(memory, gateway, work.folder, (), None), history)
+        if (replies := replies_in(work.folder))["unread"]:
+            work.notify(unread_warning(build, replies))
 
     def execute(self, job: Job) -> Iterator[Outcome]:
         memory, folder = self._memories.get(job.cell.arm), job.memory

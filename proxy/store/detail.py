@@ -10,6 +10,12 @@ class FieldDetail(TypedDict):
     """The code for how far its fact got. None if the task names no evidence."""
 
 
+class BuilderReplies(TypedDict):
+    total: int
+    unread: int
+    """Those that were empty, or not in the form that the memory asked for."""
+
+
 class TextFreeDetail(TypedDict, total=False):
     """What quotes no prompt or response, and so may be published without the bodies."""
 
@@ -19,6 +25,8 @@ class TextFreeDetail(TypedDict, total=False):
     """A hash of each imported column that says what the task asked, by the column's name."""
     usd: float
     """What the runner says that the episode cost."""
+    builder_replies: BuilderReplies
+    """Those that made its memory, if any could not be read."""
 
 
 class Detail(TextFreeDetail, total=False):

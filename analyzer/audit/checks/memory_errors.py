@@ -1,9 +1,10 @@
-"""`memory-errors`: memory calls failed or were cut off, while their tasks were scored as normal."""
+"""`memory-errors`: memory calls failed, were cut off or went unread, while tasks were scored as normal."""
 
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import IS_CUT_OFF, AuditData
+from memtoll.analyzer.audit.unread_replies import ADVICE, unread_replies
 from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "memory-errors"
@@ -88,6 +89,20 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             evidence(line for _, line in memory),
             'Read the errors with `memtoll sql "SELECT DISTINCT error FROM calls WHERE is_memory"`, '
             "mend the cause or raise memory's limit on output tokens, and run these cells again.",
+            subject.keys(serious),
+        )
+    if unread := unread_replies(subject):
+        serious = [cell for cell, (lost, total) in unread.items() if lost >= _SERIOUS_SHARE * total]
+        yield Finding(
+            CODE,
+            "serious" if serious else "warning",
+            f"Replies of the builder could not be read in {subject.named(unread)}, "
+            "and the tasks were scored as if memory had worked.",
+            evidence(
+                f"{subject.label(cell)}: {lost:,} of {counted(total, 'reply', 'replies')} could not be read"
+                for cell, (lost, total) in unread.items()
+            ),
+            ADVICE,
             subject.keys(serious),
         )
     if untagged:

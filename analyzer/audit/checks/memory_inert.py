@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, Severity, evidence
 from memtoll.analyzer.audit.subject import AuditData
+from memtoll.analyzer.audit.unread_replies import ADVICE, unread_replies
 from memtoll.analyzer.document.numbers import counted
 
 CODE = "memory-inert"
@@ -41,16 +42,25 @@ _OVERLAP = """
     FROM prompts
 """
 
+_CAUSES = (
+    "Look for a missing dependency, an empty store, a model's replies that memory could not read, or a "
+    "memory scope that ends before it is read."
+)
 _PROBLEMS: dict[str, tuple[Severity, str, str]] = {
+    "unread": (
+        "serious",
+        "No memory reached the task prompts of {}, where the builder's replies could not be read.",
+        ADVICE,
+    ),
     "same": (
         "serious",
-        "The task prompts of {} are exactly the baseline's, so no memory was tested.",
-        "Look for a missing dependency, an empty store or a memory scope that ends before it is read.",
+        "The task prompts of {} are exactly the baseline's, so memory was not tested there.",
+        _CAUSES,
     ),
     "empty": (
         "serious",
-        "No memory was injected into any task prompt of {}, so no memory was tested.",
-        "Look for a missing dependency, an empty store or a memory scope that ends before it is read.",
+        "No memory was injected into any task prompt of {}, so memory was not tested there.",
+        _CAUSES,
     ),
     "unmarked": (
         "warning",
@@ -107,6 +117,8 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
         by_task = not any(cells[cell].pooled for cell in (baseline, arm) if cell in cells)
         overlap = _Overlap(*subject.rows(_OVERLAP, baseline=baseline, arm=arm, by_task=by_task)[0])
         if problem := _diagnose(cells[arm], cells.get(baseline), overlap):
+            if problem in ("same", "empty") and arm in unread_replies(subject):
+                problem = "unread"
             found[problem][arm] = f"{subject.label(arm)}: {_describe(cells[arm], overlap)}"
     for problem, (severity, message, advice) in _PROBLEMS.items():
         if lines := found.get(problem):

@@ -11,13 +11,14 @@ from memtoll.harness.commands.study.progress import showing_progress
 from memtoll.harness.commands.study.shared import (
     StudyCommand,
     file_argument,
+    load,
     split_option,
     warn,
 )
 from memtoll.harness.ownwork.kind import OwnWorkKind
 from memtoll.harness.ownwork.scoring.review import KINDS, describe_failure, failed_outputs
 from memtoll.harness.study.plan.history import read_study_history
-from memtoll.harness.study.plan.load import Study, load_study
+from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.schema import Split
 from memtoll.harness.study.run.coordinator import run_study
 from memtoll.harness.study.run.schedule import Unit
@@ -33,7 +34,7 @@ from memtoll.proxy.store.records import Outcome
 
 def _load(file: Path, store: Store, split: Split) -> tuple[Study, OwnWorkKind, dict[CellKey, list[Outcome]]]:
     """An own-work study that has results, and each cell's newest outcomes."""
-    study = load_study(file, store, warn)
+    study = load(file, store)
     if not isinstance(study.kind, OwnWorkKind):
         raise InputError(
             f"{study.file} is of the kind {study.plan.kind!r}, whose outputs memtoll does not score. "

@@ -1,6 +1,7 @@
 """`memtoll study init` and `lock`."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,10 @@ def init(folder: Path, template: str, **given: Any) -> None:
     options = TemplateOptions(name=folder.resolve().name or "study", folder=folder, **given)
     for path in init_study(folder, template, options):
         say(str(path))
-    note(f"Read and edit {folder / FILE_NAME}. Then, in its folder: `memtoll study lock`, `pilot` and `run`.")
+    steps = ("lock", "run") if template == "results" else ("lock", "pilot", "run")
+    where = [] if folder == Path() else [str(folder)]
+    commands = ", ".join(f"`{shlex.join(['memtoll', 'study', step, *where])}`" for step in steps)
+    note(f"Read and edit {folder / FILE_NAME}. Then, from here and in this order: {commands}.")
 
 
 @click.command(cls=StudyCommand)

@@ -102,7 +102,13 @@ def report(file: Path, split: Split, form: ReportFormat, brief: bool, full: bool
 
 def _warn_if_exploratory(study: Study, split: Split) -> None:
     if split == "test" and not study.lock_file.exists():
-        note("The plan is not locked, so the study is marked exploratory. `memtoll study lock` freezes it.")
+        other = " To try it and still lock it, use --split dev." if "dev" in study.snapshot.tasks else ""
+        note(
+            "The plan is not locked, and test tasks are about to be asked. The study is marked exploratory, "
+            "and once one is scored, no later lock is a pre-registration. `memtoll study lock` comes first."
+            + other,
+            "Warning",
+        )
 
 
 def _show(study: Study, published: Published, brief: bool, form: ReportFormat = "text") -> None:

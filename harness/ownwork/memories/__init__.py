@@ -5,7 +5,7 @@ import inspect
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -96,8 +96,14 @@ class ArmMemory:
         _save(context.folder, stored)
         return tuple(stored)
 
-    def check_ready(self) -> None:
-        made = self.user_code.load() if self.user_code else None
+    def check_class(self) -> None:
+        """Check the arm against the user's class, if that can be imported here."""
+        try:
+            made = self.user_code.load() if self.user_code else None
+        except InputError:  # a plan may be locked where its libraries are not installed
+            return
+        if made:
+            _check_options(self.arm, made)
         if self.arm.learns and inspect.isclass(made) and not hasattr(made, "learn"):
             raise InputError(
                 f"{self.arm.memory} has no method `learn`. Add one that takes a record and returns all that "
@@ -137,6 +143,22 @@ class ArmMemory:
                 f"{self.arm.memory}.{method} returned {repr(given)[:60]}. Make it return a list of strings."
             )
         return [text for item in items if (text := escape_surrogates(str(item)).strip())]
+
+
+def _check_options(arm: MemoryArm, made: Callable[..., Any]) -> None:
+    try:
+        signature = inspect.signature(made)
+    except ValueError:  # compiled code may state none
+        return
+    try:
+        signature.bind_partial(None, **arm.options)  # an unknown name is told before a missing one
+        signature.bind(None, **arm.options)
+    except TypeError as error:
+        taken = list(signature.parameters)[1:]
+        raise InputError(
+            f"The arm's `options` do not fit {arm.memory}: {error}. "
+            f"After the context, it takes {', '.join(taken) or 'nothing'}."
+        ) from error
 
 
 def _save(folder: Path, stored: Sequence[str]) -> None:

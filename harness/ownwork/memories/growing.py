@@ -47,17 +47,17 @@ class GrowingMemory:
         context: Callable[[Path, tuple[str, ...], str, bool], Context],
     ) -> None:
         self._memory, self._context = memory, context
-        self._folder = shutil.copytree(built, folder)
-        self.stored = read_stored(self._folder)
+        self.folder = shutil.copytree(built, folder)
+        self.stored = read_stored(self.folder)
 
     def recall(self, query: Query, task: str) -> Sequence[str]:
-        return self._memory.recall(self._context(self._folder, self.stored, task, False), query)
+        return self._memory.recall(self._context(self.folder, self.stored, task, False), query)
 
     def learn(self, task: Task, outcome: Outcome) -> None:
         """A task that the builder refuses, as too long for instance, teaches nothing."""
         record = lesson(task, outcome, self._memory.arm.feedback)
         try:
-            self.stored = self._memory.learn(self._context(self._folder, self.stored, task.id, True), record)
+            self.stored = self._memory.learn(self._context(self.folder, self.stored, task.id, True), record)
         except CallFailed as failure:
             if not failure.this_task_only:
                 raise

@@ -11,11 +11,13 @@ from typing import Any
 
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.memories.base import BuiltIn, Needs
+from memtoll.harness.ownwork.memories.replies import count_reply
 from memtoll.harness.ownwork.scoring.answers import find_object, without_reasoning
 from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.proxy.wire.values import as_list
 
 EDITS_FILE = "edits.jsonl"
+_NOTHING = "NOTHING"
 
 
 @dataclass
@@ -30,9 +32,9 @@ class Playbook(BuiltIn):
         for record in history:
             notes = "\n".join(f"{number}. {entry}" for number, entry in enumerate(entries, 1))
             insights = without_reasoning(self._ask("reflection", notes, str(record))).strip()
-            edits = find_object(
-                self._ask("curation", notes, insights or "NOTHING"), ("add", "replace", "remove")
-            )
+            reply = self._ask("curation", notes, insights or _NOTHING)
+            edits = find_object(reply, ("add", "replace", "remove"))
+            count_reply(self.context.folder, was_read=_was_read(insights, reply, edits))
             entries = apply_edits(entries, edits or {})
             log.append(
                 json.dumps({"record": record.id, "insights": insights, "edits": edits}, ensure_ascii=False)
@@ -48,6 +50,20 @@ class Playbook(BuiltIn):
 
     def _ask(self, step: str, notes: str, records: str) -> str:
         return self.context.chat(self.context.prompt(step, notes=notes, records=records), purpose=step)
+
+
+def _was_read(insights: str, reply: str, edits: dict[str, Any] | None) -> bool:
+    """Whether a record's lesson got through. To have none, or to propose no edit, is no fault."""
+    if not insights:
+        return False
+    if edits is None:
+        return insights.strip(".*").upper() == _NOTHING or bool(
+            re.search(r"\{\s*\}", without_reasoning(reply))
+        )
+    replacements = edits.get("replace") or {}
+    if not isinstance(replacements, dict):
+        return False
+    return all(isinstance(text, str | None) for text in [*as_list(edits.get("add")), *replacements.values()])
 
 
 def _number(label: Any) -> int | None:

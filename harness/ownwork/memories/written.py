@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from memtoll.harness.ownwork.inputs.history import Record
 from memtoll.harness.ownwork.memories.base import BuiltIn, Needs
+from memtoll.harness.ownwork.memories.replies import count_reply
 from memtoll.harness.ownwork.scoring.answers import without_reasoning
 from memtoll.harness.ownwork.settings import MemoryArm
 from memtoll.proxy.accounting.tokens import count_tokens
@@ -43,7 +44,11 @@ class Summary(BuiltIn):
         notes = "\n".join(self.context.stored)
         for records in _chunks(history, self.chunk_tokens):
             reply = self.context.chat(self.context.prompt(prompt, notes=notes, records=records), purpose)
-            notes = without_reasoning(reply).strip() or notes
+            rewritten = without_reasoning(reply).strip()
+            count_reply(
+                self.context.folder, was_read=bool(rewritten) or (self.context.is_learning and not reply)
+            )
+            notes = rewritten or notes
         if not notes and not self.context.is_learning:  # one task may have nothing to teach
             raise MemtollError(
                 f"The builder answered the {prompt} prompt with nothing. If it reasons, it may have run out "

@@ -254,6 +254,9 @@ class RunningKind(Kind[P]):
         """What a job would do, for `--dry-run`."""
         return ""
 
+    def check_code(self) -> None:
+        """Raise `InputError` if the plan does not fit the user's code. A lock asks this first."""
+
     def check_ready(self) -> None:
         """Raise `InputError` if something that a run needs, such as a program or a key, is missing."""
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -180,9 +180,9 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any], aliases: Ali
         file=hashlib.sha256(text.encode()).hexdigest(),
         settings=redactor.settings(),
         settings_digest=digest(settings),
-        inputs=_relabelled(inputs, redactor),
+        inputs=_relabelled(inputs, lambda label: redactor.input_label(label, kind.path(label))),
         rules=rules,
-        checkouts=_relabelled(checkouts, redactor),
+        checkouts=_relabelled(checkouts, redactor.data),
         cells=cells,
         tasks=tasks,
         scorers=scorers,
@@ -194,11 +194,11 @@ def _snapshot(kind: Kind[Any], text: str, settings: dict[str, Any], aliases: Ali
     )
 
 
-def _relabelled(labelled: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
+def _relabelled(labelled: dict[str, Any], redact: Callable[[str], str]) -> dict[str, Any]:
     """Labels without local paths. Those that then read alike are numbered."""
     result: dict[str, Any] = {}
     for label, value in labelled.items():
-        shown = redactor.data(label)
+        shown = redact(label)
         result[f"{shown} ({len(result) + 1})" if shown in result else shown] = value
     return result
 

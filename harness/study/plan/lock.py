@@ -58,6 +58,8 @@ def lock_study(study: Study, store: Store, reason: str | None = None) -> Revisio
             "A locked study keeps its name, by which its runs and its spend are found. "
             "Restore the name, or start a new study in another folder."
         )
+    if not study.snapshot.imported:
+        study.runner.check_code()
     revision = Revision(
         at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         reason=Redactor({}).text(reason) or None,

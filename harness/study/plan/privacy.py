@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from memtoll.proxy.common.secrets import KEY_PREFIXES, environment_secrets, is_credential
@@ -101,6 +102,16 @@ class Redactor:
         whole_path = re.match(r"/|~/|[A-Za-z]:\\", data) and "\n" not in data and not _API_PATH.match(data)
         # Alone in its string, a path may hold spaces.
         return _last_part(data) if whole_path and _PATH.match(data.replace(" ", "_")) else self.text(data)
+
+    def input_label(self, label: str, path: Path) -> str:
+        """An input keeps its own name, unless it is a folder that may be named after its user."""
+        shown: str = self.data(label)
+        if not shown.startswith(LOCAL) or not os.path.exists(path):
+            return shown
+        whole = Path(os.path.abspath(path))
+        if whole.is_dir() and (whole.parent.name in ("home", "Users") or whole.name == Path.home().name):
+            return shown
+        return f"{LOCAL}/{self.without_keys(whole.name)}"
 
     def _variable(self, value: Any) -> Any:
         """A variable's name does not tell whether it is a key, so only what cannot be one is shown."""

@@ -12,6 +12,7 @@ from msgspec import Struct
 from memtoll.analyzer.report.options import WHOLE_RUN
 from memtoll.analyzer.report.stopping.model import StoppingRule
 from memtoll.harness.study.plan.fingerprints import Checkout
+from memtoll.harness.study.plan.privacy import LOCAL
 from memtoll.harness.study.plan.schema import Plan, Split
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.common.settings import convert
@@ -107,9 +108,15 @@ def checkout_state(checkout: Checkout | None) -> str:
     return f"commit {checkout.commit[:12]}" + (" with uncommitted changes" if checkout.dirty else "")
 
 
+def _hashes_withheld(own: Mapping[str, str], other: Mapping[str, str]) -> set[str]:
+    """Those under a label that `other` lacks, and of which another release may withhold more or less."""
+    return {value for label, value in own.items() if label.startswith(LOCAL) and label not in other}
+
+
 def _changed_hashes(what: str, old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
+    renamed = _hashes_withheld(old, new) & _hashes_withheld(new, old)
     for label in sorted(old.keys() | new.keys()):
-        if old.get(label) != new.get(label):
+        if old.get(label) != new.get(label) and {old.get(label), new.get(label)} - {None} - renamed:
             how = "was added" if label not in old else "was removed" if label not in new else "changed"
             yield f"{what} {label} {how}"
 

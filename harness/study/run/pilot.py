@@ -97,6 +97,12 @@ def _projection(study: Study, split: Split, report: Report, building: Projection
     return Projection(arms.usd * scale + building.usd, bounds)
 
 
+def _why_no_interval(report: Report) -> str:
+    if all(any(it.cost_usd is not None for it in cell.task_results) for cell in report.cells):
+        return "For an interval, pilot two or more tasks."
+    return NEEDS_TASK_COSTS
+
+
 def _cost_sentences(study: Study, split: Split, report: Report, projection: Projection | None) -> list[str]:
     episodes = len(study.snapshot.cells) * len(study.tasks(split)) * study.plan.trials
     if projection is None:
@@ -108,7 +114,7 @@ def _cost_sentences(study: Study, split: Split, report: Report, projection: Proj
     sentences = [
         f"The pilot has spent {numbers.usd(report.spending.spent_usd)}. The full study of {episodes:,} "
         f"episodes is projected to cost {numbers.usd(projection.usd)}"
-        + (f" (95% interval {bounds})." if bounds else f". {NEEDS_TASK_COSTS}")
+        + (f" (95% interval {bounds})." if bounds else f". {_why_no_interval(report)}")
     ]
     if (cap := study.plan.max_spend) is not None:
         highest = projection.interval[1] if projection.interval else projection.usd

@@ -54,8 +54,16 @@ class _RunRow:
     spent_usd: float | None
     cost_unknown: bool
     has_work: bool
+    has_answers: bool
+    """A model answered it, even if nothing was then scored."""
     episodes: frozenset[tuple[str, int]]
     scored_at: float
+
+    @property
+    def is_look(self) -> bool:
+        """Whether it showed anything of how the test tasks go."""
+        asked = self.labels.split == "test" and self.labels.stage != "build"
+        return asked and (self.has_answers or bool(self.episodes))
 
 
 class NoResults(InputError):
@@ -69,7 +77,8 @@ class NoResults(InputError):
 
 def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
     rows = db.execute("""
-        SELECT run, labels, spent_usd, cost_unknown, calls + outcomes > 0, scored, scored_at
+        SELECT run, labels, spent_usd, cost_unknown, calls + outcomes > 0,
+            run IN (SELECT run FROM tape_calls WHERE outcome = 'ok' AND api <> 'other'), scored, scored_at
         FROM runs
         LEFT JOIN (
             SELECT run, list(row(nfc_normalize(task), trial)) AS scored, epoch(max(scored_at)) AS scored_at
@@ -78,8 +87,8 @@ def _history(db: DuckDBPyConnection, study: str) -> list[_RunRow]:
         ORDER BY started_at, run
     """).fetchall()
     return [
-        _RunRow(name, labels, spent, unknown, worked, frozenset(episodes or ()), at or 0)
-        for name, text, spent, unknown, worked, episodes, at in rows
+        _RunRow(name, labels, spent, unknown, worked, answered, frozenset(episodes or ()), at or 0)
+        for name, text, spent, unknown, worked, answered, episodes, at in rows
         if (labels := Labels.from_tape(json.loads(text))) and labels.study == study
     ]
 
@@ -149,6 +158,7 @@ def analyse(
     ).fetchall()
     before = _episodes_before(lock, history)
     tested = {run.labels.plan for run in history if run.labels.split == "test" and run.has_work}
+    seen = {run.labels.plan for run in history if run.is_look}
     lower_bound = any(run.cost_unknown for run in history)
     spent = math.fsum(run.spent_usd or 0 for run in history)
     verdict = Verdict(
@@ -166,6 +176,7 @@ def analyse(
         planned_episodes=len(snapshot.cells) * len(snapshot.tasks[split]) * plan.trials,
         unfinished=unfinished,
         test_runs_under_changed_plan=0 if snapshot.imported else max(len(tested) - 1, 0),
+        test_looks_under_changed_plan=0 if snapshot.imported else max(len(seen) - 1, 0),
         spent_usd=None if lower_bound and not spent else round(spent, 12),
         spend_is_lower_bound=lower_bound,
         max_spend=plan.max_spend,
@@ -173,7 +184,8 @@ def analyse(
     notes = (*report.notes, *wording.notes(verdict, snapshot), *_rebuilt(current, history))
     own = wording.verdict_section(verdict), wording.plan_section(verdict, snapshot)
     sections = (*own, *kind_named(plan.kind).sections(db))
-    return Analysed(replace(report, notes=notes, sections=sections), verdict, runs)
+    answer = f"{report.answer} {wording.way_out(report, lock is not None)}".rstrip()
+    return Analysed(replace(report, answer=answer, notes=notes, sections=sections), verdict, runs)
 
 
 def _unfinished(

@@ -62,6 +62,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     deviations: tuple[Deviation, ...]
     planned_episodes: int
     unfinished: tuple[Unfinished, ...]
+    test_looks_under_changed_plan: int = 0
+    """As the next, but only of plans under which a test task was answered or scored."""
     test_runs_under_changed_plan: int
     """The plans, after the first, under which the test tasks were run or scored."""
     spent_usd: float | None

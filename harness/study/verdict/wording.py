@@ -68,7 +68,7 @@ def notes(verdict: Verdict, snapshot: Snapshot) -> Iterator[str]:
         yield registration(verdict, snapshot)
     if verdict.deviations:
         yield f"The study has {numbers.counted(len(verdict.deviations), 'deviation')} from its locked plan."
-    if changed := verdict.test_runs_under_changed_plan:
+    if changed := verdict.test_looks_under_changed_plan:
         yield (
             f"The test tasks were run again under a changed plan {numbers.counted(changed, 'time')}. "
             "Each such look makes a lucky result more likely."
@@ -76,6 +76,19 @@ def notes(verdict: Verdict, snapshot: Snapshot) -> Iterator[str]:
     if left := sum(waiting.episodes for waiting in verdict.unfinished):
         yield f"The study is unfinished: {left:,} of {verdict.planned_episodes:,} episodes are still to run."
     yield from snapshot.cautions
+
+
+def way_out(report: Report, is_locked: bool) -> str:
+    """How a study gets the recommendation that a serious finding withholds. Empty if none does."""
+    serious = [finding for finding in report.findings if finding.severity == "serious"]
+    if not serious or all(comparison.gain is None for comparison in report.comparisons):
+        return ""
+    arms = dict.fromkeys(cell.arm for finding in serious for cell in finding.cells)
+    others = {cell.arm for cell in report.cells} - {report.baseline, *arms}
+    can_go = others and report.baseline not in arms and all(finding.cells for finding in serious)
+    change = f"mend or delete {numbers.series(arms)} in the study's file" if can_go else "mend the cause"
+    lock = '`memtoll study lock --reason "why"` and ' if is_locked else ""
+    return f"For a recommendation, {change}, then give {lock}`memtoll study run`."
 
 
 def claim_item(claim: ClaimResult) -> Item:
@@ -112,7 +125,7 @@ def verdict_section(verdict: Verdict) -> Section:
 
 def plan_section(verdict: Verdict, snapshot: Snapshot) -> Section:
     left = tuple(f"{it.cell.label}: {numbers.counted(it.episodes, 'episode')}" for it in verdict.unfinished)
-    changed = f"Runs of the test tasks under a changed plan: {verdict.test_runs_under_changed_plan}."
+    changed = f"Looks at the test tasks under a changed plan: {verdict.test_looks_under_changed_plan}."
     return section(
         "plan",
         "Plan and deviations",
