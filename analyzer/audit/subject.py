@@ -12,6 +12,7 @@ Untagged calls stand for a cell's task calls only when it has no call tagged `ta
 """
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -106,6 +107,12 @@ class AuditData:
         left_out = {key.arm for cell, key in enumerate(self.scope.cells) if cell not in chosen}
         names = (self.label(c) if self.arm(c) in left_out else self.arm(c) for c in sorted(chosen))
         return series(dict.fromkeys(names))
+
+    def forget_command(self, roots: Iterable[str]) -> str:
+        """A run cannot be forgotten without its replays and resumes."""
+        query = "SELECT run FROM audit_runs WHERE list_contains($roots, root) ORDER BY run"
+        runs = [run for (run,) in self.rows(query, roots=list(roots))]
+        return f"`{shlex.join(['memtoll', 'forget', *runs])}`"
 
     @property
     def steps(self) -> list[FactorStep]:

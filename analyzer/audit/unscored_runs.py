@@ -1,7 +1,6 @@
 """For `incomplete`: runs with no scores and no task ids, which are either abandoned or shared out."""
 
-import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from memtoll.analyzer.audit.finding import Finding, Severity, evidence
@@ -37,13 +36,6 @@ class _Run(NamedTuple):
     is_in_doubt: bool
 
 
-def forget_command(subject: AuditData, roots: Iterable[str]) -> str:
-    """A run cannot be forgotten without its replays and resumes."""
-    query = "SELECT run FROM audit_runs WHERE list_contains($roots, root) ORDER BY run"
-    runs = [run for (run,) in subject.rows(query, roots=list(roots))]
-    return f"`{shlex.join(['memtoll', 'forget', *runs])}`"
-
-
 def unscored_runs(subject: AuditData, code: str) -> Iterator[Finding]:
     if not subject.rows("SELECT 1 FROM step_unscored_runs LIMIT 1"):
         return
@@ -71,7 +63,7 @@ def unscored_runs(subject: AuditData, code: str) -> Iterator[Finding]:
             "warning",
             "are charged to other runs' tasks, so the cost is too high unless they served those tasks.",
             "If it built the memory that they used, all is well. Otherwise add its scores with "
-            f"`memtoll import`, or remove it: {forget_command(subject, (run.name for run in shared))}.",
+            f"`memtoll import`, or remove it: {subject.forget_command(run.name for run in shared)}.",
         )
     if unsure := [run for run in runs if run.is_in_doubt and run.is_abandoned]:
         yield finding(
@@ -79,7 +71,7 @@ def unscored_runs(subject: AuditData, code: str) -> Iterator[Finding]:
             "warning",
             "count as an abandoned attempt, so the cost is too low if a later run went on from them.",
             "If one did, record the arm again in one run. If it began afresh, the cost is right, and "
-            f"{forget_command(subject, (run.name for run in unsure))} ends this warning.",
+            f"{subject.forget_command(run.name for run in unsure)} ends this warning.",
         )
     if abandoned := [run for run in runs if run.is_abandoned and not run.is_in_doubt]:
         yield finding(

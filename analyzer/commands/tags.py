@@ -1,5 +1,6 @@
 """`memtoll tags`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from memtoll.analyzer.db.suggest.starter import starter_file
 from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.rules.load import load_rules
+from memtoll.proxy.rules.purposes import OTHER, UNTAGGED
 from memtoll.proxy.store import Store
 from memtoll.proxy.store.records import Retag
 from memtoll.proxy.store.runs import no_such_run, read_runs
@@ -93,6 +95,17 @@ def apply_command(
     click.echo(f"Applied the rules to {counted(len(chosen), 'run')}. Calls by purpose:")
     for purpose, calls in counts:
         click.echo(f"  {one_line(purpose):<12} {calls:>8,}")
+    if unnamed := sum(calls for purpose, calls in counts if purpose in (OTHER, UNTAGGED)):
+        note(
+            f"The rules leave {counted(unnamed, 'call')} with no known purpose ({OTHER} or {UNTAGGED}). If "
+            "that work is memory's, its cost will be understated. Name it in the rules, as `extraction` if "
+            "it writes memory or `retrieval` if it reads it, and apply them again.",
+            "Warning",
+        )
+    if rules.injected or rules.memory_tool:
+        given = [*(("--rules", file) for file in files), *(("--preset", name) for name in presets)]
+        flags = shlex.join(word for pair in given for word in pair)
+        note(f"Later runs do not inherit these rules. Give each of them {flags}, above all the baseline.")
     own = load_rules(files)
     if any(not rule.field for rule in (*own.task, *own.owner)):
         note(

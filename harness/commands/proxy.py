@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note
+from memtoll.harness.commands.baseline_warnings import warn_of_missing_rules, warn_of_mixed_arm
 from memtoll.harness.commands.closing import sync_and_describe_toll
 from memtoll.harness.commands.proxy_options import (
     proxy_config,
@@ -54,6 +55,7 @@ def command(**options: Any) -> None:
     """
     config = proxy_config(token=os.environ.get(TOKEN_VARIABLE) or None, **options)
     warn_of_reused_run(config)
+    warn_of_missing_rules(config)
     live = None
     if sys.stderr.isatty():
         from memtoll.harness.commands.live_table import LiveTable  # it loads rich, which is slow
@@ -116,6 +118,7 @@ def _conclude(proxy: RunningProxy) -> None:
         note("Every call is on the tape. The next report brings the database up to date.")
         return
     warn_of_mistyped_arm(config, proxy.run)
+    warn_of_mixed_arm(config, proxy.run)
     if proxy.halt or summary.dropped:
         run = shlex.quote(config.replay or proxy.run)
         if proxy.halt:

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from memtoll.analyzer.cli import note
+from memtoll.harness.commands.baseline_warnings import warn_of_missing_rules, warn_of_mixed_arm
 from memtoll.harness.commands.closing import sync_and_describe_toll
 from memtoll.harness.commands.proxy_options import (
     proxy_config,
@@ -144,6 +145,7 @@ def _for_recording(config: ProxyConfig, job: _RunOptions) -> ProxyConfig:
             "--intercept decrypts only the hosts that you name. Add --capture HOST, or a preset."
         )
     warn_of_reused_run(config)
+    warn_of_missing_rules(config)
     return with_services(config, os.environ)
 
 
@@ -197,11 +199,12 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
         except MemtollError as error:
             note(error.notice, "Error")
             if summary.calls:
-                _say_how_to_import(proxy)
+                _say_how_to_import(proxy, job, error.notice.settings)
             status = status or error.exit_status
 
     if toll := sync_and_describe_toll(summary):
         note(toll)
+    warn_of_mixed_arm(proxy.config, proxy.run)
     return status
 
 
@@ -212,7 +215,7 @@ def _import_finished(proxy: RunningProxy, job: _RunOptions, watch: ResultWatch) 
         problem = f"{reason}, and the call names no task, so any of the failures may be due to it"
         if proxy.config.goes_upstream:
             _not_imported(job, problem)
-            _say_how_to_import(proxy)
+            _say_how_to_import(proxy, job)
             return False
         note(f"In the recording, {problem}.", "Warning")
     note("\n".join(watch.import_into(proxy, calls, **job.columns)))
@@ -230,11 +233,14 @@ def _not_imported(job: _RunOptions, reason: str) -> None:
         note(f"The results were not imported: {reason}.")
 
 
-def _say_how_to_import(proxy: RunningProxy) -> None:
+def _say_how_to_import(proxy: RunningProxy, job: _RunOptions, at_fault: tuple[str, ...] = ()) -> None:
+    """With the columns that were given, and a blank for each one `at_fault`."""
     run, (cell, _) = scored_as(proxy)
     words = ["memtoll", "import", "FILE", "--store", str(proxy.config.store.root), "--run", run]
     words += ["--arm", cell.arm or "ARM"]
     words += [word for name, value in cell.factors.items() for word in ("--factor", f"{name}={value}")]
+    columns = job.columns | {setting: "COLUMN" for setting in at_fault if setting.endswith("_column")}
+    words += [word for setting, name in columns.items() for word in (as_flag(setting), name)]
     note(f"The calls are kept. To add outcomes:\n  {shlex.join(words)}")
 
 

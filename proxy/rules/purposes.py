@@ -3,4 +3,6 @@
 TASK = "task"
 JUDGE = "judge"
 UNTAGGED = "untagged"
+OTHER = "other"
+"""What a suggested rule calls the calls that it cannot guess the purpose of."""
 MEMORY_PURPOSES = ("reflection", "curation", "retrieval", "extraction", "compression")

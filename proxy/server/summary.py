@@ -161,7 +161,9 @@ def _describe_removals(summary: ProxySummary) -> str:
     if not summary.removals:
         return (
             "Warning: no memory was found to remove, so this run may be no baseline. If the prompts hold "
-            "memory, mark it with an [[injected]] or [[memory_tool]] rule (`memtoll tags suggest`)."
+            "memory, mark it with an [[injected]] or [[memory_tool]] rule (`memtoll tags suggest` drafts them). "
+            "Then remove this run with `memtoll forget`, and record it again with those rules: they must be "
+            "given to the run itself."
         )
     text = f"Removed memory from {counted(summary.removals, 'call')}."
     if any(map(summary.config.rules.is_memory, summary.purposes)):

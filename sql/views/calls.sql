@@ -13,8 +13,8 @@ SELECT
     purpose_source,  -- `tag`, `rule`, `library`, or NULL for an untagged call
     is_memory,  -- the purpose is one of memory's
     string_split(site, chr(10)) AS site,  -- the caller's stack, innermost first
-    api,  -- `chat`, `responses`, `completions`, `embeddings`, `anthropic`, `gemini`, `bedrock`, `ollama`,
-          -- `generic` or `other`
+    api,  -- `chat`, `responses`, `completions`, `embeddings`, `anthropic`, `gemini`, `generic` or `other`.
+          -- Bedrock's and Ollama's own APIs are `generic`
     is_model_call,  -- false for model lists, token counts and probes
     method,
     path,

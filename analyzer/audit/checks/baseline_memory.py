@@ -1,11 +1,13 @@
 """`baseline-memory`: a baseline that is named as having no memory has some in its prompts, or may have."""
 
+import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.names import says_no_memory, says_only_baseline
 from memtoll.analyzer.audit.subject import AuditData
-from memtoll.analyzer.document.numbers import counted
+from memtoll.analyzer.document.numbers import counted, series
 
 CODE = "baseline-memory"
 
@@ -21,10 +23,34 @@ _NOTHING_REMOVED = """
     SELECT cell, count(*) FROM audit_calls WHERE counted AND without_memory AND NOT is_embedding
     GROUP BY cell HAVING NOT bool_or(had_memory_removed) ORDER BY cell
 """
+# A run may have nothing to remove, as when its memory is still empty: then its rules found none in its prompts.
+# A study gives all of a cell's runs the same settings.
+_RUNS = """
+    SELECT cell, root, without_memory, count(*),
+        without_memory AND NOT bool_or(had_memory_removed) AND coalesce(max(injected_tokens) > 0, true)
+    FROM audit_calls
+    WHERE (is_task OR (counted AND purpose = 'untagged' AND NOT is_embedding AND root IN (
+            SELECT root FROM audit_episodes WHERE has_outcome
+        )))
+        AND root NOT IN (SELECT root FROM audit_runs WHERE (labels ->> 'study') IS NOT NULL)
+    GROUP BY cell, root, without_memory ORDER BY ALL
+"""
+
+
+class _Run(NamedTuple):
+    cell: int
+    name: str
+    without_memory: bool
+    calls: int
+    kept_memory: bool
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
-    if untouched := dict(subject.rows(_NOTHING_REMOVED)):
+    runs = [_Run(*row) for row in subject.rows(_RUNS)]
+    untouched = dict(subject.rows(_NOTHING_REMOVED))
+    if untouched:
+        roots = [run.name for run in runs if run.cell in untouched and run.without_memory]
+        forget = f" First remove what was recorded: {subject.forget_command(roots)}." if roots else ""
         yield Finding(
             CODE,
             "serious",
@@ -34,13 +60,55 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
                 for cell, calls in untouched.items()
             ),
             "Read one with `memtoll show TASK`. Mark the memory with an [[injected]] or [[memory_tool]] "
-            "rule, and record the baseline again.",
+            f"rule, and record the baseline again with those rules.{forget}",
             subject.keys(untouched),
         )
-    yield from _injected(subject)
+    kept = [run for run in runs if run.kept_memory and run.cell not in untouched]
+    if kept:
+        yield _kept_memory(subject, kept)
+    mixed = {run.cell for run in runs if run.without_memory} & {
+        run.cell for run in runs if not run.without_memory
+    }
+    if mixed:
+        yield _mixed(subject, [run for run in runs if run.cell in mixed])
+    yield from _injected(subject, explained={*untouched, *mixed, *(run.cell for run in kept)})
 
 
-def _injected(subject: AuditData) -> Iterator[Finding | NotRun]:
+def _kept_memory(subject: AuditData, runs: list[_Run]) -> Finding:
+    cells, names = [run.cell for run in runs], [run.name for run in runs]
+    return Finding(
+        CODE,
+        "serious",
+        f"Memory was not removed from {series(names)}, which {subject.named(cells)} pools with its other runs.",
+        evidence(
+            f"{subject.label(run.cell)}: {run.name} had no rule for the memory in its "
+            f"{counted(run.calls, 'task call')}"
+            for run in runs
+        ),
+        f"Rules given afterwards cannot change what was sent. Use {subject.forget_command(names)}.",
+        subject.keys(cells),
+    )
+
+
+def _mixed(subject: AuditData, runs: list[_Run]) -> Finding:
+    cells = [run.cell for run in runs]
+    removed = [word for run in runs if run.without_memory for word in ("--run", run.name)]
+    return Finding(
+        CODE,
+        "serious",
+        f"Runs with memory and runs without it are pooled in {subject.named(cells)}.",
+        evidence(
+            f"{subject.label(run.cell)}: {run.name} ran {'without' if run.without_memory else 'with'} memory"
+            for run in runs
+        ),
+        "Give each side an arm of its own, as with "
+        f"`{shlex.join(['memtoll', 'tags', 'apply', *removed, '--arm', 'ARM'])}`.",
+        subject.keys(cells),
+    )
+
+
+def _injected(subject: AuditData, explained: set[int]) -> Iterator[Finding | NotRun]:
+    """In the `explained` cells, another finding says where the memory came from."""
     baselines = {baseline for baseline, _ in subject.scope.pairs}
     rows = subject.rows(_INJECTED)
     if not baselines & {cell for cell, *_ in rows}:
@@ -51,7 +119,7 @@ def _injected(subject: AuditData) -> Iterator[Finding | NotRun]:
     for cell, calls, holding, most, has_memory_calls in rows:
         name = subject.arm(cell)
         assumed = says_only_baseline(name) and subject.scope.baseline_assumed and not has_memory_calls
-        if cell in baselines and holding and (says_no_memory(name) or assumed):
+        if cell in baselines - explained and holding and (says_no_memory(name) or assumed):
             lines[cell] = f"{subject.label(cell)}: {holding:,} of {counted(calls, 'task call')}"
             if most > min(_EMPTY_BLOCK, largest / 2):
                 serious.append(cell)

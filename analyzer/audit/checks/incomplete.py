@@ -7,6 +7,7 @@ from itertools import compress
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.subject import AuditData
+from memtoll.analyzer.audit.unnamed_calls import unnamed_calls
 from memtoll.analyzer.audit.unscored_runs import unscored_runs
 from memtoll.analyzer.document.numbers import counted, series
 
@@ -129,6 +130,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     yield from _unpaired(subject)
     if subject.has_calls:
         yield from _gaps(subject, _CALL_GAPS, "audit_calls WHERE counted", "call")
+    yield from unnamed_calls(subject, CODE)
     yield from _gaps(subject, [_UNPRICED_SERVICE], _SERVICE_CALLS, "call")
     yield from _untested_libraries(subject)
     yield from _open_segments(subject)

@@ -10,9 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from memtoll.proxy.common.text import printable
 from memtoll.proxy.rules.model import PurposeRule
-from memtoll.proxy.rules.purposes import JUDGE, TASK
-
-NOT_UNDERSTOOD = "other"
+from memtoll.proxy.rules.purposes import JUDGE, OTHER, TASK
 
 _FIRST_CLAUSE = re.compile(r"\n|(?<=[.:!?])\s")  # what follows is often filled in
 _WORD = re.compile(r"\s*\S+")
@@ -27,7 +25,7 @@ _GUESSES = {
     JUDGE: "judge|grade",
     "compression": "compress|summar|compact",
     "retrieval": "retriev|recall|search|utilize",
-    "extraction": "extract|induc|distil|memori[sz]e",
+    "extraction": "extract|induc|distil|memori[sz]e|(update|write|save|store|add)_?(note|memor)",
 }
 _KEEPS_MEMORY = re.compile(r"memory (manager|subroutine|agent|system|module)", re.IGNORECASE)
 _ANSWERS = re.compile(r"solve|answer|respond|reply", re.IGNORECASE)
@@ -157,7 +155,7 @@ def _guess(group: CallGroup, own_frames: Sequence[str]) -> str:
         return purpose
     if _KEEPS_MEMORY.search(group.template):
         return "extraction"
-    return TASK if functions and _ANSWERS.search(functions[0]) else NOT_UNDERSTOOD
+    return TASK if functions and _ANSWERS.search(functions[0]) else OTHER
 
 
 def suggest(groups: Sequence[CallGroup], taken: set[str]) -> list[tuple[CallGroup, PurposeRule]]:
@@ -178,6 +176,6 @@ def suggest(groups: Sequence[CallGroup], taken: set[str]) -> list[tuple[CallGrou
                 tools=True if by_content and group.tools else None,
                 prompt_regex=rf"\A\s*{printable(literal)}" if by_content and literal else None,
             )
-            if group.is_untagged or rule.name not in (TASK, NOT_UNDERSTOOD):
+            if group.is_untagged or rule.name not in (TASK, OTHER):
                 suggestions.append((group, rule))
     return suggestions

@@ -6,10 +6,10 @@ import tomli_w
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from memtoll.analyzer.db.suggest.purposes import NOT_UNDERSTOOD, CallGroup
+from memtoll.analyzer.db.suggest.purposes import CallGroup
 from memtoll.proxy.common.text import counted, one_line
 from memtoll.proxy.rules.model import InjectedRule, MemoryToolRule, PurposeRule
-from memtoll.proxy.rules.purposes import JUDGE, MEMORY_PURPOSES, TASK
+from memtoll.proxy.rules.purposes import JUDGE, MEMORY_PURPOSES, OTHER, TASK
 
 
 def starter_file(
@@ -28,8 +28,9 @@ def starter_file(
             lines.append(one_line(f"#   from {' < '.join(functions)}"))
         if group.template:
             lines.append(one_line(f"#   beginning: {group.template.strip()}"))
-        if rule.name == NOT_UNDERSTOOD:
+        if rule.name == OTHER:
             lines.append("#   Nothing says what these calls are for. Name their purpose.")
+            lines.append("#   Left as it is, they are not counted as memory's.")
         lines += _table("purpose", rule)
     for marker in markers:
         lines += [

@@ -5,8 +5,46 @@ from memtoll.analyzer.document.numbers import count, counted, per_thousand, rate
 from memtoll.analyzer.render.sections import OptionalText, aside, paragraph, section, table
 from memtoll.analyzer.report.model import Report
 from memtoll.analyzer.report.model.costs import ModelPrice, Spending
+from memtoll.analyzer.report.toll.model import Writing
 
 _MOST_OWNERS = 12
+_NO_OWNER = "(no owner)"
+_ROUNDING = 1e-9  # of a cell's dollars
+
+
+def _owner_rows(cell: Writing) -> list[dict[str, OptionalText]]:
+    return [
+        {
+            "Cell": cell.label,
+            "Owner": owner.owner,
+            "Uses": owner.uses > 0 and count(owner.uses),
+            "Writing": usd(owner.write_usd),
+            "Reading": usd(owner.read_usd),
+        }
+        for owner in sorted(cell.owners, key=lambda owner: -(owner.write_usd or 0))[:_MOST_OWNERS]
+    ]
+
+
+def _unowned_row(cell: Writing) -> dict[str, OptionalText]:
+    """What the cell's owners do not add up to. Empty if they do, or there are none."""
+
+    def rest(total: float | None, parts: list[float | None]) -> float | None:
+        if total is None:
+            return None
+        left = total - sum(part or 0 for part in parts)
+        return left if left > _ROUNDING * total else 0
+
+    written = rest(cell.write_usd, [owner.write_usd for owner in cell.owners])
+    read = rest(cell.read_usd, [owner.read_usd for owner in cell.owners])
+    if not (cell.owners and (written or read)):
+        return {}
+    return {
+        "Cell": cell.label,
+        "Owner": _NO_OWNER,
+        "Uses": None,
+        "Writing": usd(written),
+        "Reading": usd(read),
+    }
 
 
 def writing(report: Report, compact: bool) -> Section:
@@ -25,17 +63,7 @@ def writing(report: Report, compact: bool) -> Section:
             {"Cell": each.label, "Writing": usd(each.write_usd), "Reading": usd(each.read_usd)}
             | {title: bool(each.upfront_usd and each.uses) and entry for title, entry in spread.items()}
         )
-    owners: list[dict[str, OptionalText]] = [
-        {
-            "Cell": each.label,
-            "Owner": owner.owner,
-            "Uses": owner.uses > 0 and count(owner.uses),
-            "Writing": usd(owner.write_usd),
-            "Reading": usd(owner.read_usd),
-        }
-        for each in report.writing
-        for owner in sorted(each.owners, key=lambda owner: -(owner.write_usd or 0))[:_MOST_OWNERS]
-    ]
+    owners = [row for each in report.writing for row in (*_owner_rows(each), _unowned_row(each)) if row]
     is_cut = any(len(each.owners) > _MOST_OWNERS for each in report.writing)
     caption = (
         f"By owner: the {_MOST_OWNERS} with the most writing. The JSON report has all"
@@ -55,6 +83,12 @@ def writing(report: Report, compact: bool) -> Section:
             and "No call names an owner, so each cell counts as one memory.",
         ),
         None if compact else table(owners, ["Owner"], caption),
+        aside(
+            not compact
+            and any(map(_unowned_row, report.writing))
+            and f"The row {_NO_OWNER} has the calls that name none. Injected text is there, unless task calls "
+            "name their owner."
+        ),
     )
 
 
