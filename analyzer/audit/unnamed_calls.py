@@ -1,4 +1,4 @@
-"""For `incomplete`: calls of no known purpose in a cell without memory, which pays for them as if for its tasks."""
+"""For `incomplete`: calls of no known purpose in a cell without memory, which is charged for them."""
 
 from collections.abc import Iterator
 
@@ -28,8 +28,8 @@ def unnamed_calls(subject: AuditData, code: str) -> Iterator[Finding]:
             code,
             "warning",
             f"{subject.label(cell)} is charged for {counted(calls, 'call')} of no known purpose. If that "
-            f"work is memory's, its cost is understated{bound}: name the purpose in a rule, and run "
-            "`memtoll tags apply --rules FILE`.",
+            f"is memory's work, what memory adds is understated{bound}. Name the purpose in a rule, "
+            "and run `memtoll tags apply --rules FILE`.",
             evidence([f"{subject.label(cell)}: {counted(calls, 'call')} ({series(purposes)})"]),
             "`memtoll tags suggest` drafts rules for untagged calls. Call one that writes memory "
             f"`extraction` and one that reads it `retrieval`. Any name but `{OTHER}` ends this warning.",

@@ -8,7 +8,8 @@ from memtoll.proxy.store.runs import Run, read_runs
 
 _RULES_IN_USE = """
     SELECT run, rules FROM (
-        SELECT run, rules, started_at AS given_at FROM tape_runs UNION ALL SELECT run, rules, given_at FROM tape_retags
+        SELECT run, rules, started_at AS given_at FROM tape_runs
+        UNION ALL SELECT run, rules, given_at FROM tape_retags
     )
     WHERE len(rules) > 0 ORDER BY given_at DESC
 """

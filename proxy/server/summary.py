@@ -1,6 +1,7 @@
 """What a proxy has done, in figures and in words."""
 
 import functools
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -161,9 +162,9 @@ def _describe_removals(summary: ProxySummary) -> str:
     if not summary.removals:
         return (
             "Warning: no memory was found to remove, so this run may be no baseline. If the prompts hold "
-            "memory, mark it with an [[injected]] or [[memory_tool]] rule (`memtoll tags suggest` drafts them). "
-            "Then remove this run with `memtoll forget`, and record it again with those rules: they must be "
-            "given to the run itself."
+            "memory, mark it with an [[injected]] or [[memory_tool]] rule, and give the rules to the run "
+            "itself. `memtoll tags suggest` drafts them, if you have none. Remove this run with "
+            f"`{shlex.join(['memtoll', 'forget', *summary.runs])}`, or it is pooled with the next."
         )
     text = f"Removed memory from {counted(summary.removals, 'call')}."
     if any(map(summary.config.rules.is_memory, summary.purposes)):

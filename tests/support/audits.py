@@ -10,9 +10,11 @@ from memtoll.analyzer.audit.subject import examine
 from memtoll.analyzer.db.connect import connect
 from memtoll.proxy.common.cell import CellKey
 from memtoll.proxy.store import Store
+from memtoll.proxy.store.records import Removed
 from tests.support.tapes import record, score
 
 MARKERS = ('truncation_markers = ["[CUT]"]\n[[injected]]\nstart = "<memory>"\nend = "</memory>"\n',)
+REMOVED = Removed()
 TASKS = ("t1", "t2", "t3", "t4")
 
 

@@ -23,15 +23,13 @@ _NOTHING_REMOVED = """
     SELECT cell, count(*) FROM audit_calls WHERE counted AND without_memory AND NOT is_embedding
     GROUP BY cell HAVING NOT bool_or(had_memory_removed) ORDER BY cell
 """
-# A run may have nothing to remove, as when its memory is still empty: then its rules found none in its prompts.
+# A run whose memory is still empty has nothing to remove, and then its rules find none in its prompts.
 # A study gives all of a cell's runs the same settings.
 _RUNS = """
-    SELECT cell, root, without_memory, count(*),
+    SELECT cell, root, without_memory, count(*), root IN (SELECT root FROM audit_episodes WHERE has_outcome),
         without_memory AND NOT bool_or(had_memory_removed) AND coalesce(max(injected_tokens) > 0, true)
     FROM audit_calls
-    WHERE (is_task OR (counted AND purpose = 'untagged' AND NOT is_embedding AND root IN (
-            SELECT root FROM audit_episodes WHERE has_outcome
-        )))
+    WHERE counted AND NOT (is_embedding OR is_memory)
         AND root NOT IN (SELECT root FROM audit_runs WHERE (labels ->> 'study') IS NOT NULL)
     GROUP BY cell, root, without_memory ORDER BY ALL
 """
@@ -42,6 +40,7 @@ class _Run(NamedTuple):
     name: str
     without_memory: bool
     calls: int
+    is_scored: bool
     kept_memory: bool
 
 
@@ -63,14 +62,13 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             f"rule, and record the baseline again with those rules.{forget}",
             subject.keys(untouched),
         )
-    kept = [run for run in runs if run.kept_memory and run.cell not in untouched]
-    if kept:
+    scored = [run for run in runs if run.is_scored]  # a phase, such as judging, needs no memory removed
+    if kept := [run for run in scored if run.kept_memory and run.cell not in untouched]:
         yield _kept_memory(subject, kept)
-    mixed = {run.cell for run in runs if run.without_memory} & {
-        run.cell for run in runs if not run.without_memory
-    }
+    cells_with_memory = {run.cell for run in scored if not run.without_memory}
+    mixed = {run.cell for run in scored if run.without_memory} & cells_with_memory
     if mixed:
-        yield _mixed(subject, [run for run in runs if run.cell in mixed])
+        yield _mixed(subject, [run for run in scored if run.cell in mixed])
     yield from _injected(subject, explained={*untouched, *mixed, *(run.cell for run in kept)})
 
 
@@ -79,10 +77,10 @@ def _kept_memory(subject: AuditData, runs: list[_Run]) -> Finding:
     return Finding(
         CODE,
         "serious",
-        f"Memory was not removed from {series(names)}, which {subject.named(cells)} pools with its other runs.",
+        f"Memory was not removed from {series(names)}, which {subject.named(cells)} pools with other runs.",
         evidence(
             f"{subject.label(run.cell)}: {run.name} had no rule for the memory in its "
-            f"{counted(run.calls, 'task call')}"
+            f"{counted(run.calls, 'call')}"
             for run in runs
         ),
         f"Rules given afterwards cannot change what was sent. Use {subject.forget_command(names)}.",
@@ -112,7 +110,9 @@ def _injected(subject: AuditData, explained: set[int]) -> Iterator[Finding | Not
     baselines = {baseline for baseline, _ in subject.scope.pairs}
     rows = subject.rows(_INJECTED)
     if not baselines & {cell for cell, *_ in rows}:
-        yield subject.not_run(CODE, "no [[injected]] rule says how to find memory in the baseline's calls")
+        if not explained:
+            reason = "no [[injected]] rule says how to find memory in the baseline's calls"
+            yield subject.not_run(CODE, reason)
         return
     largest = max(most for _, _, _, most, _ in rows)
     lines, serious = {}, []

@@ -86,8 +86,8 @@ def writing(report: Report, compact: bool) -> Section:
         aside(
             not compact
             and any(map(_unowned_row, report.writing))
-            and f"The row {_NO_OWNER} has the calls that name none. Injected text is there, unless task calls "
-            "name their owner."
+            and f"The row {_NO_OWNER} has the calls that name none. Injected text is there, unless task "
+            "calls name their owner."
         ),
     )
 

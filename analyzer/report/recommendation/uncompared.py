@@ -1,5 +1,6 @@
 """The answer of a report that compares nothing: why not, and what to do next."""
 
+from memtoll.analyzer.audit.checks import baseline_memory
 from memtoll.analyzer.document.numbers import series
 from memtoll.analyzer.report.model import Report
 
@@ -22,6 +23,8 @@ def why_no_comparison(report: Report) -> str:
     if report.baseline and report.baseline not in arms:
         return f"Nothing is compared, because the baseline, {report.baseline}, has not been run."
     if len(arms) == 1:
+        if found := next((it for it in report.findings if it.code == baseline_memory.CODE), None):
+            return f"There is only one arm, so nothing is compared. {found.message} {found.advice}"
         return (
             f"There is only one arm, {arms[0]}, so nothing is compared. Record or import the same tasks "
             "under another arm, then name the one without memory with `memtoll report --baseline ARM`."

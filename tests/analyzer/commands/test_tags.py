@@ -137,3 +137,9 @@ def test_bad_input_changes_nothing(store, tmp_path):
         assert (result.exit_code, complaint in result.stderr) == (2, True)
     assert len(store.segments()) == 1
     assert (tmp_path / "mine.toml").read_text() == "# mine"
+
+
+def test_a_function_that_writes_notes_is_taken_for_extraction():
+    group = CallGroup(("bot:llm", "bot:update_notes"), embeds=False, tools=False, template="Jot", calls=2)
+    ((_, rule),) = suggest([group], set())
+    assert rule.name == "extraction"

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 from pytest import approx
 
 from memtoll.analyzer.db.connect import connect
@@ -171,6 +172,14 @@ def test_memory_written_in_an_unscored_conversation_is_in_the_ratio_and_the_cost
     assert cell.toll.share == approx(sum(call.usd for call in extractions) / model.usd(key="remembers"))
     assert [owner.write_usd for owner in writing.owners] == approx([call.usd for call in extractions])
     assert "Finish the run" not in flat(render(report))
+
+
+def test_the_owners_table_says_what_is_assigned_to_no_owner(report_on):
+    report = report_on("forgets", "remembers")
+    assert "(no owner)" not in render(report)
+    (writing,) = report.writing
+    with_unowned_text = replace(report, writing=(replace(writing, read_usd=writing.read_usd + 2),))
+    assert "(no owner) - $0.0000 $2.00" in flat(render(with_unowned_text))
 
 
 def test_ingesting_answering_and_judging_in_three_commands_are_one_trial(report_on, model):
