@@ -67,6 +67,8 @@ class Scope(Struct, frozen=True, kw_only=True):
     """What the report found in working out its verdicts."""
     only_first_tasks: frozenset[int] = frozenset()
     """The cells in which every task so far was the first that its memory met."""
+    is_finished: bool = False
+    """A study has every episode that it planned, so nothing is left to resume."""
     baseline_assumed: bool = False
     """The baseline was chosen by its name, as the arm without memory."""
     first_edition: bool = False

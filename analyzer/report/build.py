@@ -102,6 +102,7 @@ def _build(db: DuckDBPyConnection, options: ReportOptions) -> Report:
         groupings=groupings,
         found=caveats.for_audit([*(caveat for c in comparisons for caveat in c.caveats), *doubts]),
         only_first_tasks=only_first_tasks(db, selection.cells, options, attributes, unfinished),
+        is_finished=options.unfinished == (),
         baseline_assumed=selection.choice == "name",
         first_edition=options.methods < 2,
         rejudged=options.metric in [METRIC_PREFIX + judge for judge in judges(db)],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import compress
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
+from memtoll.analyzer.audit.open_segments import open_segments
 from memtoll.analyzer.audit.subject import AuditData
 from memtoll.analyzer.audit.unnamed_calls import unnamed_calls
 from memtoll.analyzer.audit.unscored_runs import unscored_runs
@@ -133,7 +134,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
     yield from unnamed_calls(subject, CODE)
     yield from _gaps(subject, [_UNPRICED_SERVICE], _SERVICE_CALLS, "call")
     yield from _untested_libraries(subject)
-    yield from _open_segments(subject)
+    yield from open_segments(subject, CODE)
 
 
 def _gaps(subject: AuditData, gaps: Sequence[_Gap], source: str, noun: str) -> Iterator[Finding]:
@@ -241,17 +242,3 @@ def _untested_libraries(subject: AuditData) -> Iterator[Finding]:
             evidence(f"{library}: {subject.named(cells)}" for library, cells in rows),
             "Check each call's purpose with `memtoll tags`. Your own rules correct what is wrong.",
         )
-
-
-def _open_segments(subject: AuditData) -> Iterator[Finding]:
-    states = {state for (state,) in subject.rows("SELECT DISTINCT state FROM segments")}
-    if "interrupted" in states:
-        yield Finding(
-            CODE,
-            "warning",
-            "A recording was interrupted. Calls in flight at that moment may have been paid for, "
-            "and are not on the tape.",
-            advice="`memtoll check` names the runs. Resume any that did not finish.",
-        )
-    if "recording" in states:
-        yield Finding(CODE, "note", "A run is still being recorded.", advice="Report again when it ends.")
