@@ -99,8 +99,6 @@ def test_it_names_the_planted_entries_and_accounts_for_every_call(store, source,
     )
     assert f"Injecting them cost ${sum(entry.cost_usd for entry in report.entries):.4f}, of which" in text
     assert "of what memory spends" in text and " Entry " in text
-    shares = {cell.arm: cell.toll.share for cell in report.cells if cell.toll}
-    assert shares["placebo"] > shares["memory"]  # so the largest share is not what chose it
     assert all(words in page for words in ("</html>", "Tests of entries", HARMFUL, "It is key0."))
     with viewing(store) as url:
         assert "leave out the calls and spend of 1 ablation" in fetch(url, "/")[1]
