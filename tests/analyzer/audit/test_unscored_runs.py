@@ -41,6 +41,11 @@ def fill(store):
     first = run("resumed-1", calls("ab"), 130)
     copies = [{"origin": "replay", "source": call.id} for call in first]
     run("resumed-2", copies + calls("cd"), scored=True, replay_of="resumed-1", resumes=True)
+    first = run("repaid-1", calls("ab"), 130)
+    copies = [{"origin": "replay", "source": first[0].id, "prompt": "a"}]
+    run("repaid-2", copies + calls("bcd"), scored=True, replay_of="repaid-1", resumes=True)
+    run("checkpointed-1", calls("wab"), 130)  # each start begins with one and the same call
+    run("checkpointed-2", calls("wcd"), scored=True, replay_of="checkpointed-1", resumes=True)
 
     run("restarted-1", calls("ab"), 1)
     run("continued-1", calls("xy"), 1)
@@ -79,6 +84,8 @@ def report(filled):
         ("repeated", 1, "note"),
         ("continued", 1, "warning"),
         ("resumed", 1, None),
+        ("repaid", 1, None),
+        ("checkpointed", 1.5, None),
         ("judged", 1, None),
         ("ingested", 2, None),
         ("twice", 3, "warning"),
@@ -97,7 +104,7 @@ def test_an_attempt_is_abandoned_a_phase_counts_and_a_doubt_is_said(report, arm,
 
 
 def test_abandoned_runs_are_still_spent_and_their_refusals_are_no_failure_of_memory(report):
-    assert report.spending.abandoned_usd == pytest.approx(2 + 2 + 1 + 2 + 2 + 4)
+    assert report.spending.abandoned_usd == pytest.approx(2 + 2 + 1 + 1 + 2 + 2 + 4)
     assert "memory-errors" in report.checks_passed
 
 
