@@ -6,6 +6,7 @@ Invariant: what is said to the model, and the schemas of its tools, are never se
 import functools
 import json
 import re
+from collections import deque
 from typing import Any
 
 import msgspec
@@ -86,15 +87,15 @@ def mask_body(
     found: list[Credential] = []
     changed = {}
     for name, raw in fields.items():
-        if name not in _CONTENT:
-            text = bytes(raw)
-            mask = (
-                _mask_short if len(text) < _SHORT_BYTES else _mask_tools if name == "tools" else _mask_field
-            )
-            masked, credentials = mask(name, text)
-            found += credentials
-            if masked != text:
-                changed[name] = msgspec.Raw(masked)
+        if name in _CONTENT or (name == "tools" and raw in _tools_without_keys):
+            continue
+        text = bytes(raw)
+        masked, credentials = (_mask_short if len(text) < _SHORT_BYTES else _mask_field)(name, text)
+        found += credentials
+        if masked != text:
+            changed[name] = msgspec.Raw(masked)
+        elif name == "tools" and not credentials:
+            _tools_without_keys.appendleft(msgspec.Raw(text))
     return msgspec.json.encode(fields | changed) if changed else body, tuple(found)
 
 
@@ -108,6 +109,7 @@ def _mask_field(name: str, text: bytes) -> tuple[bytes, tuple[Credential, ...]]:
     return text if masked == value else json.dumps(masked).encode(), tuple(found)
 
 
-# An agent sends the same settings, and the same long list of tools, with every call.
+# An agent sends the same settings, and the same long list of tools, with every call. Comparing a long
+# text is far quicker than hashing it.
 _mask_short = functools.lru_cache(maxsize=256)(_mask_field)
-_mask_tools = functools.lru_cache(maxsize=16)(_mask_field)
+_tools_without_keys: deque[msgspec.Raw] = deque(maxlen=16)

@@ -169,7 +169,7 @@ class Secrets:
             return [self.scrub_data(item) for item in data]
         return self.scrub_text(data) if isinstance(data, str) else data
 
-    def with_relayed(self) -> "Secrets":
+    def with_relayed(self) -> Secrets:
         """These and the keys that this process has relayed lately: for text that belongs to no one call."""
         with _relayed_lock:
             return _masker_of_any_text(self.values.union(*(secrets.values for secrets in _relayed)))

@@ -7,7 +7,7 @@ Invariants:
 - Times are seconds since the Unix epoch, by a clock that does not go back: see `clock`.
 """
 
-from secrets import token_hex
+import os
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -25,7 +25,7 @@ Fault = Literal["unreachable", "reset", "timeout", "too-large", "shutdown"]
 
 
 class _TapeRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
-    id: str = field(default_factory=lambda: token_hex(12))
+    id: str = field(default_factory=lambda: os.urandom(12).hex())
     at: float = field(default_factory=now)
 
 

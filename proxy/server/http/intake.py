@@ -93,8 +93,10 @@ def read_observed(headers: Headers, secrets: Secrets) -> Observed | None:
 
 def id_in_headers(rules: Sequence[IdRule], request: web.BaseRequest, secrets: Secrets) -> str | None:
     """The id that the first of these rules finds in a header."""
-    values = (request.headers.get(rule.header, "") for rule in rules if rule.header)
-    return next(filter(None, (as_id(secrets.scrub_text(value)) for value in values)), None)
+    for rule in rules:
+        if rule.header and (found := as_id(secrets.scrub_text(request.headers.get(rule.header, "")))):
+            return found
+    return None
 
 
 def check_target(request: web.BaseRequest, target: str) -> None:

@@ -61,3 +61,15 @@ def test_the_keys_of_a_data_source_are_masked_and_a_tools_schema_is_not():
     body = {"data_sources": [{"parameters": source}], "tools": tools, "db": "mysql://u:hush-4@db/x"}
     masked = mask_body(json.dumps(body).encode())[0]
     assert (masked.count(b"hush"), masked.count(b"kept"), masked.count(b"api_key")) == (0, 2, 1)
+
+
+def test_a_key_among_tools_is_masked_in_every_call_whatever_tools_came_before():
+    def body(**more):
+        server = {"type": "mcp", "server_description": "Reads the wiki. " * 100} | more
+        return json.dumps({"tools": [server]}).encode()
+
+    plain, keyed = body(), body(authorization="wiki-token-0123456789")
+    for _ in range(2):
+        assert mask_body(plain) == (plain, ())
+        masked, found = mask_body(keyed)
+        assert b"wiki-token" not in masked and found == (("authorization", "wiki-token-0123456789"),)
