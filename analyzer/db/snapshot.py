@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection
 # Each view, the table that its size follows, and the most rows of that for which it is held in memory.
 # In a small store, planning these views takes far longer than running them.
 _VIEWS = (
+    ("step_priced_calls", "tape_calls", 20_000),
     ("step_placed_calls", "tape_calls", 20_000),
     ("episodes", "tape_outcomes", 100_000),
     ("costs", "step_call_groups", 1_000_000),

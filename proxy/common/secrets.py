@@ -8,6 +8,8 @@ Invariants:
   as `test` must not be cut out of a prompt.
 """
 
+from __future__ import annotations
+
 import base64
 import functools
 import os
@@ -15,12 +17,11 @@ import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, unquote_plus
 
-from yarl import URL
-
-from memtoll.proxy.common.urls import http_url
+if TYPE_CHECKING:
+    from yarl import URL
 
 MASK = b"[redacted]"
 Credential = tuple[str, str]
@@ -222,6 +223,8 @@ def environment_keys() -> tuple[str, ...]:
 
 def environment_secrets(*keys: str, environment: Mapping[str, str] = os.environ) -> Secrets:
     """The environment's credentials, and `keys`."""
+    from memtoll.proxy.common.urls import http_url  # it loads yarl, which a report does not need
+
     values = [value.strip() for name, value in environment.items() if is_credential(name)]
     lines = [line for value in values if not _is_path(value) for line in value.splitlines()]
     lines += [password for value in environment.values() for password in passwords_in(value)]
