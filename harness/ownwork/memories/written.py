@@ -8,6 +8,7 @@ from memtoll.harness.ownwork.memories.base import BuiltIn, Needs
 from memtoll.harness.ownwork.memories.replies import count_reply
 from memtoll.harness.ownwork.scoring.answers import without_reasoning
 from memtoll.harness.ownwork.settings import MemoryArm
+from memtoll.harness.study.plan.kind import NOTHING_BUILT
 from memtoll.proxy.accounting.tokens import count_tokens
 from memtoll.proxy.common.errors import MemtollError
 
@@ -52,7 +53,8 @@ class Summary(BuiltIn):
         if not notes and not self.context.is_learning:  # one task may have nothing to teach
             raise MemtollError(
                 f"The builder answered the {prompt} prompt with nothing. If it reasons, it may have run out "
-                "of tokens: raise the limit in [builder] `parameters`."
+                "of tokens: raise the limit in [builder] `parameters`. The next run asks it afresh.",
+                code=NOTHING_BUILT,
             )
         return [notes]
 

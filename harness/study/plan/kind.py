@@ -120,6 +120,10 @@ class ArmSetup:
         return self.carries_over or self.builds_itself or self.repeats == "orders" or not self.selects_tasks
 
 
+NOTHING_BUILT = "nothing_built"
+"""The code of an error from a build whose calls gave nothing of use. The next attempt reuses none."""
+
+
 @dataclass(frozen=True)
 class Build:
     """A memory that is built once, before any task, and then frozen. Equal builds are one build."""

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from memtoll.harness.study.plan.fingerprints import digest, path_digest
 from memtoll.harness.study.plan.history import Labels, StudyHistory
-from memtoll.harness.study.plan.kind import Build, Job, Work
+from memtoll.harness.study.plan.kind import NOTHING_BUILT, Build, Job, Work
 from memtoll.harness.study.plan.load import Study
 from memtoll.harness.study.plan.orders import sequence_numbers
 from memtoll.harness.study.run.schedule import Unit
@@ -206,7 +206,9 @@ class Executor:
             identity = digest([identity, build.number])
         attempts = self.history.of([identity])
         finished = [run for run in attempts if run.ended_well]
-        resumes = (finished or attempts)[0].root if attempts else None
+        given_up = {run.root for run in attempts if run.contents.ends and not run.ended_well}
+        usable = finished or [run for run in attempts if run.root not in given_up]
+        resumes = usable[0].root if usable else None
         name = new_run_name(f"build-{build.arm}", {})
         memory = BuiltMemory(resumes or name, self.study.memories / (resumes or name))
         checksum = memory.folder.with_name(f"{memory.folder.name}.sha256")
@@ -221,7 +223,12 @@ class Executor:
         labels = replace(self.labels, stage="build", identity=identity, scorer="").on_tape()
         rules = self.study.runner.setup(build.arm).rules
         with self._working(build.arm, rules, resumes, None, run=name, builds=True, labels=labels) as work:
-            self.study.runner.build(build, self._given(work, memory.folder))
+            try:
+                self.study.runner.build(build, self._given(work, memory.folder))
+            except MemtollError as error:
+                if error.notice.code == NOTHING_BUILT:
+                    work.proxy.tape.append(RunEnd(run=name, exit_status=1))
+                raise
         calls = job_calls(self.store.records(name), rules)
         if work.stop.is_set() or work.tape_failed or calls.cut_off:
             raise MemtollError(next(iter(calls.cut_off.values()), "it was stopped"))
