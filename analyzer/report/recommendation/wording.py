@@ -50,7 +50,8 @@ def _joined(*sentences: str) -> str:
 def rates_in_words(report: Report, comparison: Comparison) -> str:
     """`83.0% of 100 tasks pass, against 25.0% without memory (+58.0 points, 95% interval …)`."""
     settings, tasks = report.settings, counted(comparison.tasks, "task")
-    own = f"{percent(comparison.arm_rate)} of {tasks} pass"
+    trials = "the trials of " if cell_of(report, comparison).trials > 1 else ""
+    own = f"{percent(comparison.arm_rate)} of {trials}{tasks} pass"
     if settings.graded or settings.lower_is_better:
         own = f"its mean {settings.measure_name} on {tasks} is {percent(comparison.arm_rate)}"
     other = f"for {comparison.baseline.label}" if report.head_to_head else "without memory"

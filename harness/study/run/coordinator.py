@@ -49,6 +49,8 @@ class RunSummary:
     """Episodes, of those that this command set out to do."""
     halt: Notice | None = None
     results: Sequence[JobResult] = ()
+    is_one_block: bool = False
+    """The study stops early, so more may follow what is unfinished."""
 
     @property
     def flipped(self) -> list[tuple[Unit, Outcome]]:
@@ -59,8 +61,9 @@ class RunSummary:
     def require_finished(self) -> None:
         if self.unfinished:
             reason = self.halt or Notice("Some jobs failed, as shown above.")
+            where = " in this block" if self.is_one_block else ""
             raise MemtollError(
-                f"{reason.text} Unfinished: {numbers.counted(self.unfinished, 'episode')}. "
+                f"{reason.text} Unfinished{where}: {numbers.counted(self.unfinished, 'episode')}. "
                 "The same command resumes, and pays for no completed call again.",
                 settings=reason.settings,
                 code=reason.code,
@@ -148,7 +151,8 @@ def run_study(
     if halt and halt.code == SPEND_CAP:
         advice = "To go on, raise the cap." if shard == WHOLE else "That is this shard's part of the cap."
         halt = replace(halt, text=f"{halt.text} {advice}", settings=("max_spend",))
-    return RunSummary(pool.finished, pool.episodes - pool.finished, halt, pool.results)
+    is_one_block = not rounds and bool(study.snapshot.rule_for(split))
+    return RunSummary(pool.finished, pool.episodes - pool.finished, halt, pool.results, is_one_block)
 
 
 def _budget(study: Study, store: Store, history: StudyHistory, shard: Shard) -> Budget:

@@ -123,7 +123,7 @@ def _cost_sentences(study: Study, split: Split, report: Report, projection: Proj
     if growing := sorted({cell.arm for cell in study.snapshot.cells if cell.carries_over}):
         sentences.append(
             f"Memory carries over in {', '.join(growing)}, so later tasks may cost more than these did, "
-            "and their pilot episodes do not count toward the full run."
+            "which the projection does not allow for. Their pilot episodes do not count toward the full run."
         )
     return sentences
 

@@ -82,7 +82,7 @@ def _x_axis(canvas: Canvas, axis: Axis, x: Scale, bands: Iterable[tuple[float, f
     left, right, bands = x(axis.low), x(axis.high), list(bands)
     ticks = axis.ticks((right - left) / 50)
     if len(ticks) > 1 and (longest := max(width_of(text) for _, text in ticks)) > 40:
-        ticks = axis.ticks((right - left) / (longest + 10))
+        ticks = axis.ticks((right - left) / (1.5 * longest))  # one at the edge moves in by half its width
     for value, text in ticks:
         for top, bottom in bands:
             canvas.path([(x(value), top), (x(value), bottom)], RULE if value else MUTED)
