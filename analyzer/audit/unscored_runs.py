@@ -47,7 +47,7 @@ def unscored_runs(subject: AuditData, code: str) -> Iterator[Finding]:
         return Finding(
             code,
             severity,
-            f"{subject_is} no scores and no task ids. Those calls {effect}",
+            f"{subject_is} no task ids, and no scores that count. Those calls {effect}",
             evidence(
                 f"{subject.label(run.cell)}: {run.name} made {counted(run.calls, 'call')} "
                 f"for {usd(run.spent_usd)}" + (", and ended badly" if run.ended_badly else "")

@@ -17,7 +17,7 @@ from memtoll.analyzer.report.costs.sharing import load_sharing
 from memtoll.analyzer.report.costs.spending import load_builds, load_prices, load_spending
 from memtoll.analyzer.report.data.attributes import Attributes
 from memtoll.analyzer.report.data.grid import load_grid
-from memtoll.analyzer.report.data.history import carried_over, only_first_tasks, provisional
+from memtoll.analyzer.report.data.history import carried_over, only_first_tasks, provisional, study_notes
 from memtoll.analyzer.report.data.loaded import ReportData
 from memtoll.analyzer.report.data.outages import outage_findings
 from memtoll.analyzer.report.data.pairing import select
@@ -116,7 +116,7 @@ def _build(db: DuckDBPyConnection, options: ReportOptions) -> Report:
     report = Report(
         title=options.title,
         stand_in=store_spending.stand_in,
-        notes=options.notes,
+        notes=(*options.notes, *study_notes(db, options)),
         baseline=selection.baseline,
         baseline_choice=selection.choice,
         head_to_head=selection.head_to_head,

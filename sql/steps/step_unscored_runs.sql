@@ -1,5 +1,5 @@
--- One row per (lineage, cell) that has no outcome, and whose calls name no task, in a cell where another lineage
--- has outcomes. Its calls would be shared out over those, which is right for a phase and wrong for an attempt.
+-- One row per (lineage, cell) that has no current outcome, and whose calls name no task, in a cell where another
+-- lineage has some. Its calls would be shared out over those, which is right for a phase and wrong for an attempt.
 --
 -- It is abandoned if a scored lineage made task calls of its own, and this one ran tasks too and ended badly, or
 -- mostly asked what a scored one asked; or if it ended badly after all of those, and so served none of them.
@@ -10,7 +10,7 @@ WITH lineages AS (
         bool_or(has_task_calls) AS is_attempt,
         bool_or(has_task_calls AND task IS NOT NULL) AS names_tasks,
         bool_or(task IS NULL) AS has_untasked,
-        root IN (SELECT root FROM step_scorings WHERE NOT is_void) AS is_scored
+        root IN (SELECT root FROM step_outcomes WHERE is_current) AS is_scored
     FROM step_call_groups
     WHERE has_originals AND NOT builds
         AND root NOT IN (SELECT root FROM step_runs WHERE (labels ->> 'study') IS NOT NULL)

@@ -1,9 +1,26 @@
 -- One row per (cell, build run, purpose): what it cost to build a memory that the cell used. Cells that share
--- a memory each show its whole cost, so take each build run once before summing.
+-- a memory each show its whole cost, so take each build run once before summing. A memory is left out once all
+-- the work done with it has been replaced by work with another.
 CREATE VIEW build_costs AS
-WITH used AS (
-    SELECT DISTINCT users.arm, users.factors, builders.root AS build_run
-    FROM (SELECT arm, factors, unnest(uses) AS run FROM step_runs) AS users
+WITH users AS (
+    SELECT
+        arm, factors, uses,
+        -- A study's runs of one cell under one plan stand or fall together.
+        coalesce(labels ->> 'identity', root) AS work,
+        root IN (SELECT root FROM step_recorded WHERE is_attempt UNION SELECT root FROM step_outcomes WHERE is_current)
+            AS is_current
+    FROM step_runs
+    WHERE len(uses) > 0
+),
+
+used AS (
+    SELECT DISTINCT kept.arm, kept.factors, builders.root AS build_run
+    FROM (
+        SELECT arm, factors, unnest(uses) AS run
+        FROM users
+        QUALIFY bool_or(is_current) OVER (PARTITION BY arm, factors, work)
+            = bool_or(is_current) OVER (PARTITION BY arm, factors)
+    ) AS kept
     JOIN step_runs AS builders USING (run)
 ),
 

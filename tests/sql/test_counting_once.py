@@ -149,6 +149,28 @@ def test_judges_probes_and_builds_are_outside_a_cells_cost(store, ask):
     assert ask("SELECT build_run, cost_usd FROM build_costs", runs=["1"]) == [("build", 4)]
 
 
+def test_a_memory_is_charged_until_all_the_work_done_with_it_is_replaced(store, ask):
+    for arm, redone in (("rebuilt", "tu"), ("half", "t")):
+        for build, tasks in (("old", "tu"), ("new", redone)):
+            record(store, f"{arm}-{build}", [{"purpose": "extraction"}], arm=arm, builds=True)
+            run, calls = f"{arm}-on-{build}", [{"task": task} for task in tasks]
+            record(store, run, calls, arm=arm, trial=1, uses=(f"{arm}-{build}",))
+            score(store, run, arm, dict.fromkeys(tasks, 1))
+    charged = ask("SELECT build_run FROM build_costs ORDER BY 1")
+    assert charged == [("half-new",), ("half-old",), ("rebuilt-new",)]
+
+
+def test_a_trial_run_again_replaces_its_calls_with_no_task_too(store, ask):
+    for arm, redone in (("again", "tu"), ("half", "t")):
+        for run, tasks in ((f"{arm}-1", "tu"), (f"{arm}-2", redone)):
+            record(store, run, [{"prompt": task} for task in tasks], arm=arm, trial=1)
+            score(store, run, arm, dict.fromkeys(tasks, 1), trial=1)
+    record(store, "answered", [{}, {}], arm="regraded", trial=1)
+    score(store, "answered", "regraded", {"t": 0, "u": 0}, trial=1)
+    score(store, "graded", "regraded", {"t": 1, "u": 1}, trial=1)
+    assert ask("SELECT arm, cost_usd FROM cells ORDER BY 1") == [("again", 2), ("half", 3), ("regraded", 2)]
+
+
 def test_a_runners_columns_count_only_where_no_calls_were_recorded(store, ask):
     columns = TokenColumns(task_input=700, task_output=7, memory_input=200, memory_output=2, embedding=100)
     outcomes = [Outcome(task="t", score=1, tokens=columns)]

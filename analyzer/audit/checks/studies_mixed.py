@@ -1,4 +1,4 @@
-"""`studies-mixed`: several studies ran one cell, so one's episodes replace the other's or pool with them."""
+"""`studies-mixed`: several studies or plans ran one cell, so their episodes replace each other or pool."""
 
 from collections.abc import Iterator
 
@@ -18,9 +18,28 @@ _SHARED_CELLS = """
     WHERE study IS NOT NULL
     GROUP BY cell HAVING count(DISTINCT study) > 1 ORDER BY cell
 """
+_POOLED_PLANS = """
+    SELECT DISTINCT cell
+    FROM (SELECT root, labels ->> 'study' AS study, labels ->> 'identity' AS identity FROM audit_runs)
+    JOIN (
+        SELECT cell, root FROM audit_episodes WHERE has_outcome
+        UNION SELECT cell, root FROM audit_calls WHERE counted
+    ) USING (root)
+    WHERE study IS NOT NULL
+    GROUP BY cell, study HAVING count(DISTINCT identity) > 1 ORDER BY cell
+"""
 
 
 def check(subject: AuditData) -> Iterator[Finding | NotRun]:
+    if pooled := [cell for (cell,) in subject.rows(_POOLED_PLANS)]:
+        yield Finding(
+            CODE,
+            "warning",
+            f"In {subject.named(pooled)}, a study's episodes or calls are pooled with those of its "
+            "tuning tasks, its pilot or an earlier plan.",
+            advice="`memtoll study report FOLDER` keeps them apart.",
+            cells=subject.keys(pooled),
+        )
     if rows := subject.rows(_SHARED_CELLS):
         names = sorted({name for _, studies in rows for name in studies})
         yield Finding(

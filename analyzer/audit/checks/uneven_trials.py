@@ -13,10 +13,13 @@ _FEWEST_TASKS = 3  # on the rarer side
 _LEAST_Z = 2.8  # which chance reaches about once in 200
 
 # An attempt counts even if a later run has replaced its score. Scoring one attempt again is no new attempt.
+# A study replaces a pilot's episodes, or an earlier plan's, whatever they scored.
 _ATTEMPTS = """
     WITH attempts AS (
         SELECT cell, task, trial, min(scored_at) AS made_at, arg_max(score, scored_at) AS score
         FROM outcomes JOIN audit_cells USING (arm, factors) WHERE NOT is_void GROUP BY cell, task, trial, root
+        HAVING bool_or(is_current)
+            OR root NOT IN (SELECT root FROM audit_runs WHERE (labels ->> 'study') IS NOT NULL)
     ),
     tasks AS (
         SELECT cell, count(*) AS tries, arg_min(score, (trial, made_at)) AS first,

@@ -1,4 +1,4 @@
-"""What the runs say of themselves: that a memory carried over between tasks, or that they are unfinished."""
+"""What the runs say of themselves: their study, that a memory carried over, or that they are unfinished."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -35,6 +35,19 @@ _UNFINISHED = f"""
     SELECT cell, episodes FROM states JOIN done USING (cell) GROUP BY cell, episodes
     HAVING coalesce(episodes < max(planned), bool_or(recording OR interrupted)) ORDER BY cell
 """
+
+
+def study_notes(db: DuckDBPyConnection, options: ReportOptions) -> list[str]:
+    """A plain report cannot see a study's plan, and says what it therefore lacks."""
+    if options.carries_over is not None:
+        return []
+    query = f"SELECT DISTINCT labels ->> 'study' AS study FROM ({_RUNS}) WHERE study IS NOT NULL ORDER BY 1"
+    if not (studies := [study for (study,) in db.execute(query).fetchall()]):
+        return []
+    return [
+        f"These runs are from a study ({series(studies)}). Only `memtoll study report` has its claims, "
+        "its deviations and the cautions that go with its plan."
+    ]
 
 
 def carried_over(

@@ -62,6 +62,24 @@ def test_a_wrong_url_is_no_look_and_a_builder_that_writes_prose_is_named(tmp_pat
     assert "builder's replies" in (tmp_path / "bundle/RECEIPT.md").read_text()
 
 
+def test_a_build_that_got_only_empty_replies_is_asked_afresh_and_charged_once(tmp_path):
+    replies = iter(["", "The gate's code is 4471."])
+
+    def answer(request):
+        return next(replies) if request.json["model"] == "builder" else "4471"
+
+    with Upstream(answer) as upstream:
+        arms = 'mine = { memory = "summary" }'
+        write_study(tmp_path, 'builder.model = "builder"', upstream=upstream.base_url, arms=arms)
+        assert "The next run asks it afresh" in cli("run", status=1)
+        cli("run")
+    own = json.loads((tmp_path / "study-output/report.json").read_text())
+    plain = json.loads(CliRunner().invoke(main, ["report", "--format", "json"]).stdout)
+    assert [build["calls"] for report in (own, plain) for build in report["builds"]] == [1, 1]
+    assert own["spending"]["build_calls"] == 1 and plain["spending"]["build_calls"] == 2
+    assert ["memtoll study report" in "".join(report["notes"]) for report in (own, plain)] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("memory", "replies", "unread"),
     [

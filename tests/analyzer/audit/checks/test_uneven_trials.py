@@ -1,4 +1,4 @@
-from tests.support.audits import add, checker
+from tests.support.audits import add, checker, task_calls
 from tests.support.reports import passes
 
 FIRST = passes("1" * 10 + "0" * 10, 1)
@@ -10,6 +10,8 @@ def fill(store):
     add(store, "retried", (), FIRST + passes("." * 10 + "10" * 5, 2))
     add(store, "replaced", (), FIRST)
     add(store, "replaced", (), passes("." * 10 + "10" * 5, 1), run="again")
+    add(store, "piloted", task_calls(), passes("0" * 5, 1), run="pilot", labels={"study": "s"})
+    add(store, "piloted", task_calls(), passes("0" * 5 + "1" * 15, 1), labels={"study": "s"})
 
 
 check = checker("uneven-trials", fill)
@@ -24,3 +26,7 @@ def test_running_only_the_failures_again_is_serious_even_if_their_scores_are_rep
 
 def test_trials_that_are_equal_or_do_not_follow_the_score_pass(check):
     assert check("even", "ragged").passed
+
+
+def test_a_pilot_that_the_full_run_replaced_is_no_retry(check):
+    assert check("even", "piloted").passed
