@@ -200,6 +200,8 @@ def _conclude(proxy: RunningProxy, job: _RunOptions, wrapped: Wrapped, watch: Re
             note(error.notice, "Error")
             if summary.calls:
                 _say_how_to_import(proxy, job, error.notice.settings)
+            if summary.calls and status and not watch.written():  # it crashed
+                _say_how_to_resume(proxy, job)
             status = status or error.exit_status
 
     if toll := sync_and_describe_toll(summary):
@@ -253,4 +255,6 @@ def _say_how_to_resume(proxy: RunningProxy, job: _RunOptions) -> None:
     if config.max_spend is not None:
         is_reached = proxy.halt is not None and proxy.halt.code == SPEND_CAP
         words += ["--max-spend", "HIGHER_USD" if is_reached else f"{config.max_spend:g}"]
+    if proxy.halt and "price" in proxy.halt.settings:
+        words += ["--price", "IN,OUT"]
     note(f"To go on without paying twice:\n  {shlex.join([*words, *job.arguments()])}")

@@ -58,7 +58,7 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
                 f"{subject.label(cell)}: {counted(calls, 'call')} sent unchanged"
                 for cell, calls in untouched.items()
             ),
-            "Read one with `memtoll show TASK`. Mark the memory with an [[injected]] or [[memory_tool]] "
+            "Read one with `memtoll view`. Mark the memory with an [[injected]] or [[memory_tool]] "
             f"rule, and record the baseline again with those rules.{forget}",
             subject.keys(untouched),
         )
@@ -130,7 +130,7 @@ def _injected(subject: AuditData, explained: set[int]) -> Iterator[Finding | Not
             f"The prompts of the baseline, {subject.named(lines)}, hold injected memory, so this may not be "
             "a comparison with no memory.",
             evidence(lines.values()),
-            "Read one with `memtoll show TASK`. Empty the store that it reads and run it again; or, if it is "
+            "Read one with `memtoll view`. Empty the store that it reads and run it again; or, if it is "
             "meant to have memory, name the arm after that memory.",
             subject.keys(serious),
         )

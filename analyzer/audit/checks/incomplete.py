@@ -34,7 +34,7 @@ _CALL_GAPS = (
     _Gap(
         "purpose = 'untagged'",
         "{} had no purpose, so memory's share of the cost may be too low.",
-        "Tag them with a header, a preset or rules. `memtoll tags` suggests rules for recorded runs.",
+        "Tag them with a header, a preset or rules. `memtoll tags suggest` drafts rules for recorded runs.",
     ),
     _Gap(
         "cost_unknown AND cost_usd IS NOT NULL",
@@ -217,7 +217,7 @@ def _runs(subject: AuditData) -> Iterator[Finding]:
             "warning",
             f"The purpose rules matched no call of {subject.named(unmatched)}.",
             advice="The runner may differ from the one that the rules were written for. "
-            "`memtoll tags` suggests new ones.",
+            "`memtoll tags suggest` drafts new ones.",
         )
     if missed:
         yield Finding(
@@ -240,5 +240,5 @@ def _untested_libraries(subject: AuditData) -> Iterator[Finding]:
             "note",
             message,
             evidence(f"{library}: {subject.named(cells)}" for library, cells in rows),
-            "Check each call's purpose with `memtoll tags`. Your own rules correct what is wrong.",
+            "Check each call's purpose with `memtoll view`. Your own rules correct what is wrong.",
         )

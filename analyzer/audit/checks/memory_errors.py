@@ -112,5 +112,5 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
             f"Untagged calls failed in {subject.named(cell for cell, _ in untagged)} while the tasks were "
             "scored as normal. They may be memory's.",
             evidence(line for _, line in untagged),
-            "Give them a purpose (`memtoll tags` suggests rules), then report again.",
+            "Give them a purpose (`memtoll tags suggest` drafts rules), then report again.",
         )

@@ -65,12 +65,12 @@ _PROBLEMS: dict[str, tuple[Severity, str, str]] = {
     "unmarked": (
         "warning",
         "No injected memory was found in the task prompts of {}, although they differ from the baseline's.",
-        "Read one with `memtoll show TASK`. If memory is there, add its marker as an [[injected]] rule.",
+        "Read one with `memtoll view`. If memory is there, add its marker as an [[injected]] rule.",
     ),
     "repeated": (
         "warning",
         "Every prompt of the baseline was sent unchanged by {}, so memory may never have reached a task.",
-        "Tag the other calls (`memtoll tags` suggests rules): if they are memory's own, memory was inert.",
+        "Tag the other calls, as with `memtoll tags suggest`: if they are memory's own, memory was inert.",
     ),
 }
 

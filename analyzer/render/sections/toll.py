@@ -105,7 +105,9 @@ def closing_lines(recording: RecordingToll) -> list[str]:
     )
     warning = f"This run used {untested}, which is untested, so some of memory's cost may be missed."
     if not recording.shows_memory:
-        warning = "If the agent did use it, its calls were not recognised: `memtoll tags` suggests rules."
+        warning = (
+            "If the agent did use it, its calls were not recognised: `memtoll tags suggest` drafts rules."
+        )
     lines = [
         " ".join([_found(recording.libraries, recording.shows_memory), *tolls[:1]]).strip(),
         *tolls[1:],

@@ -141,6 +141,19 @@ def test_the_cap_stops_the_command_and_the_printed_command_resumes_it(run, store
     assert len(upstream.requests) == 3
 
 
+def test_the_printed_command_resumes_after_a_missing_price_and_after_a_crash(run, upstream, no_sync):
+    def resume(said):
+        return shlex.split(said.partition("without paying twice:\n")[2].replace("IN,OUT", "1,1"))[2:]
+
+    options = ["--upstream", upstream.base_url, "--results", "results.csv"]
+    assert "3 passed" in run(*resume(run(*options, "--max-spend", "1", *bench(), status=1)))
+
+    crash = "import os\nif not os.path.exists('mended'): raise SystemExit(3)\nopen("
+    said = run(*options, "--", sys.executable, "-c", BENCH.replace("\nopen(", f"\n{crash}"), "Do ", status=3)
+    open("mended", "w").close()
+    assert "3 hits, 0 new calls" in run(*resume(said))
+
+
 def test_a_resume_whose_rules_would_lose_the_task_ids_is_refused_before_it_pays(run, upstream, no_sync):
     run("--upstream", upstream.base_url, "--rules", "tasks.toml", "--run", "r", *bench())
     resume = ["--replay", "r", "--on-miss", "record", "--preset", "claude-code"]
