@@ -53,9 +53,9 @@ _TABLES = {
         FROM step_placed_calls JOIN audit_cells USING (arm, factors)
         WHERE is_model_call AND NOT abandoned AND NOT builds AND origin NOT IN ('replay', 'miss')
             AND NOT (without_memory AND is_memory)
-            AND (root, arm, factors) NOT IN (  -- their refusals too
-                SELECT (root, arm, factors) FROM step_unscored_runs WHERE is_abandoned
-            )
+            AND NOT (origin = 'refused' AND (root, arm, factors) IN (  -- they stopped a run with no scores
+                SELECT (root, arm, factors) FROM step_unscored_runs
+            ))
     """,
     "audit_episodes": """
         SELECT * EXCLUDE (metrics, attributes, detail), score AS value

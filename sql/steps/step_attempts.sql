@@ -3,7 +3,7 @@
 -- A resume that had to pay for part of a task again supersedes the lineage's earlier runs of that task. Where
 -- two lineages name the same trial, the scored or else the newer one supersedes the other, unless they ran
 -- side by side and so are parts of one attempt. A lineage that attempted no task is a phase of the others,
--- and is not superseded. Nor are calls with no task, except by `step_unscored_runs` and `step_restarts`.
+-- and is not superseded. Nor are calls with no task, except by `step_unscored_runs` and `step_earlier_calls`.
 CREATE OR REPLACE TABLE step_attempts AS
 WITH numbered AS (
     SELECT
@@ -49,10 +49,9 @@ contested AS (
 SELECT
     n.* EXCLUDE (given_trial, first_at, last_at),
     coalesce(c.lost, false) OR coalesce(u.is_abandoned, false) AS superseded_by_lineage,
-    if(n.task IS NULL, r.restarted_by, nullif(c.last_run, n.run)) AS superseded_by_run
+    nullif(c.last_run, n.run) AS superseded_by_run
 FROM numbered AS n
 LEFT JOIN step_unscored_runs AS u USING (root, arm, factors)
-LEFT JOIN step_restarts AS r USING (run)
 LEFT JOIN contested AS c
     ON n.root = c.root AND n.arm = c.arm AND n.factors = c.factors AND n.task = c.task
     AND n.trial IS NOT DISTINCT FROM c.trial AND n.has_originals;

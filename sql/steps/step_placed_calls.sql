@@ -14,7 +14,7 @@ SELECT
     c.api <> 'other' AS is_model_call,
     c.origin IN ('upstream', 'coupled') AS is_original,
     (is_model_call OR c.is_service) AND is_original AND (
-        a.superseded_by_lineage OR (a.superseded_by_run IS NOT NULL AND r.run IS NULL)
+        a.superseded_by_lineage OR (a.superseded_by_run IS NOT NULL AND r.run IS NULL) OR e.is_redone IS true
     ) AS abandoned,
     (is_model_call OR c.is_service) AND is_original
         AND NOT (abandoned OR a.builds OR a.is_left_out OR c.purpose = 'judge')
@@ -23,5 +23,6 @@ SELECT
     is_original AND billable AND lacks_price AS cost_unknown
 FROM step_priced_calls AS c
 JOIN step_attempts AS a USING (tag_key)
+LEFT JOIN step_earlier_calls AS e USING (call_id)
 LEFT JOIN reused AS r
     ON r.run = a.superseded_by_run AND r.source_call_id = coalesce(c.source_call_id, c.call_id);

@@ -1,9 +1,8 @@
--- One row per (lineage, cell) that has no current outcome, and whose calls name no task, in a cell where another
--- lineage has some. Its calls would be shared out over those, which is right for a phase and wrong for an attempt.
+-- One row per (lineage, cell) that has no current outcome and has calls with no task, in a cell where another
+-- lineage has outcomes. Those calls would be shared out over them, which is right only if they served them.
 --
--- It is abandoned if a scored lineage made task calls of its own, and this one ran tasks too and ended badly, or
--- mostly asked what a scored one asked; or if it ended badly after all of those, and so served none of them.
--- A study resumes its own runs, and is left alone.
+-- It is abandoned whole if it came after every scored lineage, and either ended badly or mostly asked what one of
+-- them asked. For one that came before, see `step_earlier_calls`. A study resumes its own runs, and is left alone.
 CREATE OR REPLACE TABLE step_unscored_runs AS
 WITH lineages AS (
     SELECT root, arm, factors, min(first_at) AS first_at, max(last_at) AS last_at,
@@ -18,23 +17,14 @@ WITH lineages AS (
 ),
 
 unscored AS (
-    SELECT u.root, arm, factors, u.is_attempt,
-        bool_or(s.is_attempt) AS has_scored_attempt, u.first_at > max(s.last_at) AS came_last
+    SELECT u.root, arm, factors, u.is_attempt, u.names_tasks,
+        bool_or(s.is_attempt) AS has_scored_attempt, u.first_at > max(s.last_at) AS came_last,
+        arg_min(s.root, s.first_at) FILTER (s.first_at > u.last_at) AS next_scored,
+        min(s.first_at) FILTER (s.first_at > u.last_at) AS next_scored_at
     FROM lineages AS u
     JOIN lineages AS s USING (arm, factors)
-    WHERE s.is_scored AND u.has_untasked AND NOT (u.is_scored OR u.names_tasks)
-    GROUP BY u.root, arm, factors, u.is_attempt, u.first_at
-),
-
--- A command that the spend cap stopped may still exit with 0.
-endings AS (
-    SELECT root, arg_max(
-        coalesce(exit_status, 0) <> 0 OR run IN (SELECT run FROM tape_calls WHERE origin = 'refused'),
-        (started_at, ended_at)
-    ) AS ended_badly
-    FROM step_runs LEFT JOIN tape_run_ends USING (run)
-    WHERE run = root OR resumes
-    GROUP BY root
+    WHERE s.is_scored AND u.has_untasked AND NOT u.is_scored
+    GROUP BY u.root, arm, factors, u.is_attempt, u.names_tasks, u.first_at
 ),
 
 -- A prompt's last message is its question, whatever memory stands before it. An attempt goes by its task calls.
@@ -59,10 +49,10 @@ repeats AS (
 )
 
 SELECT
-    root, arm, factors, is_attempt, has_scored_attempt, came_last, ended_badly,
-    repeats_scored IS true AS is_repeat_of_scored,
+    root, arm, factors, is_attempt, names_tasks, has_scored_attempt, next_scored, next_scored_at, ended_badly,
     repeats_any IS true AS is_repeat,
-    has_scored_attempt AND if(is_attempt, ended_badly OR is_repeat_of_scored, ended_badly AND came_last) AS is_abandoned
+    ended_badly OR (is_attempt AND repeats_scored IS true) AS is_given_up,
+    is_given_up AND has_scored_attempt AND came_last AND NOT names_tasks AS is_abandoned
 FROM unscored
-JOIN endings USING (root)
+JOIN step_endings USING (root)
 LEFT JOIN repeats USING (root, arm, factors);

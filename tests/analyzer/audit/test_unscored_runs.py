@@ -1,4 +1,4 @@
-"""A run with no scores and no task ids: when its calls are in the cost of another run's tasks."""
+"""Calls with no task, of a run that was given up or not scored: when they are in the cost of other tasks."""
 
 import pytest
 
@@ -21,44 +21,75 @@ def calls(words, purpose="task"):
     return [{"prompt": word, "purpose": purpose} for word in words]
 
 
+def ingesting(words):
+    return calls(words, "extraction")
+
+
+def turns(words):
+    """Prompts that differ, and all end in the same message."""
+    said = ([{"role": "user", "content": text} for text in (word, "Go on.")] for word in words)
+    return [{"messages": messages, "purpose": "task"} for messages in said]
+
+
+def copies(made, words):
+    return [
+        {"origin": "replay", "source": call.id, "prompt": word, "purpose": "task"}
+        for call, word in zip(made, words, strict=False)
+    ]
+
+
 def fill(store):
-    def run(name, made, status=0, scored=False, **start):
+    def run(name, made, status=0, scored="", **start):
         arm = name.split("-")[0]
-        made = record(store, name, made, arm=arm, **start)
+        made = record(store, name, made, arm=None if arm == "unnamed" else arm, **start)
         add_to_run(store, RunEnd(run=name, exit_status=status))
         if scored:
-            score(store, name, arm, dict.fromkeys("abcd", 1))
+            score(store, name, arm, dict.fromkeys(scored, 1))
         return made
 
-    def good(arm):
-        run(f"{arm}-good", calls("abcd"), scored=True)
+    def good(arm, made=None):
+        run(f"{arm}-good", made or calls("abcd"), scored="abcd")
+
+    def resume(arm, made):
+        run(f"{arm}-2", made, scored="abcd", replay_of=f"{arm}-1", resumes=True)
 
     for arm in ("none", "stopped", "capped", "early", "resumed"):
         good(arm)
     run("stopped-1", calls("xy"), 130)
     run("capped-1", [*calls("xy"), REFUSED])
-    run("early-1", calls("x", "extraction"), 1)
-    first = run("resumed-1", calls("ab"), 130)
-    copies = [{"origin": "replay", "source": call.id} for call in first]
-    run("resumed-2", copies + calls("cd"), scored=True, replay_of="resumed-1", resumes=True)
-    first = run("repaid-1", calls("ab"), 130)
-    copies = [{"origin": "replay", "source": first[0].id, "prompt": "a"}]
-    run("repaid-2", copies + calls("bcd"), scored=True, replay_of="repaid-1", resumes=True)
-    run("checkpointed-1", calls("wab"), 130)  # each start begins with one and the same call
-    run("checkpointed-2", calls("wcd"), scored=True, replay_of="checkpointed-1", resumes=True)
+    run("early-1", ingesting("x"), 1)
 
-    run("restarted-1", calls("ab"), 1)
+    resume("resumed", copies(run("resumed-1", calls("ab"), 130), "ab") + calls("cd"))
+    resume("repaid", copies(run("repaid-1", calls("abx"), 130), "ab") + calls("cd"))
+    run("ondisk-1", ingesting("wxyz") + calls("ab"), 130)
+    resume("ondisk", calls("abcd"))
+    run("checkpointed-1", calls("wab"), 130)  # each start begins with the same probe
+    resume("checkpointed", calls("wcd"))
+
+    run("restarted-1", calls("abx"), 1)
     run("continued-1", calls("xy"), 1)
+    run("kept-1", ingesting("wxyz") + calls("ab"), 130)
     run("repeated-1", calls("abcd"))
-    run("ingested-1", calls("wxyz", "extraction"))
-    run("twice-1", calls("wxyz", "extraction"))
-    run("twice-2", calls("wxyz", "extraction"))
+    run("ingested-1", ingesting("wxyz"))
+    run("twice-1", ingesting("wxyz"))
+    run("twice-2", ingesting("wxyz"))
+    run("reingested-1", [*ingesting("wx"), REFUSED])
+    run("reingested-2", ingesting("wxyz"))
     run("unclear-1", calls("wxyz"))
     run("study-1", calls("ab"), 1, labels={"study": "s"})
-    for arm in ("restarted", "continued", "repeated", "ingested", "twice", "unclear", "study"):
+    run("partial-1", calls("abc"), 1, scored="a")
+    for arm in ("restarted", "continued", "kept", "repeated", "ingested", "twice", "reingested"):
         good(arm)
+    for arm in ("unclear", "study", "partial"):
+        good(arm)
+    run("conversing-1", turns("ab"), 1)
+    good("conversing", turns("cd"))
+    run("named-1", [*ingesting("wxyz"), {"task": "a", "purpose": "task"}], 1, trial=1)
+    named = [{"task": task, "purpose": "task"} for task in "abcd"]
+    run("named-2", ingesting("wxyz") + named, scored="abcd", trial=1)
     run("judged-1", calls("abcd"))
-    run("judged-2", calls("abcd", "judge"), scored=True)
+    run("judged-2", calls("abcd", "judge"), scored="abcd")
+    run("unnamed-1", ingesting("wxyz"))
 
 
 @pytest.fixture(scope="module")
@@ -74,37 +105,51 @@ def report(filled):
         return build_report(db, ReportOptions(baseline="none"))
 
 
+# Each arm, its dollars a task, and what is said of its first run.
 @pytest.mark.parametrize(
     ("arm", "dollars_a_task", "severity"),
     [
         ("stopped", 1, "note"),
         ("capped", 1, "note"),
         ("early", 1, "note"),
-        ("restarted", 1, "note"),
-        ("repeated", 1, "note"),
-        ("continued", 1, "warning"),
         ("resumed", 1, None),
         ("repaid", 1, None),
-        ("checkpointed", 1.5, None),
+        ("ondisk", 2, None),
+        ("checkpointed", 1.25, "warning"),
+        ("restarted", 1, "note"),
+        ("continued", 1.5, "warning"),
+        ("conversing", 1, "warning"),
+        ("kept", 2, "note"),
+        ("repeated", 1, "note"),
         ("judged", 1, None),
         ("ingested", 2, None),
         ("twice", 3, "warning"),
+        ("reingested", 2, "note"),
         ("unclear", 2, "warning"),
         ("study", 1.5, None),
+        ("partial", 1.4, "warning"),
+        ("named", 2, "note"),
     ],
 )
-def test_an_attempt_is_abandoned_a_phase_counts_and_a_doubt_is_said(report, arm, dollars_a_task, severity):
+def test_what_was_done_again_is_abandoned_the_rest_counts_and_a_doubt_is_said(
+    report, arm, dollars_a_task, severity
+):
     (cell,) = (cell for cell in report.cells if cell.arm == arm)
     assert cell.cost_per_task_usd == pytest.approx(dollars_a_task)
-    found = [it for it in report.findings if any(f"{arm}-1" in line for line in it.evidence)]
+    found = [it for it in report.findings if f" {arm}-1" in it.message]
     assert [it.severity for it in found] == ([severity] if severity else [])
     if severity == "warning":
-        assert "memtoll forget" in found[0].advice and f"{arm}-1" in found[0].advice
-        assert cell.key in found[0].cells
+        assert "memtoll forget" in found[0].advice and cell.key in found[0].cells
 
 
-def test_abandoned_runs_are_still_spent_and_their_refusals_are_no_failure_of_memory(report):
-    assert report.spending.abandoned_usd == pytest.approx(2 + 2 + 1 + 1 + 2 + 2 + 4)
+def test_an_ingestion_with_no_arm_is_warned_of(report):
+    (found,) = (it for it in report.findings if "unnamed-1" in it.message)
+    assert found.severity == "warning" and "memtoll tags apply --run unnamed-1 --arm ARM" in found.advice
+
+
+def test_abandoned_calls_are_still_spent_and_refusals_are_no_failure_of_memory(report):
+    came_last, of_resumes, came_first = 2 + 2 + 1, 1 + 2 + 1, 3 + 2 + 4 + 2 + 5
+    assert report.spending.abandoned_usd == pytest.approx(came_last + of_resumes + came_first)
     assert "memory-errors" in report.checks_passed
 
 
