@@ -88,7 +88,7 @@ def test_a_terminal_shows_live_totals_and_a_second_ctrl_c_stops_at_once(store, u
     with running(store, "--upstream", upstream.base_url, "--drain", "600", stderr=inside) as proxy:
         send(proxy, purpose="[bold]curation")
         wait_for(rb"\[bold\]curation +1 +0 +100 +10 +unknown")
-        upstream.answer = lambda request: release.wait(60)
+        upstream.answer = lambda request: release.wait(60) and "late"
         connection = begin(proxy)
         upstream.wait_for(2)
         proxy.send_signal(signal.SIGINT)
