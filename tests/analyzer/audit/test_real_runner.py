@@ -23,7 +23,7 @@ class GivesUp(ScriptedModel):
 
 @pytest.fixture
 def record(evo):
-    def run(arm, memory=None, budget=16000, model=None, **env):
+    def run(arm, memory=None, budget=16000, model=None, status=0, **env):
         name = f"{arm}-{budget}"
         with model or ScriptedModel(evomembench_data()) as upstream:
             command = [
@@ -35,12 +35,10 @@ def record(evo):
                 *("--limit", 2, "--output-dir", evo.folder, "--run-name", name),
             ]
             # Not the `memtoll` fixture, which would take the runner's tracebacks for ours.
-            subprocess.run(
-                list(map(str, command)),
-                cwd=evo.checkout / IN_EPISODE,
-                env=os.environ | evo.env | env,
-                check=True,
+            ended = subprocess.run(
+                list(map(str, command)), cwd=evo.checkout / IN_EPISODE, env=os.environ | evo.env | env
             )
+        assert ended.returncode == status
 
     return run
 
@@ -76,7 +74,7 @@ def test_silent_failures_are_reported(record, memtoll, tmp_path):
     for arm in unused:
         record(arm)
     record("ace", model=ScriptedModel(evomembench_data(), fail_memory=True))
-    record("errored", "bm25", model=GivesUp(evomembench_data()))
+    record("errored", "bm25", model=GivesUp(evomembench_data()), status=1)  # its tasks stay unfinished
     record("none", budget=8192)
     record("memagent", budget=8192)
 
