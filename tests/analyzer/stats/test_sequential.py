@@ -7,7 +7,7 @@ import pytest
 
 from memtoll.analyzer.stats.sequential import BlockedSample, Boundary, Design, decide, look_sizes
 from memtoll.analyzer.stats.signflip import sign_flip_test
-from tests.analyzer.stats.stopping_table import figures
+from tests.analyzer.stats.stopping_table import PUBLISHED, figures, in_random_orders
 
 UNEQUAL = [[1, 3, 2], [2, 2, 1], [3, 1, 1], [2, 3, 1]]
 
@@ -67,6 +67,12 @@ def test_a_simulation_gives_the_reference_power_and_spend(study, shown, spent):
     found = figures(*study, studies=250)
     assert found[0] == pytest.approx(shown, abs=3 * (shown * (100 - shown) / 250) ** 0.5)
     assert found[1] == pytest.approx(spent, abs=4)
+
+
+@pytest.mark.parametrize("arm", ["rag", "mem0", "langmem"])
+def test_published_locomo_losses_are_shown_on_a_quarter_of_their_tasks(arm):
+    reasons, spent = in_random_orders(*PUBLISHED[arm])
+    assert reasons == {"harms"} and spent <= 25
 
 
 def test_with_a_margin_equal_arms_go_on_until_they_are_shown_to_be_equivalent():
