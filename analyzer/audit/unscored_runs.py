@@ -60,8 +60,8 @@ _AFRESH = "To be sure, remove the arm's runs with `memtoll forget`, and record i
 _WORDING: dict[str, tuple[Severity, str, str]] = {
     "not_repeated": (
         "warning",
-        "are charged as though a later run went on from them. The cost is too high if it began afresh.",
-        "If it did, use {forget}.",
+        "are charged as though a later run went on from them. The cost is too high if it did them again.",
+        f"If it did all the work again, ingestion too, use {{forget}}. {_AFRESH}",
     ),
     "not_reused": (
         "warning",
@@ -77,7 +77,7 @@ _WORDING: dict[str, tuple[Severity, str, str]] = {
         "warning",
         "have no scores, and are charged to other tasks. The cost is too high unless they served those.",
         "If they built the memory that those used, all is well. Otherwise add their scores with "
-        "`memtoll import`, or use {forget}.",
+        "`memtoll import`, or remove each run that served none with `memtoll forget RUN`.",
     ),
     "no_arm": (
         "warning",

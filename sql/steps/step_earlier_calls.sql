@@ -31,7 +31,7 @@ asked AS (
     SELECT call_id, source_call_id, run, g.arm, g.factors, c.task, purpose, started_at,
         origin <> 'replay' AS is_paid,
         coalesce(prompt_hash, request_hash) AS prompt,
-        coalesce(message_ids[-1], request_hash) AS last_message,
+        hash(api, coalesce(message_ids[-1], request_hash)) AS last_message,  -- a query may be embedded, and then asked
         if(count(DISTINCT prompt) OVER (PARTITION BY run, last_message) = 1, last_message, prompt) AS question
     FROM tape_calls AS c JOIN step_call_groups AS g USING (tag_key, run)
     WHERE (api <> 'other' OR is_service) AND origin IN ('upstream', 'coupled', 'replay')

@@ -24,6 +24,8 @@ _POOLED_PLANS = """
     JOIN (
         SELECT cell, root FROM audit_episodes WHERE has_outcome
         UNION SELECT cell, root FROM audit_calls WHERE counted
+        UNION SELECT cell, root FROM audit_runs JOIN audit_cells USING (arm, factors)
+        WHERE outcomes > 0 AND (labels ->> 'stage') = 'run'  -- the plan may have gone back to a replaced one
     ) USING (root)
     WHERE study IS NOT NULL
     GROUP BY cell, study HAVING count(DISTINCT identity) > 1 ORDER BY cell
@@ -35,9 +37,9 @@ def check(subject: AuditData) -> Iterator[Finding | NotRun]:
         yield Finding(
             CODE,
             "warning",
-            f"In {subject.named(pooled)}, a study's episodes or calls are pooled with those of its "
-            "tuning tasks, its pilot or an earlier plan.",
-            advice="`memtoll study report FOLDER` keeps them apart.",
+            f"In {subject.named(pooled)}, a study ran under several plans, or on its tuning tasks too. This "
+            "report pools those runs or takes the latest, which may not be of the plan in force.",
+            advice="`memtoll study report FOLDER` has the plan in force alone.",
             cells=subject.keys(pooled),
         )
     if rows := subject.rows(_SHARED_CELLS):

@@ -1,5 +1,7 @@
 """Calls with no task, of a run that was given up or not scored: when they are in the cost of other tasks."""
 
+import json
+
 import pytest
 
 from memtoll.analyzer.db.connect import connect
@@ -31,6 +33,17 @@ def turns(words):
     return [{"messages": messages, "purpose": "task"} for messages in said]
 
 
+def recalling(words, memory):
+    """Each question is embedded, and then asked after what was recalled."""
+    made = []
+    for word in words:
+        request = json.dumps({"model": "m", "input": word}).encode()
+        messages = [{"role": "system", "content": memory}, {"role": "user", "content": word}]
+        made += [{"path": "/v1/embeddings", "request": request, "purpose": "retrieval"}]
+        made += [{"messages": messages, "purpose": "task"}]
+    return made
+
+
 def copies(made, words):
     return [
         {"origin": "replay", "source": call.id, "prompt": word, "purpose": "task"}
@@ -44,7 +57,7 @@ def fill(store):
         made = record(store, name, made, arm=None if arm == "unnamed" else arm, **start)
         add_to_run(store, RunEnd(run=name, exit_status=status))
         if scored:
-            score(store, name, arm, dict.fromkeys(scored, 1))
+            score(store, name, arm, dict.fromkeys(scored, 1), trial=start.get("trial"))
         return made
 
     def good(arm, made=None):
@@ -84,6 +97,10 @@ def fill(store):
         good(arm)
     run("conversing-1", turns("ab"), 1)
     good("conversing", turns("cd"))
+    run("recalled-1", ingesting("wxyz") + recalling("ab", "One wording."), 1)
+    good("recalled", recalling("abcd", "Another."))
+    for number, replies in ((1, "wxyz"), (2, "stuv")):
+        run(f"replaced-{number}", calls(f"abcd{replies}"), scored="abcd", trial=1)
     run("named-1", [*ingesting("wxyz"), {"task": "a", "purpose": "task"}], 1, trial=1)
     named = [{"task": task, "purpose": "task"} for task in "abcd"]
     run("named-2", ingesting("wxyz") + named, scored="abcd", trial=1)
@@ -128,6 +145,8 @@ def report(filled):
         ("unclear", 2, "warning"),
         ("study", 1.5, None),
         ("partial", 1.4, "warning"),
+        ("recalled", 3, "note"),
+        ("replaced", 2, "note"),
         ("named", 2, "note"),
     ],
 )
@@ -148,7 +167,7 @@ def test_an_ingestion_with_no_arm_is_warned_of(report):
 
 
 def test_abandoned_calls_are_still_spent_and_refusals_are_no_failure_of_memory(report):
-    came_last, of_resumes, came_first = 2 + 2 + 1, 1 + 2 + 1, 3 + 2 + 4 + 2 + 5
+    came_last, of_resumes, came_first = 2 + 2 + 1, 1 + 2 + 1, 3 + 2 + 4 + 2 + 4 + 8 + 5
     assert report.spending.abandoned_usd == pytest.approx(came_last + of_resumes + came_first)
     assert "memory-errors" in report.checks_passed
 
