@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection
 _VIEWS = (
     ("step_priced_calls", "tape_calls", 20_000),
     ("step_placed_calls", "tape_calls", 20_000),
+    ("build_costs", "step_runs", 100_000),
     ("episodes", "tape_outcomes", 100_000),
     ("costs", "step_call_groups", 1_000_000),
 )
