@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,8 @@ SCRIPTS = Path(sys.executable).parent
 for name in list(os.environ):
     if name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_")) or name == "MEMTOLL_STORE":
         del os.environ[name]
+# A shell starts a background job with Ctrl-C ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Idle BLAS threads spin in every process that imports numpy or scipy.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 if (SHARED_DATA / "tiktoken").is_dir():
