@@ -1,6 +1,7 @@
 """Calls with no task, of a run that was given up or not scored: when they are in the cost of other tasks."""
 
 import json
+import re
 
 import pytest
 
@@ -159,6 +160,13 @@ def test_what_was_done_again_is_abandoned_the_rest_counts_and_a_doubt_is_said(
     assert [it.severity for it in found] == ([severity] if severity else [])
     if severity == "warning":
         assert "memtoll forget" in found[0].advice and cell.key in found[0].cells
+
+
+@pytest.mark.parametrize("run", ["continued-1", "conversing-1", "partial-1"])
+def test_the_advice_names_the_run_that_may_be_forgotten(report, run):
+    (found,) = (it for it in report.findings if f" {run}" in it.message)
+    (named,) = re.findall(r"`memtoll forget ([^`]+)`", found.advice)
+    assert run in named.split()
 
 
 def test_an_ingestion_with_no_arm_is_warned_of(report):
