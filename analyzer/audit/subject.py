@@ -33,6 +33,8 @@ IS_CUT_OFF = """(
     lower(finish_reason) IN ('length', 'max_tokens', 'max_output_tokens') AND output_tokens > 1
 ) IS true"""
 """SQL for a call whose answer ended at its token limit. One that asks for a single token is meant to."""
+IS_OUTSIDE_A_STUDY = "root NOT IN (SELECT root FROM audit_runs WHERE (labels ->> 'study') IS NOT NULL)"
+"""SQL for a row whose lineage no study ran."""
 
 _TABLES = {
     "audit_cells": """

@@ -1,12 +1,12 @@
 """For `incomplete`: calls with no task, of runs that were given up or left unscored."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from memtoll.analyzer.audit.finding import Finding, Severity, evidence
-from memtoll.analyzer.audit.subject import AuditData
+from memtoll.analyzer.audit.subject import IS_OUTSIDE_A_STUDY, AuditData
 from memtoll.analyzer.document.numbers import counted, series, usd
+from memtoll.proxy.store.runs import move_command
 
 # This spares most stores a pass over their calls.
 _MAY_HAVE_CASES = """
@@ -19,7 +19,7 @@ _MAY_HAVE_CASES = """
 """
 # Each paid call with no task gets at most one case. One ingestion for each scored run is as it should be,
 # however alike they are.
-_CASES = """
+_CASES = f"""
     WITH scored AS (
         SELECT cell, root, count(*) AS episodes FROM audit_episodes WHERE has_outcome GROUP BY ALL
     ),
@@ -31,7 +31,7 @@ _CASES = """
     ),
     cut_short AS (
         SELECT cell, root FROM scored JOIN step_endings USING (root)
-        WHERE root NOT IN (SELECT root FROM audit_runs WHERE (labels ->> 'study') IS NOT NULL)
+        WHERE {IS_OUTSIDE_A_STUDY}
         QUALIFY ended_badly AND episodes < max(episodes) OVER (PARTITION BY cell)
     ),
     cases AS (
@@ -110,7 +110,6 @@ def unscored_runs(subject: AuditData, code: str) -> Iterator[Finding]:
 def _finding(subject: AuditData, code: str, chosen: Sequence[_Calls]) -> Finding:
     severity, effect, advice = _WORDING[chosen[0].kind]
     roots = list(dict.fromkeys(calls.root for calls in chosen))
-    move = ["memtoll", "tags", "apply", *(word for root in roots for word in ("--run", root)), "--arm", "ARM"]
     return Finding(
         code,
         severity,
@@ -119,6 +118,6 @@ def _finding(subject: AuditData, code: str, chosen: Sequence[_Calls]) -> Finding
             f"{subject.label(it.cell)}: {counted(it.number, 'call')} of {it.root}, for {usd(it.spent_usd)}"
             for it in chosen
         ),
-        advice.format(forget=subject.forget_command(roots), move=f"`{shlex.join(move)}`"),
+        advice.format(forget=subject.forget_command(roots), move=move_command(roots, "ARM")),
         subject.keys(calls.cell for calls in chosen if severity == "warning"),
     )

@@ -4,7 +4,7 @@ from memtoll.analyzer.cli import note
 from memtoll.proxy.rules import Rules
 from memtoll.proxy.rules.model import parse_rules
 from memtoll.proxy.server.config import ProxyConfig
-from memtoll.proxy.store.runs import Run, read_runs
+from memtoll.proxy.store.runs import Run, move_command, read_runs
 
 _RULES_IN_USE = """
     SELECT run, rules FROM (
@@ -45,8 +45,6 @@ def _cells(run: Run) -> set[str]:
 
 def warn_of_mixed_arm(config: ProxyConfig, name: str) -> None:
     """Once the run has ended: its cell now holds runs both with memory and without."""
-    from memtoll.analyzer.results.storing.corrections import move_command  # slow to load
-
     runs = read_runs(config.store)
     if config.replay is not None or name not in runs:
         return
@@ -56,7 +54,7 @@ def warn_of_mixed_arm(config: ProxyConfig, name: str) -> None:
         is_unlike = start.without_memory != config.without_memory and start.cell == own.start.cell
         if is_unlike and other.root == other.name and (shared := _cells(own) & _cells(other)):
             without, with_memory = (name, other.name) if config.without_memory else (other.name, name)
-            undo = move_command(name, "none" if config.without_memory and config.arm != "none" else "ARM")
+            undo = move_command([name], "none" if config.without_memory and config.arm != "none" else "ARM")
             note(
                 f"The run {with_memory} had its memory and {without} did not, but both are in the arm "
                 f"{min(shared)}, which pools them. Give each side its own --arm. To move this run: {undo}.",

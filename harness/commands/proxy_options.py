@@ -14,7 +14,7 @@ from memtoll.proxy.common.errors import InputError
 from memtoll.proxy.rules.load import load_rules
 from memtoll.proxy.server.config import MIB, ProxyConfig, parse_captures
 from memtoll.proxy.server.tag_parser import CellTrial
-from memtoll.proxy.store.runs import read_runs
+from memtoll.proxy.store.runs import move_command, read_runs
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -119,14 +119,14 @@ def proxy_config(
 
 
 def warn_of_mistyped_arm(config: ProxyConfig, run: str) -> None:
-    from memtoll.analyzer.results.storing.corrections import likely_meant, move_command  # slow to load
+    from memtoll.analyzer.results.storing.corrections import likely_meant  # slow to load
 
     if config.arm and config.replay is None:
         others = (each for name, each in read_runs(config.store).items() if name != run)
         if alike := likely_meant(others, config.arm):
             note(
                 f"The arm {config.arm!r} is new, and is like {alike!r}. If it is mistyped, "
-                f"{move_command(run, alike)} moves this run there.",
+                f"{move_command([run], alike)} moves this run there.",
                 "Warning",
             )
 

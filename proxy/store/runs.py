@@ -4,6 +4,7 @@ A run relates to others in two ways. It continues one, as a replay or a resume: 
 and that makes a lineage. Or it depends on some, without being part of their lineage: `Run.needs` lists those.
 """
 
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -171,6 +172,12 @@ def recording_runs(store: Store, names: Iterable[str]) -> list[str]:
     by_root = lineages(runs.values())
     roots = dict.fromkeys(runs[name].root if name in runs else name for name in names)
     return [name for root in roots for name in (by_root[root].recording_runs if root in by_root else [root])]
+
+
+def move_command(runs: Iterable[str], arm: str) -> str:
+    """For a message: the command that moves these runs to `arm`."""
+    chosen = (word for run in runs for word in ("--run", run))
+    return f"`{shlex.join(['memtoll', 'tags', 'apply', *chosen, '--arm', arm])}`"
 
 
 def no_such_run(name: str, known: Collection[str]) -> InputError:

@@ -1,13 +1,13 @@
 """`baseline-memory`: a baseline that is named as having no memory has some in its prompts, or may have."""
 
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
 from memtoll.analyzer.audit.names import says_no_memory, says_only_baseline
-from memtoll.analyzer.audit.subject import AuditData
+from memtoll.analyzer.audit.subject import IS_OUTSIDE_A_STUDY, AuditData
 from memtoll.analyzer.document.numbers import counted, series
+from memtoll.proxy.store.runs import move_command
 
 CODE = "baseline-memory"
 
@@ -25,12 +25,12 @@ _NOTHING_REMOVED = """
 """
 # A run whose memory is still empty has nothing to remove, and then its rules find none in its prompts.
 # A study gives all of a cell's runs the same settings.
-_RUNS = """
+_RUNS = f"""
     SELECT cell, root, without_memory, count(*), root IN (SELECT root FROM audit_episodes WHERE has_outcome),
         without_memory AND NOT bool_or(had_memory_removed) AND coalesce(max(injected_tokens) > 0, true)
     FROM audit_calls
     WHERE counted AND NOT (is_embedding OR is_memory)
-        AND root NOT IN (SELECT root FROM audit_runs WHERE (labels ->> 'study') IS NOT NULL)
+        AND {IS_OUTSIDE_A_STUDY}
     GROUP BY cell, root, without_memory ORDER BY ALL
 """
 
@@ -90,7 +90,7 @@ def _kept_memory(subject: AuditData, runs: list[_Run]) -> Finding:
 
 def _mixed(subject: AuditData, runs: list[_Run]) -> Finding:
     cells = [run.cell for run in runs]
-    removed = [word for run in runs if run.without_memory for word in ("--run", run.name)]
+    removed = [run.name for run in runs if run.without_memory]
     return Finding(
         CODE,
         "serious",
@@ -99,8 +99,7 @@ def _mixed(subject: AuditData, runs: list[_Run]) -> Finding:
             f"{subject.label(run.cell)}: {run.name} ran {'without' if run.without_memory else 'with'} memory"
             for run in runs
         ),
-        "Give each side an arm of its own, as with "
-        f"`{shlex.join(['memtoll', 'tags', 'apply', *removed, '--arm', 'ARM'])}`.",
+        f"Give each side an arm of its own, as with {move_command(removed, 'ARM')}.",
         subject.keys(cells),
     )
 

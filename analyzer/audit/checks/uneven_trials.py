@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from memtoll.analyzer.audit.finding import Finding, NotRun, evidence
-from memtoll.analyzer.audit.subject import AuditData
+from memtoll.analyzer.audit.subject import IS_OUTSIDE_A_STUDY, AuditData
 from memtoll.analyzer.document.numbers import counted
 
 CODE = "uneven-trials"
@@ -14,12 +14,11 @@ _LEAST_Z = 2.8  # which chance reaches about once in 200
 
 # An attempt counts even if a later run has replaced its score. Scoring one attempt again is no new attempt.
 # A study replaces a pilot's episodes, or an earlier plan's, whatever they scored.
-_ATTEMPTS = """
+_ATTEMPTS = f"""
     WITH attempts AS (
         SELECT cell, task, trial, min(scored_at) AS made_at, arg_max(score, scored_at) AS score
         FROM outcomes JOIN audit_cells USING (arm, factors) WHERE NOT is_void GROUP BY cell, task, trial, root
-        HAVING bool_or(is_current)
-            OR root NOT IN (SELECT root FROM audit_runs WHERE (labels ->> 'study') IS NOT NULL)
+        HAVING bool_or(is_current) OR {IS_OUTSIDE_A_STUDY}
     ),
     tasks AS (
         SELECT cell, count(*) AS tries, arg_min(score, (trial, made_at)) AS first,

@@ -1,7 +1,6 @@
 """Mistakes in importing: which earlier imports a new one takes back, and what to warn of."""
 
 import difflib
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
@@ -71,10 +70,6 @@ def leftover_notes(run: Run, incoming: NewOutcomes) -> Iterator[str]:
                 f"{min(left)!r}. If that was the wrong file, undo both imports with "
                 f"{undo_command(run.name)}, and import this one again."
             )
-
-
-def move_command(run: str, arm: str) -> str:
-    return f"`{shlex.join(['memtoll', 'tags', 'apply', '--run', run, '--arm', arm])}`"
 
 
 def mistyped_arm_notes(runs: Iterable[Run], arm: str, run: str) -> Iterator[str]:
